@@ -1,0 +1,23 @@
+/* Inference: a type and a shape for every value, and a fault on each node whose operands do not fit. Unknown
+ * is allowed, wrong never. It works on broken graphs, reads no weight but small integer ones, and cannot
+ * fail. */
+#ifndef MT_INFER_INFER_H
+#define MT_INFER_INFER_H
+
+#include "core/graph/edit.h"
+
+/* Everything, for a model just read. Declarations fill in what cannot be inferred, and are never changed. */
+void mt_infer_all(mt_edit *edit);
+
+/* What the edit changed and what follows from that, at a cost that follows its size. Where an inferred type
+ * changes, a declaration that no longer fits is rewritten, and an output with none gets one. The main graph's
+ * outputs are a promise to callers: their element types follow only if `outputs_follow`, else it is a fault.
+ */
+void mt_infer_changes(mt_edit *edit, bool outputs_follow);
+
+/* The values in a function have the type that all its calls agree on. This gives the types for one call:
+ * visit(context, value, type) for each value of the callee. The types live in `arena`. */
+void mt_infer_call(mt_arena *arena, const mt_graph *graph, const mt_node *call,
+                   void (*visit)(void *context, const mt_value *value, const mt_type *type), void *context);
+
+#endif

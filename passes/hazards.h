@@ -1,0 +1,30 @@
+/* What the file alone shows to be unsafe in a narrow type. The Numerics rules report it, and `convert` keeps
+ * it wide, so the two always agree. */
+#ifndef MT_PASSES_HAZARDS_H
+#define MT_PASSES_HAZARDS_H
+
+#include "core/graph/graph.h"
+
+typedef enum {
+    MT_HAZARD_WEIGHT_OVERFLOW,  /* `value` is a weight with finite elements beyond the target's range */
+    MT_HAZARD_WEIGHT_UNDERFLOW, /* `value` is a weight that vanishes whole, or loses much of itself */
+    MT_HAZARD_MASK,             /* `value` is a huge fill for masked positions, which would become inf */
+    MT_HAZARD_EPSILON, /* `value`, or an attribute of `node`, guards against zero and would become it */
+    MT_HAZARD_SQUARE,  /* `node` squares what a sum or a mean then adds up */
+    MT_HAZARD_INDEX,   /* `node` computes with floats that stand for positions or sizes */
+} mt_hazard_kind;
+
+typedef struct {
+    mt_hazard_kind kind;
+    mt_value_id value;  /* the constant at the root (or a ConstantOfShape's output), or MT_NONE */
+    mt_id_list nodes;   /* those that meet it first: the constant's readers, or the nodes of the pattern */
+    const char *reason; /* with the figures: "'w' holds values up to 9.8e7, beyond f16's 65504" */
+} mt_hazard;
+
+typedef MT_LIST(mt_hazard) mt_hazards;
+
+/* The hazards if every float value wider than `target` became `target`. With MT_UNKNOWN, those of the values
+ * that are narrow already. Scans the weights. */
+mt_hazards mt_hazards_find(mt_arena *arena, const mt_graph *graph, mt_dtype target);
+
+#endif

@@ -1,0 +1,56 @@
+/* Running a model with true rounding beside a reference. */
+#ifndef MT_MEASURE_MEASURE_H
+#define MT_MEASURE_MEASURE_H
+
+#include "core/graph/graph.h"
+#include "core/numeric/scan.h"
+#include "passes/args.h"
+
+/* Where the inputs come from. */
+typedef struct {
+    const char *path; /* .npz, .npy or a folder; NULL to make them up */
+    mt_words shapes;  /* for made-up inputs: "input=1,3,224,224" or "symbol=8" */
+    uint64_t seed;
+} mt_input_options;
+
+typedef struct {
+    mt_input_options inputs;
+    mt_dtype as; /* round every f32 value and weight to this; MT_UNKNOWN for the declared types */
+} mt_measure_options;
+
+typedef struct {
+    double error;       /* relative L2 against the reference; inf where only the reference is finite; NaN if
+                           the reference has no such value */
+    double added_error; /* the part that its own node brings in */
+    bool exact;         /* from every element, not from a sample */
+    double min, max;    /* over its finite elements */
+    uint64_t count, nan, inf;
+    mt_loss loss;          /* what rounding it did */
+    const mt_stats *stats; /* before rounding, or NULL */
+} mt_measured;
+
+typedef struct mt_measurement {
+    mt_arena arena;
+    const mt_graph *graph; /* retained */
+    mt_dtype as;
+    const mt_measured *const *values; /* by value id; NULL for what is not a float, or did not run */
+    mt_value_id first_bad;            /* the first value whose error is over 5%, or MT_NONE */
+    mt_id_list culprits;              /* nodes, by the error that they add, the worst first */
+    double output_error;              /* the worst output's */
+    bool made_up_inputs;
+    size_t samples, runs;
+} mt_measurement;
+
+/* Runs `reference` with its f16 and bf16 values in f32, then `graph` with true rounding. Unwinds are caught.
+ * The caller frees *out. */
+mt_status mt_measure(const mt_graph *graph, const mt_graph *reference, const mt_measure_options *options,
+                     mt_measurement **out, mt_error *err);
+
+void mt_measurement_free(mt_measurement *measurement); /* accepts NULL */
+
+/* One run in f32, for calibration: *peaks gets the largest finite magnitude of each float value, by value id,
+ * or NaN for what did not run. */
+mt_status mt_measure_peaks(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs,
+                           const double **peaks, mt_error *err);
+
+#endif

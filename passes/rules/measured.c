@@ -1,0 +1,5 @@
+#include "passes/rules/groups.h"
+
+static const mt_rule *const rules[] = {NULL};
+
+const mt_rule_group mt_rules_measured = {.title = "Measured", .rules = rules};

@@ -1,0 +1,51 @@
+/* The one command language. A line at the prompt, a line in a script and a shell's arguments all come here,
+ * and a command's row feeds dispatch, help and completion. */
+#ifndef MT_COMMANDS_COMMAND_H
+#define MT_COMMANDS_COMMAND_H
+
+#include "tui/commands/reply.h"
+#include "tui/commands/session.h"
+
+typedef struct {
+    mt_session *session;
+    const mt_graph *graph; /* the current snapshot; NULL for a command that needs no model */
+    const mt_args *args;
+    const mt_pass *pass; /* for a command that takes one; its arguments are among `args` */
+    mt_reply *reply;
+    mt_arena *arena; /* the reply's */
+} mt_call;
+
+typedef struct {
+    const char *name;
+    const char *summary;    /* one line */
+    const char *help;       /* paragraphs of plain text, unwrapped */
+    const mt_param *params; /* or NULL; every command also takes --json */
+    bool needs_no_model;
+    bool takes_pass;    /* its first operand is a pass, whose own arguments follow */
+    bool changes_model; /* it takes -o OUT, and in a shell needs it */
+    mt_status (*run)(const mt_call *call, mt_error *err);
+} mt_command;
+
+typedef struct {
+    const char *title;
+    const mt_command *const *commands; /* NULL ends it */
+} mt_command_group;
+
+extern const mt_command_group *const mt_command_groups[]; /* NULL ends it */
+
+extern const mt_param mt_command_common_params[]; /* --json */
+extern const mt_param mt_command_output_params[]; /* -o OUT, --external-data, --force */
+
+const mt_command *mt_command_at(size_t index); /* over all groups; NULL past the last */
+mt_status mt_command_find(const char *name, const mt_command **out, mt_error *err);
+
+/* Runs one command, adding to `reply`. Unwinds are caught, and a failure leaves the session as it was. A line
+ * without words does nothing. */
+mt_status mt_run_words(mt_session *session, const char *const *words, size_t count, mt_reply *reply,
+                       mt_error *err);
+mt_status mt_run_line(mt_session *session, const char *line, mt_reply *reply, mt_error *err);
+
+/* Describes a plan as `preview` and `apply` do. */
+void mt_reply_plan(mt_reply *reply, const mt_plan *plan, bool applied);
+
+#endif

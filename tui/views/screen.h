@@ -1,0 +1,11 @@
+/* The full-screen program. */
+#ifndef MT_VIEWS_SCREEN_H
+#define MT_VIEWS_SCREEN_H
+
+#include "tui/commands/session.h"
+
+/* Runs until the user quits, and always restores the terminal. A session without a model starts at the
+ * picker. The caller has seen that standard input and output are terminals. */
+mt_status mt_screen_run(mt_session *session, mt_error *err);
+
+#endif
