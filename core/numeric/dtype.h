@@ -56,7 +56,7 @@ typedef struct {
     uint8_t bits;        /* 0 for strings */
     uint8_t first_ir;    /* the IR version that brought it */
     uint8_t first_opset; /* the first opset in which an operator takes it */
-    double max, lowest;  /* the largest and the most negative finite value */
+    double max, lowest;  /* the largest and the most negative finite value; rounded for 64-bit integers */
     /* Floats only: */
     uint8_t exponent_bits, mantissa_bits;
     int16_t bias;
@@ -84,6 +84,9 @@ bool mt_dtype_is_float8(mt_dtype dtype);  /* the four of opset 19; not e8m0 */
 
 /* Whether every value of `narrow` is exactly a value of `wide`. */
 bool mt_dtype_holds_all(mt_dtype wide, mt_dtype narrow);
+
+/* Every whole number from 0 up to this one is exactly a value of the type: 2048 for f16. */
+double mt_dtype_exact_integers(mt_dtype dtype);
 
 /* The packed size of `count` elements. False when it overflows, or the type has no fixed size. */
 bool mt_dtype_bytes(mt_dtype dtype, uint64_t count, uint64_t *bytes);
