@@ -27,8 +27,6 @@ mt_status mt_select_node(mt_arena *arena, const mt_graph *graph, const char *nod
 mt_status mt_select_value(mt_arena *arena, const mt_graph *graph, const char *name, const mt_value **out,
                           mt_error *err);
 
-bool mt_ids_contain(const mt_id_list *rising, uint32_t id);
-
 /* Splits at the commas that no backslash protects, keeping the backslashes. */
 mt_words mt_terms_split(mt_arena *arena, const char *list);
 

@@ -16,6 +16,10 @@ enum { MT_NONE = 0, MT_MAIN = 1 }; /* no node, value or scope; the scope of the 
 typedef MT_LIST(uint32_t) mt_id_list;
 typedef struct mt_graph mt_graph;
 
+/* A list as a set: sort it once, then ask. */
+void mt_ids_sort_unique(mt_id_list *ids);
+bool mt_ids_contain(const mt_id_list *rising, uint32_t id);
+
 typedef struct {
     const char *chars; /* followed by a NUL, but may hold one too */
     size_t length;
@@ -128,14 +132,17 @@ typedef struct {
     mt_scope_id parent; /* a body's enclosing scope, else MT_NONE */
     mt_scope_id root;   /* the main graph or function that it is in; itself for those */
     mt_node_id owner;   /* the node that holds a body */
+    uint32_t index;     /* among its owner's bodies */
     const char *name;   /* a body's attribute ("then_branch"), or the function's or main graph's name */
     mt_node_id first, last;
     uint32_t node_count, input_count, output_count, opset_count, default_count;
+    uint32_t input_capacity, output_capacity;
     const mt_port *inputs, *outputs;
-    const mt_opset *opsets;        /* of a root */
-    const char *domain, *overload; /* of a function */
-    const mt_attr *defaults;       /* of a function's attributes */
-    const mt_value_id *described;  /* the value of each of the file's value_info entries, or MT_NONE */
+    const mt_opset *opsets;          /* of a root */
+    const char *domain, *overload;   /* of a function */
+    const mt_attr *defaults;         /* of a function's attributes */
+    const mt_value_id *described;    /* the value of each of the file's value_info entries, or MT_NONE */
+    const struct mt_member *members; /* of a body or a function: the values to remove with it */
     const void *origin;
 } mt_scope;
 
