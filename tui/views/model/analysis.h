@@ -1,0 +1,67 @@
+/* What the screen learns about the current snapshot in the background: findings, the ranking of weights, and
+ * the sites of each pass. Results are only touched by the thread that calls these functions. */
+#ifndef MT_VIEWS_MODEL_ANALYSIS_H
+#define MT_VIEWS_MODEL_ANALYSIS_H
+
+#include "passes/pass.h"
+#include "passes/rule.h"
+#include "tui/views/model/job.h"
+#include "tui/views/model/weights.h"
+
+typedef struct {
+    const mt_graph *graph;
+    mt_dtype target;
+    const struct mt_measurement *measurement; /* borrowed: halt the analysis before freeing it */
+} mt_subject;
+
+typedef struct {
+    const char *line; /* "PASS ARGS" to try, or NULL for a pass that needs more from the user */
+    bool counted;
+    size_t sites, skipped;
+    const char *refusal; /* why it fails, or NULL */
+} mt_pass_count;
+
+typedef enum { MT_TASK_NONE, MT_TASK_QUICK, MT_TASK_PASS, MT_TASK_FULL, MT_TASK_WEIGHTS } mt_task_kind;
+
+/* All zero is idle. It must not be moved. */
+typedef struct {
+    mt_subject subject; /* its graph is retained */
+    bool wants_weights, wants_passes;
+    bool stopped;   /* by the user, or by `failure`: no long scan is begun */
+    mt_error failure;
+
+    const mt_findings *findings; /* the best so far, or NULL */
+    mt_findings *quick, *full;   /* `quick` may be of an earlier snapshot, to update from */
+    mt_subject quick_subject;
+    mt_weight_table *weights;
+    mt_arena pass_arena;
+    MT_LIST(mt_pass_count) passes;
+
+    mt_job job;
+    struct {
+        mt_task_kind kind;
+        bool stale; /* the subject has changed since it began */
+        mt_subject subject;
+        const mt_findings *previous;
+        mt_findings *findings;
+        mt_weight_table *weights;
+        size_t pass, sites, skipped;
+        char *line;
+    } task;
+} mt_analysis;
+
+/* Forgets what was known, if the subject is another. True if it was. */
+bool mt_analysis_set(mt_analysis *analysis, mt_subject subject);
+
+/* Takes the lines of the passes to count, one for each pass. They are copied. */
+void mt_analysis_count_passes(mt_analysis *analysis, mt_words lines);
+
+/* Collects finished work and begins the next. True if `findings` changed, which frees the ones before. */
+bool mt_analysis_step(mt_analysis *analysis);
+
+/* Ends the work in hand and waits for its thread. The next step begins it again. */
+void mt_analysis_halt(mt_analysis *analysis);
+
+void mt_analysis_free(mt_analysis *analysis);
+
+#endif

@@ -1,0 +1,53 @@
+/* What the screen needs of every node, packed so that a pass over 200,000 of them takes a millisecond. The
+ * index of one snapshot is made from that of another at the cost of their difference and one such pass. */
+#ifndef MT_VIEWS_MODEL_INDEX_H
+#define MT_VIEWS_MODEL_INDEX_H
+
+#include "core/graph/census.h"
+
+/* A name scope, such as /encoder/layer.3/. Group 0 holds all; a group's parent has a lower number. */
+typedef struct {
+    const char *path; /* ends in a slash */
+    uint32_t length, parent, depth;
+} mt_group;
+
+typedef struct {
+    mt_node_id next;
+    uint32_t group;
+    float weight_bytes; /* each weight counts at one of its readers */
+    uint8_t dtype;      /* of its first output */
+    bool present, has_bodies;
+    bool plumbing; /* a constant, or arithmetic on shapes */
+} mt_entry;
+
+typedef struct {
+    mt_arena arena;
+    const mt_graph *graph; /* retained; NULL for a free slot */
+    mt_census census;
+    uint32_t limit, capacity, count;
+    mt_entry *entries; /* by node id, below `limit` */
+    uint32_t *numbers; /* by node id: #N */
+    mt_node_id *nodes; /* by number */
+    uint64_t used_at;
+} mt_index;
+
+/* The indexes of the last few snapshots of one model. All zero is empty. */
+typedef struct {
+    mt_arena arena;
+    MT_LIST(mt_group) groups;
+    uint32_t *slots; /* a hash table of groups */
+    size_t slot_count;
+    mt_index recent[4];
+    uint64_t clock;
+} mt_indexes;
+
+/* Valid until three other snapshots have been asked for. */
+const mt_index *mt_index_of(mt_indexes *indexes, const mt_graph *graph);
+void mt_indexes_free(mt_indexes *indexes);
+
+static inline bool mt_index_has(const mt_index *index, mt_node_id node)
+{
+    return node < index->limit && index->entries[node].present;
+}
+
+#endif

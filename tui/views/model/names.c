@@ -1,0 +1,121 @@
+#include "tui/views/model/names.h"
+
+#include <string.h>
+#include <wchar.h>
+
+enum { MOST_PARTS = 24 };
+
+void mt_utf8_encode(uint32_t code, char *out)
+{
+    static const unsigned char lead[] = {0x00, 0xc0, 0xe0, 0xf0};
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(lead[more] | code >> (6 * more));
+    while (more--)
+        *out++ = (char)(0x80 | (code >> (6 * more) & 0x3f));
+    *out = '\0';
+}
+
+uint32_t mt_char_next(const char **text)
+{
+    uint32_t code = (unsigned char)**text;
+    size_t length = code < 0x80 ? 1 : mt_utf8_decode(*text, &code);
+    *text += length ? length : 1;
+    bool control = code < ' ' || (code >= 0x7f && code < 0xa0);
+    bool direction = code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+                     (code >= 0x2066 && code <= 0x2069);
+    return !length || control || direction ? '?' : code;
+}
+
+int mt_char_width(uint32_t code)
+{
+    int width = code < 0x80 ? 1 : wcwidth((wchar_t)code);
+    return width < 0 ? 1 : width;
+}
+
+int mt_text_width(const char *text)
+{
+    int width = 0;
+    while (*text && width < 1 << 20)
+        width += mt_char_width(mt_char_next(&text));
+    return width;
+}
+
+size_t mt_text_fit(const char *text, int width)
+{
+    const char *end = text;
+    for (const char *next = text; *next; end = next) {
+        width -= mt_char_width(mt_char_next(&next));
+        if (width < 0)
+            break;
+    }
+    return (size_t)(end - text);
+}
+
+/* Keeps more of the end, where names usually differ. */
+static const char *cut_middle(mt_arena *arena, const char *text, int width)
+{
+    if (width < 1)
+        return "";
+    int head = strncmp(text, "…", strlen("…")) == 0 ? 0 : (width - 1) / 3;
+    const char *tail = text;
+    for (int over = mt_text_width(text) - (width - 1 - head); over > 0 && *tail;)
+        over -= mt_char_width(mt_char_next(&tail));
+    return mt_arena_printf(arena, "%.*s…%.*s", (int)mt_text_fit(text, head), text,
+                           (int)mt_text_fit(tail, width - 1 - head), tail);
+}
+
+typedef struct {
+    const char *text; /* with the separator that ends it */
+    size_t sharers;
+    bool dropped;
+} name_part;
+
+static size_t split(mt_arena *arena, const char *name, name_part *parts)
+{
+    const char *separators = strchr(name + 1, '/') ? "/" : "._";
+    size_t count = 0;
+    while (*name) {
+        size_t length = count + 1 < MOST_PARTS ? 1 + strcspn(name + 1, separators) : strlen(name);
+        length += name[length] != '\0';
+        parts[count++] = (name_part){.text = mt_arena_strndup(arena, name, length)};
+        name += length;
+    }
+    return count;
+}
+
+static const char *join(mt_arena *arena, const name_part *parts, size_t count)
+{
+    mt_text text = {.arena = arena};
+    for (size_t i = 0; i < count; i++) {
+        if (!parts[i].dropped)
+            mt_text_add(&text, parts[i].text);
+        else if (!parts[i + 1].dropped) /* the last part is never dropped */
+            mt_text_printf(&text, "…%s", strchr(parts[i].text, '\0') - 1);
+    }
+    return mt_text_string(&text);
+}
+
+const char *mt_shorten(mt_arena *arena, const char *name, const char *const *others, size_t other_count,
+                       int width)
+{
+    if (!*name || mt_text_width(name) <= width)
+        return name;
+    name_part parts[MOST_PARTS];
+    size_t count = split(arena, name, parts);
+    for (size_t i = 0; i + 1 < count; i++)
+        for (size_t other = 0; other < other_count; other++)
+            parts[i].sharers += strstr(others[other], parts[i].text) != NULL;
+
+    for (size_t round = 0; round + 1 < count; round++) {
+        name_part *commonest = NULL;
+        for (size_t i = 0; i + 1 < count; i++)
+            if (!parts[i].dropped && (!commonest || parts[i].sharers > commonest->sharers))
+                commonest = &parts[i];
+        if (commonest)
+            commonest->dropped = true;
+        name = join(arena, parts, count);
+        if (mt_text_width(name) <= width)
+            return name;
+    }
+    return cut_middle(arena, name, width);
+}
