@@ -18,10 +18,18 @@ typedef struct {
     mt_hazard_kind kind;
     mt_value_id value;  /* the constant at the root (or a ConstantOfShape's output), or MT_NONE */
     mt_id_list nodes;   /* those that meet it first: the constant's readers, or the nodes of the pattern */
+    mt_node_id culprit; /* where the harm is done, past any reshaping: the node to show. May be MT_NONE */
+    mt_dtype dtype;     /* the narrow type */
     const char *reason; /* with the figures: "'w' holds values up to 9.8e7, beyond f16's 65504" */
 } mt_hazard;
 
 typedef MT_LIST(mt_hazard) mt_hazards;
+
+/* Scans all weights in one sweep, so that questions about each are then answered at once. */
+void mt_scan_weights(const mt_graph *graph);
+
+/* Whether the constant fills masked positions or the like, by how it is read, if it held `fill`. */
+bool mt_is_mask_fill(const mt_graph *graph, const mt_value *constant, double fill);
 
 /* The hazards if every float value wider than `target` became `target`. With MT_UNKNOWN, those of the values
  * that are narrow already. Scans the weights. */
