@@ -65,7 +65,9 @@ def load_whisper() -> tuple[Any, dict[str, Any]]:
     features = processor(speak(SENTENCES[0], 16000), sampling_rate=16000, return_tensors="pt").input_features
     processor.tokenizer.set_prefix_tokens(language="english", task="transcribe")
     tokens = torch.tensor([processor.tokenizer(SENTENCES[0]).input_ids])
-    return model, dict(input_features=features, decoder_input_ids=tokens)
+    # Without a mask the decoder looks for packed sequences, with an operator that the old exporter lacks.
+    mask = torch.ones_like(tokens)
+    return model, dict(input_features=features, decoder_input_ids=tokens, decoder_attention_mask=mask)
 
 
 def load_resnet() -> tuple[Any, dict[str, Any]]:
