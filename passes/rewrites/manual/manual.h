@@ -1,0 +1,53 @@
+/* The edits by hand, and what they share. Apart from `extract`, each costs the size of its edit. */
+#ifndef MT_REWRITES_MANUAL_H
+#define MT_REWRITES_MANUAL_H
+
+#include "passes/pass.h"
+
+extern const mt_pass mt_pass_rename, mt_pass_set_attr, mt_pass_set_value, mt_pass_set_io_type,
+    mt_pass_insert_cast, mt_pass_bypass, mt_pass_add_output, mt_pass_extract;
+
+/* ---- Operands */
+
+/* The items of a repeated argument, written "1 2 3", "1,2,3" or "[1, 2, 3]". */
+mt_words mt_operand_items(const mt_rewrite *rw, const char *name);
+
+/* False unless all of `text` is one number that the result can hold. */
+bool mt_parse_int(const char *text, int64_t *out);
+bool mt_parse_real(const char *text, double *out);
+
+/* The values that an argument lists with commas, each once, in the order given. They must be in the main
+ * graph.
+ */
+mt_status mt_operand_main_values(const mt_rewrite *rw, const char *name, mt_id_list *out, mt_error *err);
+
+/* The nodes of the operand NODES: at least one. */
+mt_status mt_operand_nodes(const mt_rewrite *rw, mt_id_list *out, mt_error *err);
+
+/* ---- Rewiring */
+
+/* The type to declare for a value that becomes an input or an output of the model. ONNX wants an element type
+ * and a rank there, so where they are unknown it asks for the arguments --type and --rank. */
+mt_status mt_port_type(const mt_rewrite *rw, const mt_value *value, const mt_type **out, mt_error *err);
+
+/* Raises the opset and the IR version as far as a Cast to and from `dtype` needs, with a note. This may stage
+ * the rewrite; ids stay the same. */
+mt_status mt_prepare_cast(mt_rewrite *rw, mt_dtype dtype, mt_error *err);
+
+/* Fails unless the value is a tensor that a Cast takes. */
+mt_status mt_check_castable(const mt_rewrite *rw, const mt_value *value, mt_error *err);
+
+/* Whether it is a well-formed Cast to `dtype`. `node` may be NULL. */
+bool mt_casts_to(const mt_node *node, mt_dtype dtype);
+
+/* The nodes that read a value, each once, in file order. */
+mt_id_list mt_readers_of(mt_arena *arena, const mt_graph *graph, const mt_value *value);
+
+/* Whether the node that makes `source` could make `output` in its place. */
+bool mt_can_take_over(const mt_value *source, const mt_value *output);
+
+/* Removes a node, so that whatever used its first output gets `source` in its place. Its other outputs must
+ * be unused. An output of a scope keeps its name, through an Identity if need be. */
+void mt_short_circuit(mt_rewrite *rw, mt_node_id node, mt_value_id source);
+
+#endif

@@ -1,0 +1,128 @@
+#include "core/graph/build.h"
+#include "core/graph/order.h"
+#include "core/graph/query.h"
+#include "core/infer/ops.h"
+#include "passes/rewrites/manual/manual.h"
+#include "passes/rewrites/tidy/tidy.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+mt_status mt_port_type(const mt_rewrite *rw, const mt_value *value, const mt_type **out, mt_error *err)
+{
+    enum { MAX_RANK = 32 };
+    const mt_type *type = value->type;
+    if (type && type->kind != MT_TENSOR) {
+        *out = type;
+        return MT_OK;
+    }
+    mt_dtype dtype = mt_type_dtype(type) ? type->dtype : mt_args_dtype(rw->args, "--type", MT_UNKNOWN);
+    bool has_shape = type && type->rank >= 0;
+    int64_t rank = has_shape ? type->rank : mt_args_int(rw->args, "--rank", -1);
+    if (dtype == MT_UNKNOWN || rank < 0)
+        return mt_fail(
+            err, MT_ERR_MODEL,
+            "a model must declare the type and rank of its inputs and outputs, and the file does not "
+            "show them for '%s'; give%s%s",
+            value->name, dtype ? "" : " --type T", rank >= 0 ? "" : " --rank N");
+    if (!has_shape && rank > MAX_RANK)
+        return mt_fail(err, MT_ERR_USAGE, "--rank is beyond the limit of %d", MAX_RANK);
+    *out = mt_type_tensor(mt_edit_arena(rw->edit), dtype, (int32_t)rank, has_shape ? type->dims : NULL);
+    return MT_OK;
+}
+
+/* The first Cast from `opset` on that makes `dtype`, or NULL. Before opset 6 a Cast named its type in words.
+ */
+static const mt_op *cast_for(int64_t opset, mt_dtype dtype)
+{
+    const mt_op *op = mt_op_find("", "Cast", opset < 6 ? 6 : opset);
+    while (op && !mt_op_accepts(op, mt_op_output(op, 0), NULL, dtype))
+        op = mt_op_next_version(op);
+    return op;
+}
+
+mt_status mt_prepare_cast(mt_rewrite *rw, mt_dtype dtype, mt_error *err)
+{
+    int64_t opset = mt_scope_opset(rw->graph, MT_MAIN, "");
+    const mt_op *cast = cast_for(opset, dtype);
+    if (!cast)
+        return mt_fail(err, MT_ERR_USAGE, "no Cast makes %s", mt_dtype_name(dtype));
+    if (cast->since > opset) {
+        MT_TRY(mt_raise_opset(rw, cast->since, err));
+        mt_rewrite_note(rw, "the opset rises from %" PRId64 " to %d, as a Cast to %s needs", opset,
+                        cast->since, mt_dtype_name(dtype));
+    }
+    mt_edit_need_ir(rw->edit, mt_dtype_row(dtype)->first_ir);
+    return MT_OK;
+}
+
+mt_status mt_check_castable(const mt_rewrite *rw, const mt_value *value, mt_error *err)
+{
+    const char *name = mt_type_name(rw->scratch, value->type);
+    if (!name)
+        return mt_fail(err, MT_ERR_MODEL, "the type of '%s' is unknown", value->name);
+    if (mt_value_dtype(value) == MT_UNKNOWN || !cast_for(0, mt_value_dtype(value)))
+        return mt_fail(err, MT_ERR_MODEL, "'%s' is %s, which no Cast takes", value->name, name);
+    return MT_OK;
+}
+
+typedef struct {
+    const mt_graph *graph;
+    const mt_node *node;
+} reader;
+
+static int by_file_order(const void *left, const void *right)
+{
+    const reader *a = left, *b = right;
+    return mt_node_compare(a->graph, a->node, b->node);
+}
+
+mt_id_list mt_readers_of(mt_arena *arena, const mt_graph *graph, const mt_value *value)
+{
+    reader *readers = MT_NEW_ARRAY(arena, reader, value->use_count);
+    for (uint32_t i = 0; i < value->use_count; i++)
+        readers[i] = (reader){graph, mt_graph_node(graph, value->uses[i].node)};
+    qsort(readers, value->use_count, sizeof *readers, by_file_order);
+    mt_id_list ids = {0};
+    for (uint32_t i = 0; i < value->use_count; i++)
+        if (i == 0 || readers[i].node != readers[i - 1].node)
+            MT_PUSH(arena, ids, readers[i].node->id);
+    return ids;
+}
+
+bool mt_can_take_over(const mt_value *source, const mt_value *output)
+{
+    return source->producer && !source->tensor && source->scope == output->scope && !source->output_count;
+}
+
+void mt_short_circuit(mt_rewrite *rw, mt_node_id node, mt_value_id source)
+{
+    const mt_graph *draft = mt_edit_draft(rw->edit);
+    const mt_node old = *mt_graph_node(draft, node);
+    const mt_value from = *mt_graph_value(draft, source), to = *mt_graph_value(draft, old.outputs[0]);
+    const mt_value_id *inputs = mt_arena_copy(rw->scratch, old.inputs, old.input_count, sizeof *inputs);
+
+    if (!to.output_count) {
+        mt_edit_replace_uses(rw->edit, to.id, source);
+        mt_edit_remove_node(rw->edit, node);
+    } else if (mt_can_take_over(&from, &to) && from.producer != node) {
+        mt_edit_remove_node(rw->edit, node);
+        mt_edit_set_output(rw->edit, from.producer, from.slot, to.id);
+        mt_edit_replace_uses(rw->edit, source, to.id);
+        mt_edit_remove_value(rw->edit, source);
+    } else {
+        mt_edit_remove_node(rw->edit, node);
+        mt_edit_add_node(
+            rw->edit, (mt_place){old.scope, old.next},
+            &(mt_node_spec){.op = "Identity", .inputs = MT_IDS(source), .outputs = MT_IDS(to.id)});
+    }
+    for (uint32_t i = 0; i < old.input_count; i++)
+        if (inputs[i])
+            mt_build_drop_unused_weight(rw->edit, inputs[i]);
+}
+
+bool mt_casts_to(const mt_node *node, mt_dtype dtype)
+{
+    return mt_node_is(node, "Cast") && mt_node_int(node, "to", 0) == dtype && node->input_count == 1 &&
+           node->output_count == 1 && node->outputs[0];
+}
