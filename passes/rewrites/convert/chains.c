@@ -182,6 +182,11 @@ void mt_chains_add_node(mt_chains *chains, const mt_node *node, mt_flow flow, co
     spread(chains, reason);
 }
 
+void mt_chains_add_end(mt_chains *chains, const mt_node *node, const char *reason)
+{
+    keep_node(chains, node->id, reason);
+}
+
 void mt_chains_add_value(mt_chains *chains, const mt_value *value, mt_flow flow, const char *reason)
 {
     reach(chains, value->id, flow, reason);

@@ -27,6 +27,9 @@ void mt_chains_add_hazard(mt_chains *chains, const mt_hazard *hazard);
 /* The node, and the chain from its outputs. `reason` is not copied. */
 void mt_chains_add_node(mt_chains *chains, const mt_node *node, mt_flow flow, const char *reason);
 
+/* The node alone. */
+void mt_chains_add_end(mt_chains *chains, const mt_node *node, const char *reason);
+
 /* The value's readers, and the chains from theirs. */
 void mt_chains_add_value(mt_chains *chains, const mt_value *value, mt_flow flow, const char *reason);
 

@@ -158,3 +158,21 @@ bool mt_node_channels(mt_arena *arena, const mt_graph *graph, const mt_node *nod
             (mt_channel){MT_NO_PORT, MT_NO_PORT, i + lay.skip_inner_outputs, port(i, node->output_count)});
     return true;
 }
+
+static bool ports_agree(const mt_graph *graph, const mt_value_id *operands, size_t operand_count,
+                        const mt_port *ports, size_t port_count)
+{
+    for (size_t i = 0; i < operand_count && i < port_count; i++) {
+        mt_dtype outside = mt_compute_type_of(mt_graph_value(graph, operands[i]));
+        if (outside && outside != mt_compute_type_of(mt_graph_value(graph, ports[i].value)))
+            return false;
+    }
+    return true;
+}
+
+bool mt_call_agrees(const mt_graph *graph, const mt_node *call)
+{
+    const mt_scope *function = mt_graph_scope(graph, call->callee);
+    return ports_agree(graph, call->inputs, call->input_count, function->inputs, function->input_count) &&
+           ports_agree(graph, call->outputs, call->output_count, function->outputs, function->output_count);
+}

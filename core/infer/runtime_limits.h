@@ -1,0 +1,12 @@
+/* Valid is not the same as loadable. This is what ONNX Runtime's CPU build refuses although the operator table
+ * allows it, as found by loading models in versions 1.24 and later. It has almost no bf16 kernel, so nothing
+ * is listed for bf16. */
+#ifndef MT_INFER_RUNTIME_LIMITS_H
+#define MT_INFER_RUNTIME_LIMITS_H
+
+#include "core/infer/ops.h"
+
+/* Whether it cannot load or run the operator with this operand in `dtype`. */
+bool mt_runtime_refuses(const mt_op *op, const mt_formal *formal, mt_dtype dtype);
+
+#endif

@@ -1,0 +1,111 @@
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
+#include "passes/rewrites/convert/passes.h"
+#include "passes/rewrites/convert/retype.h"
+#include "passes/rewrites/convert/roles.h"
+#include "passes/rewrites/tidy/tidy.h"
+#include "passes/select.h"
+
+#include <math.h>
+
+static bool is_lost(double number, mt_dtype target)
+{
+    double rounded = mt_round(target, number, MT_OVERFLOW);
+    return isfinite(number) && (!isfinite(rounded) || (rounded == 0 && number != 0));
+}
+
+static bool any_is_lost(const mt_attr *attrs, size_t count, mt_dtype target)
+{
+    bool lost = false;
+    for (const mt_attr *attr = attrs; attr && attr < attrs + count && !lost; attr++) {
+        if (attr->ref)
+            continue;
+        lost = attr->kind == MT_ATTR_FLOAT && is_lost(attr->f, target);
+        for (size_t i = 0; attr->kind == MT_ATTR_FLOATS && i < attr->count; i++)
+            lost |= is_lost(attr->floats[i], target);
+        if (attr->kind == MT_ATTR_TENSOR && mt_tensor_has_stats(attr->tensor)) {
+            mt_loss loss = mt_tensor_loss(attr->tensor, target);
+            lost = loss.overflow || loss.underflow;
+        }
+    }
+    return lost;
+}
+
+/* Why the functions cannot be converted where they stand, or NULL. */
+static const char *reason_to_inline(const mt_graph *graph, mt_dtype target)
+{
+    bool has_given_constant = false, gives_lost_number = false;
+    MT_EACH_NODE (node, graph) {
+        const mt_scope *function = mt_graph_scope(graph, node->callee);
+        if (function && !mt_call_agrees(graph, node))
+            return "one is called with several types";
+        if (function)
+            gives_lost_number |= any_is_lost(node->attrs, node->attr_count, target) ||
+                                 any_is_lost(function->defaults, function->default_count, target);
+        has_given_constant |= node->attr_count && node->attrs[0].ref && mt_node_is_any(node, "Constant ConstantOfShape");
+    }
+    return has_given_constant && gives_lost_number ? "a call gives one a constant that does not fit" : NULL;
+}
+
+/* Inlining makes new nodes, so it would lose a choice that the user made among those in or of functions. */
+static bool has_choice_in_functions(const mt_rewrite *rw, const mt_id_list *kept)
+{
+    MT_EACH_NODE (node, rw->graph) {
+        bool is_replaced = node->callee || mt_graph_scope(rw->graph, node->scope)->root != MT_MAIN;
+        if (is_replaced && (mt_ids_contain(kept, node->id) || !mt_site_wanted(rw, node)))
+            return true;
+    }
+    return false;
+}
+
+static mt_status convert(mt_rewrite *rw, mt_error *err)
+{
+    mt_selection kept = {0};
+    mt_words lists = mt_args_all(rw->scratch, rw->args, "--keep");
+    mt_text terms = {.arena = rw->scratch};
+    for (size_t i = 0; i < lists.count; i++)
+        mt_text_printf(&terms, "%s%s", i ? "," : "", lists.items[i]);
+    if (lists.count)
+        MT_TRY(mt_select(rw->scratch, rw->graph, mt_text_string(&terms), &kept, err));
+
+    mt_retype_request request = {
+        .target = mt_args_dtype(rw->args, "--to", MT_F16),
+        .whole_model = true,
+        .nodes = kept.nodes,
+        .avoid_hazards = !mt_args_has(rw->args, "--all"),
+        .convert_io = mt_args_has(rw->args, "--convert-io"),
+    };
+    const char *reason = reason_to_inline(rw->graph, request.target);
+    if (reason && !has_choice_in_functions(rw, &kept.nodes)) {
+        MT_TRY(mt_inline_functions(rw, err));
+        mt_rewrite_note(rw, "the model's functions are inlined, because %s", reason);
+    }
+    return mt_retype(rw, &request, err);
+}
+
+const mt_pass mt_pass_convert = {
+    .name = "convert",
+    .summary = "Change the type that the model computes in",
+    .help = "Every f64, f32, f16 and bf16 node changes to T, with its weights, in subgraphs and functions too. "
+            "An operand that its operator does not take in T stays as it is, and so does one that ONNX Runtime "
+            "could not load in f16. Casts stand only where types meet, one for each value and type. For bf16 "
+            "the opset rises as far as the operators need, up to 22.\n\n"
+            "Unless --all is given, what the file shows to be unsafe stays wide, with what derives from it "
+            "until an operator restores the range: weights out of range, mask fills, vanishing epsilons, sums "
+            "of squares, and floats used as positions. Nodes that only move data follow their neighbours. "
+            "Nothing is clamped, and a note counts the weights' elements that overflow or flush to zero. "
+            "What only running the model shows is for measure and tune to find.\n\n"
+            "Each node that changes is a site; leaving it keeps it as it is. Each node that stays is listed "
+            "with its reason.\n\n"
+            "Example: apply convert --to f16 --keep 'op:Softmax,/head/*'",
+    .params =
+        (const mt_param[]){
+            {"--to", MT_ARG_DTYPE, "T", "the type to compute in", "f16|bf16|f32", .required = true},
+            {"--convert-io", MT_ARG_FLAG, NULL, "change the model's inputs and outputs too"},
+            {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay as they are", .repeats = true},
+            {"--all", MT_ARG_FLAG, NULL, "convert even what the file shows to be unsafe"},
+            {0},
+        },
+    .run = convert,
+};

@@ -1,0 +1,462 @@
+/* The first step of retyping: which operands must share a type, and what each such group wants. */
+#include "core/graph/query.h"
+#include "core/infer/runtime_limits.h"
+#include "passes/rewrites/convert/operands.h"
+#include "passes/rewrites/convert/roles.h"
+#include "passes/rewrites/convert/typing.h"
+
+#include <string.h>
+
+/* The groups of the scopes' inputs are their makers; those of their outputs are kept here until the end. */
+typedef struct {
+    mt_typing *typing;
+    mt_group_id **outputs; /* by scope */
+    bool *is_generic;      /* by scope: a function whose calls do not give it one set of types */
+} grouping;
+
+/* ---- Groups */
+
+mt_group *mt_typing_find(const mt_typing *typing, mt_group_id id)
+{
+    mt_group *groups = typing->groups.items;
+    while (groups[id].joined_to != id) {
+        groups[id].joined_to = groups[groups[id].joined_to].joined_to;
+        id = groups[id].joined_to;
+    }
+    return &groups[id];
+}
+
+mt_group *mt_typing_source(const mt_typing *typing, mt_value_id value)
+{
+    return mt_typing_find(typing, typing->makers[typing->roots[value]]);
+}
+
+bool mt_typing_covers(const mt_typing *typing, const mt_node *node)
+{
+    return typing->request->whole_model || typing->named[node->id];
+}
+
+static mt_group_id add_group(mt_typing *typing, mt_dtype dtype, mt_stance stance)
+{
+    if (dtype == MT_UNKNOWN)
+        return MT_NONE;
+    mt_group_id id = (mt_group_id)typing->groups.count;
+    MT_PUSH(typing->arena, typing->groups,
+            (mt_group){.joined_to = id, .stance = stance, .before = dtype, .after = dtype});
+    return id;
+}
+
+static void pin(mt_typing *typing, mt_group_id id, const char *reason)
+{
+    if (!id)
+        return;
+    mt_group *group = mt_typing_find(typing, id);
+    group->stance = MT_STAYS;
+    if (!group->reason)
+        group->reason = reason;
+}
+
+/* Groups of different types cannot be one. Whatever links them then works as it is, so both stay. */
+static void join(mt_typing *typing, mt_group_id a, mt_group_id b)
+{
+    mt_group *first = mt_typing_find(typing, a), *second = mt_typing_find(typing, b);
+    if (first->before != second->before) {
+        pin(typing, a, "it must agree with a value of an unknown or different type");
+        pin(typing, b, "it must agree with a value of an unknown or different type");
+    } else if (first != second) {
+        second->joined_to = first->joined_to;
+        first->stance = first->stance > second->stance ? first->stance : second->stance;
+        first->opset = first->opset > second->opset ? first->opset : second->opset;
+        first->reason = first->reason ? first->reason : second->reason;
+    }
+}
+
+/* ---- Nodes */
+
+/* Whether it is to stay as it is, whatever its operator takes. The reason is NULL if that needs no words. */
+static bool is_held(const grouping *g, const mt_node *node, const char **reason)
+{
+    const mt_typing *typing = g->typing;
+    *reason = NULL;
+    if (!mt_typing_covers(typing, node))
+        return true;
+    if (typing->request->whole_model && typing->named[node->id])
+        *reason = "kept, as asked";
+    else if (g->is_generic[node->callee] || g->is_generic[mt_graph_scope(typing->graph, node->scope)->root])
+        *reason = "the function is not called with one set of types; apply inline-functions first";
+    else if (typing->chains)
+        *reason = mt_chains_node_reason(typing->chains, node->id);
+    return *reason != NULL;
+}
+
+static void pin_all(mt_typing *typing, const mt_node *node, const char *reason)
+{
+    for (size_t i = 0; i < mt_operand_count(node); i++) {
+        mt_group_id id = typing->slots[node->id][i];
+        if (id && mt_typing_find(typing, id)->stance != MT_FOLLOWS_MAKER)
+            pin(typing, id, reason);
+    }
+}
+
+/* A group for each operand: nothing is assumed about how they relate. */
+static void group_apart(mt_typing *typing, const mt_node *node, mt_stance stance)
+{
+    for (size_t i = 0; i < mt_operand_count(node); i++) {
+        mt_dtype dtype = mt_compute_type_of(mt_operand_at(typing->graph, node, NULL, i).value);
+        typing->slots[node->id][i] = add_group(typing, dtype, stance);
+    }
+}
+
+/* Why the operand cannot take the target type, or NULL. Notes in its group the opset that it needs. */
+static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *op, size_t index)
+{
+    mt_group *group = mt_typing_find(typing, typing->slots[node->id][index]);
+    mt_dtype target = typing->request->target;
+    if (group->before == target)
+        return NULL;
+    mt_operand operand = mt_operand_at(typing->graph, node, op, index);
+    int opset = mt_operand_opset(op, operand, target, typing->opset_ceiling);
+    if (opset == MT_NO_OPSET)
+        return mt_arena_printf(typing->arena, "%s takes no %s%s at opset %lld", op->name, mt_dtype_name(target),
+                               mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
+                               (long long)mt_node_opset(typing->graph, node));
+    if (operand.formal && mt_runtime_refuses(op, operand.formal, target))
+        return mt_arena_printf(typing->arena, "ONNX Runtime cannot run %s in %s", op->name,
+                               mt_dtype_name(target));
+    const char *attr = operand.is_output ? mt_output_type_attr(op, operand.slot) : NULL;
+    if (attr && strcmp(attr, "stash_type") == 0 && target != MT_F32)
+        return "its statistics keep the type in which it adds up";
+    group->opset = opset > group->opset ? opset : group->opset;
+    return NULL;
+}
+
+static bool takes_any_type(const mt_node *node, mt_operand operand)
+{
+    return !operand.is_output && !mt_value_is_wrapped(operand.value) &&
+           (mt_node_ignores_elements(node, operand.slot) || mt_node_casts(node));
+}
+
+/* A group for each type variable. False if the operands of one do not agree. */
+static bool group_by_variable(mt_typing *typing, const mt_node *node, const mt_op *op, mt_stance stance)
+{
+    mt_group_id of_var[UINT8_MAX + 1];
+    memset(of_var, 0, op->var_count * sizeof *of_var);
+    for (size_t i = 0; i < mt_operand_count(node); i++) {
+        mt_operand operand = mt_operand_at(typing->graph, node, op, i);
+        if (operand.value && !of_var[operand.formal->var])
+            of_var[operand.formal->var] = add_group(typing, mt_compute_type_of(operand.value),
+                                                    takes_any_type(node, operand) ? MT_FOLLOWS_MAKER : stance);
+    }
+    for (size_t i = 0; i < mt_operand_count(node); i++) {
+        mt_operand operand = mt_operand_at(typing->graph, node, op, i);
+        mt_group_id id = operand.value ? of_var[operand.formal->var] : MT_NONE;
+        mt_dtype leaf = id ? mt_type_leaf(operand.value->type) : MT_UNKNOWN;
+        if (leaf != MT_UNKNOWN && leaf != typing->groups.items[id].before)
+            return false;
+        typing->slots[node->id][i] = id;
+    }
+    return true;
+}
+
+/* The group that says what the node computes in: that of its first float output, else of its first input. */
+static mt_group_id leading_group(const mt_typing *typing, const mt_node *node)
+{
+    size_t count = mt_operand_count(node);
+    for (size_t i = 0; i < count; i++) {
+        mt_group_id id = typing->slots[node->id][(node->input_count + i) % count];
+        if (id)
+            return id;
+    }
+    return MT_NONE;
+}
+
+/* An output that neither a type variable nor an attribute settles takes after the inputs, as the tensor that
+ * SequenceAt gives does. False if no input has its type. */
+static bool tie_to_inputs(mt_typing *typing, const mt_node *node, const mt_op *op, size_t slot)
+{
+    const mt_group_id *slots = typing->slots[node->id];
+    mt_group_id output = slots[node->input_count + slot];
+    for (size_t i = 0; i < node->input_count; i++)
+        if (slots[i] == output)
+            return true;
+
+    mt_operand operand = mt_operand_at(typing->graph, node, op, node->input_count + slot);
+    bool is_chosen = mt_output_type_attr(op, slot) || mt_node_casts(node);
+    if (is_chosen && !(mt_value_is_wrapped(operand.value) && node->input_count))
+        return true;
+    bool tied = false;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (mt_typing_find(typing, slots[i])->before == mt_typing_find(typing, output)->before) {
+            join(typing, slots[i], output);
+            tied = true;
+        }
+    }
+    return tied || is_chosen;
+}
+
+static mt_stance stance_of(const mt_typing *typing, const mt_node *node)
+{
+    const mt_retype_request *request = typing->request;
+    if (mt_node_casts(node))
+        return request->whole_model || !typing->named[node->id] ? MT_FOLLOWS_READERS : MT_CHANGES;
+    if (!request->whole_model)
+        return MT_CHANGES;
+    bool may_follow = request->avoid_hazards ? mt_node_moves_data(node) : mt_node_is(node, "Identity");
+    return may_follow || mt_node_is_any(node, "SequenceLength OptionalHasElement") ? MT_FOLLOWS_BOTH
+                                                                                   : MT_CHANGES;
+}
+
+/* Pins each group that its operator does not take in the target type. Gives the reason for the leading one.
+ */
+static const char *pin_refused(mt_typing *typing, const mt_node *node, const mt_op *op)
+{
+    const mt_group_id *slots = typing->slots[node->id];
+    mt_group_id leader = leading_group(typing, node);
+    for (size_t i = 0; i < mt_operand_count(node); i++) {
+        const mt_group *group = mt_typing_find(typing, slots[i]);
+        if (group->stance == MT_STAYS || group->stance == MT_FOLLOWS_MAKER)
+            continue;
+        const char *reason = refusal(typing, node, op, i);
+        if (reason && slots[i] == leader)
+            return reason;
+        if (reason)
+            pin(typing, slots[i], reason);
+    }
+    for (size_t slot = 0; slot < node->output_count; slot++) {
+        mt_group_id id = slots[node->input_count + slot];
+        bool is_fixed = mt_typing_find(typing, id)->stance == MT_STAYS && !mt_value_is_wrapped(mt_node_output(typing->graph, node, slot));
+        if (!is_fixed && !tie_to_inputs(typing, node, op, slot))
+            return "nothing in it chooses the type of its output";
+    }
+    return NULL;
+}
+
+/* Gives the reason why all of its operands must stay, or NULL. */
+static const char *group_operator(mt_typing *typing, const mt_node *node, bool is_free)
+{
+    const mt_op *op = mt_op_of(typing->graph, node);
+    const char *reason = mt_node_is_rigid(typing->graph, node, op);
+    if (!reason && !group_by_variable(typing, node, op, stance_of(typing, node)))
+        reason = "its operands differ in type";
+    if (!reason && is_free)
+        reason = pin_refused(typing, node, op);
+    if (reason)
+        group_apart(typing, node, MT_STAYS);
+    return reason;
+}
+
+static void join_port(mt_typing *typing, mt_group_id *channel, bool *is_first, mt_group_id port)
+{
+    if (*is_first)
+        *channel = port;
+    else
+        join(typing, *channel, port);
+    *is_first = false;
+}
+
+static void group_channel(const grouping *g, const mt_node *node, const mt_channels *channels,
+                          mt_channel channel)
+{
+    mt_typing *typing = g->typing;
+    const mt_group_id *slots = typing->slots[node->id];
+    mt_group_id id = MT_NONE;
+    bool is_first = true;
+    if (channel.input != MT_NO_PORT && node->inputs[channel.input])
+        join_port(typing, &id, &is_first, slots[channel.input]);
+    if (channel.output != MT_NO_PORT && node->outputs[channel.output])
+        join_port(typing, &id, &is_first, slots[node->input_count + channel.output]);
+    for (size_t i = 0; i < channels->scope_count; i++) {
+        const mt_scope *scope = mt_graph_scope(typing->graph, channels->scopes[i]);
+        if (channel.inner_input != MT_NO_PORT)
+            join_port(typing, &id, &is_first, typing->makers[scope->inputs[channel.inner_input].value]);
+        if (channel.inner_output != MT_NO_PORT)
+            join_port(typing, &id, &is_first, g->outputs[scope->id][channel.inner_output]);
+    }
+}
+
+/* A node with subgraphs, or a call: data passes through it, and each way through has a type of its own. */
+static void group_conduit(const grouping *g, const mt_node *node, const mt_channels *channels)
+{
+    mt_typing *typing = g->typing;
+    const mt_op *op = node->callee ? NULL : mt_op_of(typing->graph, node);
+    group_apart(typing, node, typing->request->whole_model ? MT_FOLLOWS_BOTH : MT_CHANGES);
+    for (size_t i = 0; i < mt_operand_count(node); i++) {
+        mt_group_id id = typing->slots[node->id][i];
+        const char *reason = id && op ? refusal(typing, node, op, i) : NULL;
+        const mt_value *value = mt_operand_at(typing->graph, node, NULL, i).value;
+        if (id && !reason && typing->chains)
+            reason = mt_chains_value_reason(typing->chains, value->id);
+        if (reason)
+            pin(typing, id, reason);
+    }
+    for (size_t i = 0; i < channels->list.count; i++)
+        group_channel(g, node, channels, channels->list.items[i]);
+}
+
+static void pin_ports(const grouping *g, const mt_scope *scope, const char *reason)
+{
+    for (size_t i = 0; scope && i < scope->input_count; i++)
+        pin(g->typing, g->typing->makers[scope->inputs[i].value], reason);
+    for (size_t i = 0; scope && i < scope->output_count; i++)
+        pin(g->typing, g->outputs[scope->id][i], reason);
+}
+
+static void group_node(const grouping *g, const mt_node *node)
+{
+    mt_typing *typing = g->typing;
+    typing->slots[node->id] = MT_NEW_ARRAY(typing->arena, mt_group_id, mt_operand_count(node));
+
+    const char *held_for = NULL, *refused_for = NULL;
+    bool held = is_held(g, node, &held_for);
+    if (mt_node_casts(node) && !held_for)
+        held = false; /* a Cast serves its readers, so it need not be named to follow them */
+    bool left = !held && !mt_site_wanted(typing->rw, node);
+
+    mt_channels channels;
+    if (mt_node_channels(typing->arena, typing->graph, node, &channels)) {
+        group_conduit(g, node, &channels);
+    } else if ((refused_for = group_operator(typing, node, !held)) != NULL) {
+        for (size_t i = 0; i < node->body_count; i++)
+            pin_ports(g, mt_graph_scope(typing->graph, node->bodies[i]), refused_for);
+        pin_ports(g, mt_graph_scope(typing->graph, node->callee), refused_for);
+    }
+    if (held || refused_for || left)
+        pin_all(typing, node, held ? held_for : refused_for);
+
+    const mt_group_id *slots = typing->slots[node->id];
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (slots[i])
+            MT_PUSH(typing->arena, typing->readings, (mt_reading){node->inputs[i], slots[i], node->id, MT_NONE, i});
+    for (size_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            typing->makers[node->outputs[i]] = slots[node->input_count + i];
+}
+
+/* ---- Values and scopes */
+
+/* The input of the Cast between compute types that makes the value, or NULL. */
+static const mt_value *cast_from(const mt_graph *graph, const mt_value *value)
+{
+    const mt_node *cast = mt_value_producer(graph, value);
+    if (!mt_node_casts(cast) || cast->fault || cast->output_count != 1)
+        return NULL;
+    const mt_attr *to = mt_node_attr(cast, "to");
+    const mt_value *input = mt_node_input(graph, cast, 0);
+    bool is_plain = mt_is_compute_type(mt_value_dtype(value)) && mt_is_compute_type(mt_value_dtype(input));
+    return is_plain && !(to && to->ref) ? input : NULL;
+}
+
+static void find_roots(mt_typing *typing)
+{
+    mt_id_list path = {0};
+    MT_EACH_VALUE (value, typing->graph) {
+        /* A value is its own root while it waits on the path, which also ends a cycle. */
+        for (const mt_value *at = value; at && !typing->roots[at->id]; at = cast_from(typing->graph, at)) {
+            typing->roots[at->id] = at->id;
+            MT_PUSH(typing->arena, path, at->id);
+        }
+        while (path.count) {
+            const mt_value *at = mt_graph_value(typing->graph, path.items[--path.count]);
+            const mt_value *input = cast_from(typing->graph, at);
+            if (!input)
+                continue;
+            const mt_value *root = mt_graph_value(typing->graph, typing->roots[input->id]);
+            typing->roots[at->id] = root->id;
+            typing->detours[at->id] = typing->detours[input->id];
+            if (!typing->detours[at->id] && !mt_dtype_holds_all(mt_value_dtype(at), mt_value_dtype(root)))
+                typing->detours[at->id] = at->producer;
+        }
+    }
+}
+
+static void group_ports(grouping *g, const mt_scope *scope)
+{
+    mt_typing *typing = g->typing;
+    mt_stance stance = scope->id == MT_MAIN ? MT_CHANGES : MT_FOLLOWS_BOTH;
+    for (size_t i = 0; i < scope->input_count; i++) {
+        const mt_value *input = mt_graph_value(typing->graph, scope->inputs[i].value);
+        if (input && !(scope->id == MT_MAIN && mt_value_constant(typing->graph, input)))
+            typing->makers[input->id] = add_group(typing, mt_compute_type_of(input), stance);
+    }
+    g->outputs[scope->id] = MT_NEW_ARRAY(typing->arena, mt_group_id, scope->output_count);
+    for (uint32_t i = 0; i < scope->output_count; i++) {
+        const mt_value *output = mt_graph_value(typing->graph, scope->outputs[i].value);
+        mt_group_id id = add_group(typing, mt_compute_type_of(output), stance);
+        g->outputs[scope->id][i] = id;
+        if (id)
+            MT_PUSH(typing->arena, typing->readings, (mt_reading){output->id, id, MT_NONE, scope->id, i});
+    }
+    if (scope->id == MT_MAIN && !typing->request->convert_io)
+        pin_ports(g, scope, "the model's inputs and outputs keep their types");
+    if (g->is_generic[scope->id])
+        pin_ports(g, scope, NULL);
+}
+
+static void group_weights(mt_typing *typing)
+{
+    MT_EACH_VALUE (value, typing->graph) {
+        if (!value->tensor)
+            continue;
+        if (!typing->makers[value->id])
+            typing->makers[value->id] = add_group(typing, mt_compute_type_of(value), MT_FOLLOWS_READERS);
+        if (!mt_tensor_readable(value->tensor))
+            pin(typing, typing->makers[value->id], "its data cannot be read");
+    }
+}
+
+/* Where no Cast can stand between them, a reader has its maker's type. */
+static void join_across_values(mt_typing *typing)
+{
+    mt_group_id *as_output = MT_NEW_ARRAY(typing->arena, mt_group_id, mt_graph_value_limit(typing->graph));
+    for (size_t i = 0; i < typing->readings.count; i++) {
+        mt_reading reading = typing->readings.items[i];
+        const mt_value *value = mt_graph_value(typing->graph, reading.value);
+        mt_group_id maker = typing->makers[value->id];
+        bool passes_through = reading.scope == MT_MAIN && value->is_input &&
+                              mt_typing_find(typing, maker)->stance != MT_FOLLOWS_READERS;
+        if (mt_value_is_wrapped(value) || passes_through)
+            join(typing, reading.group, maker);
+        if (reading.node)
+            continue;
+        if (as_output[value->id])
+            join(typing, as_output[value->id], reading.group);
+        as_output[value->id] = reading.group;
+    }
+}
+
+/* A function that is never called has no types to go by either. */
+static bool *find_generic_functions(const mt_typing *typing)
+{
+    bool *is_generic = MT_NEW_ARRAY(typing->arena, bool, mt_graph_scope_limit(typing->graph));
+    MT_EACH_SCOPE (scope, typing->graph)
+        is_generic[scope->id] = scope->kind == MT_SCOPE_FUNCTION;
+    MT_EACH_NODE (node, typing->graph)
+        is_generic[node->callee] = false;
+    MT_EACH_NODE (node, typing->graph)
+        is_generic[node->callee] |= node->callee && !mt_call_agrees(typing->graph, node);
+    return is_generic;
+}
+
+void mt_typing_group(mt_typing *typing)
+{
+    const mt_graph *graph = typing->graph;
+    uint32_t values = mt_graph_value_limit(graph);
+    typing->makers = MT_NEW_ARRAY(typing->arena, mt_group_id, values);
+    typing->roots = MT_NEW_ARRAY(typing->arena, mt_value_id, values);
+    typing->detours = MT_NEW_ARRAY(typing->arena, mt_node_id, values);
+    typing->slots = MT_NEW_ARRAY(typing->arena, mt_group_id *, mt_graph_node_limit(graph));
+    MT_PUSH(typing->arena, typing->groups, (mt_group){.stance = MT_STAYS});
+    find_roots(typing);
+
+    grouping g = {typing, MT_NEW_ARRAY(typing->arena, mt_group_id *, mt_graph_scope_limit(graph)),
+                  find_generic_functions(typing)};
+    MT_EACH_SCOPE (scope, graph)
+        group_ports(&g, scope);
+    group_weights(typing);
+    MT_EACH_NODE (node, graph) {
+        const mt_value *output = mt_node_output(graph, node, 0);
+        if (!output || (!output->tensor && typing->roots[output->id] == output->id))
+            group_node(&g, node);
+    }
+    join_across_values(typing);
+}

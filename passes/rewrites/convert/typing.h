@@ -1,0 +1,83 @@
+/* Inside the retyping engine. It takes three steps, a file each:
+ *
+ *     group.c    Operands that must have one type form a group, which takes a stance.
+ *     settle.c   Every group gets its type.
+ *     rewire.c   Each value is made in its maker's type, and cast once to each other type that is read.
+ *
+ * Casts between compute types take no part: a reader sees through them to the value's root, and the last step
+ * keeps those that still serve. */
+#ifndef MT_CONVERT_TYPING_H
+#define MT_CONVERT_TYPING_H
+
+#include "passes/rewrites/convert/chains.h"
+#include "passes/rewrites/convert/retype.h"
+
+/* When groups are joined, the later stance wins. */
+typedef enum {
+    MT_FOLLOWS_MAKER,   /* an input that takes any type: of a Shape, or of a Cast to an integer */
+    MT_FOLLOWS_READERS, /* a weight, or the output of a Cast from an integer */
+    MT_FOLLOWS_BOTH,    /* data on the move: it changes unless it is better off with its neighbours */
+    MT_CHANGES,
+    MT_STAYS,
+} mt_stance;
+
+typedef uint32_t mt_group_id; /* MT_NONE for an operand that is of no compute type */
+
+typedef struct {
+    mt_group_id joined_to; /* itself, for the one that speaks for all that were joined */
+    mt_stance stance;
+    mt_dtype before, after;
+    int opset;          /* that the change needs, or 0 */
+    const char *reason; /* why it stays; NULL where there is nothing to tell */
+} mt_group;
+
+/* One reading of a value of a compute type: by a node, or as an output of a scope. */
+typedef struct {
+    mt_value_id value;
+    mt_group_id group;
+    mt_node_id node;   /* or MT_NONE, and then */
+    mt_scope_id scope; /* lists it */
+    uint32_t slot;
+} mt_reading;
+
+typedef struct {
+    mt_rewrite *rw;
+    mt_arena *arena;
+    const mt_graph *graph;
+    const mt_retype_request *request;
+    int opset_ceiling;       /* above 0 in a trial, which may assume opsets up to it and records nothing */
+    const bool *named;       /* by node: the request's nodes, with all that is inside them */
+    const mt_chains *chains; /* or NULL */
+
+    MT_LIST(mt_group) groups;
+    MT_LIST(mt_reading) readings;
+    mt_group_id *makers; /* by value */
+    mt_group_id **slots; /* by node: its inputs' groups, then its outputs'. NULL if it has none */
+    mt_value_id *roots;  /* by value */
+    mt_node_id *detours; /* by value: a Cast on the way from its root that loses precision */
+} mt_typing;
+
+void mt_typing_group(mt_typing *typing);
+void mt_typing_settle(mt_typing *typing);
+void mt_typing_rewire(mt_typing *typing);
+
+/* Valid until a group is added. MT_NONE gives a group that stays, of an unknown type. */
+mt_group *mt_typing_find(const mt_typing *typing, mt_group_id id);
+
+/* The group that makes the value's root. */
+mt_group *mt_typing_source(const mt_typing *typing, mt_value_id value);
+
+/* Whether the request covers the node, before anything speaks against changing it. */
+bool mt_typing_covers(const mt_typing *typing, const mt_node *node);
+
+bool mt_typing_changes_any(const mt_typing *typing);
+
+static inline bool mt_group_changed(const mt_group *group)
+{
+    return group->after != group->before;
+}
+
+/* A weight of at most this many elements is stored once for each type that is read. A larger one is cast. */
+enum { MT_SMALL_WEIGHT = 1024 };
+
+#endif
