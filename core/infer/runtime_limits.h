@@ -1,6 +1,6 @@
-/* Valid is not the same as loadable. This is what ONNX Runtime's CPU build refuses although the operator table
- * allows it, as found by loading models in versions 1.24 and later. It has almost no bf16 kernel, so nothing
- * is listed for bf16. */
+/* Valid is not the same as loadable. This is what ONNX Runtime's CPU build refuses although the operator
+ * table allows it, as found by loading models in versions 1.24 and later. It has almost no bf16 kernel, so
+ * nothing is listed for bf16. */
 #ifndef MT_INFER_RUNTIME_LIMITS_H
 #define MT_INFER_RUNTIME_LIMITS_H
 

@@ -4,6 +4,27 @@
 #include "core/graph/query.h"
 #include "passes/rewrites/convert/roles.h"
 
+mt_cast_types mt_cast_types_of(const mt_graph *graph, const mt_node *node)
+{
+    const mt_cast_types unknown = {MT_UNKNOWN, MT_UNKNOWN};
+    if (!mt_node_casts(node) || node->fault || node->output_count != 1)
+        return unknown;
+    for (size_t i = 0; i < node->attr_count; i++)
+        if (node->attrs[i].ref)
+            return unknown;
+    mt_cast_types types = {mt_value_dtype(mt_node_input(graph, node, 0)),
+                           mt_value_dtype(mt_node_output(graph, node, 0))};
+    return types.from && types.to ? types : unknown;
+}
+
+bool mt_cast_is_exact(const mt_graph *graph, const mt_node *node)
+{
+    mt_cast_types types = mt_cast_types_of(graph, node);
+    if (types.from == MT_E5M2 && types.to == MT_E5M2)
+        return !mt_node_int(node, "saturate", 1); /* which takes inf to the largest number */
+    return types.from && (types.from == types.to || mt_dtype_holds_all(types.to, types.from));
+}
+
 /* Leaves the node with one input, `source`. What a CastLike took its type from may be needed no longer. */
 static void set_sole_input(mt_edit *edit, mt_node_id id, mt_value_id source)
 {

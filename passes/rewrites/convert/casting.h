@@ -1,8 +1,21 @@
-/* Changes to Cast nodes that exist already. Nodes and values are read from the edit's draft. */
+/* Questions about the Cast nodes that a model has, and changes to them. */
 #ifndef MT_CONVERT_CASTING_H
 #define MT_CONVERT_CASTING_H
 
 #include "core/graph/edit.h"
+
+/* The types of a sound Cast or CastLike. Both are MT_UNKNOWN for any other node, and if either is not known.
+ */
+typedef struct {
+    mt_dtype from, to;
+} mt_cast_types;
+
+mt_cast_types mt_cast_types_of(const mt_graph *graph, const mt_node *node);
+
+/* Whether it is a cast that gives every value back as it is. `node` may be NULL. */
+bool mt_cast_is_exact(const mt_graph *graph, const mt_node *node);
+
+/* ---- Changes. Nodes and values are read from the edit's draft. */
 
 /* Makes a Cast or a CastLike a Cast to `dtype`. */
 void mt_cast_retarget(mt_edit *edit, mt_node_id cast, mt_dtype dtype);

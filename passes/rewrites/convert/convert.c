@@ -43,7 +43,8 @@ static const char *reason_to_inline(const mt_graph *graph, mt_dtype target)
         if (function)
             gives_lost_number |= any_is_lost(node->attrs, node->attr_count, target) ||
                                  any_is_lost(function->defaults, function->default_count, target);
-        has_given_constant |= node->attr_count && node->attrs[0].ref && mt_node_is_any(node, "Constant ConstantOfShape");
+        has_given_constant |=
+            node->attr_count && node->attrs[0].ref && mt_node_is_any(node, "Constant ConstantOfShape");
     }
     return has_given_constant && gives_lost_number ? "a call gives one a constant that does not fit" : NULL;
 }
@@ -87,23 +88,25 @@ static mt_status convert(mt_rewrite *rw, mt_error *err)
 const mt_pass mt_pass_convert = {
     .name = "convert",
     .summary = "Change the type that the model computes in",
-    .help = "Every f64, f32, f16 and bf16 node changes to T, with its weights, in subgraphs and functions too. "
-            "An operand that its operator does not take in T stays as it is, and so does one that ONNX Runtime "
-            "could not load in f16. Casts stand only where types meet, one for each value and type. For bf16 "
-            "the opset rises as far as the operators need, up to 22.\n\n"
-            "Unless --all is given, what the file shows to be unsafe stays wide, with what derives from it "
-            "until an operator restores the range: weights out of range, mask fills, vanishing epsilons, sums "
-            "of squares, and floats used as positions. Nodes that only move data follow their neighbours. "
-            "Nothing is clamped, and a note counts the weights' elements that overflow or flush to zero. "
-            "What only running the model shows is for measure and tune to find.\n\n"
-            "Each node that changes is a site; leaving it keeps it as it is. Each node that stays is listed "
-            "with its reason.\n\n"
-            "Example: apply convert --to f16 --keep 'op:Softmax,/head/*'",
+    .help =
+        "Every f64, f32, f16 and bf16 node changes to T, with its weights, in subgraphs and functions too. "
+        "An operand that its operator does not take in T stays as it is, and so does one that ONNX Runtime "
+        "could not load in f16. Casts stand only where types meet, one for each value and type. For bf16 "
+        "the opset rises as far as the operators need, up to 22.\n\n"
+        "Unless --all is given, what the file shows to be unsafe stays wide, with what derives from it "
+        "until an operator restores the range: weights out of range, mask fills, vanishing epsilons, sums "
+        "of squares, and floats used as positions. Nodes that only move data follow their neighbours. "
+        "Nothing is clamped, and a note counts the weights' elements that overflow or flush to zero. "
+        "What only running the model shows is for measure and tune to find.\n\n"
+        "Each node that changes is a site; leaving it keeps it as it is. Each node that stays is listed "
+        "with its reason.\n\n"
+        "  mantissa apply model.onnx convert --to f16 --keep 'op:Softmax,/head/*' -o half.onnx",
     .params =
         (const mt_param[]){
             {"--to", MT_ARG_DTYPE, "T", "the type to compute in", "f16|bf16|f32", .required = true},
             {"--convert-io", MT_ARG_FLAG, NULL, "change the model's inputs and outputs too"},
-            {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay as they are", .repeats = true},
+            {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay as they are",
+             .repeats = true},
             {"--all", MT_ARG_FLAG, NULL, "convert even what the file shows to be unsafe"},
             {0},
         },

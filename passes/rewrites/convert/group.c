@@ -1,6 +1,7 @@
 /* The first step of retyping: which operands must share a type, and what each such group wants. */
 #include "core/graph/query.h"
 #include "core/infer/runtime_limits.h"
+#include "passes/rewrites/convert/casting.h"
 #include "passes/rewrites/convert/operands.h"
 #include "passes/rewrites/convert/roles.h"
 #include "passes/rewrites/convert/typing.h"
@@ -117,7 +118,8 @@ static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *
     mt_operand operand = mt_operand_at(typing->graph, node, op, index);
     int opset = mt_operand_opset(op, operand, target, typing->opset_ceiling);
     if (opset == MT_NO_OPSET)
-        return mt_arena_printf(typing->arena, "%s takes no %s%s at opset %lld", op->name, mt_dtype_name(target),
+        return mt_arena_printf(typing->arena, "%s takes no %s%s at opset %lld", op->name,
+                               mt_dtype_name(target),
                                mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
                                (long long)mt_node_opset(typing->graph, node));
     if (operand.formal && mt_runtime_refuses(op, operand.formal, target))
@@ -136,6 +138,12 @@ static bool takes_any_type(const mt_node *node, mt_operand operand)
            (mt_node_ignores_elements(node, operand.slot) || mt_node_casts(node));
 }
 
+/* What a CastLike takes its type from is no reading: the node becomes a Cast if either of them changes. */
+static bool has_group(const mt_node *node, mt_operand operand)
+{
+    return operand.value && (operand.is_output || operand.slot != 1 || !mt_node_is(node, "CastLike"));
+}
+
 /* A group for each type variable. False if the operands of one do not agree. */
 static bool group_by_variable(mt_typing *typing, const mt_node *node, const mt_op *op, mt_stance stance)
 {
@@ -143,13 +151,14 @@ static bool group_by_variable(mt_typing *typing, const mt_node *node, const mt_o
     memset(of_var, 0, op->var_count * sizeof *of_var);
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         mt_operand operand = mt_operand_at(typing->graph, node, op, i);
-        if (operand.value && !of_var[operand.formal->var])
-            of_var[operand.formal->var] = add_group(typing, mt_compute_type_of(operand.value),
-                                                    takes_any_type(node, operand) ? MT_FOLLOWS_MAKER : stance);
+        if (has_group(node, operand) && !of_var[operand.formal->var])
+            of_var[operand.formal->var] =
+                add_group(typing, mt_compute_type_of(operand.value),
+                          takes_any_type(node, operand) ? MT_FOLLOWS_MAKER : stance);
     }
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         mt_operand operand = mt_operand_at(typing->graph, node, op, i);
-        mt_group_id id = operand.value ? of_var[operand.formal->var] : MT_NONE;
+        mt_group_id id = has_group(node, operand) ? of_var[operand.formal->var] : MT_NONE;
         mt_dtype leaf = id ? mt_type_leaf(operand.value->type) : MT_UNKNOWN;
         if (leaf != MT_UNKNOWN && leaf != typing->groups.items[id].before)
             return false;
@@ -224,7 +233,8 @@ static const char *pin_refused(mt_typing *typing, const mt_node *node, const mt_
     }
     for (size_t slot = 0; slot < node->output_count; slot++) {
         mt_group_id id = slots[node->input_count + slot];
-        bool is_fixed = mt_typing_find(typing, id)->stance == MT_STAYS && !mt_value_is_wrapped(mt_node_output(typing->graph, node, slot));
+        bool is_fixed = mt_typing_find(typing, id)->stance == MT_STAYS &&
+                        !mt_value_is_wrapped(mt_node_output(typing->graph, node, slot));
         if (!is_fixed && !tie_to_inputs(typing, node, op, slot))
             return "nothing in it chooses the type of its output";
     }
@@ -326,7 +336,8 @@ static void group_node(const grouping *g, const mt_node *node)
     const mt_group_id *slots = typing->slots[node->id];
     for (uint32_t i = 0; i < node->input_count; i++)
         if (slots[i])
-            MT_PUSH(typing->arena, typing->readings, (mt_reading){node->inputs[i], slots[i], node->id, MT_NONE, i});
+            MT_PUSH(typing->arena, typing->readings,
+                    (mt_reading){node->inputs[i], slots[i], node->id, MT_NONE, i});
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             typing->makers[node->outputs[i]] = slots[node->input_count + i];
@@ -338,12 +349,9 @@ static void group_node(const grouping *g, const mt_node *node)
 static const mt_value *cast_from(const mt_graph *graph, const mt_value *value)
 {
     const mt_node *cast = mt_value_producer(graph, value);
-    if (!mt_node_casts(cast) || cast->fault || cast->output_count != 1)
-        return NULL;
-    const mt_attr *to = mt_node_attr(cast, "to");
-    const mt_value *input = mt_node_input(graph, cast, 0);
-    bool is_plain = mt_is_compute_type(mt_value_dtype(value)) && mt_is_compute_type(mt_value_dtype(input));
-    return is_plain && !(to && to->ref) ? input : NULL;
+    mt_cast_types types = mt_cast_types_of(graph, cast);
+    return mt_is_compute_type(types.from) && mt_is_compute_type(types.to) ? mt_node_input(graph, cast, 0)
+                                                                          : NULL;
 }
 
 static void find_roots(mt_typing *typing)

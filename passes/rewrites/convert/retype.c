@@ -47,10 +47,10 @@ static void keep_fine_scales(mt_arena *arena, const mt_graph *graph, mt_dtype ta
         mt_stats stats;
         mt_tensor_stats(scale->tensor, &stats);
         if (stats.min_magnitude < mt_dtype_row(target)->min_normal / 4)
-            mt_chains_add_end(chains, node,
-                              mt_arena_printf(arena, "its scale '%s' goes down to %s, where %s has few digits",
-                                              scale->name, mt_number_text(stats.min_magnitude).chars,
-                                              mt_dtype_name(target)));
+            mt_chains_add_end(
+                chains, node,
+                mt_arena_printf(arena, "its scale '%s' goes down to %s, where %s has few digits", scale->name,
+                                mt_number_text(stats.min_magnitude).chars, mt_dtype_name(target)));
     }
 }
 
@@ -122,8 +122,8 @@ static mt_status make_room_for_bf16(mt_rewrite *rw, const mt_retype_request *req
         reached = needed;
     }
     if (reached > before)
-        mt_rewrite_note(rw, "the opset rises from %lld to %d, where these operators take bf16", (long long)before,
-                        reached);
+        mt_rewrite_note(rw, "the opset rises from %lld to %d, where these operators take bf16",
+                        (long long)before, reached);
     return MT_OK;
 }
 
@@ -134,7 +134,8 @@ static void report_node(const mt_typing *typing, const mt_node *node)
     mt_dtype target = typing->request->target;
     size_t count = mt_operand_count(node);
     for (size_t i = 0; i < count && !changed; i++) {
-        const mt_group *group = mt_typing_find(typing, typing->slots[node->id][(node->input_count + i) % count]);
+        const mt_group *group =
+            mt_typing_find(typing, typing->slots[node->id][(node->input_count + i) % count]);
         if (group->stance != MT_FOLLOWS_MAKER && mt_group_changed(group))
             changed = group;
         else if (group->stance == MT_STAYS && group->before && group->before != target && !kept)
@@ -145,7 +146,8 @@ static void report_node(const mt_typing *typing, const mt_node *node)
         return;
     const char *before = mt_dtype_name(group->before);
     if (changed || (!group->reason && !mt_site_wanted(typing->rw, node)))
-        mt_site_at(typing->rw, node, "%s becomes %s", before, mt_dtype_name(changed ? changed->after : target));
+        mt_site_at(typing->rw, node, "%s becomes %s", before,
+                   mt_dtype_name(changed ? changed->after : target));
     else
         mt_skip(typing->rw, node, "stays %s: %s", before,
                 group->reason ? group->reason : "it shares its type with a node that does not change");
@@ -187,9 +189,7 @@ mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *
 
     if (changes && request->target == MT_BF16)
         mt_edit_need_ir(rw->edit, mt_dtype_row(MT_BF16)->first_ir);
-    if (changes && request->whole_model) {
-        mt_rewrite_stage(rw);
+    if (changes && request->whole_model)
         mt_sort_nodes(rw);
-    }
     return MT_OK;
 }

@@ -1,4 +1,5 @@
-/* The last step of retyping: the edits. Makers change first, then outputs, whose names are fixed, then readers.
+/* The last step of retyping: the edits. Makers change first, then outputs, whose names are fixed, then
+ * readers.
  */
 #include "core/base/progress.h"
 #include "core/graph/build.h"
@@ -99,7 +100,8 @@ static void retype_node(rewiring *r, const mt_node *node)
         widen_inner_types(r, node);
     for (size_t slot = 0; slot < node->output_count; slot++) {
         const mt_value *output = mt_node_output(r->graph, node, slot);
-        const mt_group *group = mt_typing_find(r->typing, r->typing->slots[node->id][node->input_count + slot]);
+        const mt_group *group =
+            mt_typing_find(r->typing, r->typing->slots[node->id][node->input_count + slot]);
         /* Tools that do not know the operator need to be told what it gives. */
         if (op && op->domain[0] && output && !output->declared)
             mt_edit_declare(r->edit, output->id, output->type);
@@ -126,7 +128,7 @@ static bool any_operand_changed(const mt_typing *typing, const mt_node *node)
 static void unbind_cast_like(rewiring *r, const mt_node *node)
 {
     const mt_value *like = mt_node_input(r->graph, node, 1), *output = mt_node_output(r->graph, node, 0);
-    if (!like || !output || r->typing->roots[output->id] == output->id)
+    if (!like || !mt_is_compute_type(mt_value_dtype(output)) || node->fault)
         return;
     if (like->output_count || r->typing->roots[like->id] != like->id ||
         mt_group_changed(mt_typing_source(r->typing, like->id)))
@@ -231,7 +233,8 @@ static bool skips_detour(rewiring *r, mt_reading reading, mt_dtype dtype)
         return false;
     if (r->verdicts[cast->id] == UNASKED)
         r->verdicts[cast->id] =
-            mt_site_at(typing->rw, cast, "no longer rounds to %s on the way", mt_dtype_name(narrow)) ? TAKEN : KEPT;
+            mt_site_at(typing->rw, cast, "no longer rounds to %s on the way", mt_dtype_name(narrow)) ? TAKEN
+                                                                                                     : KEPT;
     return r->verdicts[cast->id] == TAKEN;
 }
 
@@ -356,6 +359,6 @@ void mt_typing_rewire(mt_typing *typing)
 
     mt_losses_note(&r.losses, typing->rw);
     if (r.restored)
-        mt_rewrite_note(typing->rw, "%zu weight%s regained the precision that an earlier step took", r.restored,
-                        r.restored == 1 ? "" : "s");
+        mt_rewrite_note(typing->rw, "%zu weight%s regained the precision that an earlier step took",
+                        r.restored, r.restored == 1 ? "" : "s");
 }

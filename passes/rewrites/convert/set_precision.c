@@ -13,13 +13,14 @@ static mt_status set_precision(mt_rewrite *rw, mt_error *err)
 const mt_pass mt_pass_set_precision = {
     .name = "set-precision",
     .summary = "Make chosen nodes compute in another type",
-    .help = "The nodes change to T with the constants that they read. An If, a Loop or a call takes all that is "
-            "inside it along. Every other node keeps its type: Casts are added at the edge, and those that are "
-            "no longer needed go. A weight that an earlier step of this session rounded gets its precision "
-            "back. Choosing the Cast that narrows in a round trip removes the round trip.\n\n"
-            "A node whose operator does not take T is skipped. Nothing else is held back: a note counts the "
-            "weights' elements that overflow or flush to zero.\n\n"
-            "Example: apply set-precision '/encoder/layer.3/*' --to f32",
+    .help =
+        "The nodes change to T with the constants that they read. An If, a Loop or a call takes all that is "
+        "inside it along. Every other node keeps its type: Casts are added at the edge, and those that are "
+        "no longer needed go. A weight that an earlier step of this session rounded gets its precision "
+        "back. Choosing the Cast that narrows in a round trip removes the round trip.\n\n"
+        "A node whose operator does not take T is skipped. Nothing else is held back: a note counts the "
+        "weights' elements that overflow or flush to zero.\n\n"
+        "  mantissa apply half.onnx set-precision '/encoder/layer.3/*' --to f32 -o mixed.onnx",
     .params =
         (const mt_param[]){
             {"NODES", MT_ARG_NODES, NULL, "the nodes to change", .required = true},

@@ -135,7 +135,8 @@ static void keep_wide_paths(mt_typing *typing)
             search_link(typing->arena, &up, reader->joined_to, source->joined_to);
         } else if (is_undecided(reader) && arrives_wide(typing, reading)) {
             search_reach(typing->arena, &down, reader->joined_to);
-        } else if (is_undecided(source) && is_wide(typing, reader->after) && reads_elements(typing, reading)) {
+        } else if (is_undecided(source) && is_wide(typing, reader->after) &&
+                   reads_elements(typing, reading)) {
             search_reach(typing->arena, &up, source->joined_to);
         }
     }
@@ -180,7 +181,8 @@ static void keep_cheaper_regions(mt_typing *typing)
     for (size_t i = 0; i < typing->readings.count; i++) {
         mt_reading reading = typing->readings.items[i];
         mt_value_id root = typing->roots[reading.value];
-        const mt_group *source = mt_typing_source(typing, root), *reader = mt_typing_find(typing, reading.group);
+        const mt_group *source = mt_typing_source(typing, root),
+                       *reader = mt_typing_find(typing, reading.group);
         bool is_weight = source->stance == MT_FOLLOWS_READERS && mt_graph_value(typing->graph, root)->tensor;
         if (!is_undecided(reader)) {
             if (reader->stance != MT_FOLLOWS_MAKER)

@@ -46,10 +46,11 @@ void mt_losses_add(mt_losses *losses, const char *name, const mt_tensor *tensor,
 static void note(mt_rewrite *rw, const struct mt_loss_tally *tally, const char *fate)
 {
     if (tally->weights == 1)
-        mt_rewrite_note(rw, "%" PRIu64 " element%s of '%s' will %s", tally->elements, mt_plural(tally->elements),
-                        tally->worst, fate);
+        mt_rewrite_note(rw, "%" PRIu64 " element%s of '%s' will %s", tally->elements,
+                        mt_plural(tally->elements), tally->worst, fate);
     else if (tally->weights)
-        mt_rewrite_note(rw, "%" PRIu64 " elements of %" PRIu64 " weights will %s; '%s' has the most, %" PRIu64,
+        mt_rewrite_note(rw,
+                        "%" PRIu64 " elements of %" PRIu64 " weights will %s; '%s' has the most, %" PRIu64,
                         tally->elements, tally->weights, fate, tally->worst, tally->most);
 }
 
