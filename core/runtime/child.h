@@ -1,0 +1,48 @@
+/* What the files of the runtime share. All but mt_runtime_candidates is for the child process. */
+#ifndef MT_RUNTIME_CHILD_H
+#define MT_RUNTIME_CHILD_H
+
+#include "core/runtime/ort_api.h"
+#include "core/runtime/runtime.h"
+
+/* In shared memory. */
+typedef struct {
+    _Atomic uint64_t probes_run;
+    uint32_t last_probe;
+    bool finished;
+    char version[32];
+    mt_error error;
+} mt_child_report;
+
+typedef struct {
+    const mt_job *job;
+    mt_child_report *report;
+    mt_ort_api ort;
+} mt_child;
+
+typedef MT_LIST(const char *) mt_libraries;
+
+/* The names to give dlopen, in the order in which to try them. */
+mt_libraries mt_runtime_candidates(mt_arena *arena);
+
+/* Fills child->ort from the first candidate that serves. */
+void mt_child_load_runtime(mt_child *child, mt_libraries candidates);
+
+void mt_child_add_operators(mt_child *child, mt_ort_options *options);
+void mt_child_run_job(mt_child *child);
+
+/* The child holds nothing that its exit would not release, so a failure reports and exits on the spot. */
+_Noreturn void mt_child_fail(const mt_child *child, const char *format, ...) MT_PRINTF(2, 3);
+void mt_child_check(const mt_child *child, mt_ort_status *status);
+void *mt_child_alloc(const mt_child *child, size_t count, size_t size) __attribute__((returns_nonnull));
+
+typedef struct {
+    mt_dtype dtype;
+    size_t count;
+    void *elements;
+    mt_ort_shape *shape; /* for the caller to release */
+} mt_ort_tensor;
+
+mt_ort_tensor mt_child_view(const mt_child *child, const mt_ort_value *value);
+
+#endif

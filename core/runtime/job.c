@@ -1,0 +1,149 @@
+/* In the child: one session, and a run of it for each sample. */
+#include "core/base/progress.h"
+#include "core/runtime/child.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__x86_64__) || defined(__aarch64__)
+enum { ALIGNMENT = 1 }; /* the runtime's kernels read from any address here */
+#else
+enum { ALIGNMENT = 8 };
+#endif
+
+typedef struct {
+    mt_ort_value *value;
+    void *copy; /* or NULL, where the value reads the tensor's own bytes */
+} wrapped;
+
+static wrapped wrap(const mt_child *child, const mt_ort_memory *cpu, const mt_tensor *tensor)
+{
+    uint64_t size = 0;
+    mt_dtype_bytes(tensor->dtype, tensor->count, &size);
+    wrapped result = {0};
+    const void *bytes = tensor->bytes;
+    if (tensor->storage != MT_STORED_PACKED || !size || (uintptr_t)bytes % ALIGNMENT) {
+        bytes = result.copy = mt_child_alloc(child, size, 1);
+        mt_tensor_read(tensor, 0, tensor->count, tensor->dtype, result.copy);
+    }
+    mt_child_check(child,
+                   child->ort.CreateTensorWithDataAsOrtValue(cpu, bytes, size, tensor->dims, tensor->rank,
+                                                             (int)tensor->dtype, &result.value));
+    return result;
+}
+
+/* The runtime's messages begin with the path and the C++ signature of the function that gave up. */
+static void check_step(const mt_child *child, mt_ort_status *status, const char *step)
+{
+    if (!status)
+        return;
+    const char *message = child->ort.GetErrorMessage(status), *claim = strstr(message, " was false. ");
+    const char *detail = strstr(message, "Status Message: ");
+    int head = detail ? (int)(detail - message) : 0;
+    if (claim && claim[12] && claim > message + head)
+        mt_child_fail(child, "ONNX Runtime could not %s the model: %.*s%s", step, head, message, claim + 12);
+    mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step, message);
+}
+
+static mt_ort_session *open_session(mt_child *child, const mt_ort_memory *cpu)
+{
+    const mt_ort_api *ort = &child->ort;
+    mt_ort_env *env;
+    mt_child_check(child, ort->CreateEnv(MT_ORT_LOG_FATAL, "mantissa", &env));
+    mt_child_check(child, ort->DisableTelemetryEvents(env));
+
+    mt_ort_options *options;
+    mt_child_check(child, ort->CreateSessionOptions(&options));
+    mt_child_check(child, ort->SetSessionGraphOptimizationLevel(options, MT_ORT_NO_OPTIMISATION));
+    mt_child_check(child, ort->SetIntraOpNumThreads(options, (int)mt_worker_count()));
+    mt_child_check(child, ort->DisableMemPattern(options));
+    /* Prepacking copies weights, and threads that spin would take the processor from the probes. */
+    mt_child_check(child, ort->AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
+    mt_child_check(child, ort->AddSessionConfigEntry(options, "session.intra_op.allow_spinning", "0"));
+    mt_child_add_operators(child, options);
+
+    const mt_job *job = child->job;
+    for (size_t i = 0; i < job->weights.count; i++) {
+        const mt_array *weight = &job->weights.items[i];
+        mt_child_check(child,
+                       ort->AddInitializer(options, weight->name, wrap(child, cpu, weight->tensor).value));
+    }
+    mt_ort_session *session;
+    check_step(child,
+               ort->CreateSessionFromArray(env, job->model.chars, job->model.length, options, &session),
+               "load");
+    return session;
+}
+
+/* Recurses as deep as the output's type nests. */
+static void hand_over(const mt_child *child, size_t index, const mt_ort_value *value)
+{
+    const mt_ort_api *ort = &child->ort;
+    int present, kind;
+    mt_child_check(child, ort->HasValue(value, &present));
+    if (!present)
+        return;
+    mt_child_check(child, ort->GetValueType(value, &kind));
+    if (kind == MT_ORT_TENSOR) {
+        mt_ort_tensor view = mt_child_view(child, value);
+        child->job->hooks.output(child->job->hooks.context, index, view.dtype, view.elements, view.count);
+        ort->ReleaseTensorTypeAndShapeInfo(view.shape);
+    } else if (kind == MT_ORT_SEQUENCE || kind == MT_ORT_MAP) {
+        mt_ort_allocator *allocator;
+        size_t count;
+        mt_child_check(child, ort->GetAllocatorWithDefaultOptions(&allocator));
+        mt_child_check(child, ort->GetValueCount(value, &count));
+        for (size_t i = kind == MT_ORT_MAP; i < count; i++) { /* a map is its keys, then its values */
+            mt_ort_value *part;
+            mt_child_check(child, ort->GetValue(value, (int)i, allocator, &part));
+            hand_over(child, index, part);
+            ort->ReleaseValue(part);
+        }
+    }
+}
+
+static void run_sample(const mt_child *child, mt_ort_session *session, const mt_ort_memory *cpu,
+                       mt_arrays feeds)
+{
+    const mt_job *job = child->job;
+    const char **names = (const char **)mt_child_alloc(child, feeds.count, sizeof *names);
+    void **copies = (void **)mt_child_alloc(child, feeds.count, sizeof *copies);
+    mt_ort_value **values =
+        (mt_ort_value **)mt_child_alloc(child, feeds.count + job->output_count, sizeof(mt_ort_value *));
+    for (size_t i = 0; i < feeds.count; i++) {
+        wrapped input = wrap(child, cpu, feeds.items[i].tensor);
+        names[i] = feeds.items[i].name;
+        values[i] = input.value;
+        copies[i] = input.copy;
+    }
+
+    mt_ort_value **outputs = values + feeds.count;
+    check_step(
+        child,
+        child->ort.Run(session, NULL, names, values, feeds.count, job->outputs, job->output_count, outputs),
+        "run");
+    for (size_t i = 0; i < job->output_count; i++)
+        if (outputs[i])
+            hand_over(child, i, outputs[i]);
+
+    for (size_t i = 0; i < feeds.count + job->output_count; i++)
+        child->ort.ReleaseValue(values[i]);
+    for (size_t i = 0; i < feeds.count; i++)
+        free(copies[i]);
+    free((void *)values);
+    free((void *)copies);
+    free((void *)names);
+}
+
+void mt_child_run_job(mt_child *child)
+{
+    mt_ort_memory *cpu;
+    mt_child_check(child,
+                   child->ort.CreateCpuMemoryInfo(MT_ORT_DEVICE_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &cpu));
+    mt_ort_session *session = open_session(child, cpu);
+    const mt_job *job = child->job;
+    for (size_t i = 0; i < job->samples.count; i++) {
+        job->hooks.begin_sample(job->hooks.context, i);
+        run_sample(child, session, cpu, job->samples.items[i].arrays);
+    }
+}

@@ -1,0 +1,50 @@
+/* Running a model in ONNX Runtime. The library is loaded in a child process and never in ours, so that its
+ * crash, or a cancel in the middle of a kernel, ends the child alone. The child is a fork: it reads the
+ * mapped weights in place, and what it has to tell goes into shared memory.
+ *
+ * Two operators of the domain MT_RUNTIME_DOMAIN, each with an integer attribute `id`, call back into our
+ * code:
+ *
+ *     y = Probe(x)      `probe` makes y from x if that is f32; any other tensor passes unchanged
+ *     w = Load(after)   the tensor loads[id] as f32. Its optional input only says how late it may run */
+#ifndef MT_RUNTIME_RUNTIME_H
+#define MT_RUNTIME_RUNTIME_H
+
+#include "core/runtime/arrays.h"
+
+#define MT_RUNTIME_DOMAIN "mantissa"
+
+/* These run in the child, one at a time. They must not use an arena or unwind. */
+typedef struct {
+    void (*begin_sample)(void *context, size_t sample);
+    void (*probe)(void *context, uint32_t id, const float *in, float *out, size_t count);
+    /* Once for each tensor in the output: a sequence or a map may hold several. */
+    void (*output)(void *context, size_t index, mt_dtype dtype, const void *elements, size_t count);
+    void *context;
+} mt_run_hooks;
+
+typedef struct {
+    mt_string model;
+    mt_arrays weights; /* the initializers that were detached from `model` */
+    const mt_tensor *const *loads;
+    mt_samples samples; /* a run for each, with its arrays as the inputs */
+    const char *const *outputs;
+    size_t output_count;
+    mt_run_hooks hooks;
+    const char *activity; /* for mt_progress */
+    size_t probe_count;   /* in the model, to tell how far a run has come */
+} mt_job;
+
+typedef struct {
+    char version[32];    /* of ONNX Runtime */
+    bool crashed;        /* a signal ended the child */
+    uint32_t last_probe; /* the id of the last one that ran, or 0 */
+} mt_job_outcome;
+
+/* Fills *outcome even when it fails. A cancel unwinds, after the child has been killed. */
+mt_status mt_job_run(const mt_job *job, mt_job_outcome *outcome, mt_error *err);
+
+/* Zeroed memory that a child's writes show in, until `arena` is freed. Pages cost nothing until touched. */
+void *mt_shared_alloc(mt_arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
+
+#endif
