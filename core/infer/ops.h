@@ -48,6 +48,16 @@ const mt_op *mt_op_of(const mt_graph *graph, const mt_node *node);
 /* The same operator's next version, or NULL. */
 const mt_op *mt_op_next_version(const mt_op *op);
 
+/* Its place in the table, below MT_OP_LIMIT: an array of that size is a map from operators. */
+enum { MT_OP_LIMIT = 2048 };
+size_t mt_op_index(const mt_op *op);
+
+/* The operator's first version, or NULL. */
+const mt_op *mt_op_first_version(const char *domain, const char *name);
+
+/* NULL if this version has no attribute of that name. */
+const mt_op_attr *mt_op_attribute(const mt_op *op, const char *name);
+
 /* The newest opset of the domain that the table knows, or 0. */
 int64_t mt_op_newest_opset(const char *domain);
 

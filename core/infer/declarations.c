@@ -1,0 +1,135 @@
+/* Where what is inferred meets what the file declares. In a model just read, a declaration fills gaps, and
+ * one that contradicts an element type is a fault. After an edit, one that the edit made untrue is rewritten.
+ */
+#include "core/infer/walk.h"
+
+#include <string.h>
+
+static const mt_type *type_before(const mt_walk *walk, mt_value_id id)
+{
+    const mt_value *old = mt_graph_value(walk->base, id);
+    return old ? old->type : NULL;
+}
+
+static bool is_model_output(const mt_walk *walk, const mt_value *value)
+{
+    const mt_scope *top = mt_graph_scope(walk->graph, MT_MAIN);
+    for (size_t i = 0; value->output_count && value->scope == MT_MAIN && i < top->output_count; i++)
+        if (top->outputs[i].value == value->id)
+            return true;
+    return false;
+}
+
+static const mt_type *declare(mt_walk *walk, const mt_value *value, const mt_type *type)
+{
+    type = mt_pool_without_elements(&walk->pool, type);
+    mt_edit_declare(walk->edit, value->id, type);
+    return type;
+}
+
+/* Whether `now` has lost a rank or a size that `before` had. */
+static bool lost_shape(const mt_type *before, const mt_type *now)
+{
+    int32_t rank = mt_type_rank(before);
+    if (rank == MT_RANK_UNKNOWN || rank != mt_type_rank(now))
+        return rank != MT_RANK_UNKNOWN;
+    for (int32_t i = 0; i < rank; i++)
+        if (mt_dim_is_number(before->dims[i]) && before->dims[i].size != now->dims[i].size)
+            return true;
+    return false;
+}
+
+/* Then what is declared of its results' shapes may be untrue even where nothing contradicts it. */
+static bool operands_lost_shape(const mt_walk *walk, const mt_inference *it)
+{
+    const mt_node *old = mt_graph_node(walk->base, it->node->id);
+    if (!old || old->input_count != it->node->input_count || strcmp(old->op, it->node->op) != 0)
+        return false;
+    for (size_t slot = 0; slot < old->input_count; slot++)
+        if (lost_shape(type_before(walk, old->inputs[slot]), it->inputs[slot]))
+            return true;
+    return false;
+}
+
+static bool shape_is_outdated(const mt_walk *walk, const mt_inference *it, const mt_value *value,
+                              const mt_type *inferred)
+{
+    if (!mt_shape_fits(inferred, value->declared))
+        return !mt_type_equal(inferred, type_before(walk, value->id)) &&
+               (!mt_shape_fits(inferred, type_before(walk, value->id)) ||
+                mt_shape_fits(type_before(walk, value->id), value->declared));
+    if (!it || !lost_shape(value->declared, inferred) || !operands_lost_shape(walk, it))
+        return false;
+    /* A model's output must declare a rank, and the old one is the best guess. */
+    return mt_type_rank(inferred) != MT_RANK_UNKNOWN || !is_model_output(walk, value);
+}
+
+static bool element_type_is_outdated(const mt_walk *walk, const mt_value *value, const mt_type *inferred)
+{
+    if (mt_types_agree(inferred, value->declared))
+        return false;
+    const mt_type *before = type_before(walk, value->id);
+    bool changed = mt_type_leaf(before) == MT_UNKNOWN || !mt_types_agree(inferred, before);
+    return changed && (walk->outputs_follow || !is_model_output(walk, value));
+}
+
+/* Brings the declaration up to date with an edit, and returns it. */
+static const mt_type *follow(mt_walk *walk, const mt_inference *it, const mt_value *value,
+                             const mt_type *inferred)
+{
+    const mt_type *declared = value->declared;
+    if (walk->calls.frame) /* other calls may bring other types, and no declaration fits them all */
+        return element_type_is_outdated(walk, value, inferred) ? declare(walk, value, NULL) : declared;
+
+    if (!declared) {
+        const mt_value *old = value->output_count ? mt_graph_value(walk->base, value->id) : NULL;
+        bool is_news = !old || old->output_count < value->output_count || !mt_type_equal(old->type, inferred);
+        bool wanted = value->output_count && is_news && mt_type_leaf(inferred) != MT_UNKNOWN;
+        return wanted ? declare(walk, value, inferred) : NULL;
+    }
+
+    if (element_type_is_outdated(walk, value, inferred)) {
+        declared = mt_pool_with_leaf(&walk->pool, declared, mt_type_leaf(inferred));
+        if (!mt_types_agree(inferred, declared))
+            return declare(walk, value, inferred);
+    }
+    if (shape_is_outdated(walk, it, value, inferred) &&
+        mt_types_agree(mt_pool_with_leaf(&walk->pool, inferred, MT_UNKNOWN), declared))
+        declared = mt_pool_with_leaf(&walk->pool, inferred, mt_type_leaf(declared));
+    return declared == value->declared ? declared : declare(walk, value, declared);
+}
+
+void mt_settle(mt_walk *walk, mt_inference *it, mt_value_id id, const mt_type *inferred)
+{
+    const mt_value *value = mt_graph_value(walk->graph, id);
+    if (!value)
+        return;
+
+    const mt_type *declared = value->declared;
+    if (it->tentative && !mt_types_agree(inferred, declared))
+        inferred = NULL;
+    if (walk->base)
+        declared = follow(walk, it, value, inferred);
+    if (!mt_types_agree(inferred, declared))
+        mt_inference_fault(it, MT_FAULT_MISMATCH, id, "%s '%s' the type %s, but it is declared as %s",
+                           value->is_input ? "passes its body's input" : "gives", value->name,
+                           mt_inference_type_text(it, inferred), mt_inference_type_text(it, declared));
+    mt_walk_set_type(walk, mt_graph_value(walk->graph, id),
+                     mt_pool_complete(&walk->pool, inferred, declared));
+}
+
+void mt_settle_source(mt_walk *walk, const mt_value *value)
+{
+    const mt_type *declared = value->declared, *type = NULL;
+    if (value->tensor && value->is_input && mt_graph_ir_version(walk->graph) >= 4) {
+        /* Only a default: a caller may feed another shape. */
+        type =
+            mt_type_leaf(declared) == MT_UNKNOWN ? mt_pool_tensor(&walk->pool, value->tensor->dtype) : NULL;
+    } else if (value->tensor) {
+        type = mt_pool_of_weight(&walk->pool, value->tensor);
+    }
+    if (walk->base)
+        declared = follow(walk, NULL, value, type ? type : mt_pool_complete(&walk->pool, NULL, declared));
+    mt_walk_set_type(walk, mt_graph_value(walk->graph, value->id),
+                     mt_pool_complete(&walk->pool, type, declared));
+}

@@ -1,0 +1,49 @@
+#include "core/infer/rules/rules.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+static const mt_op_rule *const families[] = {
+    mt_op_rules_container,
+    mt_op_rules_elementwise,
+    mt_op_rules_source,
+};
+
+static const mt_op_rule *by_op[MT_OP_LIMIT];
+static pthread_once_t indexed = PTHREAD_ONCE_INIT;
+
+static void index_rule(const mt_op_rule *rule)
+{
+    for (const char *word = rule->ops; *word; word += strspn(word, " ")) {
+        char name[64];
+        size_t length = strcspn(word, " ");
+        snprintf(name, sizeof name, "%.*s", (int)length, word);
+        const mt_op *op = mt_op_first_version(rule->domain, name);
+        assert(op && !by_op[mt_op_index(op)]);
+        for (; op; op = mt_op_next_version(op))
+            by_op[mt_op_index(op)] = rule;
+        word += length;
+    }
+}
+
+static void index_rules(void)
+{
+    for (size_t i = 0; i < MT_COUNT(families); i++)
+        for (const mt_op_rule *rule = families[i]; rule->infer; rule++)
+            index_rule(rule);
+}
+
+void mt_inference_apply_rule(mt_inference *it)
+{
+    pthread_once(&indexed, index_rules);
+    const mt_op_rule *rule = by_op[mt_op_index(it->op)];
+    if (!rule)
+        return;
+    rule->infer(it);
+
+    /* The rule took each reference for an absent attribute, so its shapes rest on guesses. */
+    for (size_t slot = 0; it->has_references && slot < it->node->output_count; slot++)
+        it->outputs[slot] = mt_pool_without_shape(it->pool, it->outputs[slot]);
+}

@@ -1,0 +1,147 @@
+/* Visiting nodes: gather the operands' types, infer, and store the results. */
+#include "core/infer/walk.h"
+
+#include "core/base/progress.h"
+#include "core/graph/order.h"
+
+#include <string.h>
+
+enum { FEW_OPERANDS = 16, VISITS_PER_REPORT = 4096 };
+
+const mt_type *mt_walk_type(const mt_walk *walk, mt_value_id id)
+{
+    const mt_value *value = mt_graph_value(walk->graph, id);
+    if (!value)
+        return NULL;
+    return walk->calls.frame ? mt_calls_type(walk, value) : value->type;
+}
+
+void mt_walk_set_type(mt_walk *walk, const mt_value *value, const mt_type *type)
+{
+    if (walk->calls.frame) {
+        mt_calls_set_type(walk, value, type);
+    } else if (!mt_type_equal(value->type, type)) {
+        if (walk->pending)
+            mt_pending_add_readers(walk, value);
+        mt_edit_set_type(walk->edit, value->id, type);
+    }
+}
+
+static bool is_mismatch(const mt_fault *fault)
+{
+    return fault && fault->kind == MT_FAULT_MISMATCH;
+}
+
+static void set_fault(mt_walk *walk, const mt_node *node, const mt_fault *fault)
+{
+    if (walk->calls.frame) {
+        mt_calls_set_fault(walk, node->id, fault);
+        return;
+    }
+    if (walk->pending && is_mismatch(fault) != is_mismatch(node->fault))
+        for (size_t slot = 0; slot < node->output_count; slot++)
+            if (node->outputs[slot] != MT_NONE)
+                mt_pending_add_readers(walk, mt_graph_value(walk->graph, node->outputs[slot]));
+    if (fault || node->fault)
+        mt_edit_set_fault(walk->edit, node->id, fault);
+}
+
+/* One cause gives one finding: what comes out of a node with a mismatch cannot be held against its readers.
+ */
+static bool reads_a_mismatch(const mt_walk *walk, const mt_node *node)
+{
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        const mt_node *producer = mt_value_producer(walk->graph, mt_node_input(walk->graph, node, slot));
+        if (producer && is_mismatch(walk->calls.frame ? mt_calls_fault(walk, producer->id) : producer->fault))
+            return true;
+    }
+    return false;
+}
+
+static void infer(mt_walk *walk, mt_inference *it)
+{
+    mt_inference_find_op(it);
+    if (it->op) {
+        mt_inference_element_types(it);
+        mt_inference_apply_rule(it);
+    }
+    if (it->node->body_count)
+        mt_walk_bodies(walk, it);
+    if (it->node->callee)
+        mt_walk_call(walk, it);
+    if (it->op)
+        mt_inference_check_results(it);
+}
+
+/* What it reads has no type yet, so its results and its bodies' inputs have only their declared ones. */
+static void report_cycle(mt_walk *walk, mt_inference *it)
+{
+    mt_inference_fault(it, MT_FAULT_CYCLE, MT_NONE,
+                       "is part of a cycle: what it reads depends on its own result");
+    if (it->node->body_count)
+        mt_walk_bodies(walk, it);
+}
+
+void mt_walk_node(mt_walk *walk, const mt_node *node, bool closes_cycle)
+{
+    if (++walk->visits % VISITS_PER_REPORT == 0)
+        mt_progress("inferring types", walk->visits, walk->pending ? 0 : mt_graph_node_count(walk->graph));
+
+    size_t operands = (size_t)node->input_count + node->output_count;
+    const mt_type *few[FEW_OPERANDS] = {0};
+    const mt_type **types =
+        operands <= FEW_OPERANDS ? few : MT_NEW_ARRAY(walk->scratch, const mt_type *, operands);
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        types[slot] = mt_walk_type(walk, node->inputs[slot]);
+
+    mt_inference it = {.graph = walk->graph,
+                       .node = node,
+                       .pool = &walk->pool,
+                       .inputs = types,
+                       .outputs = types + node->input_count};
+    mt_calls_resolve(walk, &it);
+    if (closes_cycle)
+        report_cycle(walk, &it);
+    else
+        infer(walk, &it);
+    for (size_t slot = 0; slot < node->output_count; slot++)
+        mt_settle(walk, &it, node->outputs[slot], it.outputs[slot]);
+
+    bool excused = it.fault.message && it.fault.kind <= MT_FAULT_UNSUPPORTED && reads_a_mismatch(walk, node);
+    set_fault(walk, node, it.fault.message && !excused ? &it.fault : NULL);
+}
+
+typedef struct {
+    mt_sorted sorted;
+    mt_id_map cycles; /* has a record for each node in sorted.cycles */
+} scope_order;
+
+static void find_order(mt_walk *walk, mt_scope_id scope, scope_order *order)
+{
+    order->sorted = mt_sort_scope(walk->scratch, walk->graph, scope);
+    for (size_t i = 0; i < order->sorted.cycles.count; i++)
+        mt_id_map_get(walk->scratch, &order->cycles, order->sorted.cycles.items[i], 1);
+}
+
+static void visit_all(mt_walk *walk, mt_scope_id scope)
+{
+    scope_order own = {0};
+    scope_order *order =
+        walk->calls.frame ? mt_id_map_get(walk->scratch, &walk->orders, scope, sizeof own) : &own;
+    if (!order->sorted.nodes.count)
+        find_order(walk, scope, order);
+    for (size_t i = 0; i < order->sorted.nodes.count; i++) {
+        mt_node_id node = order->sorted.nodes.items[i];
+        mt_walk_node(walk, mt_graph_node(walk->graph, node), mt_id_map_find(&order->cycles, node) != NULL);
+    }
+}
+
+void mt_walk_scope(mt_walk *walk, mt_scope_id scope)
+{
+    walk->depth++;
+    if (walk->pending && !walk->calls.frame)
+        mt_pending_visit_scope(walk, scope);
+    else
+        visit_all(walk, scope);
+    walk->depth--;
+}
