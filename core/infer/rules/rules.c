@@ -6,9 +6,9 @@
 #include <string.h>
 
 static const mt_op_rule *const families[] = {
-    mt_op_rules_container,
-    mt_op_rules_elementwise,
-    mt_op_rules_source,
+    mt_op_rules_attention, mt_op_rules_classical, mt_op_rules_container, mt_op_rules_elementwise,
+    mt_op_rules_indexing,  mt_op_rules_product,   mt_op_rules_reduce,    mt_op_rules_reshape,
+    mt_op_rules_source,    mt_op_rules_spatial,
 };
 
 static const mt_op_rule *by_op[MT_OP_LIMIT];

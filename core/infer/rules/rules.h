@@ -16,6 +16,8 @@ typedef struct {
 } mt_op_rule;
 
 /* Each ends with an empty row. */
-extern const mt_op_rule mt_op_rules_container[], mt_op_rules_elementwise[], mt_op_rules_source[];
+extern const mt_op_rule mt_op_rules_attention[], mt_op_rules_classical[], mt_op_rules_container[],
+    mt_op_rules_elementwise[], mt_op_rules_indexing[], mt_op_rules_product[], mt_op_rules_reduce[],
+    mt_op_rules_reshape[], mt_op_rules_source[], mt_op_rules_spatial[];
 
 #endif

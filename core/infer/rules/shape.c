@@ -323,3 +323,35 @@ void mt_give_elements(mt_inference *it, mt_shape shape, const mt_dim_list *eleme
         worth_keeping(elements, dtype) && mt_shape_product(&shape, 0, shape.rank).size == elements->count;
     mt_give_type(it, 0, make_type(it, dtype, &shape, keep ? elements : NULL));
 }
+
+static bool is_small(const mt_shape *shape)
+{
+    int64_t count = mt_shape_product(shape, 0, shape->rank).size;
+    return count > 0 && count <= MT_ELEMENTS_MAX;
+}
+
+mt_view mt_view_of(const mt_shape *shape)
+{
+    mt_view view = {.shape = *shape};
+    for (int32_t i = is_small(shape) ? 0 : shape->rank; i < shape->rank; i++)
+        view.strides[i] = mt_shape_product(shape, i + 1, shape->rank).size;
+    return view;
+}
+
+void mt_give_view(mt_inference *it, const mt_view *view)
+{
+    const mt_type *input = mt_input_type(it, 0);
+    const mt_shape *shape = &view->shape;
+    int64_t count =
+        input && input->elements && is_small(shape) ? mt_shape_product(shape, 0, shape->rank).size : 0;
+
+    mt_dim_list elements;
+    for (elements.count = 0; elements.count < count; elements.count++) {
+        int64_t at = view->offset, rest = elements.count;
+        for (int32_t axis = shape->rank - 1; axis >= 0; rest /= shape->dims[axis--].size)
+            at += rest % shape->dims[axis].size * view->strides[axis];
+        elements.items[elements.count] =
+            at >= 0 && at < input->element_count ? input->elements[at] : MT_ANY_DIM;
+    }
+    mt_give_elements(it, *shape, &elements);
+}

@@ -88,4 +88,15 @@ void mt_give_dtype(mt_inference *it, size_t slot, mt_dtype dtype); /* and keeps 
 /* Gives the first result a shape, and these elements if they fill it and its type is one that is followed. */
 void mt_give_elements(mt_inference *it, mt_shape shape, const mt_dim_list *elements);
 
+/* The first operand read with other strides: how Slice, Transpose and Expand move a small tensor's elements.
+ */
+typedef struct {
+    mt_shape shape;
+    int64_t offset, strides[MT_RANK_MAX];
+} mt_view;
+
+/* The strides are all 0 unless it is small. */
+mt_view mt_view_of(const mt_shape *shape);
+void mt_give_view(mt_inference *it, const mt_view *view);
+
 #endif
