@@ -31,6 +31,13 @@ void mt_scan_weights(const mt_graph *graph);
 /* Whether the constant fills masked positions or the like, by how it is read, if it held `fill`. */
 bool mt_is_mask_fill(const mt_graph *graph, const mt_value *constant, double fill);
 
+/* The node that does something with the value, past any reshaping and casting; NULL if there is none. */
+const mt_node *mt_first_real_reader(const mt_graph *graph, const mt_value *value);
+
+/* For messages: "read by Conv 'stem' and 2 more". With a NULL `reader` it names any. */
+const char *mt_readers_text(mt_arena *arena, const mt_graph *graph, const mt_value *weight,
+                            const mt_node *reader);
+
 /* The hazards if every float value wider than `target` became `target`. With MT_UNKNOWN, those of the values
  * that are narrow already. Scans the weights. */
 mt_hazards mt_hazards_find(mt_arena *arena, const mt_graph *graph, mt_dtype target);

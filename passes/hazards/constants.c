@@ -28,6 +28,11 @@ static mt_route_step to_any_reader(const mt_graph *graph, const mt_node *reader,
     return ignores || mt_hands_on(graph, reader, slot) ? MT_STEP_STOP : MT_STEP_ARRIVED;
 }
 
+const mt_node *mt_first_real_reader(const mt_graph *graph, const mt_value *value)
+{
+    return mt_route_end(graph, value, to_any_reader);
+}
+
 static mt_route_step to_half_cast(const mt_graph *graph, const mt_node *reader, size_t slot)
 {
     bool casts = slot == 0 && mt_node_is_any(reader, "Cast CastLike");
@@ -116,6 +121,19 @@ bool mt_is_mask_fill(const mt_graph *graph, const mt_value *value, double fill)
 
 /* ---- Reporting */
 
+const char *mt_readers_text(mt_arena *arena, const mt_graph *graph, const mt_value *weight,
+                            const mt_node *reader)
+{
+    if (!reader && weight->use_count)
+        reader = mt_graph_node(graph, weight->uses[0].node);
+    if (!reader)
+        return weight->output_count ? "it is an output" : "nothing reads it";
+    const char *label = mt_node_label(arena, graph, reader);
+    return weight->use_count > 1
+               ? mt_arena_printf(arena, "read by %s and %u more", label, weight->use_count - 1)
+               : mt_arena_printf(arena, "read by %s", label);
+}
+
 static void report(mt_hazard_search *search, mt_hazard_kind kind, const constant *weight,
                    const mt_node *culprit, const char *format, ...) MT_PRINTF(5, 6);
 
@@ -125,7 +143,7 @@ static void report(mt_hazard_search *search, mt_hazard_kind kind, const constant
 {
     const mt_value *value = weight->value;
     if (!culprit)
-        culprit = mt_route_end(search->graph, value, to_any_reader);
+        culprit = mt_first_real_reader(search->graph, value);
 
     mt_text reason = {.arena = search->arena};
     mt_text_printf(&reason, "'%s' ", value->name);

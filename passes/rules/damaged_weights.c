@@ -1,0 +1,193 @@
+#include "passes/rules/damaged_weights.h"
+
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
+#include "passes/hazards.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Converters clamp to these. onnxconverter-common's floor of 1e-7 is stored in f16 as 2^-23. */
+static const double usual_ceilings[] = {10000, 65504};
+static const double usual_floor = 0x1p-23;
+enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, BLOCK = 1024 };
+
+static mt_finding *report(mt_lint *lint, const mt_value *weight, const char *what)
+{
+    const mt_node *reader = mt_first_real_reader(lint->graph, weight);
+    return mt_report(lint, reader, weight, "'%s' %s; %s", weight->name, what,
+                     mt_readers_text(lint->arena, lint->graph, weight, reader));
+}
+
+/* As a bound, a fill or a value to compare with, an extreme is what the author meant. */
+static bool is_a_bound_or_fill(const mt_graph *graph, const mt_value *weight)
+{
+    const mt_node *reader = mt_first_real_reader(graph, weight);
+    return !reader || reader->body_count ||
+           mt_node_is_any(reader,
+                          "Where Clip Min Max Equal Less LessOrEqual Greater GreaterOrEqual ScatterND "
+                          "ScatterElements IsInf IsNaN");
+}
+
+/* ---- NaN and inf */
+
+static bool infinities_are_meant(const mt_graph *graph, const mt_value *weight, const mt_range *range)
+{
+    if (is_a_bound_or_fill(graph, weight))
+        return true;
+    /* An additive mask holds nothing but 0 and inf. Multiplied, a half one is mask-overflow's. */
+    if (range->inf + range->zero != range->count)
+        return false;
+    if (!mt_node_is(mt_first_real_reader(graph, weight), "Mul"))
+        return !mt_node_is_any(mt_first_real_reader(graph, weight),
+                               "BatchNormalization Conv Gemm MatMul Div Pow");
+    return range->count == 1 && mt_dtype_is_half(weight->tensor->dtype) &&
+           mt_tensor_at(weight->tensor, 0) < 0;
+}
+
+static void check_finite(mt_lint *lint, const mt_value *weight)
+{
+    mt_range range = mt_tensor_range(weight->tensor);
+    if (!range.nan && !range.inf)
+        return;
+    bool nan_is_meant = range.nan == range.count && is_a_bound_or_fill(lint->graph, weight);
+    uint64_t nan =
+        nan_is_meant || mt_dtype_is_float8(weight->tensor->dtype) ? 0 : range.nan; /* see fp8-nan */
+    uint64_t inf = range.inf && !infinities_are_meant(lint->graph, weight, &range) ? range.inf : 0;
+    if (!nan && !inf)
+        return;
+
+    mt_text what = {.arena = lint->arena};
+    mt_text_add(&what, "holds ");
+    if (nan)
+        mt_text_printf(&what, "%" PRIu64 " NaN%s", nan, inf ? " and " : "");
+    if (inf)
+        mt_text_printf(&what, "%" PRIu64 " inf", inf);
+    mt_text_printf(&what, " in %" PRIu64 " element%s", range.count, mt_plural(range.count));
+    if (inf && weight->tensor->dtype == MT_F16)
+        mt_text_add(&what, ", as values beyond 65504 become in f16: convert the original instead");
+    report(lint, weight, mt_text_string(&what));
+}
+
+static void check_nonfinite(mt_lint *lint)
+{
+    mt_scan_weights(lint->graph);
+    MT_EACH_VALUE (value, lint->graph)
+        if (mt_tensor_has_stats(value->tensor))
+            check_finite(lint, value);
+}
+
+/* ---- Clamping */
+
+/* How many elements are at the ceiling, if that is a pile: more than twice as many as one f16 step below. */
+static uint64_t pile_at_ceiling(const mt_tensor *tensor, double ceiling)
+{
+    double below = ceiling - ldexp(1, ilogb(ceiling) - mt_dtype_row(MT_F16)->mantissa_bits);
+    const mt_tensor *stored = tensor->storage == MT_STORED_SPARSE ? tensor->source : tensor;
+    uint64_t at = 0, next = 0;
+    float values[BLOCK];
+    for (uint64_t first = 0; first < stored->count; first += BLOCK) {
+        size_t count = stored->count - first < BLOCK ? (size_t)(stored->count - first) : BLOCK;
+        mt_tensor_read(stored, first, count, MT_F32, values);
+        for (size_t i = 0; i < count; i++) {
+            at += fabsf(values[i]) == ceiling;
+            next += fabsf(values[i]) == below;
+        }
+    }
+    return at > 2 * next ? at : 0;
+}
+
+/* -10000 is the classic mask, and 10000 the base of most position encodings. */
+static bool is_round_on_purpose(const mt_graph *graph, const mt_value *weight, const mt_range *range)
+{
+    double peak = mt_range_peak(range);
+    if (range->min_magnitude != peak)
+        return false;
+    return is_a_bound_or_fill(graph, weight) ||
+           mt_is_mask_fill(graph, weight, range->min < 0 ? -peak : peak) ||
+           (range->count == 1 && mt_node_is_any(mt_first_real_reader(graph, weight), "Pow Log"));
+}
+
+static bool check_ceiling(mt_lint *lint, const mt_value *weight, const mt_range *range)
+{
+    double peak = mt_range_peak(range);
+    if ((peak != usual_ceilings[0] && peak != usual_ceilings[1]) ||
+        is_round_on_purpose(lint->graph, weight, range))
+        return false;
+    uint64_t pile = pile_at_ceiling(weight->tensor, peak);
+    if (!pile)
+        return false;
+    const char *subject =
+        range->count == 1
+            ? "is"
+            : mt_arena_printf(lint->arena, "has %" PRIu64 " of %" PRIu64 " values at", pile, range->count);
+    report(
+        lint, weight,
+        mt_arena_printf(lint->arena,
+                        "%s exactly %.0f, where converters clamp larger ones: convert the original instead",
+                        subject, peak));
+    return true;
+}
+
+/* Rounding spreads small values evenly over the subnormals, and the bin above the floor's holds two of them.
+ */
+static void check_floor(mt_lint *lint, const mt_value *weight)
+{
+    mt_stats stats;
+    mt_tensor_stats(weight->tensor, &stats);
+    uint64_t pile = stats.histogram[FLOOR_BIN];
+    if (pile < PILE || pile <= PILE * stats.histogram[FLOOR_BIN + 1])
+        return;
+    report(lint, weight,
+           mt_arena_printf(lint->arena,
+                           "has %" PRIu64 " of %" PRIu64
+                           " values at 1e-7, where converters clamp smaller ones",
+                           pile, stats.count))
+        ->severity = MT_NOTE;
+}
+
+static void check_clamped(mt_lint *lint)
+{
+    mt_scan_weights(lint->graph);
+    MT_EACH_VALUE (value, lint->graph) {
+        if (!mt_tensor_has_stats(value->tensor) || value->tensor->dtype != MT_F16)
+            continue;
+        mt_range range = mt_tensor_range(value->tensor);
+        if (!check_ceiling(lint, value, &range) && range.min_magnitude == usual_floor)
+            check_floor(lint, value);
+    }
+}
+
+const mt_rule mt_rule_weight_nonfinite = {
+    .id = "weight-nonfinite",
+    .severity = MT_WARNING,
+    .summary = "A weight holds NaN or inf",
+    .help = "One such element spreads to everything computed from it. For example, a converter that casts a "
+            "variance of 9.8e7 "
+            "to f16 stores inf, and that channel is then always 0. Diverged training leaves NaN.\n\n"
+            "Infinite bounds, fills and additive masks are not reported.\n\n"
+            "The lost numbers are not in the file, so no command restores them: run `convert` on the "
+            "original model. "
+            "`weights NAME` shows the tensor, and `set-value` can replace a small one.",
+    .scans_weights = true,
+    .check_graph = check_nonfinite,
+};
+
+const mt_rule mt_rule_weight_clamped = {
+    .id = "weight-clamped",
+    .severity = MT_WARNING,
+    .summary = "Another converter seems to have clamped an f16 weight",
+    .help =
+        "onnxconverter-common moves every magnitude into 1e-7..1e4, and other tools stop at 65504. The model "
+        "then runs without "
+        "inf and gives wrong answers. For example, 24 variances between 1e7 and 9.8e7 all become 10000.\n\n"
+        "The rule looks for values piled up exactly at such a limit. A pile at the floor rarely matters and "
+        "is a note. Masks, "
+        "bounds and the base of a power are not reported.\n\n"
+        "The lost numbers are not in the file, so no command restores them: run `convert` on the original "
+        "model, which keeps "
+        "such weights wide.",
+    .scans_weights = true,
+    .check_graph = check_clamped,
+};
