@@ -13,20 +13,25 @@
 #include <unistd.h>
 
 enum {
-    CHUNK = 1 << 20,         /* the elements of one job */
-    PIECE = 1 << 12,         /* those made at once, where they are not stored packed */
+    CHUNK = 1 << 20, /* the elements of one job */
+    PIECE = 1 << 12, /* those made at once, where they are not stored packed */
+    COUNTED_TARGETS = 4,
     POPULATE_FROM = 1 << 18, /* bytes */
 };
 
 static const char activity[] = "Scanning weights";
 
+/* Held only to merge a job's result or to copy a few numbers, never while reading a tensor. */
+static pthread_mutex_t brief_lock = PTHREAD_MUTEX_INITIALIZER;
+
 /* What a tensor's memo holds. Most weights fill some 30 bins, so only those are kept. */
 typedef struct {
     mt_range range;
     struct {
-        _Atomic bool known;
-        _Atomic uint64_t overflow, underflow;
-    } losses[MT_DTYPE_COUNT];
+        mt_dtype target;
+        mt_loss loss;
+    } counted[COUNTED_TARGETS]; /* the last that needed a second read, newest first; guarded by `brief_lock`
+                                 */
     unsigned first_bin, bin_count;
     uint64_t bins[];
 } summary;
@@ -145,9 +150,6 @@ typedef struct {
 
 typedef MT_LIST(scan_task) scan_tasks;
 
-/* Held only to merge a job's result, which takes a thousandth of the job's time. */
-static pthread_mutex_t merging = PTHREAD_MUTEX_INITIALIZER;
-
 static scan_task *task_of_job(const scan_tasks *tasks, size_t job)
 {
     size_t low = 0, high = tasks->count;
@@ -166,10 +168,10 @@ static void scan_job(void *context, size_t job, unsigned worker)
     mt_stats_init(&part);
     read_chunk(task->tensor, job - task->first_job, add_stats, &part);
     if (task->total) {
-        pthread_mutex_lock(&merging);
+        pthread_mutex_lock(&brief_lock);
         mt_stats_merge(task->total, &part);
         result = --task->jobs_left ? NULL : task->total;
-        pthread_mutex_unlock(&merging);
+        pthread_mutex_unlock(&brief_lock);
     }
     if (result) {
         finish_stats(result, task->tensor);
@@ -275,28 +277,46 @@ static void loss_job(void *context, size_t chunk, unsigned worker)
     read_chunk(((loss_count *)context)->tensor, chunk, add_loss, context);
 }
 
+static bool recall_loss(const summary *kept, mt_dtype target, mt_loss *out)
+{
+    bool found = false;
+    pthread_mutex_lock(&brief_lock);
+    for (size_t i = 0; i < COUNTED_TARGETS && !found; i++) {
+        found = kept->counted[i].target == target;
+        *out = kept->counted[i].loss;
+    }
+    pthread_mutex_unlock(&brief_lock);
+    return found;
+}
+
+static void remember_loss(summary *kept, mt_dtype target, mt_loss loss)
+{
+    pthread_mutex_lock(&brief_lock);
+    memmove(kept->counted + 1, kept->counted, sizeof kept->counted - sizeof *kept->counted);
+    kept->counted[0].target = target;
+    kept->counted[0].loss = loss;
+    pthread_mutex_unlock(&brief_lock);
+}
+
 mt_loss mt_tensor_loss(const mt_tensor *tensor, mt_dtype target)
 {
     assert(mt_tensor_has_stats(tensor) && mt_dtype_is_float(target));
+    mt_loss loss;
     if (tensor->memo) {
         mt_stats stats;
-        mt_loss loss;
         mt_tensor_stats(tensor, &stats);
         if (mt_stats_loss(&stats, target, &loss))
             return loss;
     }
     summary *kept = summary_of(tensor);
-    if (kept && kept->losses[target].known)
-        return (mt_loss){kept->losses[target].overflow, kept->losses[target].underflow};
+    if (kept && recall_loss(kept, target, &loss))
+        return loss;
 
     loss_count total = {.tensor = tensor, .target = target};
     run_chunks(tensor, loss_job, &total);
-    mt_loss loss = {total.overflow, total.underflow};
-    if (kept) {
-        kept->losses[target].overflow = loss.overflow;
-        kept->losses[target].underflow = loss.underflow;
-        kept->losses[target].known = true;
-    }
+    loss = (mt_loss){total.overflow, total.underflow};
+    if (kept)
+        remember_loss(kept, target, loss);
     return loss;
 }
 

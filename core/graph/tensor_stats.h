@@ -22,7 +22,8 @@ mt_range mt_tensor_range(const mt_tensor *tensor);
  */
 void mt_tensors_scan(const mt_tensor *const *tensors, size_t count);
 
-/* Exact. Reads the tensor again only when the statistics cannot settle it, and remembers the answer. */
+/* Exact. Reads the tensor again only when the statistics cannot settle it, and remembers the last few
+ * answers. */
 mt_loss mt_tensor_loss(const mt_tensor *tensor, mt_dtype target);
 
 /* Relative L2 error of tensor * 2^log2_scale, rounded to `target` with saturation and scaled back. */

@@ -12,25 +12,22 @@ enum { E8M0_MAX = 0xfe, E8M0_NAN = 0xff };
 
 /* ---- Packed codes of any width */
 
-static uint64_t code_at(const uint8_t *bytes, size_t index, unsigned bits)
+static inline uint64_t code_at(const uint8_t *bytes, size_t index, unsigned bits)
 {
-    uint64_t code = 0;
-    if (bits >= 8) {
-        memcpy(&code, bytes + index * (bits / 8), bits / 8);
-        return code;
-    }
+    if (bits >= 8)
+        return mt_load(bytes, index, bits / 8);
     size_t byte = index * bits / 8, shift = index * bits % 8;
-    code = bytes[byte];
+    uint64_t code = bytes[byte];
     if (shift + bits > 8)
         code |= (uint64_t)bytes[byte + 1] << 8;
     return (code >> shift) & ((1U << bits) - 1);
 }
 
 /* Codes must be put in order: the first one in a byte clears the rest of it. */
-static void put_code(uint8_t *bytes, size_t index, unsigned bits, uint64_t code)
+static inline void put_code(uint8_t *bytes, size_t index, unsigned bits, uint64_t code)
 {
     if (bits >= 8) {
-        memcpy(bytes + index * (bits / 8), &code, bits / 8);
+        mt_store(bytes, index, bits / 8, code);
         return;
     }
     size_t byte = index * bits / 8, shift = index * bits % 8;
@@ -79,11 +76,6 @@ static void widen_block(mt_dtype from, const uint8_t *in, uint8_t *floats, size_
     mt_kernels()->decode8(&format, codes, floats, count);
 }
 
-static float float_at(const uint8_t *floats, size_t index)
-{
-    return mt_bits_float((uint32_t)code_at(floats, index, 32));
-}
-
 static double saturate(double value, double max, mt_overflow overflow)
 {
     return overflow == MT_SATURATE && fabs(value) > max ? copysign(max, value) : value;
@@ -94,12 +86,12 @@ static void narrow_block(const uint8_t *floats, mt_dtype to, uint8_t *out, size_
     unsigned bits = mt_dtype_row(to)->bits;
     if (to == MT_F32) {
         for (size_t i = 0; i < count; i++)
-            put_code(out, i, 32, mt_float_bits((float)saturate(float_at(floats, i), FLT_MAX, overflow)));
+            put_code(out, i, 32, mt_float_bits((float)saturate(mt_float_at(floats, i), FLT_MAX, overflow)));
         return;
     }
     if (to == MT_E8M0) {
         for (size_t i = 0; i < count; i++)
-            out[i] = e8m0_code(float_at(floats, i), overflow);
+            out[i] = e8m0_code(mt_float_at(floats, i), overflow);
         return;
     }
     mt_format format = mt_format_of(to, overflow);
@@ -134,7 +126,7 @@ typedef struct {
     uint64_t magnitude;
 } whole;
 
-static whole whole_at(const mt_dtype_info *row, const uint8_t *in, size_t index)
+static inline whole whole_at(const mt_dtype_info *row, const uint8_t *in, size_t index)
 {
     uint64_t code = code_at(in, index, row->bits), sign = UINT64_C(1) << (row->bits - 1);
     if (row->class == MT_CLASS_SIGNED && (code & sign))
@@ -142,7 +134,7 @@ static whole whole_at(const mt_dtype_info *row, const uint8_t *in, size_t index)
     return (whole){false, row->class == MT_CLASS_BOOL ? code != 0 : code};
 }
 
-static uint64_t whole_code(const mt_dtype_info *row, whole number)
+static inline uint64_t whole_code(const mt_dtype_info *row, whole number)
 {
     if (row->class == MT_CLASS_BOOL)
         return number.magnitude != 0;
@@ -191,7 +183,7 @@ static void read_doubles(mt_dtype from, const uint8_t *in, double *values, size_
         if (from != MT_F32)
             widen_block(from, in, floats, count);
         for (size_t i = 0; i < count; i++)
-            values[i] = float_at(from == MT_F32 ? in : floats, i);
+            values[i] = mt_float_at(from == MT_F32 ? in : floats, i);
     } else {
         const mt_dtype_info *row = mt_dtype_row(from);
         for (size_t i = 0; i < count; i++)

@@ -44,30 +44,6 @@ mt_format mt_format_of(mt_dtype dtype, mt_overflow overflow)
 
 /* ---- One element */
 
-INLINE uint32_t load(const void *items, size_t index, size_t width)
-{
-    const uint8_t *at = (const uint8_t *)items + index * width;
-    uint32_t word;
-    uint16_t half;
-    if (width == sizeof word)
-        return memcpy(&word, at, sizeof word), word;
-    if (width == sizeof half)
-        return memcpy(&half, at, sizeof half), half;
-    return *at;
-}
-
-INLINE void store(void *items, size_t index, size_t width, uint32_t word)
-{
-    uint8_t *at = (uint8_t *)items + index * width;
-    uint16_t half = (uint16_t)word;
-    if (width == sizeof word)
-        memcpy(at, &word, sizeof word);
-    else if (width == sizeof half)
-        memcpy(at, &half, sizeof half);
-    else
-        *at = (uint8_t)word;
-}
-
 /* `yes` or `no`, in a way that leaves no branch for the vectoriser to refuse. */
 INLINE int32_t pick(bool condition, int32_t yes, int32_t no)
 {
@@ -118,31 +94,32 @@ INLINE void encode_all(mt_format format, const void *restrict floats, void *rest
                        size_t width)
 {
     for (size_t i = 0; i < count; i++)
-        store(codes, i, width, encode(format, load(floats, i, sizeof(float))));
+        mt_store(codes, i, width, encode(format, (uint32_t)mt_load(floats, i, sizeof(float))));
 }
 
 INLINE void decode_all(mt_format format, const void *restrict codes, void *restrict floats, size_t count,
                        size_t width)
 {
     for (size_t i = 0; i < count; i++)
-        store(floats, i, sizeof(float), decode(format, load(codes, i, width)));
+        mt_store(floats, i, sizeof(float), decode(format, (uint32_t)mt_load(codes, i, width)));
 }
 
 /* bf16 is the upper half of an f32, so it needs no case for subnormals or for overflow to inf. */
 INLINE void encode_bf16(const void *restrict floats, void *restrict codes, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        uint32_t bits = load(floats, i, sizeof(float));
+        uint32_t bits = (uint32_t)mt_load(floats, i, sizeof(float));
         uint32_t rounded = bits + 0x7fff + ((bits >> 16) & 1);
         bool is_nan = (int32_t)(bits & MT_F32_MAGNITUDE) > MT_F32_INF;
-        store(codes, i, 2, (uint32_t)pick(is_nan, (int32_t)(bits | F32_QUIET_NAN), (int32_t)rounded) >> 16);
+        mt_store(codes, i, 2,
+                 (uint32_t)pick(is_nan, (int32_t)(bits | F32_QUIET_NAN), (int32_t)rounded) >> 16);
     }
 }
 
 INLINE void decode_bf16(const void *restrict codes, void *restrict floats, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        store(floats, i, sizeof(float), load(codes, i, 2) << 16);
+        mt_store(floats, i, sizeof(float), (uint32_t)mt_load(codes, i, 2) << 16);
 }
 
 INLINE bool overflows_to_inf(const mt_format *format)
@@ -181,7 +158,7 @@ INLINE mt_extremes survey(const void *restrict floats, size_t count, uint8_t *re
     int32_t signed_max = INT32_MIN;
     uint32_t unsigned_max = 0, below_least = UINT32_MAX, zeros = 0;
     for (size_t i = 0; i < count; i++) {
-        uint32_t bits = load(floats, i, sizeof(float));
+        uint32_t bits = (uint32_t)mt_load(floats, i, sizeof(float));
         uint32_t below = (bits & MT_F32_MAGNITUDE) - 1; /* a zero wraps round, out of the way */
         signed_max = (int32_t)bits > signed_max ? (int32_t)bits : signed_max;
         unsigned_max = bits > unsigned_max ? bits : unsigned_max;
@@ -217,7 +194,7 @@ INLINE uint32_t count_between(const void *floats, size_t count, uint32_t low, ui
 {
     uint32_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        int32_t magnitude = (int32_t)(load(floats, i, sizeof(float)) & MT_F32_MAGNITUDE);
+        int32_t magnitude = (int32_t)((uint32_t)mt_load(floats, i, sizeof(float)) & MT_F32_MAGNITUDE);
         total += (magnitude >= (int32_t)low) & (magnitude <= (int32_t)high);
     }
     return total;

@@ -37,6 +37,54 @@ static inline float mt_bits_float(uint32_t bits)
     return value;
 }
 
+/* Item `index` of an array of unsigned integers that are `width` bytes each: 1, 2, 4 or 8. */
+static inline __attribute__((always_inline)) uint64_t mt_load(const void *items, size_t index, size_t width)
+{
+    const uint8_t *at = (const uint8_t *)items + index * width;
+    uint16_t two;
+    uint32_t four;
+    uint64_t eight;
+    switch (width) {
+    case sizeof two:
+        memcpy(&two, at, sizeof two);
+        return two;
+    case sizeof four:
+        memcpy(&four, at, sizeof four);
+        return four;
+    case sizeof eight:
+        memcpy(&eight, at, sizeof eight);
+        return eight;
+    default:
+        return *at;
+    }
+}
+
+static inline __attribute__((always_inline)) void mt_store(void *items, size_t index, size_t width,
+                                                           uint64_t eight)
+{
+    uint8_t *at = (uint8_t *)items + index * width;
+    uint16_t two = (uint16_t)eight;
+    uint32_t four = (uint32_t)eight;
+    switch (width) {
+    case sizeof two:
+        memcpy(at, &two, sizeof two);
+        break;
+    case sizeof four:
+        memcpy(at, &four, sizeof four);
+        break;
+    case sizeof eight:
+        memcpy(at, &eight, sizeof eight);
+        break;
+    default:
+        *at = (uint8_t)eight;
+    }
+}
+
+static inline float mt_float_at(const void *floats, size_t index)
+{
+    return mt_bits_float((uint32_t)mt_load(floats, index, sizeof(float)));
+}
+
 /* A signed float format narrower than f32, as the constants that its branch-free conversions need. */
 typedef struct {
     mt_dtype dtype;

@@ -34,13 +34,6 @@ static double double_at(const void *elements, size_t index)
     return value;
 }
 
-static float float_at(const void *elements, size_t index)
-{
-    float value;
-    memcpy(&value, (const uint8_t *)elements + index * sizeof value, sizeof value);
-    return value;
-}
-
 /* ---- Ranges and histograms */
 
 mt_range mt_range_empty(void)
@@ -113,7 +106,7 @@ static void add_floats(mt_range *range, uint64_t *histogram, const void *floats,
 
     if (peak >= MT_F32_INF) {
         for (size_t i = 0; i < count; i++)
-            if (add_one(range, float_at(floats, i)) && histogram)
+            if (add_one(range, mt_float_at(floats, i)) && histogram)
                 histogram[bins[i]]++;
         return;
     }
@@ -272,12 +265,12 @@ static void add_float_squares(mt_squares *squares, mt_encoding encoding, double 
     double up = ldexp(1, encoding.log2_scale), down = ldexp(1, -encoding.log2_scale);
     float rounded[MT_BLOCK];
     for (size_t i = 0; i < count; i++)
-        rounded[i] = (float)(float_at(floats, i) * up);
+        rounded[i] = (float)(mt_float_at(floats, i) * up);
     mt_round_floats(encoding.target, rounded, rounded, count, MT_SATURATE);
 
     mt_squares sums = {0};
     for (size_t i = 0; i < count; i++)
-        add_square(&sums, float_at(floats, i), rounded[i] * down, per_unit);
+        add_square(&sums, mt_float_at(floats, i), rounded[i] * down, per_unit);
     squares->signal += sums.signal;
     squares->error += sums.error;
 }
