@@ -1,5 +1,286 @@
+/* What makes a float8 model wrong. The five rules on scaled operators split one verdict, which inference
+ * shares, so a node gets at most one of them and no other error. */
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
+#include "core/infer/scaled.h"
+#include "passes/rewrites/float8/float8.h"
 #include "passes/rules/groups.h"
 
-static const mt_rule *const rules[] = {NULL};
+#define REPAIR "apply fp8-repair"
+
+static bool has_verdict(const mt_lint *lint, const mt_node *node, mt_scaled_verdict verdict)
+{
+    return mt_scaled_slot(node) >= 0 && mt_scaled_verdict_of(lint->graph, node) == verdict;
+}
+
+static const char *label(const mt_lint *lint, const mt_node *node)
+{
+    return mt_node_label(lint->arena, lint->graph, node);
+}
+
+static const mt_value *scale_of(const mt_lint *lint, const mt_node *node)
+{
+    return mt_node_input(lint->graph, node, (size_t)mt_scaled_slot(node));
+}
+
+static const char *type_of(const mt_lint *lint, const mt_value *value)
+{
+    const char *name = mt_type_name(lint->arena, value->type);
+    return name ? name : "of unknown type";
+}
+
+/* "'x' is e4m3fnuz and 'w' is f16" */
+static const char *operands_of(const mt_lint *lint, const mt_node *node)
+{
+    mt_text text = {.arena = lint->arena};
+    for (int slot = 0; slot < mt_scaled_slot(node); slot++) {
+        const mt_value *operand = mt_node_input(lint->graph, node, (size_t)slot);
+        if (operand)
+            mt_text_printf(&text, "%s'%s' is %s", text.length ? " and " : "", operand->name,
+                           type_of(lint, operand));
+    }
+    return mt_text_string(&text);
+}
+
+static void offer_repair(const mt_lint *lint, const mt_node *node, mt_finding *finding)
+{
+    const char *refusal = mt_fp8_repair_refusal(lint->arena, lint->graph, node);
+    if (refusal)
+        finding->message = mt_arena_printf(lint->arena, "%s (no clear fix: %s)", finding->message, refusal);
+    else
+        finding->fix = REPAIR;
+}
+
+static void check_mixed(mt_lint *lint, const mt_node *node)
+{
+    if (!has_verdict(lint, node, MT_SCALED_MIXED_OPERANDS))
+        return;
+    size_t odd = mt_dtype_is_float8(mt_value_dtype(mt_node_input(lint->graph, node, 0))) ? 1 : 0;
+    offer_repair(lint, node,
+                 mt_report(lint, node, mt_node_input(lint->graph, node, odd),
+                           "%s: %s; expected both operands to be float8, or neither", label(lint, node),
+                           operands_of(lint, node)));
+}
+
+static void check_missing(mt_lint *lint, const mt_node *node)
+{
+    if (has_verdict(lint, node, MT_SCALED_MISSING))
+        offer_repair(lint, node,
+                     mt_report(lint, node, NULL, "%s has no log2 scale: %s; expected an i32 scalar as input %d",
+                               label(lint, node), operands_of(lint, node), mt_scaled_slot(node)));
+}
+
+static void check_unexpected(mt_lint *lint, const mt_node *node)
+{
+    if (has_verdict(lint, node, MT_SCALED_UNEXPECTED))
+        offer_repair(lint, node,
+                     mt_report(lint, node, scale_of(lint, node),
+                               "%s has the log2 scale '%s', but %s; expected float8 operands, or no scale",
+                               label(lint, node), scale_of(lint, node)->name, operands_of(lint, node)));
+}
+
+static void check_type(mt_lint *lint, const mt_node *node)
+{
+    if (!has_verdict(lint, node, MT_SCALED_TYPE))
+        return;
+    const mt_value *scale = scale_of(lint, node);
+    bool looks_like_bias = mt_node_is_any(node, "Conv ConvTranspose") && mt_dtype_is_float(mt_value_dtype(scale));
+    offer_repair(lint, node,
+                 mt_report(lint, node, scale, "%s: its log2 scale '%s' is %s; expected i32%s", label(lint, node),
+                           scale->name, type_of(lint, scale),
+                           looks_like_bias ? ", as a float8 convolution takes no bias" : ""));
+}
+
+static void check_rank(mt_lint *lint, const mt_node *node)
+{
+    if (!has_verdict(lint, node, MT_SCALED_RANK))
+        return;
+    const mt_value *scale = scale_of(lint, node);
+    offer_repair(lint, node,
+                 mt_report(lint, node, scale, "%s: its log2 scale '%s' has shape %s; expected a scalar (rank 0)",
+                           label(lint, node), scale->name, mt_shape_text(lint->arena, scale->type)));
+}
+
+static void check_range(mt_lint *lint, const mt_node *node)
+{
+    const mt_value *scale = mt_log2_scale_of(lint->graph, node);
+    double exponent;
+    if (mt_value_scalar(lint->graph, scale, &exponent) && !mt_log2_scale_fits(exponent))
+        mt_report(lint, node, scale, "%s: its log2 scale '%s' is %.0f; expected %d to %d", label(lint, node),
+                  scale->name, exponent, MT_LOG2_SCALE_MIN, MT_LOG2_SCALE_MAX);
+}
+
+/* On the value, because a pair of nodes usually shares it. */
+static void check_zero_point(mt_lint *lint, const mt_value *value)
+{
+    mt_bad_zero_point bad = mt_find_bad_zero_point(lint->graph, value);
+    if (!bad.reader)
+        return;
+    double number;
+    mt_convert(value->tensor->dtype, &bad.code, MT_F64, &number, 1, MT_OVERFLOW);
+    mt_finding *finding =
+        mt_report(lint, bad.reader, value, "%s: its %s zero point '%s' holds %s (0x%02X); expected 0 (0x00)",
+                  label(lint, bad.reader), type_of(lint, value), value->name,
+                  bad.only_negative_zero ? "-0" : mt_number_text(number).chars, bad.code);
+    if (bad.only_negative_zero && value->tensor->storage != MT_STORED_SPARSE)
+        finding->fix = REPAIR;
+}
+
+/* " from Cast 'c'", " read by Add 'a'" or "" */
+static const char *whereabouts(const mt_lint *lint, const mt_value *value)
+{
+    const mt_node *producer = value->tensor ? NULL : mt_value_producer(lint->graph, value);
+    const mt_node *node = producer ? producer : mt_first_reader(lint->graph, value, NULL);
+    return node ? mt_arena_printf(lint->arena, ", %s %s,", producer ? "from" : "read by", label(lint, node)) : "";
+}
+
+static const void *find_first_early(mt_lint *lint)
+{
+    return mt_first_early_float8(lint->graph);
+}
+
+/* The opset is one cause, however many values show it. */
+static void check_opset(mt_lint *lint, const mt_value *value)
+{
+    if (!mt_float8_is_early(lint->graph, value) || mt_lint_shared(lint, find_first_early) != value)
+        return;
+    mt_report(lint, NULL, value, "'%s'%s is %s in opset %lld; expected opset %d or later for any float8 value",
+              value->name, whereabouts(lint, value), type_of(lint, value),
+              (long long)mt_scope_opset(lint->graph, value->scope, ""), MT_FLOAT8_OPSET)
+        ->fix = "apply raise-opset --to 19";
+}
+
+static const char *nan_codes(mt_dtype format)
+{
+    if (format == MT_E4M3FN)
+        return "0x7F or 0xFF";
+    if (format == MT_E5M2)
+        return "0x7D-0x7F or 0xFD-0xFF";
+    return "0x80, which is -0 in e4m3fn and e5m2";
+}
+
+static void check_nan(mt_lint *lint, const mt_value *value)
+{
+    const mt_tensor *tensor = value->tensor;
+    if (!tensor || !mt_dtype_is_float8(tensor->dtype) || !mt_tensor_has_stats(tensor))
+        return;
+    mt_stats stats;
+    mt_tensor_stats(tensor, &stats);
+    if (stats.nan && !mt_find_bad_zero_point(lint->graph, value).reader)
+        mt_report(lint, NULL, value, "'%s'%s has %llu NaN among %llu %s elements (code %s); expected none",
+                  value->name, whereabouts(lint, value), (unsigned long long)stats.nan,
+                  (unsigned long long)stats.count, mt_dtype_name(tensor->dtype), nan_codes(tensor->dtype));
+}
+
+static const mt_rule mixed_operands = {
+    .id = "fp8-mixed-operands",
+    .severity = MT_ERROR,
+    .summary = "One operand of a product is float8 and the other is not",
+    .help = "MatMul, Conv and ConvTranspose take two float8 operands with a log2 scale, or two of one wider "
+            "type. The two float8 operands may have different formats.\n\n"
+            "Example: MatMul(x: e4m3fnuz, w: f16).\n\n"
+            "'" REPAIR "' widens the float8 operand, which is exact. If the other is u8 storage of float8 "
+            "bits, use fp8-reinterpret.",
+    .check_node = check_mixed,
+};
+
+static const mt_rule scale_missing = {
+    .id = "fp8-scale-missing",
+    .severity = MT_ERROR,
+    .summary = "A float8 product or scaling cast has no log2 scale",
+    .help = "Standard ONNX has no float8 MatMul or Conv. PopART's takes an i32 scalar s as input 2 and "
+            "multiplies its f16 result by 2^s. Its two casts take s as input 1.\n\n"
+            "Example: MatMul(x: e4m3fnuz, w: e4m3fnuz).\n\n"
+            "'" REPAIR "' adds s = 0. If the operands were scaled before they were cast, give s the value "
+            "that undoes that with set-value.",
+    .check_node = check_missing,
+};
+
+static const mt_rule scale_unexpected = {
+    .id = "fp8-scale-unexpected",
+    .severity = MT_ERROR,
+    .summary = "An operator has a log2 scale but no float8 operand",
+    .help = "Only float8 operands take a log2 scale. Input 2 of a convolution counts as one when it is i32; "
+            "otherwise it is a bias.\n\n"
+            "Example: MatMul(x: f16, w: f16, s: i32).\n\n"
+            "'" REPAIR "' applies 2^s with a Mul. If the operands are u8 storage of float8 bits, use "
+            "fp8-reinterpret.",
+    .check_node = check_unexpected,
+};
+
+static const mt_rule scale_type = {
+    .id = "fp8-scale-type",
+    .severity = MT_ERROR,
+    .summary = "A log2 scale is not i32",
+    .help = "The scale is an exponent, not a multiplier, and must be i32. In a float8 convolution it takes the "
+            "place of the bias.\n\n"
+            "Example: MatMul(x, w, s) with s an f32 constant 1.0.\n\n"
+            "'" REPAIR "' converts an integer, a whole constant or a power of two below 1, and moves a bias "
+            "to an Add.",
+    .check_node = check_type,
+};
+
+static const mt_rule scale_rank = {
+    .id = "fp8-scale-rank",
+    .severity = MT_ERROR,
+    .summary = "A log2 scale is not a scalar",
+    .help = "One scale serves the whole result, and it must have rank 0.\n\n"
+            "Example: a scale of shape [1].\n\n"
+            "'" REPAIR "' reshapes a scale that holds one number.",
+    .check_node = check_rank,
+};
+
+static const mt_rule scale_range = {
+    .id = "fp8-scale-range",
+    .severity = MT_ERROR,
+    .summary = "A constant log2 scale is outside -32 to 31",
+    .help = "PopART stops on a log2 scale outside [-32, 32). Often the number is a multiplier where an exponent "
+            "belongs.\n\n"
+            "Example: s = 256 where 2^8 was meant.\n\n"
+            "No fix is clear from the file. 'apply set-value NAME 8' gives the scale another value.",
+    .check_node = check_range,
+};
+
+static const mt_rule zero_point = {
+    .id = "fp8-zero-point",
+    .severity = MT_ERROR,
+    .summary = "A float8 zero point is not zero",
+    .help = "A float8 zero point only names the format. QuantizeLinear ignores its value, and ONNX Runtime's "
+            "DequantizeLinear fails on any byte but 0x00, even on -0.\n\n"
+            "Example: the code 0x80, left over from a u8 scheme whose zero point was 128.\n\n"
+            "'" REPAIR "' turns -0 into 0. For another value, 'apply set-value NAME 0' is right if the data "
+            "was not shifted.",
+    .check_value = check_zero_point,
+};
+
+static const mt_rule opset = {
+    .id = "fp8-opset",
+    .severity = MT_ERROR,
+    .summary = "A float8 value appears below opset 19",
+    .help = "No standard operator takes float8 before opset 19. The rule names the first such value and stays "
+            "quiet about the rest.\n\n"
+            "Example: QuantizeLinear with an e4m3fn zero point in opset 18.\n\n"
+            "'apply raise-opset --to 19' carries the model there.",
+    .check_value = check_opset,
+};
+
+static const mt_rule nan_code = {
+    .id = "fp8-nan",
+    .severity = MT_ERROR,
+    .summary = "A float8 weight holds NaN",
+    .help = "One NaN in a weight spreads to all that is computed from it. Three of the four formats have no "
+            "infinity, so a cast without saturation turns overflow into NaN. Bits under the wrong format do "
+            "the same: 0x80 is -0 in e4m3fn but NaN in e4m3fnuz.\n\n"
+            "Example: 500 cast to e4m3fn, whose largest value is 448.\n\n"
+            "The number is lost. Quantise again from the wide weights, with fp8-quantize.",
+    .scans_weights = true,
+    .check_value = check_nan,
+};
+
+static const mt_rule *const rules[] = {
+    &mixed_operands, &scale_missing, &scale_unexpected, &scale_type, &scale_rank,
+    &scale_range,    &zero_point,    &opset,            &nan_code,   NULL,
+};
 
 const mt_rule_group mt_rules_float8_errors = {.title = "Float8 errors", .rules = rules};

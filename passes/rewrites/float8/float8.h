@@ -1,0 +1,60 @@
+/* The float8 passes, the questions that the float8 rules share with them, and what a runner needs of them. */
+#ifndef MT_FLOAT8_FLOAT8_H
+#define MT_FLOAT8_FLOAT8_H
+
+#include "passes/pass.h"
+
+#define MT_TENSORRT "trt"
+#define MT_MICROSOFT "com.microsoft"
+enum { MT_FLOAT8_OPSET = 19, MT_FLOAT8_IR = 9 };
+
+extern const mt_pass mt_pass_fp8_quantize, mt_pass_fp8_reinterpret, mt_pass_fp8_guard, mt_pass_fp8_lower,
+    mt_pass_fp8_repair;
+
+/* ---- Without a plan. Each rewrites all that it can of the edit's base, and leaves inference to the caller.
+ * A node's output keeps its id. Guard first, finish that edit, then lower: lowering hides the scales. */
+
+void mt_fp8_guard_all(mt_edit *edit);
+
+/* Leaves the nodes that stand below opset 19. */
+void mt_fp8_lower_all(mt_edit *edit);
+
+/* ---- For rules. A refusal is NULL where the pass would go ahead. Texts live in `arena`. */
+
+/* The standard operators or TensorRT's. `node` may be NULL. */
+bool mt_is_quantize(const mt_node *node);
+bool mt_is_dequantize(const mt_node *node);
+
+/* The log2 scale of a sound power-of-two-scaled operator, or NULL. */
+const mt_value *mt_log2_scale_of(const mt_graph *graph, const mt_node *node);
+
+/* The same, if it is known only at run time and nothing checks its range. */
+const mt_value *mt_unguarded_scale(const mt_graph *graph, const mt_node *node);
+
+bool mt_log2_scale_fits(double exponent);
+
+/* Whose form of float8 the node is ("PopART"), or NULL for a standard node and for one with a float8 error. */
+const char *mt_fp8_dialect(const mt_graph *graph, const mt_node *node);
+const char *mt_fp8_lower_refusal(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+
+/* For a node whose verdict (scaled.h) is a fault. */
+const char *mt_fp8_repair_refusal(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+
+/* A constant float8 zero point with a byte that is not zero. All zero: the value is no such thing. */
+typedef struct {
+    const mt_node *reader; /* the first that takes it as a zero point */
+    uint8_t code;          /* the first that is neither 0 nor -0; failing that, -0 */
+    bool only_negative_zero;
+} mt_bad_zero_point;
+
+mt_bad_zero_point mt_find_bad_zero_point(const mt_graph *graph, const mt_value *value);
+
+/* Whether the value is float8 in an opset that has no such type, and the first such value or NULL. */
+bool mt_float8_is_early(const mt_graph *graph, const mt_value *value);
+const mt_value *mt_first_early_float8(const mt_graph *graph);
+
+/* The first reader in file order of those that `accepts` (it may be NULL), or NULL. */
+const mt_node *mt_first_reader(const mt_graph *graph, const mt_value *value,
+                               bool (*accepts)(const mt_node *reader, size_t slot));
+
+#endif
