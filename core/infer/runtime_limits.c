@@ -1,26 +1,78 @@
 #include "core/infer/runtime_limits.h"
 
+#include "core/graph/query.h"
+
 #include <string.h>
 
-#define F16 MT_DTYPE_BIT(MT_F16)
-
-/* Where it has no f16 kernel it casts around the f32 one, which fails when an attribute names the type. */
+/* All are limits of f16. */
 static const struct {
     const char *op;
-    const char *operand; /* NULL for all */
-    mt_dtype_set dtypes;
+    const char *operand; /* the one that is refused; NULL for all */
+    const char *mode;    /* an attribute that is harmless while it is "none"; NULL if none decides */
 } limits[] = {
-    {"RandomUniform", NULL, F16},
-    {"Resize", "roi", F16},
+    /* No kernel, and casting around the f32 one does not help. */
+    {"BlackmanWindow"},
+    {"EyeLike"},
+    {"HammingWindow"},
+    {"HannWindow"},
+    {"MelWeightMatrix"},
+    {"OneHot", "indices"},
+    {"OneHot", "depth"},
+    {"RandomNormal"},
+    {"RandomUniform"},
+    /* These load, and then fail when they run. */
+    {"ScatterElements", NULL, "reduction"},
+    {"ScatterND", NULL, "reduction"},
 };
 
-bool mt_runtime_refuses(const mt_op *op, const mt_formal *formal, mt_dtype dtype)
+bool mt_runtime_refuses(const mt_node *node, const mt_formal *formal, mt_dtype dtype)
 {
-    for (size_t i = 0; i < MT_COUNT(limits); i++) {
-        if (!(limits[i].dtypes & MT_DTYPE_BIT(dtype)) || strcmp(limits[i].op, op->name) != 0)
+    for (size_t i = 0; dtype == MT_F16 && i < MT_COUNT(limits); i++) {
+        if (limits[i].op[0] != node->op[0] || !mt_node_is(node, limits[i].op))
+            continue;
+        if (limits[i].mode && strcmp(mt_node_string(node, limits[i].mode, "none"), "none") == 0)
             continue;
         if (!limits[i].operand || strcmp(limits[i].operand, formal->name) == 0)
             return true;
+    }
+    return false;
+}
+
+static const mt_node *maker_of_input(const mt_graph *graph, const mt_node *node, size_t slot)
+{
+    return node ? mt_value_producer(graph, mt_node_input(graph, node, slot)) : NULL;
+}
+
+static const mt_node *before_cast(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_is(node, "Cast") ? maker_of_input(graph, node, 0) : node;
+}
+
+/* The Sub of (x - mean(x)) / sqrt(...), if `node` is that Div. */
+static const mt_node *centring_of(const mt_graph *graph, const mt_node *node)
+{
+    const mt_node *div = before_cast(graph, node);
+    if (!mt_node_is(div, "Div") || !mt_node_is(maker_of_input(graph, div, 1), "Sqrt"))
+        return NULL;
+    const mt_node *sub = before_cast(graph, maker_of_input(graph, div, 0));
+    return mt_node_is(sub, "Sub") && mt_node_is(maker_of_input(graph, sub, 1), "ReduceMean") ? sub : NULL;
+}
+
+bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node)
+{
+    enum { FIRST_WITH_LAYER_NORM = 17 };
+    if (!mt_node_is(node, "Add") || mt_node_opset(graph, node) < FIRST_WITH_LAYER_NORM)
+        return false;
+    mt_dtype dtype = mt_value_dtype(mt_node_output(graph, node, 0));
+    for (size_t way = 0; way < 4; way++) { /* either operand of the Add, and of the Mul */
+        const mt_node *mul = maker_of_input(graph, node, way / 2);
+        const mt_node *sub =
+            mt_node_is(mul, "Mul") ? centring_of(graph, maker_of_input(graph, mul, way % 2)) : NULL;
+        if (!sub)
+            continue;
+        const mt_node *entry = maker_of_input(graph, sub, 0);
+        return mt_value_dtype(mt_node_input(graph, sub, 0)) != dtype ||
+               (mt_node_is(entry, "Cast") && mt_value_dtype(mt_node_input(graph, entry, 0)) != dtype);
     }
     return false;
 }

@@ -122,7 +122,7 @@ static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *
                                mt_dtype_name(target),
                                mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
                                (long long)mt_node_opset(typing->graph, node));
-    if (operand.formal && mt_runtime_refuses(op, operand.formal, target))
+    if (operand.formal && mt_runtime_refuses(node, operand.formal, target))
         return mt_arena_printf(typing->arena, "ONNX Runtime cannot run %s in %s", op->name,
                                mt_dtype_name(target));
     const char *attr = operand.is_output ? mt_output_type_attr(op, operand.slot) : NULL;

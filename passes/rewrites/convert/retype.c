@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
+#include "core/infer/runtime_limits.h"
 #include "passes/rewrites/convert/operands.h"
 #include "passes/rewrites/convert/roles.h"
 #include "passes/rewrites/convert/typing.h"
@@ -170,6 +171,24 @@ static void note_overridable_weights(const mt_typing *typing)
                         count, mt_plural(count));
 }
 
+/* A Sum computes what an Add does, and no optimiser looks for it. */
+static void avoid_bad_fusions(mt_rewrite *rw)
+{
+    const mt_graph *draft = mt_edit_draft(rw->edit);
+    size_t count = 0;
+    MT_EACH_NODE (node, rw->graph) {
+        if (mt_node_is(node, "Add") && mt_runtime_misfuses(draft, mt_graph_node(draft, node->id))) {
+            mt_edit_set_op(rw->edit, node->id, "", "Sum");
+            count++;
+        }
+    }
+    if (count)
+        mt_rewrite_note(rw,
+                        "in %zu layer normalisation%s of mixed types the last Add is written as Sum, because "
+                        "ONNX Runtime would fuse it wrongly and refuse the model",
+                        count, mt_plural(count));
+}
+
 mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *err)
 {
     rw->outputs_follow = request->convert_io;
@@ -187,6 +206,8 @@ mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *
     mt_typing_rewire(&typing);
     mt_scratch_close(&scratch);
 
+    if (changes && request->target != MT_BF16)
+        avoid_bad_fusions(rw);
     if (changes && request->target == MT_BF16)
         mt_edit_need_ir(rw->edit, mt_dtype_row(MT_BF16)->first_ir);
     if (changes && request->whole_model)
