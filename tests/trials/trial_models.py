@@ -10,6 +10,7 @@ import subprocess
 import sys
 import wave
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -94,7 +95,7 @@ def export(load: Callable[[], tuple[Any, dict[str, Any]]], exporter: str, bf16: 
 
     wrapper = type("Logits", (torch.nn.Module,), dict(forward=forward))()
     wrapper.model = model.to(torch.bfloat16) if bf16 else model
-    with torch.no_grad():
+    with torch.no_grad(), redirect_stdout(sys.stderr):
         torch.onnx.export(
             wrapper.eval(),
             tuple(x.bfloat16() if bf16 and x.is_floating_point() else x for x in inputs.values()),
@@ -118,6 +119,11 @@ def catalogue() -> dict[str, Maker]:
             makers[f"{name}-{exporter}"] = partial(export, load, exporter, False)
     makers["t5-dynamo-bf16"] = partial(export, load_t5, "dynamo", True)
     return makers
+
+
+def reference_of(name: str) -> str:
+    """The model that gives the right answers. ONNX Runtime cannot run a bf16 one, so that has its f32 twin."""
+    return name.removesuffix("-bf16")
 
 
 def ensure(folder: Path, make: Maker) -> None:
