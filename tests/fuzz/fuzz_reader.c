@@ -18,6 +18,9 @@ static const char *const pass_lines[] = {
     "fp8-quantize --per-channel --pow2",
     "fp8-reinterpret w --format 143 --log2-scale -2",
     "bypass #1",
+    "insert-cast x --to f16",
+    "set-io-type x --to bf16",
+    "extract --from x --to y",
 };
 
 static void check(mt_arena *arena, const mt_graph *graph, mt_dtype target)
