@@ -27,7 +27,7 @@ class Screen:
         if self.pid == 0:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 40, 140, 0, 0))
             limit_data(data_limit)
-            os.execve(program, [program, model], {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", **homes})
+            os.execve(program, [program, str(model)], {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", **homes})
         started, self.drawn = time.perf_counter(), b""
         while b"f32" not in self.drawn:
             if not self.read(PATIENCE):

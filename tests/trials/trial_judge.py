@@ -18,6 +18,11 @@ from true_rounding import run_true
 FLOATS = (TensorProto.FLOAT, TensorProto.BFLOAT16, TensorProto.FLOAT16)
 
 
+def passes_full_check(path: str) -> bool:
+    onnx.checker.check_model(path, full_check=True)
+    return True
+
+
 def share_in_f16(model: onnx.ModelProto) -> float:
     tensors = [tensor for graph in graphs(model.graph) for tensor in graph.initializer]
     tensors += [node.attribute[0].t for node in nodes(model) if node.op_type == "Constant"]
@@ -33,7 +38,7 @@ def true_error(model: onnx.ModelProto, reference: str, inputs: str) -> float:
 def main(converted: str, reference: str, inputs: str) -> None:
     model = onnx.load(converted)
     questions: dict[str, Callable[[], Any]] = {
-        "valid": lambda: onnx.checker.check_model(converted, full_check=True) or True,
+        "valid": lambda: passes_full_check(converted),
         "runs": lambda: bool(session(converted, "ORT_ENABLE_ALL").run(None, dict(np.load(inputs)))),
         "error": lambda: true_error(model, reference, inputs),
         "narrowed": lambda: share_in_f16(model),
