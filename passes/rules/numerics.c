@@ -151,17 +151,12 @@ static const char *widening_fix(const mt_lint *lint, mt_arena *scratch, widening
     return group->fix;
 }
 
-/* Widening cannot bring back a constant that is lost already, and a mask needs none. NULL for any other. */
-static const char *repairing_fix(const mt_lint *lint, const mt_hazard *hazard)
+/* A mask needs no widening, and widening cannot bring back an epsilon that is zero already. */
+static bool needs_clamping(const mt_graph *graph, const mt_hazard *hazard)
 {
-    const mt_value *value = mt_graph_value(lint->graph, hazard->value);
-    if (hazard->kind == MT_HAZARD_MASK)
-        return clamping_fix(lint, hazard);
-    if (hazard->kind != MT_HAZARD_EPSILON || !value || !value->tensor ||
-        !mt_dtype_is_half(value->tensor->dtype) || mt_tensor_at(value->tensor, 0) != 0)
-        return NULL;
-    return mt_arena_printf(lint->arena, "apply set-value %s 1e-6",
-                           mt_quote(lint->arena, mt_value_operand(lint->arena, lint->graph, value)));
+    const mt_value *value = mt_graph_value(graph, hazard->value);
+    return hazard->kind == MT_HAZARD_MASK ||
+           (hazard->kind == MT_HAZARD_EPSILON && mt_value_dtype(value) == hazard->dtype);
 }
 
 /* ---- Reporting */
@@ -193,8 +188,8 @@ static void report_present(mt_lint *lint, const survey *found, mt_hazard_kind ki
         const mt_hazard *hazard = &hazards->items[i];
         if (!groups[i])
             continue;
-        const char *fix = repairing_fix(lint, hazard);
-        fix = fix ? fix : widening_fix(lint, all.arena, groups[i]);
+        const char *fix = needs_clamping(lint->graph, hazard) ? clamping_fix(lint, hazard)
+                                                              : widening_fix(lint, all.arena, groups[i]);
         bool is_error = found->marks && hazard->dtype == lint->options->target &&
                         (found->marks[hazard->value] & OVERFLOWS_TARGET);
         mt_finding *finding = report(lint, hazard, "");
