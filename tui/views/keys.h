@@ -1,4 +1,5 @@
-/* The screen's keys. One table binds them and feeds the footer, `?`, `bind` and the manual. No curses here. */
+/* The screen's keys. One table binds them and feeds the footer, `?`, `bind` and the manual. No curses here.
+ */
 #ifndef MT_VIEWS_KEYS_H
 #define MT_VIEWS_KEYS_H
 
@@ -7,7 +8,7 @@
 /* A Unicode character, a control character, or one of these. */
 typedef uint32_t mt_key;
 
-#define MT_CTRL(letter) ((mt_key)(letter) & 0x1f)
+#define MT_CTRL(letter) ((mt_key)(letter)&0x1f)
 
 enum {
     MT_KEY_NONE = 0,

@@ -40,7 +40,8 @@ static mt_status run_task(void *context, mt_error *err)
         return MT_OK;
     default:
         if (analysis->task.previous)
-            return mt_check_update(analysis->task.previous, subject.graph, &options, &analysis->task.findings, err);
+            return mt_check_update(analysis->task.previous, subject.graph, &options, &analysis->task.findings,
+                                   err);
         return mt_check(subject.graph, &options, &analysis->task.findings, err);
     }
 }

@@ -27,7 +27,7 @@ typedef enum { MT_TASK_NONE, MT_TASK_QUICK, MT_TASK_PASS, MT_TASK_FULL, MT_TASK_
 typedef struct {
     mt_subject subject; /* its graph is retained */
     bool wants_weights, wants_passes;
-    bool stopped;   /* by the user, or by `failure`: no long scan is begun */
+    bool stopped; /* by the user, or by `failure`: no long scan is begun */
     mt_error failure;
 
     const mt_findings *findings; /* the best so far, or NULL */

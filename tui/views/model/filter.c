@@ -43,8 +43,8 @@ static mt_status parse_term(mt_arena *arena, const char *word, mt_filter_term *t
                (strlen(field_names[field]) != length || strncmp(word, field_names[field], length) != 0))
             field++;
         if (field == MT_COUNT(field_names))
-            return mt_fail(err, MT_ERR_USAGE, "cannot filter by '%.*s'; use name:, op:, dtype: or finding:",
-                           (int)length, word);
+            return mt_fail(err, MT_ERR_USAGE,
+                           "cannot filter by '%.*s'; use name:, op:, dtype: or finding:", (int)length, word);
         term->field = (mt_filter_field)field;
         word += length + 1;
     }

@@ -113,7 +113,8 @@ static void describe_node(mt_indexes *indexes, mt_index *index, const mt_graph *
     };
 }
 
-static void describe_changes(mt_indexes *indexes, mt_index *index, const mt_index *from, const mt_graph *graph)
+static void describe_changes(mt_indexes *indexes, mt_index *index, const mt_index *from,
+                             const mt_graph *graph)
 {
     size_t shared = from->limit < index->limit ? from->limit : index->limit;
     memcpy(index->entries, from->entries, shared * sizeof(mt_entry));

@@ -39,7 +39,8 @@ static void add_edge(layout *work, const mt_value *value, uint32_t reader)
         return;
     const mt_outline *outline = work->outline;
     mt_lanes *lanes = work->lanes;
-    uint32_t row = value->producer ? mt_outline_row_of(outline, value->producer) : input_row(outline, value->id, reader);
+    uint32_t row =
+        value->producer ? mt_outline_row_of(outline, value->producer) : input_row(outline, value->id, reader);
     bool hidden = row == MT_NO_ROW && value->producer && (value->scope == outline->scope || value->tensor);
     if (row == reader || hidden)
         return;
@@ -65,7 +66,8 @@ static bool has_far_reader(const mt_outline *outline, const mt_value *value, uin
             return true;
     }
     return value->output_count &&
-           outline->row_count - row > MT_LONGEST_EDGE + mt_graph_scope(outline->index->graph, outline->scope)->output_count;
+           outline->row_count - row >
+               MT_LONGEST_EDGE + mt_graph_scope(outline->index->graph, outline->scope)->output_count;
 }
 
 static void add_node_edges(layout *work, const mt_node *node, uint32_t row)
@@ -187,7 +189,8 @@ static uint32_t row_cost(mt_row row)
     return row.count > 2 * FOLD_ENDS ? 2 * FOLD_ENDS : row.count + !row.count;
 }
 
-void mt_lanes_cover(mt_lanes *lanes, const mt_outline *outline, uint32_t first, uint32_t count, unsigned limit)
+void mt_lanes_cover(mt_lanes *lanes, const mt_outline *outline, uint32_t first, uint32_t count,
+                    unsigned limit)
 {
     limit = limit < 1 ? 1 : limit > MT_MOST_LANES ? MT_MOST_LANES : limit;
     uint32_t end = first + count + MT_LONGEST_EDGE;
@@ -236,7 +239,8 @@ static bool lane_is_lit(const mt_lanes *lanes, uint32_t row, unsigned lane, uint
     if (source == MT_NO_ROW || selected - lanes->first >= lanes->count)
         return false;
     const mt_lane_row *chosen = mt_lanes_row(lanes, selected);
-    return source == selected || (row <= selected && chosen->source[lane] == source && (chosen->reads >> lane & 1));
+    return source == selected ||
+           (row <= selected && chosen->source[lane] == source && (chosen->reads >> lane & 1));
 }
 
 static void draw_joins(const mt_lanes *lanes, uint32_t index, uint32_t selected, mt_lane_cell *cells)
@@ -249,11 +253,13 @@ static void draw_joins(const mt_lanes *lanes, uint32_t index, uint32_t selected,
         unsigned low = lane < row->lane ? lane : row->lane, high = lane + row->lane - low;
         for (unsigned cell = 2 * low + 1; cell < 2 * high; cell++)
             if (!cells[cell].lit)
-                cells[cell] = (mt_lane_cell){lit ? "━" : "─", mt_lanes_row(lanes, row->source[lane])->dtype, lit};
+                cells[cell] =
+                    (mt_lane_cell){lit ? "━" : "─", mt_lanes_row(lanes, row->source[lane])->dtype, lit};
     }
 }
 
-void mt_lanes_draw(const mt_lanes *lanes, uint32_t index, uint32_t selected, const char *node, mt_lane_cell *cells)
+void mt_lanes_draw(const mt_lanes *lanes, uint32_t index, uint32_t selected, const char *node,
+                   mt_lane_cell *cells)
 {
     const mt_lane_row *row = mt_lanes_row(lanes, index);
     for (unsigned cell = 0; cell < 2 * lanes->width; cell++)
@@ -268,7 +274,8 @@ void mt_lanes_draw(const mt_lanes *lanes, uint32_t index, uint32_t selected, con
             arms |= *cells[2 * lane + 1].glyph != ' ' ? RIGHT : 0;
         }
         bool lit = lane_is_lit(lanes, index, (unsigned)lane, selected);
-        cells[2 * lane] = (mt_lane_cell){from_above[lit][arms], mt_lanes_row(lanes, row->source[lane])->dtype, lit};
+        cells[2 * lane] =
+            (mt_lane_cell){from_above[lit][arms], mt_lanes_row(lanes, row->source[lane])->dtype, lit};
     }
     if (node)
         cells[(size_t)2 * row->lane] = (mt_lane_cell){node, row->dtype, index == selected};

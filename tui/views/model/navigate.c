@@ -75,6 +75,15 @@ bool mt_outline_go(mt_outline *outline, mt_spot spot, bool peek)
     return true;
 }
 
+void mt_outline_return(mt_outline *outline, mt_spot spot)
+{
+    choose(outline, spot);
+    outline->scope = spot.scope;
+    outline->revealed = spot.kind == MT_ROW_NODE ? spot.id : MT_NONE;
+    outline->peeking = false;
+    mt_outline_build(outline);
+}
+
 static bool enter(mt_outline *outline, mt_scope_id scope)
 {
     if (!mt_graph_scope(outline->index->graph, scope))
@@ -152,7 +161,8 @@ bool mt_outline_fold(mt_outline *outline)
         return false;
     const mt_group *groups = outline->indexes.groups.items;
     uint32_t id = row.kind == MT_ROW_FOLD ? groups[row.id].parent : mt_outline_entry(outline, row.id)->group;
-    while (id && !member_is_in(outline, row.first - 1, id) && !member_is_in(outline, row.first + row.count, id))
+    while (id && !member_is_in(outline, row.first - 1, id) &&
+           !member_is_in(outline, row.first + row.count, id))
         id = groups[id].parent;
     if (!id)
         return false;

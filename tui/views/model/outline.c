@@ -6,7 +6,8 @@
 
 const mt_node *mt_outline_node(const mt_outline *outline, mt_node_id id, const mt_graph **graph)
 {
-    const mt_index *index = outline->base && !mt_index_has(outline->index, id) ? outline->base : outline->index;
+    const mt_index *index =
+        outline->base && !mt_index_has(outline->index, id) ? outline->base : outline->index;
     if (graph)
         *graph = index->graph;
     return mt_graph_node(index->graph, id);
@@ -14,7 +15,8 @@ const mt_node *mt_outline_node(const mt_outline *outline, mt_node_id id, const m
 
 const mt_entry *mt_outline_entry(const mt_outline *outline, mt_node_id id)
 {
-    return &(outline->base && !mt_index_has(outline->index, id) ? outline->base : outline->index)->entries[id];
+    return &(outline->base && !mt_index_has(outline->index, id) ? outline->base : outline->index)
+                ->entries[id];
 }
 
 uint32_t mt_outline_row_of(const mt_outline *outline, mt_node_id node)
@@ -182,7 +184,8 @@ static void place_cursor(mt_outline *outline)
     const mt_value *anchor = mt_graph_value(outline->index->graph, outline->anchor);
     if (row == MT_NO_ROW && anchor)
         row = mt_outline_row_of(outline, anchor->producer);
-    const mt_node *hidden = outline->spot.kind == MT_ROW_NODE ? mt_outline_node(outline, outline->spot.id, NULL) : NULL;
+    const mt_node *hidden =
+        outline->spot.kind == MT_ROW_NODE ? mt_outline_node(outline, outline->spot.id, NULL) : NULL;
     for (mt_node_id id = hidden ? hidden->id : MT_NONE; row == MT_NO_ROW && id;
          id = mt_outline_entry(outline, id)->next)
         row = outline->row_of[id];
@@ -245,7 +248,8 @@ static void note_changes(mt_outline *outline)
         mt_node_id id = changes.nodes.items[i];
         const mt_graph *graph;
         const mt_node *node = mt_outline_node(outline, id, &graph);
-        mt_change change = node && !outline->badges[id].change ? mt_node_change(before, after, id) : MT_UNCHANGED;
+        mt_change change =
+            node && !outline->badges[id].change ? mt_node_change(before, after, id) : MT_UNCHANGED;
         for (; change && node && !outline->badges[node->id].change; node = owner_of(graph, node)) {
             outline->badges[node->id].change = (uint8_t)change;
             change = MT_MODIFIED;
@@ -279,7 +283,8 @@ static void note_filter(mt_outline *outline)
     for (size_t id = 0; id < outline->node_capacity; id++)
         outline->badges[id].filtered_out = outline->badges[id].change != MT_REMOVED;
     for (mt_node_id id = 1; id < outline->index->limit; id++)
-        for (const mt_node *node = passes[id] ? mt_graph_node(graph, id) : NULL; node; node = owner_of(graph, node))
+        for (const mt_node *node = passes[id] ? mt_graph_node(graph, id) : NULL; node;
+             node = owner_of(graph, node))
             outline->badges[node->id].filtered_out = false;
     mt_scratch_close(&scratch);
 }

@@ -102,6 +102,9 @@ void mt_outline_select(mt_outline *outline, uint32_t row);
  * False if the snapshot has no such place. */
 bool mt_outline_go(mt_outline *outline, mt_spot spot, bool peek);
 
+/* Ends a peek: selects the spot, or the fold that holds it. */
+void mt_outline_return(mt_outline *outline, mt_spot spot);
+
 /* Each is false when there was nothing to do. */
 bool mt_outline_open(mt_outline *outline);  /* the selected fold, body or call */
 bool mt_outline_fold(mt_outline *outline);  /* the name scope around the selection */

@@ -92,7 +92,8 @@ static int by_peak(const void *a, const void *b)
 
 static int by_size(const void *a, const void *b)
 {
-    return falling((double)((const mt_weight_row *)a)->bytes, (double)((const mt_weight_row *)b)->bytes, by_file(a, b));
+    return falling((double)((const mt_weight_row *)a)->bytes, (double)((const mt_weight_row *)b)->bytes,
+                   by_file(a, b));
 }
 
 static int by_name(const void *a, const void *b)
@@ -117,8 +118,9 @@ static const struct {
     const char *name;
     int (*compare)(const void *, const void *);
 } orders[MT_WEIGHT_ORDERS] = {
-    [MT_BY_DAMAGE] = {"damage", by_damage}, [MT_BY_SIZE] = {"size", by_size},       [MT_BY_PEAK] = {"peak", by_peak},
-    [MT_BY_NAME] = {"name", by_name},       [MT_BY_FILE] = {"file order", by_file},
+    [MT_BY_DAMAGE] = {"damage", by_damage}, [MT_BY_SIZE] = {"size", by_size},
+    [MT_BY_PEAK] = {"peak", by_peak},       [MT_BY_NAME] = {"name", by_name},
+    [MT_BY_FILE] = {"file order", by_file},
 };
 
 void mt_weight_table_sort(mt_weight_table *table, mt_weight_order order)
@@ -151,8 +153,8 @@ static const mt_weight_facts *remember(mt_spotlight *spotlight, const mt_weight_
     return slot;
 }
 
-const mt_weight_facts *mt_spotlight_ask(mt_spotlight *spotlight, const mt_graph *graph, const mt_tensor *tensor,
-                                        mt_dtype target)
+const mt_weight_facts *mt_spotlight_ask(mt_spotlight *spotlight, const mt_graph *graph,
+                                        const mt_tensor *tensor, mt_dtype target)
 {
     mt_weight_facts facts = {.tensor = tensor, .yardstick = mt_weight_yardstick(tensor->dtype, target)};
     for (size_t i = 0; i < MT_COUNT(spotlight->known); i++)

@@ -13,7 +13,14 @@ typedef struct {
     mt_loss loss;
 } mt_weight_row;
 
-typedef enum { MT_BY_DAMAGE, MT_BY_SIZE, MT_BY_PEAK, MT_BY_NAME, MT_BY_FILE, MT_WEIGHT_ORDERS } mt_weight_order;
+typedef enum {
+    MT_BY_DAMAGE,
+    MT_BY_SIZE,
+    MT_BY_PEAK,
+    MT_BY_NAME,
+    MT_BY_FILE,
+    MT_WEIGHT_ORDERS
+} mt_weight_order;
 
 typedef struct {
     mt_arena arena;
@@ -48,11 +55,11 @@ typedef struct {
 } mt_spotlight;
 
 /* NULL while a large tensor is being scanned; the job wakes the caller when it should ask again. */
-const mt_weight_facts *mt_spotlight_ask(mt_spotlight *spotlight, const mt_graph *graph, const mt_tensor *tensor,
-                                        mt_dtype target);
+const mt_weight_facts *mt_spotlight_ask(mt_spotlight *spotlight, const mt_graph *graph,
+                                        const mt_tensor *tensor, mt_dtype target);
 
-/* After each drawing: collects a finished scan, and cancels one that was not asked for again. True if there is
- * news. */
+/* After each drawing: collects a finished scan, and cancels one that was not asked for again. True if there
+ * is news. */
 bool mt_spotlight_step(mt_spotlight *spotlight);
 
 /* Forgets all, since tensors die with their snapshots. With `wait`, no thread is left. */

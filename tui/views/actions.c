@@ -1,0 +1,434 @@
+/* What each key does wherever the view has no meaning of its own for it. */
+#include "tui/commands/journal.h"
+#include "tui/views/app.h"
+#include "tui/views/terminal.h"
+
+enum { WHEEL_ROWS = 3, DETAIL_STEP = 4 };
+
+static const double LAST_MOMENT = 0.3; /* seconds that `e` and `f` wait for a check that is under way */
+
+static bool is_selected_node(const void *context, mt_node_id node)
+{
+    const mt_outline *outline = context;
+    return mt_outline_row_of(outline, node) == outline->cursor;
+}
+
+static void follow_selection(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    app->detail_scroll = 0;
+    if (desk->result)
+        mt_preview_follow(app);
+    else
+        mt_digest_follow(&desk->digest, is_selected_node, &desk->outline);
+}
+
+void mt_app_select(mt_app *app, size_t row)
+{
+    app->lists[app->view].cursor = row;
+    app->detail_scroll = 0;
+    if (app->view != MT_VIEW_GRAPH)
+        return;
+    mt_outline_select(&app->desk.outline, (uint32_t)row);
+    follow_selection(app);
+}
+
+bool mt_app_jump(mt_app *app, mt_spot spot)
+{
+    mt_desk *desk = &app->desk;
+    mt_spot from = desk->outline.spot;
+    if (!mt_outline_go(&desk->outline, spot, false))
+        return false;
+    if (from.kind != spot.kind || from.id != spot.id)
+        mt_app_leave_trail(app, from);
+    mt_app_show(app, MT_VIEW_GRAPH);
+    follow_selection(app);
+    return true;
+}
+
+void mt_app_leave_trail(mt_app *app, mt_spot from)
+{
+    mt_desk *desk = &app->desk;
+    desk->trail[desk->trail_end++ % MT_COUNT(desk->trail)] = from;
+    desk->trail_length += desk->trail_length < MT_COUNT(desk->trail);
+}
+
+static size_t shifted(size_t at, long by, size_t last)
+{
+    size_t to = by < 0 ? at - ((size_t)-by < at ? (size_t)-by : at) : at + (size_t)by;
+    return to < last ? to : last;
+}
+
+/* A page moves the window with the cursor, so that the cursor keeps its line. */
+static void move(mt_app *app, long by, bool window_too)
+{
+    mt_list *list = &app->lists[app->view];
+    const mt_view *view = mt_views[app->view];
+    if (window_too || !view->count)
+        list->top = shifted(list->top, by, INT32_MAX);
+    size_t count = view->count ? view->count(app) : 0;
+    if (count)
+        mt_app_select(app, shifted(app->view == MT_VIEW_GRAPH ? app->desk.outline.cursor : list->cursor, by,
+                                   count - 1));
+}
+
+static bool move_by_action(mt_app *app, mt_action action)
+{
+    long page = mt_clamp(app->lists[app->view].box.height - 1, 1, INT32_MAX);
+    switch (action) {
+    case MT_DO_DOWN:
+    case MT_DO_UP:
+        move(app, action == MT_DO_DOWN ? 1 : -1, false);
+        return true;
+    case MT_DO_PAGE_DOWN:
+    case MT_DO_PAGE_UP:
+        move(app, action == MT_DO_PAGE_DOWN ? page : -page, true);
+        return true;
+    case MT_DO_BOTTOM:
+    case MT_DO_TOP:
+        move(app, action == MT_DO_BOTTOM ? INT32_MAX : -INT32_MAX, false);
+        return true;
+    case MT_DO_DETAIL_DOWN:
+    case MT_DO_DETAIL_UP:
+        app->detail_scroll = (int)shifted(
+            (size_t)app->detail_scroll, action == MT_DO_DETAIL_DOWN ? DETAIL_STEP : -DETAIL_STEP, INT32_MAX);
+        return true;
+    default:
+        return false;
+    }
+}
+
+void mt_app_quit(mt_app *app)
+{
+    if (mt_app_has_model(app) && mt_session_unexported(app->session))
+        app->question = MT_ASKING_QUIT;
+    else
+        app->done = true;
+}
+
+static bool close_view(mt_app *app)
+{
+    mt_view_id below = app->view != app->under ? app->under
+                       : mt_app_has_model(app) ? MT_VIEW_GRAPH
+                                               : app->view;
+    if (below == app->view)
+        return false;
+    app->view = app->under = below;
+    return true;
+}
+
+static void close_or_quit(mt_app *app)
+{
+    if (!close_view(app) && !(app->desk.result && mt_preview_act(app, MT_DO_CANCEL)))
+        mt_app_quit(app);
+}
+
+static bool stop_scans(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    if (desk->analysis.stopped || !desk->analysis.findings || !desk->analysis.job.running)
+        return false;
+    desk->analysis.stopped = desk->spotlight.stopped = true;
+    mt_app_say(app, MT_PLAIN, "Stopped the scan; %s resumes it.", mt_app_key(app, MT_DO_REDRAW).chars);
+    return true;
+}
+
+/* One thing for each press, the most recent first. */
+static void cancel(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    if (close_view(app) || !desk->graph || (desk->result && mt_preview_act(app, MT_DO_CANCEL)))
+        return;
+    if (desk->outline.mark_count)
+        mt_outline_clear_marks(&desk->outline);
+    else if (desk->filter_text)
+        mt_app_run(app, "filter");
+    else if (!mt_outline_leave(&desk->outline) && !stop_scans(app))
+        app->search.pattern[0] = '\0';
+}
+
+static void prompt(mt_app *app)
+{
+    mt_app_ask_command(app, "");
+}
+
+static void help(mt_app *app)
+{
+    if (app->view == MT_VIEW_HELP)
+        close_view(app);
+    else
+        mt_app_show(app, MT_VIEW_HELP);
+}
+
+static void next_match(mt_app *app)
+{
+    mt_find_again(app, false);
+}
+
+static void previous_match(mt_app *app)
+{
+    mt_find_again(app, true);
+}
+
+static void redraw(mt_app *app)
+{
+    app->desk.analysis.stopped = app->desk.spotlight.stopped = false;
+    app->desk.analysis.failure.status = MT_OK;
+    mt_terminal_repaint();
+}
+
+static void suspend(mt_app *app)
+{
+    (void)app;
+    mt_terminal_suspend();
+}
+
+static bool have_findings(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    if (desk->result) {
+        mt_app_say(app, MT_PLAIN, "First apply the preview with Enter, or cancel it with Esc.");
+        return false;
+    }
+    if (!desk->digest.visited && !desk->analysis.full)
+        mt_app_settle(app, desk->digest.count ? LAST_MOMENT / 30 : LAST_MOMENT);
+    if (desk->digest.count)
+        return true;
+    if (!desk->analysis.full)
+        mt_app_say(app, MT_PLAIN, "No findings so far; the check has not finished.");
+    else if (!app->session->target)
+        mt_app_say(app, MT_PLAIN, "No findings. %s sets a target type to check against.",
+                   mt_app_key(app, MT_DO_TARGET).chars);
+    else
+        mt_app_say(app, MT_PLAIN, "No findings for %s.", mt_dtype_name(app->session->target));
+    return false;
+}
+
+static void step_finding(mt_app *app, bool backward)
+{
+    if (!have_findings(app))
+        return;
+    mt_digest_step(&app->desk.digest, backward);
+    mt_findings_go(app);
+}
+
+static void next_finding(mt_app *app)
+{
+    step_finding(app, false);
+}
+
+static void previous_finding(mt_app *app)
+{
+    step_finding(app, true);
+}
+
+static void fix(mt_app *app)
+{
+    if (have_findings(app))
+        mt_findings_fix(app);
+}
+
+/* Not through mt_app_run: these must not wait for the background thread, and they keep the view. */
+static void step_history(mt_app *app, bool forward)
+{
+    mt_history *history = &app->session->history;
+    size_t from = history->current;
+    if (!(forward ? mt_history_redo(history) : mt_history_undo(history))) {
+        mt_app_say(app, MT_PLAIN, "Nothing to %s.", forward ? "redo" : "undo");
+        return;
+    }
+    mt_session_set_preview(app->session, NULL);
+    mt_app_say_step(app, forward ? "Redid" : "Undid", forward ? history->current : from);
+    if (app->view == MT_VIEW_HISTORY)
+        mt_app_show(app, MT_VIEW_HISTORY);
+}
+
+static void undo(mt_app *app)
+{
+    step_history(app, false);
+}
+
+static void redo(mt_app *app)
+{
+    step_history(app, true);
+}
+
+static void next_view(mt_app *app)
+{
+    mt_app_show(app, (mt_view_id)((app->under + 1) % MT_TAB_COUNT));
+}
+
+static void previous_view(mt_app *app)
+{
+    mt_app_show(app, (mt_view_id)((app->under + MT_TAB_COUNT - 1) % MT_TAB_COUNT));
+}
+
+static void next_target(mt_app *app)
+{
+    static const mt_dtype round[] = {MT_F16,      MT_BF16,     MT_E4M3FN, MT_E5M2,
+                                     MT_E4M3FNUZ, MT_E5M2FNUZ, MT_UNKNOWN};
+    size_t at = 0;
+    while (at + 1 < MT_COUNT(round) && round[at] != app->session->target)
+        at++;
+    mt_dtype target = app->session->target = round[(at + 1) % MT_COUNT(round)];
+    if (target)
+        mt_app_say(app, MT_PLAIN, "Target %s: findings and weights show what would break in it.",
+                   mt_dtype_name(target));
+    else
+        mt_app_say(app, MT_PLAIN, "No target: findings are about the model as it is.");
+}
+
+/* The inputs of the last run, so that they need not be typed again. */
+static const char *input_options(mt_app *app)
+{
+    const mt_input_options *inputs = &app->session->measure_options.inputs;
+    mt_text text = {.arena = &app->work};
+    if (inputs->path)
+        mt_text_printf(&text, " --inputs %s", mt_quote(&app->work, inputs->path));
+    for (size_t i = 0; i < inputs->shapes.count; i++)
+        mt_text_printf(&text, " --shape %s", mt_quote(&app->work, inputs->shapes.items[i]));
+    return mt_text_string(&text);
+}
+
+static void measure(mt_app *app)
+{
+    mt_dtype target = app->session->target;
+    bool what_if = target && !app->desk.outline.index->census.by_dtype[target].values;
+    mt_app_ask_command(app, mt_arena_printf(&app->work, "measure%s%s%s ", what_if ? " --as " : "",
+                                            what_if ? mt_dtype_name(target) : "", input_options(app)));
+}
+
+static void tune(mt_app *app)
+{
+    mt_dtype target = app->session->target == MT_BF16 ? MT_BF16 : MT_F16;
+    mt_app_ask_command(
+        app, mt_arena_printf(&app->work, "tune --to %s%s ", mt_dtype_name(target), input_options(app)));
+}
+
+static void first_bad(mt_app *app)
+{
+    const mt_measurement *measurement = mt_app_measurement(app);
+    if (!measurement)
+        mt_app_say(app, MT_PLAIN, "This snapshot is not measured yet; %s measures it.",
+                   mt_app_key(app, MT_DO_MEASURE).chars);
+    else if (!mt_app_jump(app, mt_spot_of_value(&app->desk.outline, measurement->first_bad)))
+        mt_app_say(app, MT_GOOD, "No value is off by more than 5%%.");
+}
+
+static void export(mt_app *app)
+{
+    mt_app_ask_command(app, "export ");
+}
+
+static const struct {
+    void (*run)(mt_app *app);
+    bool needs_model;
+} handlers[MT_ACTION_COUNT] = {
+    [MT_DO_PROMPT] = {prompt},
+    [MT_DO_SEARCH] = {mt_find_ask},
+    [MT_DO_HELP] = {help},
+    [MT_DO_CLOSE] = {close_or_quit},
+    [MT_DO_QUIT] = {mt_app_quit},
+    [MT_DO_CANCEL] = {cancel},
+    [MT_DO_NEXT_MATCH] = {next_match},
+    [MT_DO_PREVIOUS_MATCH] = {previous_match},
+    [MT_DO_REDRAW] = {redraw},
+    [MT_DO_SUSPEND] = {suspend},
+    [MT_DO_NEXT_FINDING] = {next_finding, true},
+    [MT_DO_PREVIOUS_FINDING] = {previous_finding, true},
+    [MT_DO_FIX] = {fix, true},
+    [MT_DO_UNDO] = {undo, true},
+    [MT_DO_REDO] = {redo, true},
+    [MT_DO_NEXT_VIEW] = {next_view, true},
+    [MT_DO_PREVIOUS_VIEW] = {previous_view, true},
+    [MT_DO_TARGET] = {next_target, true},
+    [MT_DO_MEASURE] = {measure, true},
+    [MT_DO_TUNE] = {tune, true},
+    [MT_DO_FIRST_BAD] = {first_bad, true},
+    [MT_DO_EXPORT] = {export, true},
+};
+
+static bool is_previewing(const mt_app *app)
+{
+    return app->desk.result && app->view == MT_VIEW_GRAPH;
+}
+
+void mt_app_act(mt_app *app, mt_action action)
+{
+    const mt_view *view = mt_views[app->view];
+    if ((is_previewing(app) && mt_preview_act(app, action)) || (view->act && view->act(app, action)) ||
+        move_by_action(app, action))
+        return;
+    mt_view_id tab = MT_VIEW_GRAPH;
+    while (tab < MT_TAB_COUNT && mt_views[tab]->opener != action)
+        tab++;
+    if ((tab < MT_TAB_COUNT || handlers[action].needs_model) && !mt_app_has_model(app))
+        mt_app_say(app, MT_PLAIN, "Open a model first.");
+    else if (tab < MT_TAB_COUNT)
+        mt_app_show(app, tab);
+    else if (handlers[action].run)
+        handlers[action].run(app);
+}
+
+static void click(mt_app *app)
+{
+    int y, x;
+    mt_terminal_click(&y, &x);
+    for (mt_view_id tab = MT_VIEW_GRAPH; y == 1 && tab < MT_TAB_COUNT; tab++)
+        if (x < app->tab_ends[tab]) {
+            mt_app_show(app, tab);
+            return;
+        }
+    const mt_list *list = &app->lists[app->view];
+    const mt_view *view = mt_views[app->view];
+    if (!view->count || y < list->box.y || y >= list->box.y + list->box.height ||
+        x >= list->box.x + list->box.width)
+        return;
+    size_t row = list->top + (size_t)(y - list->box.y);
+    if (row == list->cursor)
+        mt_app_act(app, MT_DO_CHOOSE);
+    else if (row < view->count(app))
+        mt_app_select(app, row);
+}
+
+/* True if the key was an answer. Any other withdraws the question and has its usual meaning. */
+static bool answer(mt_app *app, mt_key key)
+{
+    mt_question question = app->question;
+    app->question = MT_ASKING_NOTHING;
+    if (question == MT_ASKING_QUIT && key == 'y') {
+        mt_journal_drop(app->session);
+        app->done = true;
+    } else if (question == MT_ASKING_RECOVERY && (key == 'y' || key == MT_KEY_ENTER)) {
+        mt_app_recover(app);
+    } else if (question == MT_ASKING_RECOVERY && key == 'n') {
+        mt_journal_drop(app->session);
+        app->desk.recovery.count = 0;
+    } else if (question == MT_ASKING_RECOVERY) {
+        mt_app_say(app, MT_PLAIN, ":recover brings those steps back later.");
+        return key == MT_KEY_ESC;
+    } else {
+        return question && (key == 'n' || key == MT_KEY_ESC || key == MT_KEY_ENTER);
+    }
+    return true;
+}
+
+void mt_app_press(mt_app *app, mt_key key)
+{
+    mt_find_continue(app, true);
+    app->message[0] = '\0';
+    if (answer(app, key))
+        return;
+    unsigned contexts = 1u << mt_views[app->view]->context | (is_previewing(app) ? 1u << MT_KEYS_PREVIEW : 0);
+    const mt_binding *binding = mt_keymap_find(&app->keymap, key, contexts);
+    if (key == MT_KEY_CLICK)
+        click(app);
+    else if (key == MT_KEY_WHEEL_UP || key == MT_KEY_WHEEL_DOWN)
+        move(app, key == MT_KEY_WHEEL_UP ? -WHEEL_ROWS : WHEEL_ROWS, true);
+    else if (!binding)
+        mt_app_say(app, MT_DIM, "%s does nothing here; ? lists the keys.", mt_key_name(key).chars);
+    else if (binding->command)
+        mt_app_run(app, binding->command);
+    else
+        mt_app_act(app, binding->action);
+}

@@ -1,0 +1,129 @@
+/* The measurement: the outputs' errors, and the nodes ranked by the error that each adds. */
+#include "core/graph/query.h"
+#include "tui/views/app.h"
+
+#include <math.h>
+
+enum { FIGURE_WIDTH = 8, OP_WIDTH = 14, OUTPUTS_SHOWN = 4 };
+
+static size_t count(const mt_app *app)
+{
+    const mt_measurement *measurement = mt_app_measurement(app);
+    return measurement ? measurement->culprits.count : 0;
+}
+
+static const mt_node *culprit(const mt_app *app, size_t row)
+{
+    const mt_measurement *measurement = mt_app_measurement(app);
+    return mt_graph_node(measurement->graph, measurement->culprits.items[row]);
+}
+
+static const char *label(mt_app *app, size_t row)
+{
+    return mt_display_name(mt_app_measurement(app)->graph, culprit(app, row));
+}
+
+static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measurement)
+{
+    const mt_graph *graph = measurement->graph;
+    const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
+    for (size_t i = 0; i < main->output_count && i < OUTPUTS_SHOWN; i++) {
+        const mt_value *output = mt_graph_value(graph, main->outputs[i].value);
+        const mt_measured *measured = mt_app_measured(app, output);
+        if (!measured)
+            continue;
+        mt_put_left(mt_page_line(page), 9, MT_DIM, "output");
+        mt_put_left(&page->pen, FIGURE_WIDTH, mt_error_style(measured->error) | MT_BOLD,
+                    mt_error_text(measured->error).chars);
+        mt_put(&page->pen, MT_PLAIN, output->name);
+    }
+    if (main->output_count > OUTPUTS_SHOWN)
+        mt_putf(mt_page_line(page), MT_DIM, "the worst of all %u outputs: %s", main->output_count,
+                mt_error_text(measurement->output_error).chars);
+    const mt_value *bad = mt_graph_value(graph, measurement->first_bad);
+    mt_put_left(mt_page_line(page), 9, MT_DIM, "first bad");
+    mt_put(&page->pen, bad ? MT_BAD : MT_GOOD, bad ? bad->name : "none is off by more than 5%");
+    mt_page_line(page);
+    mt_page_wrap(
+        page, MT_DIM, 0,
+        mt_arena_printf(&app->frame,
+                        "Relative L2 on %zu %ssample%s. The outputs' errors are exact and others may be "
+                        "sampled; sums inside one node stay f32.",
+                        measurement->samples, measurement->made_up_inputs ? "made-up " : "",
+                        mt_plural(measurement->samples)));
+    mt_page_line(page);
+}
+
+static void put_row(mt_app *app, mt_pen pen, size_t row, int name_width)
+{
+    const mt_graph *graph = mt_app_measurement(app)->graph;
+    const mt_node *node = culprit(app, row);
+    double added = NAN, error = NAN;
+    for (size_t slot = 0; slot < node->output_count; slot++) {
+        const mt_measured *measured = mt_app_measured(app, mt_node_output(graph, node, slot));
+        added = measured ? fmax(added, measured->added_error) : added;
+        error = measured ? fmax(error, measured->error) : error;
+    }
+    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(added) | MT_BOLD, mt_error_text(added).chars);
+    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(error), mt_error_text(error).chars);
+    pen.x++;
+    mt_put_left(&pen, OP_WIDTH, MT_PLAIN, node->op);
+    mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, label(app, row), NULL, 0, name_width));
+}
+
+static void draw(mt_app *app, mt_box box)
+{
+    const mt_measurement *measurement = mt_app_measurement(app);
+    if (!measurement) {
+        mt_draw_empty(app, box,
+                      "This snapshot is not measured. A measurement runs it with true rounding, beside the "
+                      "model as opened in f32.",
+                      MT_DO_MEASURE, "measures it");
+        return;
+    }
+    mt_box side = mt_split(&box, box.height / 3);
+    mt_page page = mt_pane_begin(
+        box,
+        measurement->as ? mt_arena_printf(&app->frame, "Errors, as %s", mt_dtype_name(measurement->as))
+                        : "Errors",
+        0);
+    put_summary(app, &page, measurement);
+    mt_box_take_top(&box, page.line + 1);
+    mt_pen heads = mt_pen_at(mt_box_take_top(&box, 1), 0);
+    heads.x++;
+    mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "adds");
+    mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "error");
+    heads.x++;
+    mt_put_left(&heads, OP_WIDTH, MT_DIM | MT_UNDERLINED, "operator");
+    int rows = mt_list_fit(app, box, count(app)), name_width = mt_pen_room(&heads);
+    mt_put(&heads, MT_DIM | MT_UNDERLINED, "node");
+    const mt_list *list = &app->lists[MT_VIEW_ERRORS];
+    for (int line = 0; line < rows; line++)
+        put_row(app, mt_list_pen(app, line), list->top + (size_t)line, name_width);
+
+    const mt_node *node = count(app) ? culprit(app, list->cursor) : NULL;
+    page = mt_pane_begin(side, node ? mt_detail_title(node, side.width) : "No node adds an error",
+                         app->detail_scroll);
+    if (node)
+        mt_detail_node(app, &page, measurement->graph, node);
+    mt_pane_end(app, &page);
+}
+
+static bool act(mt_app *app, mt_action action)
+{
+    size_t cursor = app->lists[MT_VIEW_ERRORS].cursor;
+    return action == MT_DO_CHOOSE && cursor < count(app) &&
+           mt_app_jump(app, mt_spot_of_node(&app->desk.outline, culprit(app, cursor)->id));
+}
+
+const mt_view mt_errors_view = {
+    .title = "Errors",
+    .opener = MT_DO_ERRORS,
+    .choose_hint = "go to node",
+    .hints = {MT_DO_CHOOSE, MT_DO_FIRST_BAD, MT_DO_MEASURE, MT_DO_TUNE, MT_DO_SEARCH, MT_DO_CLOSE,
+              MT_DO_HELP},
+    .draw = draw,
+    .act = act,
+    .count = count,
+    .label = label,
+};

@@ -1,0 +1,247 @@
+/* Findings: the panel under the graph, and the view that lists them all by rule. */
+#include "tui/views/app.h"
+
+#include <string.h>
+
+enum { MOST_MESSAGE_LINES = 3, RULE_WIDTH = 20 };
+
+static const char *place_of(const mt_app *app, const mt_finding *finding)
+{
+    return mt_place_name(app->desk.graph, finding->node, finding->value);
+}
+
+void mt_findings_go(mt_app *app)
+{
+    const mt_outline *outline = &app->desk.outline;
+    mt_digest *digest = &app->desk.digest;
+    size_t position = digest->current;
+    const mt_finding *finding = mt_digest_current(digest);
+    const mt_value *value = mt_graph_value(app->desk.graph, finding->value);
+    bool at_reader = !finding->node || (value && value->tensor && value->producer == finding->node);
+    mt_spot spot =
+        at_reader ? mt_spot_of_value(outline, finding->value) : mt_spot_of_node(outline, finding->node);
+    if (!mt_app_jump(app, spot))
+        mt_app_show(app, MT_VIEW_GRAPH);
+    mt_digest_visit(digest, position);
+}
+
+void mt_findings_fix(mt_app *app)
+{
+    const mt_finding *finding = mt_digest_current(&app->desk.digest);
+    if (!finding->fix) {
+        mt_app_say(app, MT_PLAIN, "No command fixes this one; :rules %s explains it.", finding->rule->id);
+        return;
+    }
+    bool applies = strncmp(finding->fix, "apply ", 6) == 0;
+    const char *line =
+        mt_arena_printf(&app->work, "%s%s", applies ? "preview" : "", finding->fix + (applies ? 5 : 0));
+    mt_findings_go(app);
+    mt_outline_clear_marks(&app->desk.outline);
+    mt_app_run(app, line);
+}
+
+static void put_rule(mt_pen *pen, const mt_finding *finding)
+{
+    mt_style style = mt_severity_style(finding->severity);
+    mt_put_left(pen, 1, style | MT_BOLD, mt_severity_glyph(finding->severity));
+    mt_put(pen, style | MT_BOLD, finding->rule->id);
+    pen->x++;
+}
+
+static void put_fix(mt_app *app, mt_page *page, const mt_finding *finding)
+{
+    if (!finding->fix)
+        return;
+    mt_pen *pen = mt_page_line(page);
+    pen->x += 3;
+    mt_putf(pen, MT_ACCENT | MT_BOLD, "%s ", mt_app_key(app, MT_DO_FIX).chars);
+    mt_put(pen, MT_ACCENT, finding->fix);
+}
+
+static void put_group(mt_app *app, mt_page *page, const mt_finding_group *group, bool current, int most_lines)
+{
+    const mt_digest *digest = &app->desk.digest;
+    const mt_finding *finding = digest->list[current ? digest->current : group->first];
+    const char *message = mt_printable(&app->frame, finding->message);
+    mt_pen *pen = mt_page_line(page);
+    mt_put(pen, MT_ACCENT | MT_BOLD, current ? "›" : " ");
+    put_rule(pen, finding);
+    if (group->count > 1 && current)
+        mt_putf(pen, MT_DIM, "%zu of %zu ", digest->current - group->first + 1, group->count);
+    else if (group->count > 1)
+        mt_putf(pen, MT_DIM, "%zu times ", group->count);
+    pen->x++;
+    if (!current) {
+        mt_put(pen, MT_DIM, message);
+        return;
+    }
+    mt_page lines = *page; /* the message gets so many lines and no more */
+    lines.box.height = mt_clamp(page->line - 1 - page->scroll + most_lines, 0, page->box.height);
+    mt_page_wrap(&lines, MT_PLAIN, 3, message);
+    page->line = mt_clamp(lines.line, 0, page->line - 1 + most_lines);
+    put_fix(app, page, finding);
+}
+
+void mt_findings_panel(mt_app *app, mt_box *box)
+{
+    const mt_digest *digest = &app->desk.digest;
+    const mt_analysis *analysis = &app->desk.analysis;
+    if (analysis->failure.status) {
+        mt_box panel = mt_box_take_bottom(box, 2);
+        mt_page page = mt_pane_begin(panel, "Findings", 0);
+        mt_putf(mt_page_line(&page), MT_BAD, "The check failed: %s", analysis->failure.message);
+        return;
+    }
+    if (!digest->count)
+        return;
+    int most = mt_clamp(box->height / 5, 3, 7);
+    int height = mt_clamp((int)digest->groups.count + 2, 3, most);
+    mt_box panel = mt_box_take_bottom(box, mt_clamp(height + 1, 0, box->height / 2));
+    mt_pen title = mt_box_rule(&panel);
+    mt_put(&title, MT_BOLD, " Findings ");
+    mt_putf(&title, MT_DIM, "%zu of %zu ", digest->current + 1, digest->count);
+
+    size_t current = mt_digest_group_of(digest, digest->current);
+    size_t before = (size_t)mt_clamp(panel.height - 4, 0, (int)current);
+    mt_page page = {.box = {panel.y, panel.x, panel.height, panel.width - 1}};
+    for (size_t i = current - before; i < digest->groups.count && page.line < panel.height; i++)
+        put_group(app, &page, &digest->groups.items[i], i == current,
+                  mt_clamp(panel.height - 1, 1, MOST_MESSAGE_LINES));
+}
+
+/* ---- The view. A group of one is a row like any finding; a larger one is a row that opens. */
+
+typedef struct {
+    mt_finding_group *group;
+    size_t position; /* in the digest */
+    bool heading;
+} item;
+
+static size_t rows_of(const mt_finding_group *group)
+{
+    return group->open && group->count > 1 ? group->count + 1 : 1;
+}
+
+static size_t count(const mt_app *app)
+{
+    size_t rows = 0;
+    for (size_t i = 0; i < app->desk.digest.groups.count; i++)
+        rows += rows_of(&app->desk.digest.groups.items[i]);
+    return rows;
+}
+
+/* Past the end, the last. There is at least one. */
+static item item_at(const mt_app *app, size_t row)
+{
+    const mt_digest *digest = &app->desk.digest;
+    mt_finding_group *group = digest->groups.items;
+    for (; row >= rows_of(group) && group + 1 < digest->groups.items + digest->groups.count; group++)
+        row -= rows_of(group);
+    row = row < rows_of(group) ? row : rows_of(group) - 1;
+    return (item){group, group->first + (row ? row - 1 : 0), group->count > 1 && !row};
+}
+
+static const char *label(mt_app *app, size_t row)
+{
+    item at = item_at(app, row);
+    const mt_finding *finding = app->desk.digest.list[at.position];
+    return at.heading ? finding->rule->id
+                      : mt_arena_printf(&app->work, "%s %s", finding->rule->id, finding->message);
+}
+
+static void put_row(mt_app *app, mt_pen pen, item at)
+{
+    const mt_finding *finding = app->desk.digest.list[at.position];
+    mt_put_left(&pen, 1, MT_DIM, !at.heading ? "" : at.group->open ? "▾" : "▸");
+    if (at.heading || at.group->count == 1) {
+        mt_pen rule = mt_pen_column(&pen, RULE_WIDTH + 2);
+        put_rule(&rule, finding);
+    } else {
+        pen.x += 4;
+    }
+    if (at.heading) {
+        mt_putf(&pen, MT_BOLD, "%zu times  ", at.group->count);
+        mt_put(&pen, MT_DIM, finding->rule->summary);
+        return;
+    }
+    int width = mt_clamp(mt_pen_room(&pen) / 2, 1, 36);
+    mt_put_left(&pen, width, MT_PLAIN, mt_shorten(&app->frame, place_of(app, finding), NULL, 0, width));
+    mt_put(&pen, MT_DIM, finding->message);
+}
+
+static void draw_explanation(mt_app *app, mt_box box, const mt_finding *finding)
+{
+    mt_page page = mt_pane_begin(box, finding->rule->id, app->detail_scroll);
+    mt_page_line(&page);
+    mt_page_wrap(&page, MT_PLAIN, 0, mt_printable(&app->frame, finding->message));
+    if (finding->fix) {
+        mt_putf(mt_page_line(&page), MT_ACCENT | MT_BOLD, "%s ", mt_app_key(app, MT_DO_FIX).chars);
+        mt_page_wrap(&page, MT_ACCENT, 2, finding->fix);
+    }
+    mt_page_heading(&page, "Why it matters");
+    mt_page_line(&page);
+    mt_page_wrap(&page, MT_DIM, 0, finding->rule->help ? finding->rule->help : finding->rule->summary);
+    mt_pane_end(app, &page);
+}
+
+static void draw(mt_app *app, mt_box box)
+{
+    const mt_digest *digest = &app->desk.digest;
+    if (!digest->count) {
+        const char *text =
+            app->desk.analysis.full ? "Nothing was found." : "Nothing so far; the check has not finished.";
+        mt_draw_empty(app, box, text, MT_DO_TARGET, "checks against a narrower type");
+        return;
+    }
+    mt_box side = mt_split(&box, box.height / 2);
+    mt_box_title(&box, "Findings");
+    int rows = mt_list_fit(app, box, count(app));
+    const mt_list *list = &app->lists[MT_VIEW_FINDINGS];
+    for (int line = 0; line < rows; line++)
+        put_row(app, mt_list_pen(app, line), item_at(app, list->top + (size_t)line));
+    draw_explanation(app, side, digest->list[item_at(app, list->cursor).position]);
+}
+
+static void enter(mt_app *app)
+{
+    mt_digest *digest = &app->desk.digest;
+    size_t row = 0, current = mt_digest_group_of(digest, digest->current);
+    for (size_t i = 0; i < current; i++)
+        row += rows_of(&digest->groups.items[i]);
+    app->lists[MT_VIEW_FINDINGS].cursor = row;
+}
+
+static bool act(mt_app *app, mt_action action)
+{
+    mt_digest *digest = &app->desk.digest;
+    size_t *cursor = &app->lists[MT_VIEW_FINDINGS].cursor;
+    if (!digest->count)
+        return false;
+    item at = item_at(app, *cursor);
+    if (action == MT_DO_FOLD) {
+        size_t above = at.heading || at.group->count == 1 ? 0 : at.position - at.group->first + 1;
+        *cursor -= above < *cursor ? above : *cursor;
+        at.group->open = false;
+    } else if (at.heading && (action == MT_DO_OPEN || action == MT_DO_CHOOSE)) {
+        at.group->open = action == MT_DO_OPEN || !at.group->open;
+    } else if (action == MT_DO_CHOOSE) {
+        mt_digest_visit(digest, at.position);
+        mt_findings_go(app);
+    } else {
+        if (action == MT_DO_FIX)
+            mt_digest_visit(digest, at.position);
+        return false;
+    }
+    return true;
+}
+
+const mt_view mt_findings_view = {
+    .title = "Findings",
+    .opener = MT_DO_FINDINGS,
+    .hints = {MT_DO_CHOOSE, MT_DO_FIX, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_CLOSE, MT_DO_HELP},
+    .draw = draw,
+    .enter = enter,
+    .act = act,
+    .count = count,
+    .label = label,
+};

@@ -1,0 +1,304 @@
+/* What surrounds every view: the header, the tabs, and the footer with its message, prompt or hints. */
+#include "core/graph/query.h"
+#include "tui/views/app.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { TABS_FROM_HEIGHT = 28, MOST_MESSAGE_LINES = 4, MOST_CANDIDATE_LINES = 6 };
+
+/* ---- Header */
+
+/* Draws nothing if the pen is off the screen, so it also measures. */
+static void put_status(const mt_app *app, mt_pen *pen)
+{
+    const mt_desk *desk = &app->desk;
+    const mt_analysis *analysis = &desk->analysis;
+    if (desk->outline.mark_count)
+        mt_putf(pen, MT_ACCENT, "%u marked  ", desk->outline.mark_count);
+    if (app->session->target) {
+        mt_put(pen, MT_DIM, "target ");
+        mt_putf(pen, mt_dtype_style(app->session->target) | MT_BOLD, "%s  ",
+                mt_dtype_name(app->session->target));
+    }
+    for (mt_severity severity = MT_ERROR; analysis->findings && severity <= MT_WARNING; severity++) {
+        size_t count = analysis->findings->counts[severity];
+        if (count)
+            mt_putf(pen, mt_severity_style(severity) | MT_BOLD, "%s %zu %s%s  ", mt_severity_glyph(severity),
+                    count, mt_severity_name(severity), mt_plural(count));
+    }
+    int percent = analysis->job.percent;
+    if (analysis->stopped && !analysis->full)
+        mt_put(pen, MT_RISKY, "scan stopped  ");
+    else if (analysis->job.running && percent >= 0)
+        mt_putf(pen, MT_DIM, "scanning %2d%%  ", percent);
+    else if (!analysis->full || analysis->job.running)
+        mt_put(pen, MT_DIM, "scanning…  ");
+    else if (!analysis->full->counts[MT_ERROR] && !analysis->full->counts[MT_WARNING])
+        mt_put(pen, MT_GOOD, "✓ no problems  ");
+}
+
+static void put_if_room(mt_pen *pen, mt_style style, const char *text)
+{
+    if (mt_text_width(text) + 2 < mt_pen_room(pen))
+        mt_putf(pen, style, "  %s", text);
+}
+
+/* The commonest types, by values. */
+static void put_mix(mt_arena *arena, mt_pen *pen, const mt_census *census)
+{
+    mt_dtype_set shown = 0;
+    for (int rank = 0; rank < 4; rank++) {
+        mt_dtype most = MT_UNKNOWN;
+        uint64_t values = 0;
+        for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
+            if (!(shown & MT_DTYPE_BIT(dtype)) && census->by_dtype[dtype].values > values)
+                values = census->by_dtype[most = dtype].values;
+        if (!most)
+            return;
+        shown |= MT_DTYPE_BIT(most);
+        double percent = 100 * (double)values / (double)census->values;
+        put_if_room(pen, mt_dtype_style(most),
+                    percent < 1 ? mt_arena_printf(arena, "%s <1%%", mt_dtype_name(most))
+                                : mt_arena_printf(arena, "%s %.0f%%", mt_dtype_name(most), percent));
+    }
+}
+
+static void draw_header(mt_app *app, mt_box box)
+{
+    mt_pen pen = mt_pen_row(box, 0, true);
+    if (!app->desk.graph || box.width >= 100)
+        mt_put(&pen, MT_ACCENT | MT_BOLD, " mantissa ");
+    if (!app->desk.graph)
+        return;
+    mt_pen status = {.y = -1, .end = box.width};
+    put_status(app, &status);
+    int width = mt_clamp(status.x - 1, 0, box.width * 2 / 3);
+    status = (mt_pen){pen.y, box.width - width, box.width + 1, true};
+    put_status(app, &status);
+    pen.end -= width;
+
+    mt_arena *arena = &app->frame;
+    const mt_index *index = app->desk.outline.index;
+    const char *path = app->session->path, *slash = strrchr(path, '/');
+    mt_putf(&pen, MT_BOLD, " %s%s ",
+            mt_shorten(arena, slash ? slash + 1 : path, NULL, 0, mt_pen_room(&pen) - 4),
+            mt_session_unexported(app->session) ? "*" : "");
+    put_if_room(&pen, MT_PLAIN,
+                mt_arena_printf(arena, "opset %" PRId64, mt_scope_opset(index->graph, MT_MAIN, "")));
+    put_if_room(&pen, MT_PLAIN, mt_arena_printf(arena, "%u node%s", index->count, mt_plural(index->count)));
+    put_if_room(&pen, MT_PLAIN, mt_bytes_text(index->census.weight_bytes).chars);
+    put_mix(arena, &pen, &index->census);
+}
+
+static void draw_tabs(mt_app *app, mt_box box)
+{
+    mt_pen pen = mt_pen_at(box, 0);
+    for (mt_view_id tab = MT_VIEW_GRAPH; tab < MT_TAB_COUNT; tab++) {
+        char digit = (char)('1' + tab);
+        const mt_binding *binding = mt_keymap_find(&app->keymap, (mt_key)digit, 0);
+        mt_put(&pen, MT_DIM, " ");
+        if (binding && binding->action == mt_views[tab]->opener)
+            mt_putf(&pen, MT_DIM, "%c ", digit);
+        mt_put(&pen, tab == app->under ? MT_ACCENT | MT_BOLD | MT_UNDERLINED : MT_DIM, mt_views[tab]->title);
+        pen.x += box.width >= 100 ? 2 : 0;
+        app->tab_ends[tab] = pen.x;
+    }
+}
+
+/* ---- Footer */
+
+static bool hint_applies(const mt_app *app, mt_action action)
+{
+    const mt_desk *desk = &app->desk;
+    if (app->view != MT_VIEW_GRAPH)
+        return true;
+    mt_row row = mt_outline_selected(&desk->outline);
+    const mt_finding *finding = mt_digest_current(&desk->digest);
+    const mt_measurement *measurement = mt_app_measurement(app);
+    switch (action) {
+    case MT_DO_NEXT_FINDING:
+        return finding != NULL;
+    case MT_DO_FIX:
+        return finding && finding->fix;
+    case MT_DO_CHOOSE:
+        return row.kind == MT_ROW_FOLD || row.kind == MT_ROW_BODY;
+    case MT_DO_FIRST_BAD:
+        return measurement && measurement->first_bad;
+    case MT_DO_UNDO:
+        return app->session->history.current > 0;
+    case MT_DO_EXPORT:
+        return mt_session_unexported(app->session);
+    default:
+        return true;
+    }
+}
+
+/* As many as fit; the key for help always does. */
+static void draw_hints(mt_app *app, mt_pen pen)
+{
+    static const mt_action preview_hints[] = {MT_DO_APPLY,      MT_DO_TAKE,      MT_DO_LEAVE,
+                                              MT_DO_NEXT_SITE,  MT_DO_CANCEL,    MT_DO_MEASURE,
+                                              MT_DO_LIST_SITES, MT_DO_LEAVE_ALL, MT_DO_HELP};
+    const mt_view *view = mt_views[app->view];
+    const mt_action *hint = app->desk.result && app->view == MT_VIEW_GRAPH ? preview_hints : view->hints;
+    mt_pen others = pen;
+    others.end -= (int)strlen(" ? help ");
+    for (; *hint != MT_DO_HELP; hint++) {
+        const char *own = *hint == MT_DO_CHOOSE ? view->choose_hint
+                          : *hint == MT_DO_OPEN ? view->open_hint
+                                                : NULL;
+        const char *text = own ? own : mt_actions[*hint].hint;
+        bool quits = *hint == MT_DO_CLOSE && (app->view == MT_VIEW_GRAPH || !mt_app_has_model(app)) &&
+                     app->view == app->under;
+        if (hint_applies(app, *hint))
+            mt_put_hint(app, &others, *hint, quits ? "quit" : text);
+    }
+    pen.x = others.x;
+    mt_put_hint(app, &pen, MT_DO_HELP, mt_actions[MT_DO_HELP].hint);
+}
+
+static void put_answer(mt_pen *pen, const char *key, const char *meaning)
+{
+    mt_putf(pen, MT_ACCENT | MT_BOLD, " %s", key);
+    mt_putf(pen, MT_PLAIN, " %s  ", meaning);
+}
+
+static const char *draw_question(mt_app *app, mt_pen pen)
+{
+    if (app->question == MT_ASKING_QUIT) {
+        put_answer(&pen, "y", "quit and drop them");
+        put_answer(&pen, mt_app_key(app, MT_DO_EXPORT).chars, "export");
+        put_answer(&pen, "Esc", "stay");
+        return "There are unexported changes. Quit?";
+    }
+    put_answer(&pen, "y", "recover");
+    put_answer(&pen, "n", "discard");
+    put_answer(&pen, "Esc", "decide later");
+    mt_words steps = app->desk.recovery;
+    return mt_arena_printf(&app->frame,
+                           "An earlier run left %zu unexported step%s, ending in: %.100s. Recover?",
+                           steps.count, mt_plural(steps.count), steps.items[steps.count - 1]);
+}
+
+/* Gives the cursor's column. The line scrolls to keep it in sight. */
+static int draw_prompt(const mt_prompt *prompt, mt_pen pen)
+{
+    mt_putf(&pen, MT_ACCENT | MT_BOLD, "%c", prompt->sign);
+    const char *before = prompt->before;
+    for (int over = mt_text_width(before) + 2 - mt_pen_room(&pen); over > 0 && *before;)
+        over -= mt_char_width(mt_char_next(&before));
+    mt_put(&pen, MT_PLAIN, before);
+    int cursor = pen.x;
+    mt_put(&pen, MT_PLAIN, prompt->after);
+    return cursor;
+}
+
+static void draw_candidates(mt_app *app, mt_box *body)
+{
+    const mt_prompt *prompt = &app->prompt;
+    mt_words words = prompt->candidates;
+    int width = 1;
+    for (size_t i = 0; i < words.count; i++)
+        width = mt_clamp(mt_text_width(words.items[i]) + 1, width, mt_clamp(body->width - 2, 1, 60));
+    size_t columns = (size_t)mt_clamp((body->width - 1) / (width + 1), 1, 20);
+    int lines = mt_clamp((int)((words.count + columns - 1) / columns), 1, MOST_CANDIDATE_LINES);
+    size_t page = columns * (size_t)lines,
+           first = prompt->candidate ? (prompt->candidate - 1) / page * page : 0;
+    mt_box box = mt_box_take_bottom(body, lines + 1);
+    mt_canvas_clear(box);
+    mt_box_title(&box, mt_arena_printf(&app->frame, "%zu completions", prompt->candidate_total));
+    for (size_t i = first; i < words.count && i < first + page; i++) {
+        mt_pen pen = mt_pen_at(box, (int)((i - first) / columns));
+        pen.x += 1 + (int)(i % columns) * (width + 1);
+        pen.selected = i + 1 == prompt->candidate;
+        mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, words.items[i], words.items + first, 1, width));
+    }
+}
+
+/* A short message lies in the rule above the last line; a long one covers the bottom of the view. */
+static void draw_message(mt_box *body, mt_box rule, mt_style style, const char *text)
+{
+    if (!strchr(text, '\n') && mt_text_width(text) + 4 <= rule.width) {
+        mt_pen pen = mt_box_rule(&rule);
+        if (*text)
+            mt_putf(&pen, style, " %s ", text);
+        return;
+    }
+    mt_page page = {.box = {.x = 1, .width = rule.width - 2}};
+    mt_page_line(&page);
+    mt_page_wrap(&page, style, 0, text);
+    body->height += rule.height;
+    mt_box box = mt_box_take_bottom(body, mt_clamp(page.line, 1, MOST_MESSAGE_LINES) + 1);
+    mt_canvas_clear(box);
+    mt_box_rule(&box);
+    page = (mt_page){.box = {box.y, 1, box.height, box.width - 2}};
+    mt_page_line(&page);
+    mt_page_wrap(&page, style, 0, text);
+}
+
+void mt_frame_draw(mt_app *app)
+{
+    mt_box body = mt_canvas_box();
+    mt_canvas_clear(body);
+    bool has_tabs = body.height >= TABS_FROM_HEIGHT && app->desk.graph;
+    mt_pen last_line = mt_pen_at(mt_box_take_bottom(&body, 1), 0);
+    draw_header(app, mt_box_take_top(&body, 1));
+    memset(app->tab_ends, 0, sizeof app->tab_ends);
+    if (has_tabs)
+        draw_tabs(app, mt_box_take_top(&body, 1));
+    mt_box rule = mt_box_take_bottom(&body, 1);
+    do {
+        app->overscrolled = false;
+        mt_canvas_clear(body);
+        mt_views[app->view]->draw(app, body);
+    } while (app->overscrolled);
+
+    const mt_prompt *prompt = &app->prompt;
+    const char *message = app->search.remaining ? "Searching…" : app->message;
+    mt_style style = app->search.remaining ? MT_DIM : app->message_style;
+    int cursor = -1;
+    if (prompt->sign) {
+        cursor = draw_prompt(prompt, last_line);
+        style = *message ? style : MT_DIM;
+        message = *message || !prompt->usage ? message : prompt->usage;
+    } else if (app->question) {
+        message = draw_question(app, last_line);
+        style = MT_RISKY | MT_BOLD;
+    } else {
+        draw_hints(app, last_line);
+    }
+    draw_message(&body, rule, style, message);
+    if (prompt->candidates.count)
+        draw_candidates(app, &body);
+    mt_canvas_show(cursor < 0 ? -1 : last_line.y, cursor);
+}
+
+static mt_pen take_last_line(void)
+{
+    mt_box screen = mt_canvas_box(), line = mt_box_take_bottom(&screen, 1);
+    mt_canvas_clear(line);
+    return mt_pen_at(line, 0);
+}
+
+void mt_frame_draw_progress(const char *activity, uint64_t done, uint64_t total)
+{
+    mt_pen pen = take_last_line();
+    mt_putf(&pen, MT_BOLD, " %s… ", activity);
+    if (total) {
+        mt_put_bar(&pen, 20, MT_ACCENT, (double)done / (double)total);
+        mt_putf(&pen, MT_PLAIN, "%3.0f%% ", 100 * (double)done / (double)total);
+    } else {
+        mt_put_repeated(&pen, MT_ACCENT, "·", 1 + (int)(mt_seconds() * 3) % 3);
+        pen.x += 3 - (int)(mt_seconds() * 3) % 3;
+    }
+    put_answer(&pen, "Esc", "cancel");
+    mt_canvas_show(-1, 0);
+}
+
+void mt_frame_draw_failure(const mt_app *app)
+{
+    mt_pen pen = take_last_line();
+    mt_putf(&pen, MT_BAD, " %s", app->message);
+    mt_canvas_show(-1, 0);
+}

@@ -1,0 +1,195 @@
+/* The graph view: its layout, breadcrumb and keys. graph_rows.c draws the rows. */
+#include "core/graph/query.h"
+#include "tui/views/app.h"
+
+enum { STACKED_DETAIL = 7 };
+
+static void put_count(mt_app *app, mt_pen *pen)
+{
+    const mt_desk *desk = &app->desk;
+    const mt_outline *outline = &desk->outline;
+    const char *text = NULL;
+    if (desk->filter_text) {
+        mt_putf(pen, MT_ACCENT, "filter %s ", desk->filter_text);
+        text = mt_arena_printf(&app->frame, " %u of %u ", outline->member_count,
+                               outline->member_count + outline->hidden_count);
+    } else if (outline->hidden_count) {
+        text = mt_arena_printf(&app->frame, " %s shows %u hidden ", mt_app_key(app, MT_DO_PLUMBING).chars,
+                               outline->hidden_count);
+    }
+    if (text && mt_text_width(text) < mt_pen_room(pen))
+        mt_put_right(pen, mt_pen_room(pen), MT_DIM, text);
+}
+
+static void draw_title(mt_app *app, mt_box *box)
+{
+    const mt_outline *outline = &app->desk.outline;
+    mt_pen pen = mt_box_rule(box);
+    mt_put(&pen, MT_BOLD, " Graph ");
+    const char *path = mt_scope_path(&app->frame, outline->index->graph, outline->scope);
+    if (*path) {
+        mt_put(&pen, MT_DIM, "› ");
+        mt_putf(&pen, MT_ACCENT | MT_BOLD, "%s ",
+                mt_shorten(&app->frame, path, NULL, 0, mt_pen_room(&pen) - 1));
+    }
+    put_count(app, &pen);
+}
+
+static void draw(mt_app *app, mt_box box)
+{
+    if (app->desk.result)
+        mt_preview_panel(app, &box);
+    else
+        mt_findings_panel(app, &box);
+    mt_box side = mt_split(&box, mt_clamp(box.height * 2 / 5, STACKED_DETAIL, box.height));
+    draw_title(app, &box);
+    mt_graph_rows_draw(app, box);
+    mt_detail_draw(app, side);
+}
+
+static void say_edge(mt_app *app)
+{
+    const mt_desk *desk = &app->desk;
+    const char *back = mt_arena_printf(&app->work, "%s goes back.", mt_app_key(app, MT_DO_BACK).chars);
+    if (desk->edges.count > 1)
+        mt_app_say(app, MT_PLAIN, "%s %zu of %zu; %s goes to the next, %s", desk->edge_kind, desk->edge + 1,
+                   desk->edges.count, mt_app_key(app, MT_DO_OTHER_EDGE).chars, back);
+    else
+        mt_app_say(app, MT_DIM, "The only one; %s", back);
+}
+
+static void follow_edge(mt_app *app, bool upstream)
+{
+    mt_desk *desk = &app->desk;
+    desk->edges = (mt_spots){0};
+    mt_arena_free(&desk->edge_arena);
+    desk->edges = (upstream ? mt_outline_producers : mt_outline_consumers)(&desk->edge_arena, &desk->outline);
+    desk->edge = 0;
+    desk->edge_kind = upstream ? "Producer" : "Consumer";
+    if (desk->edges.count && mt_app_jump(app, desk->edges.items[0]))
+        say_edge(app);
+    else
+        mt_app_say(app, MT_PLAIN, upstream ? "Nothing leads here." : "Nothing reads this.");
+}
+
+static void other_edge(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    if (!desk->edges.count) {
+        mt_app_say(app, MT_PLAIN, "First follow an edge, with %s or %s.",
+                   mt_app_key(app, MT_DO_PRODUCER).chars, mt_app_key(app, MT_DO_CONSUMER).chars);
+        return;
+    }
+    desk->edge = (desk->edge + 1) % desk->edges.count;
+    mt_outline_go(&desk->outline, desk->edges.items[desk->edge], false);
+    mt_app_select(app, desk->outline.cursor);
+    say_edge(app);
+}
+
+static void go_back(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    while (desk->trail_length) {
+        desk->trail_length--;
+        if (mt_outline_go(&desk->outline, desk->trail[--desk->trail_end % MT_COUNT(desk->trail)], false)) {
+            mt_app_select(app, desk->outline.cursor);
+            return;
+        }
+    }
+    if (!mt_outline_leave(&desk->outline))
+        mt_app_say(app, MT_PLAIN, "This is where the way began.");
+}
+
+static void mark(mt_app *app)
+{
+    mt_outline *outline = &app->desk.outline;
+    mt_row row = mt_outline_selected(outline);
+    if (!row.count) {
+        mt_app_say(app, MT_PLAIN, "Only nodes and folds can be marked.");
+        return;
+    }
+    mt_outline_mark(outline, row, mt_outline_sum(outline, row).marked < row.count);
+    mt_app_act(app, MT_DO_DOWN);
+}
+
+static bool act_on_folds(mt_app *app, mt_action action)
+{
+    mt_outline *outline = &app->desk.outline;
+    switch (action) {
+    case MT_DO_CHOOSE:
+        if (!mt_outline_open(outline))
+            mt_app_show(app, MT_VIEW_DETAIL);
+        return true;
+    case MT_DO_OPEN:
+        mt_outline_open(outline);
+        return true;
+    case MT_DO_FOLD:
+        if (!mt_outline_fold(outline) && !mt_outline_leave(outline))
+            mt_app_say(app, MT_PLAIN, "No name scope, such as /encoder/layer.3/, is left to fold here.");
+        return true;
+    case MT_DO_FOLD_ALL:
+    case MT_DO_OPEN_ALL:
+        if (!mt_outline_fold_all(outline, action == MT_DO_FOLD_ALL))
+            mt_app_say(app, MT_PLAIN,
+                       action == MT_DO_FOLD_ALL ? "Nothing is left to fold." : "Nothing is folded.");
+        return true;
+    case MT_DO_PLUMBING:
+        outline->show_plumbing = !outline->show_plumbing;
+        outline->revealed = MT_NONE;
+        mt_outline_build(outline);
+        mt_app_say(app, MT_PLAIN, "Constants and shape arithmetic are %s.",
+                   outline->show_plumbing ? "shown" : "hidden");
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool act(mt_app *app, mt_action action)
+{
+    mt_desk *desk = &app->desk;
+    switch (action) {
+    case MT_DO_PRODUCER:
+    case MT_DO_CONSUMER:
+        follow_edge(app, action == MT_DO_PRODUCER);
+        return true;
+    case MT_DO_OTHER_EDGE:
+        other_edge(app);
+        return true;
+    case MT_DO_BACK:
+        go_back(app);
+        return true;
+    case MT_DO_FILTER:
+        mt_app_ask_command(
+            app, mt_arena_printf(&app->work, "filter %s", desk->filter_text ? desk->filter_text : ""));
+        return true;
+    case MT_DO_DETAIL:
+        mt_app_show(app, MT_VIEW_DETAIL);
+        return true;
+    case MT_DO_MARK:
+        mark(app);
+        return true;
+    case MT_DO_MARK_ALL:
+        mt_outline_mark(&desk->outline, (mt_row){.count = desk->outline.member_count}, true);
+        return true;
+    default:
+        return act_on_folds(app, action) || mt_graph_edit(app, action);
+    }
+}
+
+static size_t count(const mt_app *app)
+{
+    return app->desk.outline.row_count;
+}
+
+const mt_view mt_graph_view = {
+    .title = "Graph",
+    .opener = MT_DO_GRAPH,
+    .context = MT_KEYS_GRAPH,
+    .hints = {MT_DO_NEXT_FINDING, MT_DO_FIX, MT_DO_FIRST_BAD, MT_DO_CHOOSE, MT_DO_UNDO, MT_DO_EXPORT,
+              MT_DO_PASSES, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_PROMPT, MT_DO_MEASURE, MT_DO_WEIGHTS,
+              MT_DO_CLOSE, MT_DO_HELP},
+    .draw = draw,
+    .act = act,
+    .count = count,
+};

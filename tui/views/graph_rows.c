@@ -1,0 +1,396 @@
+/* One line for each row of the outline: lanes, badge, number, name, operator, type, shape, weights, error. */
+#include "core/graph/query.h"
+#include "tui/views/app.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { ERROR_WIDTH = 7, PEAK_WIDTH = 7, WEIGHT_WIDTH = 8, LEAST_NAME = 14 };
+
+/* What a row says, before it is fitted to the columns. */
+typedef struct {
+    mt_row row;
+    mt_row_sum sum;
+    const char *name, *op, *shape;
+    const mt_value *value;  /* its result, or NULL */
+    const mt_value *weight; /* the largest that it reads, or NULL */
+    mt_dtype was;           /* in a preview, the type that its result had, if another */
+    double error, peak;     /* measured, or NaN */
+} line;
+
+typedef struct {
+    int number, name, op, type, shape, weight, error, peak;
+} columns;
+
+/* A fold shows the worst of its nodes. */
+static void add_measured(const mt_app *app, line *text, const mt_value *value)
+{
+    const mt_measured *measured = mt_app_measured(app, value);
+    if (!measured)
+        return;
+    text->error = fmax(text->error, measured->error);
+    text->peak =
+        fmax(text->peak, measured->inf                     ? INFINITY
+                         : measured->count > measured->nan ? fmax(fabs(measured->min), fabs(measured->max))
+                                                           : NAN);
+}
+
+static void describe_nodes(mt_app *app, line *text)
+{
+    const mt_outline *outline = &app->desk.outline;
+    const mt_graph *graph;
+    const mt_node *node =
+        mt_outline_node(outline, outline->members[text->row.first + text->row.count - 1], &graph);
+    text->value = mt_node_output(graph, node, 0);
+    for (uint32_t i = 0; mt_app_measurement(app) && i < text->row.count; i++) {
+        const mt_node *member = mt_graph_node(outline->index->graph, outline->members[text->row.first + i]);
+        if (member)
+            add_measured(app, text, mt_node_output(outline->index->graph, member, 0));
+    }
+    if (text->row.kind == MT_ROW_FOLD) {
+        text->name = outline->indexes.groups.items[text->row.id].path;
+        text->op = mt_arena_printf(&app->frame, "%u nodes", text->row.count);
+        return;
+    }
+    text->name = mt_display_name(graph, node);
+    text->op = node->op;
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        const mt_value *input = mt_node_input(graph, node, slot);
+        if (input && input->tensor && mt_dtype_is_float(input->tensor->dtype) + (input->tensor->count > 16) &&
+            (!text->weight || input->tensor->count > text->weight->tensor->count))
+            text->weight = input;
+    }
+}
+
+/* The type that the row had before a preview: that of the node's old result, where it has a new one. */
+static mt_dtype former_dtype(const mt_outline *outline, const line *text)
+{
+    const mt_index *base = outline->base;
+    if (!base || !text->value || text->row.kind == MT_ROW_FOLD)
+        return MT_UNKNOWN;
+    const mt_value *port = mt_graph_value(base->graph, text->value->id);
+    mt_dtype was = text->row.kind != MT_ROW_NODE      ? mt_type_leaf(port ? port->type : NULL)
+                   : mt_index_has(base, text->row.id) ? base->entries[text->row.id].dtype
+                                                      : MT_UNKNOWN;
+    return was == mt_type_leaf(text->value->type) ? MT_UNKNOWN : was;
+}
+
+static line describe(mt_app *app, uint32_t index)
+{
+    const mt_outline *outline = &app->desk.outline;
+    const mt_graph *graph = outline->index->graph;
+    line text = {.row = outline->rows[index], .error = NAN, .peak = NAN};
+    text.sum = mt_outline_sum(outline, text.row);
+    if (text.row.count) {
+        describe_nodes(app, &text);
+    } else if (text.row.kind == MT_ROW_BODY) {
+        const mt_scope *body = mt_graph_scope(graph, text.row.id);
+        text.name = body->name;
+        text.op = mt_arena_printf(&app->frame, "%u node%s", body->node_count, mt_plural(body->node_count));
+    } else {
+        text.value = mt_graph_value(graph, text.row.id);
+        text.name = text.value->name;
+        text.op = text.row.kind == MT_ROW_INPUT ? "input" : "output";
+        add_measured(app, &text, text.value);
+    }
+    text.shape = text.value ? mt_shape_text(&app->frame, text.value->type) : "";
+    text.was = former_dtype(outline, &text);
+    return text;
+}
+
+static const char *type_name(mt_app *app, const line *text)
+{
+    const char *name = text->value ? mt_type_name(&app->frame, text->value->type) : "";
+    return name ? name : "?";
+}
+
+/* Takes up to `wanted` columns and a space out of *room, if at least `least` are there. */
+static int allot(int *room, int least, int wanted)
+{
+    int width = wanted < *room - 1 ? wanted : *room - 1;
+    if (wanted <= 0 || width < (least < wanted ? least : wanted))
+        return 0;
+    *room -= width + 1;
+    return width;
+}
+
+static void widen(int *room, int *width, int wanted)
+{
+    int more = *width ? mt_clamp(wanted - *width, 0, *room > 0 ? *room : 0) : 0;
+    *width += more;
+    *room -= more;
+}
+
+static columns lay_out(mt_app *app, const line *lines, int count, int room)
+{
+    mt_desk *desk = &app->desk;
+    int type = 4, weight = 0;
+    for (int i = 0; i < count; i++) {
+        desk->name_width = mt_clamp(mt_text_width(lines[i].name), desk->name_width, 100);
+        desk->op_width = mt_clamp(mt_text_width(lines[i].op), desk->op_width, 24);
+        desk->shape_width = mt_clamp(mt_text_width(lines[i].shape), desk->shape_width, 44);
+        int was = lines[i].was ? 1 + (int)strlen(mt_dtype_name(lines[i].was)) : 0;
+        type = mt_clamp(was + mt_text_width(type_name(app, &lines[i])), type, 17);
+    }
+    const mt_census *census = &desk->outline.index->census;
+    for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
+        if (census->by_dtype[dtype].weights)
+            weight = mt_clamp((int)strlen(mt_dtype_name(dtype)) + 1 + WEIGHT_WIDTH, weight, 20);
+    bool measured = mt_app_measurement(app) != NULL;
+    columns widths = {.type = allot(&room, 1, type)};
+    widths.name = allot(&room, 1, mt_clamp(desk->name_width, 1, LEAST_NAME));
+    widths.op = allot(&room, 4, mt_clamp(desk->op_width, 1, 10));
+    widths.error = allot(&room, ERROR_WIDTH, measured ? ERROR_WIDTH : 0);
+    widths.number = allot(&room, 9, snprintf(NULL, 0, "%u", desk->outline.index->count));
+    widths.peak = allot(&room, PEAK_WIDTH, measured ? PEAK_WIDTH : 0);
+    widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 24));
+    widths.shape = allot(&room, 8, mt_clamp(desk->shape_width, 0, 14));
+    widen(&room, &widths.op, mt_clamp(desk->op_width, 1, 18));
+    widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 30));
+    widths.weight = allot(&room, 20, weight);
+    widen(&room, &widths.shape, mt_clamp(desk->shape_width, 0, 24));
+    widen(&room, &widths.name, desk->name_width);
+    widen(&room, &widths.shape, desk->shape_width);
+    widen(&room, &widths.op, desk->op_width);
+    return widths;
+}
+
+static const char *node_glyph(const line *text, const mt_lane_row *lanes, bool selected)
+{
+    switch (text->row.kind) {
+    case MT_ROW_BODY:
+        return NULL;
+    case MT_ROW_INPUT:
+        return "◇";
+    case MT_ROW_OUTPUT:
+        return "◆";
+    case MT_ROW_FOLD:
+        return "▸";
+    default:
+        return selected ? "◉" : lanes->reads ? "●" : "○";
+    }
+}
+
+static void put_lanes(mt_app *app, mt_pen *pen, const line *text, uint32_t index, bool related)
+{
+    const mt_lanes *lanes = &app->desk.lanes;
+    const mt_lane_row *row = mt_lanes_row(lanes, index);
+    uint32_t cursor = app->desk.outline.cursor;
+    mt_lane_cell cells[2 * MT_MOST_LANES];
+    mt_lanes_draw(lanes, index, cursor, node_glyph(text, row, index == cursor), cells);
+    for (unsigned i = 0; i + 1 < 2 * lanes->width; i++) {
+        bool is_node = i == 2u * row->lane && text->row.kind != MT_ROW_BODY;
+        mt_style style =
+            is_node && !isnan(text->error) ? mt_error_style(text->error) : mt_dtype_style(cells[i].dtype);
+        mt_put(pen, style | (cells[i].lit ? MT_BOLD : 0), cells[i].glyph);
+    }
+    static const char *const far[] = {" ", "↑", "↓", "↕"};
+    mt_put(pen, related ? MT_ACCENT | MT_BOLD : MT_DIM, far[row->far_input + 2 * row->far_reader]);
+}
+
+static mt_change change_of(const line *text)
+{
+    for (mt_change change = MT_ADDED; change <= MT_MODIFIED; change++)
+        if (text->row.count && text->sum.changes[change] == text->row.count)
+            return change;
+    return text->sum.changes[MT_UNCHANGED] < text->row.count ? MT_MODIFIED
+           : text->was                                       ? MT_RETYPED
+                                                             : MT_UNCHANGED;
+}
+
+static void put_badge(mt_pen *pen, const line *text)
+{
+    mt_change change = change_of(text);
+    mt_severity severity = text->sum.findings[MT_ERROR]     ? MT_ERROR
+                           : text->sum.findings[MT_WARNING] ? MT_WARNING
+                                                            : MT_NOTE;
+    if (change)
+        mt_put_left(pen, 1, mt_change_style(change) | MT_BOLD, mt_change_glyph(change));
+    else
+        mt_put_left(pen, 1, mt_severity_style(severity) | MT_BOLD,
+                    text->sum.findings[severity] ? mt_severity_glyph(severity) : "");
+}
+
+/* In a preview the numbers stay those of the snapshot, which commands understand. */
+static void put_number(mt_app *app, mt_pen *pen, int width, const line *text)
+{
+    const mt_outline *outline = &app->desk.outline;
+    const mt_index *index = outline->base ? outline->base : outline->index;
+    mt_node_id first = text->row.count ? outline->members[text->row.first] : MT_NONE;
+    mt_put_right(pen, width, MT_DIM,
+                 mt_index_has(index, first) ? mt_arena_printf(&app->frame, "%u", index->numbers[first]) : "");
+}
+
+/* The scope of a name is dim, so that its last part stands out. */
+static void put_name(mt_app *app, mt_pen pen, const line *text, const char *name, bool related)
+{
+    mt_change change = change_of(text);
+    mt_style style = change == MT_ADDED || change == MT_REMOVED ? mt_change_style(change) : MT_PLAIN;
+    style |= related ? MT_BOLD : 0;
+    if (*app->search.pattern && mt_search_in(text->name, app->search.pattern))
+        style |= MT_UNDERLINED;
+    if (text->row.kind == MT_ROW_BODY) {
+        mt_put(&pen, MT_ACCENT, "▸ ");
+        style = MT_ACCENT;
+    }
+    size_t scope = *name ? strlen(name) - 1 : 0;
+    while (scope > 0 && name[scope - 1] != '/')
+        scope--;
+    mt_putf(&pen, MT_DIM | (style & MT_UNDERLINED), "%.*s", (int)scope, name);
+    mt_put(&pen, style, name + scope);
+}
+
+/* In the place of a type and a shape: how many of its nodes give each type, and its findings. */
+static void put_fold_sum(mt_pen pen, const line *text)
+{
+    mt_row_sum sum = text->sum;
+    char counts[40] = "";
+    mt_severity worst = sum.findings[MT_ERROR] ? MT_ERROR : MT_WARNING;
+    if (sum.findings[worst])
+        snprintf(counts, sizeof counts, "%s%u", mt_severity_glyph(worst),
+                 sum.findings[MT_ERROR] + sum.findings[MT_WARNING]);
+    for (bool first = true;; first = false) {
+        mt_dtype most = MT_UNKNOWN;
+        for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
+            most = sum.by_dtype[dtype] > sum.by_dtype[most] ? dtype : most;
+        char part[40];
+        snprintf(part, sizeof part, sum.by_dtype[most] == text->row.count || first ? "%s" : "%s:%u",
+                 mt_dtype_name(most), sum.by_dtype[most]);
+        if (!sum.by_dtype[most] || (!first && (int)strlen(part) + mt_text_width(counts) >= mt_pen_room(&pen)))
+            break;
+        mt_put_left(&pen, (int)strlen(part), mt_dtype_style(most), part);
+        sum.by_dtype[most] = 0;
+    }
+    mt_put(&pen, mt_severity_style(worst), counts);
+}
+
+static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, const line *text)
+{
+    if (text->row.kind == MT_ROW_FOLD) {
+        put_fold_sum(mt_pen_column(pen, widths->type + (widths->shape ? widths->shape + 1 : 0)), text);
+        return;
+    }
+    mt_pen type = mt_pen_column(pen, widths->type);
+    if (text->was)
+        mt_putf(&type, MT_DIM, "%s→", mt_dtype_name(text->was));
+    if (text->value)
+        mt_put_type(&app->frame, &type, text->value->type);
+    mt_put_left(pen, widths->shape, MT_DIM, text->shape);
+}
+
+static void put_weight(mt_pen pen, const line *text)
+{
+    if (!text->weight && (text->row.kind != MT_ROW_FOLD || !text->sum.weight_bytes))
+        return;
+    const mt_tensor *tensor = text->weight ? text->weight->tensor : NULL;
+    if (tensor && tensor->count == 1 && mt_tensor_readable(tensor))
+        mt_put_right(&pen, WEIGHT_WIDTH, MT_DIM, mt_brief_text(mt_tensor_at(tensor, 0)).chars);
+    else
+        mt_put_right(&pen, WEIGHT_WIDTH, MT_DIM,
+                     mt_bytes_text(tensor ? mt_tensor_bytes(tensor) : text->sum.weight_bytes).chars);
+    if (tensor)
+        mt_put(&pen, mt_dtype_style(tensor->dtype), mt_dtype_name(tensor->dtype));
+}
+
+/* Whether `maker` gives something that `reader` reads. */
+static bool feeds(const mt_outline *outline, const line *maker, uint32_t maker_row, mt_row reader)
+{
+    const mt_graph *graph = outline->index->graph;
+    const mt_node *node = reader.kind == MT_ROW_NODE ? mt_graph_node(graph, reader.id) : NULL;
+    for (size_t slot = 0; node && slot < node->input_count; slot++) {
+        const mt_value *input = mt_node_input(graph, node, slot);
+        if (input && (input == maker->value || mt_outline_row_of(outline, input->producer) == maker_row))
+            return true;
+    }
+    return reader.kind == MT_ROW_OUTPUT && maker->value && maker->value->id == reader.id;
+}
+
+/* The bar at the right edge: where the window is, and where the findings or the changes are. */
+static void draw_scrollbar(mt_app *app, mt_box box)
+{
+    const mt_outline *outline = &app->desk.outline;
+    uint64_t rows = outline->row_count, height = (uint64_t)box.height, top = app->lists[MT_VIEW_GRAPH].top;
+    if (rows <= height)
+        return;
+    box.x += box.width - 1;
+    for (uint64_t at = 0; at < height; at++) {
+        uint64_t from = at * rows / height, to = (at + 1) * rows / height;
+        mt_row last = outline->rows[to - 1];
+        bool error = false, warning = false, changed = false;
+        for (uint32_t i = outline->rows[from].first; i < last.first + last.count; i++) {
+            const mt_badge *badge = &outline->badges[outline->members[i]];
+            error |= badge->findings[MT_ERROR] > 0;
+            warning |= badge->findings[MT_WARNING] > 0;
+            changed |= badge->change != MT_UNCHANGED;
+        }
+        bool in_window = to > top && from < top + height;
+        mt_pen pen = mt_pen_at(box, (int)at);
+        pen.end = pen.x + 1;
+        mt_style style = error ? MT_BAD : warning ? MT_RISKY : changed ? MT_ACCENT : MT_DIM;
+        mt_put(&pen, style, in_window ? "▌" : style != MT_DIM ? "·" : " ");
+    }
+}
+
+static void put_heads(mt_pen pen, const columns *widths)
+{
+    int skipped[] = {widths->number, widths->name, widths->op, widths->type};
+    for (size_t i = 0; i < MT_COUNT(skipped); i++)
+        mt_pen_column(&pen, skipped[i]);
+    mt_pen_column(&pen, widths->shape);
+    mt_put_right(&pen, widths->error, MT_DIM | MT_UNDERLINED, "error");
+    mt_put_right(&pen, widths->peak, MT_DIM | MT_UNDERLINED, "peak");
+}
+
+void mt_graph_rows_draw(mt_app *app, mt_box box)
+{
+    const mt_outline *outline = &app->desk.outline;
+    mt_list *list = &app->lists[MT_VIEW_GRAPH];
+    mt_pen heads = mt_pen_at(mt_box_take_top(&box, mt_app_measurement(app) ? 1 : 0), 0);
+    list->cursor = outline->cursor;
+    int count = mt_list_fit(app, (mt_box){box.y, box.x, box.height, box.width - 1}, outline->row_count);
+    if (!count) {
+        mt_pen pen = mt_pen_at(box, 0);
+        mt_put(&pen, MT_DIM,
+               outline->filter.count ? " No node here meets the filter; Esc drops it."
+                                     : " This graph is empty.");
+        return;
+    }
+    uint32_t top = (uint32_t)list->top;
+    mt_lanes_cover(&app->desk.lanes, outline, top, (uint32_t)count,
+                   (unsigned)mt_clamp(box.width / 14, 2, MT_MOST_LANES));
+    line *lines = MT_NEW_ARRAY(&app->frame, line, (size_t)count);
+    const char **names = MT_NEW_ARRAY(&app->frame, const char *, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        lines[i] = describe(app, top + (uint32_t)i);
+        names[i] = lines[i].name;
+    }
+    int gutter = 2 + 2 * (int)app->desk.lanes.width + 2;
+    columns widths = lay_out(app, lines, count, box.width - gutter);
+    heads.x += gutter;
+    put_heads(heads, &widths);
+
+    const line *chosen = &lines[outline->cursor - top];
+    for (int i = 0; i < count; i++) {
+        const line *text = &lines[i];
+        uint32_t index = top + (uint32_t)i;
+        bool related = text == chosen || feeds(outline, text, index, chosen->row) ||
+                       feeds(outline, chosen, outline->cursor, text->row);
+        mt_pen pen = mt_list_pen(app, i);
+        mt_put(&pen, MT_ACCENT | MT_BOLD, text->sum.marked ? "*" : " ");
+        put_lanes(app, &pen, text, index, related);
+        put_badge(&pen, text);
+        put_number(app, &pen, widths.number, text);
+        int indent = text->row.kind == MT_ROW_BODY ? 2 : 0;
+        put_name(app, mt_pen_column(&pen, widths.name), text,
+                 mt_shorten(&app->frame, text->name, names, (size_t)count, widths.name - indent), related);
+        mt_put_left(&pen, widths.op, text->row.kind == MT_ROW_NODE ? MT_PLAIN : MT_DIM, text->op);
+        put_type_and_shape(app, &pen, &widths, text);
+        mt_put_right(&pen, widths.error, mt_error_style(text->error),
+                     isnan(text->error) ? "" : mt_error_text(text->error).chars);
+        mt_put_right(&pen, widths.peak, isinf(text->peak) ? MT_BAD : MT_DIM,
+                     isnan(text->peak) ? "" : mt_brief_text(text->peak).chars);
+        put_weight(mt_pen_column(&pen, widths.weight), text);
+    }
+    draw_scrollbar(app, box);
+}

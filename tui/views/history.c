@@ -1,0 +1,176 @@
+/* The history as a tree: each step with its effect. */
+#include "tui/views/app.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { DEEPEST_BRANCH = 8 };
+
+typedef struct {
+    size_t step;
+    int depth; /* how many branches off the newest line of work */
+    bool forks;
+} history_row;
+
+/* Each step, then its abandoned children as branches, then its newest child. */
+static history_row *lay_out(mt_arena *arena, const mt_history *history)
+{
+    size_t count = history->steps.count;
+    const mt_step *steps = history->steps.items;
+    size_t *size = MT_NEW_ARRAY(arena, size_t, count), *newest = MT_NEW_ARRAY(arena, size_t, count);
+    for (size_t step = count; step-- > 1;) {
+        size_t parent = steps[step].parent;
+        size[parent] += size[step] + 1;
+        newest[parent] = newest[parent] ? newest[parent] : step;
+    }
+    history_row *rows = MT_NEW_ARRAY(arena, history_row, count);
+    size_t *row_of = MT_NEW_ARRAY(arena, size_t, count), *placed = MT_NEW_ARRAY(arena, size_t, count);
+    for (size_t step = 1; step < count; step++) {
+        size_t parent = steps[step].parent;
+        bool forks = newest[parent] != step;
+        row_of[step] = row_of[parent] + 1 + placed[parent];
+        placed[parent] += size[step] + 1;
+        rows[row_of[step]] = (history_row){step, rows[row_of[parent]].depth + forks, forks};
+    }
+    return rows;
+}
+
+static size_t count(const mt_app *app)
+{
+    return app->session->history.steps.count;
+}
+
+static size_t step_at(mt_app *app, mt_arena *arena, size_t row)
+{
+    return lay_out(arena, &app->session->history)[row < count(app) ? row : 0].step;
+}
+
+static const char *command_of(const mt_app *app, size_t step)
+{
+    const char *command = app->session->history.steps.items[step].command;
+    return !step ? "as opened" : command + (strncmp(command, "apply ", 6) == 0 ? 6 : 0);
+}
+
+static void put_row(mt_app *app, mt_pen pen, history_row row)
+{
+    const mt_history *history = &app->session->history;
+    const mt_step *step = &history->steps.items[row.step];
+    bool current = row.step == history->current;
+    mt_put(&pen, MT_ACCENT | MT_BOLD, app->desk.pinned == row.step + 1 ? "*" : " ");
+    for (int level = 0; level < row.depth && level < DEEPEST_BRANCH; level++)
+        mt_put(&pen, MT_DIM, row.forks && level + 1 == row.depth ? "├─" : "│ ");
+    mt_put_left(&pen, 1, current ? MT_GOOD | MT_BOLD : MT_DIM, current ? "●" : "○");
+    mt_putf(&pen, MT_DIM, "@%zu ", row.step);
+    mt_pen command = pen;
+    command.end = pen.x + mt_clamp(mt_pen_room(&pen) - 20, 20, 60);
+    command.end = command.end < pen.end ? command.end : pen.end;
+    mt_put(&command, current ? MT_BOLD : MT_PLAIN, command_of(app, row.step));
+    pen.x = command.x;
+    if (current)
+        mt_put(&pen, MT_GOOD, " (current)");
+    if (step->exported && row.step)
+        mt_put(&pen, MT_ACCENT, " (exported)");
+    if (row.step)
+        mt_putf(&pen, MT_DIM, "  %s", step->effect);
+}
+
+static void put_types(mt_page *page, const mt_census *before, const mt_census *after)
+{
+    mt_page_heading(page, "Values by type");
+    for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++) {
+        uint64_t was = before->by_dtype[dtype].values, now = after->by_dtype[dtype].values;
+        if (!was && !now)
+            continue;
+        mt_pen *pen = mt_page_line(page);
+        mt_put_left(pen, 8, mt_dtype_style(dtype), mt_dtype_name(dtype));
+        mt_put_bar(pen, 14, mt_dtype_style(dtype), (double)now / (double)after->values);
+        mt_putf(pen, MT_PLAIN, "%" PRIu64, was);
+        if (was != now)
+            mt_putf(pen, MT_BOLD, " → %" PRIu64, now);
+    }
+}
+
+static void draw_effect(mt_app *app, mt_box box, size_t index)
+{
+    mt_desk *desk = &app->desk;
+    const mt_step *steps = app->session->history.steps.items, *step = &steps[index];
+    if (desk->effect.step != index + 1) {
+        const mt_index *known = desk->outline.index;
+        desk->effect.after = mt_census_update(known->census, known->graph, step->graph);
+        desk->effect.before = mt_census_update(desk->effect.after, step->graph, steps[step->parent].graph);
+        desk->effect.step = index + 1;
+    }
+    mt_page page =
+        mt_pane_begin(box, mt_arena_printf(&app->frame, "Snapshot @%zu", index), app->detail_scroll);
+    mt_page_line(&page);
+    mt_page_wrap(&page, MT_ACCENT, 2, index ? step->command : app->session->path);
+    if (index) {
+        mt_page_line(&page);
+        mt_page_wrap(&page, MT_PLAIN, 0,
+                     mt_arena_printf(&app->frame, "From @%zu: %s", step->parent, step->effect));
+    }
+    mt_page_line(&page);
+    mt_page_line(&page);
+    mt_put_census_change(&page, &desk->effect.before, &desk->effect.after);
+    put_types(&page, &desk->effect.before, &desk->effect.after);
+    mt_pane_end(app, &page);
+}
+
+static void draw(mt_app *app, mt_box box)
+{
+    const history_row *rows = lay_out(&app->frame, &app->session->history);
+    mt_box side = mt_split(&box, box.height / 2);
+    mt_box_title(&box, "History");
+    int shown = mt_list_fit(app, box, count(app));
+    const mt_list *list = &app->lists[MT_VIEW_HISTORY];
+    for (int line = 0; line < shown; line++)
+        put_row(app, mt_list_pen(app, line), rows[list->top + (size_t)line]);
+    draw_effect(app, side, rows[list->cursor].step);
+}
+
+static void enter(mt_app *app)
+{
+    const history_row *rows = lay_out(&app->work, &app->session->history);
+    for (size_t row = 0; row < count(app); row++)
+        if (rows[row].step == app->session->history.current)
+            app->lists[MT_VIEW_HISTORY].cursor = row;
+}
+
+static bool act(mt_app *app, mt_action action)
+{
+    if (action != MT_DO_CHOOSE && action != MT_DO_PIN && action != MT_DO_COMPARE)
+        return false;
+    mt_desk *desk = &app->desk;
+    size_t step = step_at(app, &app->work, app->lists[MT_VIEW_HISTORY].cursor);
+    size_t other = desk->pinned && desk->pinned != step + 1 ? desk->pinned - 1
+                                                            : app->session->history.steps.items[step].parent;
+    if (action == MT_DO_PIN)
+        desk->pinned = desk->pinned == step + 1 ? 0 : step + 1;
+    else if (action == MT_DO_CHOOSE)
+        mt_app_run(app, mt_arena_printf(&app->work, "jump %zu", step));
+    else
+        mt_app_run(app, mt_arena_printf(&app->work, "diff @%zu @%zu", other, step));
+    return true;
+}
+
+static const char *label(mt_app *app, size_t row)
+{
+    mt_scratch scratch;
+    size_t step = step_at(app, mt_scratch_open(&scratch), row);
+    mt_scratch_close(&scratch);
+    return command_of(app, step);
+}
+
+const mt_view mt_history_view = {
+    .title = "History",
+    .opener = MT_DO_HISTORY,
+    .context = MT_KEYS_HISTORY,
+    .choose_hint = "jump",
+    .hints = {MT_DO_CHOOSE, MT_DO_COMPARE, MT_DO_PIN, MT_DO_UNDO, MT_DO_REDO, MT_DO_EXPORT, MT_DO_CLOSE,
+              MT_DO_HELP},
+    .draw = draw,
+    .enter = enter,
+    .act = act,
+    .count = count,
+    .label = label,
+};

@@ -1,0 +1,81 @@
+#include "tui/views/model/digest.h"
+
+static mt_finding_group *group_for(mt_digest *digest, const mt_finding *finding)
+{
+    for (size_t i = digest->groups.count; i-- > 0;)
+        if (digest->groups.items[i].rule == finding->rule &&
+            digest->groups.items[i].severity == finding->severity)
+            return &digest->groups.items[i];
+    MT_PUSH(&digest->arena, digest->groups, (mt_finding_group){finding->rule, finding->severity});
+    return &digest->groups.items[digest->groups.count - 1];
+}
+
+void mt_digest_set(mt_digest *digest, const mt_findings *findings)
+{
+    mt_finding chosen = digest->chosen;
+    mt_arena_free(&digest->arena);
+    *digest = (mt_digest){.chosen = chosen};
+    if (!findings)
+        return;
+    size_t count = findings->list.count, placed = 0;
+    digest->list = MT_NEW_ARRAY(&digest->arena, const mt_finding *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        group_for(digest, &findings->list.items[i])->count++;
+    for (size_t i = 0; i < digest->groups.count; i++) {
+        mt_finding_group *group = &digest->groups.items[i];
+        group->first = placed;
+        placed += group->count;
+        group->count = 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const mt_finding *finding = &findings->list.items[i];
+        mt_finding_group *group = group_for(digest, finding);
+        size_t position = group->first + group->count++;
+        digest->list[position] = finding;
+        if (finding->rule == chosen.rule && finding->node == chosen.node && finding->value == chosen.value) {
+            digest->current = position;
+            digest->visited = true;
+        }
+    }
+    digest->count = count;
+}
+
+const mt_finding *mt_digest_current(const mt_digest *digest)
+{
+    return digest->current < digest->count ? digest->list[digest->current] : NULL;
+}
+
+void mt_digest_visit(mt_digest *digest, size_t position)
+{
+    const mt_finding *finding = digest->list[position];
+    digest->current = position;
+    digest->visited = true;
+    digest->chosen = (mt_finding){.rule = finding->rule, .node = finding->node, .value = finding->value};
+}
+
+void mt_digest_step(mt_digest *digest, bool backward)
+{
+    size_t step = backward ? digest->count - 1 : digest->visited;
+    if (digest->count)
+        mt_digest_visit(digest, (digest->current + step) % digest->count);
+}
+
+void mt_digest_follow(mt_digest *digest, bool (*wanted)(const void *context, mt_node_id node),
+                      const void *context)
+{
+    if (digest->visited && wanted(context, digest->list[digest->current]->node))
+        return;
+    for (size_t i = 0; i < digest->count; i++)
+        if (wanted(context, digest->list[i]->node)) {
+            mt_digest_visit(digest, i);
+            return;
+        }
+}
+
+size_t mt_digest_group_of(const mt_digest *digest, size_t position)
+{
+    size_t group = 0;
+    while (group + 1 < digest->groups.count && digest->groups.items[group + 1].first <= position)
+        group++;
+    return group;
+}

@@ -1,0 +1,41 @@
+/* Findings gathered by rule, in the order in which the screen steps through them. */
+#ifndef MT_VIEWS_MODEL_DIGEST_H
+#define MT_VIEWS_MODEL_DIGEST_H
+
+#include "passes/rule.h"
+
+typedef struct {
+    const mt_rule *rule;
+    mt_severity severity;
+    size_t first, count; /* in the digest's `list` */
+    bool open;           /* in the list of all findings */
+} mt_finding_group;
+
+/* All zero is empty. */
+typedef struct {
+    mt_arena arena;
+    const mt_finding **list;
+    size_t count;
+    MT_LIST(mt_finding_group) groups;
+    size_t current;
+    bool visited;      /* the selection has been to the current finding */
+    mt_finding chosen; /* its rule, node and value, to find it among the next findings */
+} mt_digest;
+
+/* `findings` may be NULL, and must last until the next call. */
+void mt_digest_set(mt_digest *digest, const mt_findings *findings);
+
+const mt_finding *mt_digest_current(const mt_digest *digest); /* NULL if there is none */
+void mt_digest_visit(mt_digest *digest, size_t position);
+
+/* Visits the next or the previous one, round the ends; first of all the current one, if it is not yet seen.
+ */
+void mt_digest_step(mt_digest *digest, bool backward);
+
+/* Makes the worst finding on one of these nodes the current one, unless that is on one already. */
+void mt_digest_follow(mt_digest *digest, bool (*wanted)(const void *context, mt_node_id node),
+                      const void *context);
+
+size_t mt_digest_group_of(const mt_digest *digest, size_t position);
+
+#endif

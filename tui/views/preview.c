@@ -1,0 +1,281 @@
+/* A preview: the graph shows the plan's result, and this panel under it steps through the sites. */
+#include "tui/views/app.h"
+
+#include <string.h>
+
+static const double QUICK_MEASUREMENT =
+    1.0; /* seconds: a preview repeats one this quick without being asked */
+
+/* A site that a pass has removed, or made in an earlier stage, is found by its value. */
+static mt_spot spot_of(const mt_app *app, const mt_site *site)
+{
+    mt_spot spot = mt_spot_of_node(&app->desk.outline, site->node);
+    return spot.kind ? spot : mt_spot_of_value(&app->desk.outline, site->value);
+}
+
+static void go_to_site(mt_app *app, size_t index)
+{
+    const mt_plan *plan = app->session->preview;
+    if (index >= plan->sites.count)
+        return;
+    app->desk.site = index;
+    app->detail_scroll = 0;
+    const mt_site *site = &plan->sites.items[index];
+    const mt_value *value = site->node ? NULL : mt_graph_value(plan->base, site->value);
+    mt_spot output = {MT_ROW_OUTPUT, site->value, value ? value->scope : MT_NONE};
+    bool is_output = value && value->output_count && mt_outline_find(&app->desk.outline, output) != MT_NO_ROW;
+    mt_outline_go(&app->desk.outline, is_output ? output : spot_of(app, site), true);
+}
+
+static bool is_selected(const mt_app *app, const mt_site *site)
+{
+    const mt_outline *outline = &app->desk.outline;
+    mt_row row = mt_outline_selected(outline);
+    if (row.kind == MT_ROW_INPUT || row.kind == MT_ROW_OUTPUT)
+        return !site->node && site->value == row.id;
+    return site->node && mt_outline_row_of(outline, site->node) == outline->cursor;
+}
+
+void mt_preview_follow(mt_app *app)
+{
+    const mt_plan *plan = app->session->preview;
+    if (app->desk.site < plan->sites.count && is_selected(app, &plan->sites.items[app->desk.site]))
+        return;
+    for (size_t i = 0; i < plan->sites.count; i++)
+        if (is_selected(app, &plan->sites.items[i])) {
+            app->desk.site = i;
+            return;
+        }
+}
+
+static mt_status measure_both(void *context, mt_error *err)
+{
+    mt_app *app = context;
+    mt_session *session = app->session;
+    const mt_outline *outline = &app->desk.outline;
+    mt_measure_options options = session->measure_options;
+    if (!mt_session_measurement(session)) {
+        mt_measurement *before;
+        options.as = MT_UNKNOWN;
+        MT_TRY(mt_measure(mt_session_graph(session), mt_session_original(session), &options, &before, err));
+        mt_measurement_free(session->measurement);
+        session->measurement = before;
+    }
+    /* A what-if ends where the preview brings that type in. */
+    mt_dtype as = session->measurement->as;
+    options.as = outline->index->census.by_dtype[as].values > outline->base->census.by_dtype[as].values
+                     ? MT_UNKNOWN
+                     : as;
+    mt_measurement_free(app->desk.trial);
+    app->desk.trial = NULL;
+    return mt_measure(session->preview->result, mt_session_original(session), &options, &app->desk.trial,
+                      err);
+}
+
+void mt_preview_begin(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    desk->site = 0;
+    desk->preview_from = desk->outline.spot;
+    mt_app_show(app, MT_VIEW_GRAPH);
+    mt_preview_follow(app);
+    go_to_site(app, desk->site);
+    if (mt_session_measurement(app->session) && desk->measure_seconds < QUICK_MEASUREMENT)
+        mt_app_work(app, measure_both, app);
+}
+
+typedef struct {
+    mt_app *app;
+    const bool *left;
+} revision;
+
+static mt_status revise(void *context, mt_error *err)
+{
+    revision *wanted = context;
+    mt_plan *plan;
+    MT_TRY(mt_plan_revise(wanted->app->session->preview, wanted->left, &plan, err));
+    mt_session_set_preview(wanted->app->session, plan);
+    return MT_OK;
+}
+
+static void decide(mt_app *app, bool leave, bool all)
+{
+    const mt_plan *plan = app->session->preview;
+    size_t count = plan->sites.count, current = app->desk.site;
+    bool *left = MT_NEW_ARRAY(&app->work, bool, count + 1), changed = false;
+    for (size_t i = 0; i < count; i++) {
+        left[i] = all || i == current ? leave : plan->sites.items[i].left;
+        changed |= left[i] != plan->sites.items[i].left;
+    }
+    if (changed && !mt_app_work(app, revise, &(revision){app, left}))
+        return;
+    mt_app_sync(app);
+    count = app->session->preview->sites.count;
+    go_to_site(app, !all && current + 1 < count ? current + 1 : current < count ? current : 0);
+}
+
+static void end_preview(mt_app *app, bool apply)
+{
+    mt_session *session = app->session;
+    mt_desk *desk = &app->desk;
+    size_t steps = session->history.steps.count;
+    if (apply)
+        mt_session_apply(session, session->preview);
+    mt_session_set_preview(session, NULL);
+    if (session->history.steps.count > steps) {
+        mt_app_say_step(app, "Applied", session->history.current);
+        if (desk->trial) { /* it is of the new snapshot */
+            mt_analysis_halt(&desk->analysis);
+            mt_measurement_free(session->measurement);
+            session->measurement = desk->trial;
+            desk->trial = NULL;
+        }
+    } else {
+        mt_app_say(app, MT_PLAIN, apply ? "Every site was left; nothing changed." : "Cancelled the preview.");
+    }
+    mt_outline_return(&desk->outline, desk->preview_from);
+    mt_app_sync(app);
+}
+
+static const mt_site *site_or_refusal(const mt_plan *plan, size_t index)
+{
+    return index < plan->sites.count ? &plan->sites.items[index]
+                                     : &plan->skipped.items[index - plan->sites.count];
+}
+
+static void list_sites(mt_app *app)
+{
+    const mt_plan *plan = app->session->preview;
+    mt_text text = {.arena = &app->work};
+    for (size_t i = 0; i < plan->notes.count; i++)
+        mt_text_printf(&text, "note     %s\n", mt_printable(&app->work, plan->notes.items[i]));
+    for (size_t i = 0; i < plan->sites.count + plan->skipped.count; i++) {
+        bool refused = i >= plan->sites.count;
+        const mt_site *site = site_or_refusal(plan, i);
+        mt_text_printf(&text, "%-8s %s: %s\n",
+                       refused      ? "skipped"
+                       : site->left ? "left"
+                                    : "taken",
+                       mt_printable(&app->work, mt_place_name(site->graph, site->node, site->value)),
+                       mt_printable(&app->work, site->reason));
+    }
+    mt_report_show(app, mt_arena_printf(&app->work, "Sites of %s", plan->pass->name), mt_text_string(&text));
+}
+
+bool mt_preview_act(mt_app *app, mt_action action)
+{
+    size_t count = app->session->preview->sites.count;
+    switch (action) {
+    case MT_DO_TAKE:
+    case MT_DO_LEAVE:
+    case MT_DO_TAKE_ALL:
+    case MT_DO_LEAVE_ALL:
+        decide(app, action == MT_DO_LEAVE || action == MT_DO_LEAVE_ALL,
+               action == MT_DO_TAKE_ALL || action == MT_DO_LEAVE_ALL);
+        return true;
+    case MT_DO_NEXT_SITE:
+    case MT_DO_PREVIOUS_SITE:
+        if (count)
+            go_to_site(app, (app->desk.site + (action == MT_DO_NEXT_SITE ? 1 : count - 1)) % count);
+        return true;
+    case MT_DO_APPLY:
+    case MT_DO_CANCEL:
+        end_preview(app, action == MT_DO_APPLY);
+        return true;
+    case MT_DO_LIST_SITES:
+        list_sites(app);
+        return true;
+    case MT_DO_MEASURE:
+        mt_app_work(app, measure_both, app);
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* ---- The panel */
+
+static void put_error_change(const mt_app *app, mt_page *page)
+{
+    const mt_measurement *before = mt_session_measurement(app->session), *after = app->desk.trial;
+    if (!before || !after)
+        return;
+    if (mt_pen_room(&page->pen) < 44)
+        mt_page_line(page);
+    mt_put(&page->pen, MT_DIM, "output error ");
+    mt_put(&page->pen, mt_error_style(before->output_error), mt_error_text(before->output_error).chars);
+    if (before->as)
+        mt_putf(&page->pen, MT_DIM, " (as %s)", mt_dtype_name(before->as));
+    mt_put(&page->pen, MT_BOLD, " → ");
+    mt_put(&page->pen, mt_error_style(after->output_error) | MT_BOLD,
+           mt_error_text(after->output_error).chars);
+    if (after->made_up_inputs)
+        mt_put(&page->pen, MT_DIM, " on made-up inputs");
+}
+
+static void put_summary(mt_app *app, mt_page *page)
+{
+    const mt_plan *plan = app->session->preview;
+    mt_page_line(page);
+    mt_put_census_change(page, &app->desk.outline.base->census, &app->desk.outline.index->census);
+    put_error_change(app, page);
+    for (size_t i = 0; i < plan->notes.count && i < (size_t)page->box.height / 4; i++)
+        mt_put(mt_page_line(page), MT_DIM, plan->notes.items[i]);
+}
+
+static void put_site(mt_app *app, mt_pen pen, const mt_site *site, bool refused, int name_width)
+{
+    mt_put(&pen, MT_ACCENT | MT_BOLD, pen.selected ? "›" : " ");
+    mt_put_left(&pen, 7,
+                refused      ? MT_RISKY
+                : site->left ? MT_DIM
+                             : MT_GOOD,
+                refused      ? "skipped"
+                : site->left ? "· leave"
+                             : "✓ take");
+    const char *name = mt_place_name(site->graph, site->node, site->value);
+    mt_put_left(&pen, name_width, site->left ? MT_DIM : MT_PLAIN,
+                mt_shorten(&app->frame, name, NULL, 0, name_width));
+    mt_put(&pen, pen.selected ? MT_PLAIN : MT_DIM, site->reason);
+}
+
+static void draw_title(mt_app *app, mt_box *panel)
+{
+    const mt_plan *plan = app->session->preview;
+    size_t left = plan->sites.count - mt_plan_taken(plan);
+    mt_pen pen = mt_box_rule(panel);
+    mt_putf(&pen, MT_ACCENT | MT_BOLD, " Preview %s ", plan->pass->name);
+    mt_putf(&pen, MT_PLAIN, " site %zu of %zu", app->desk.site + 1, plan->sites.count);
+    if (left)
+        mt_putf(&pen, MT_PLAIN, ", %zu left", left);
+    if (plan->skipped.count)
+        mt_putf(&pen, MT_RISKY, ", %zu skipped", plan->skipped.count);
+    mt_putf(&pen, MT_DIM, " %s ", mt_args_line(&app->frame, &plan->args));
+}
+
+void mt_preview_panel(mt_app *app, mt_box *box)
+{
+    const mt_plan *plan = app->session->preview;
+    size_t total = plan->sites.count + plan->skipped.count;
+    int most = mt_clamp(box->height / 4, 4, 9),
+        extra = 1 + (app->desk.trial != NULL) + mt_clamp((int)plan->notes.count, 0, 2);
+    mt_box panel = mt_box_take_bottom(
+        box, mt_clamp(1 + mt_clamp((int)(total < 9 ? total : 9) + extra, 2, most), 0, box->height / 2));
+    draw_title(app, &panel);
+    mt_page page = {.box = {panel.y, panel.x + 1, panel.height, panel.width - 2}};
+    put_summary(app, &page);
+    mt_box_take_top(&panel, page.line);
+
+    size_t rows = (size_t)panel.height < total ? (size_t)panel.height : total, current = app->desk.site;
+    size_t first = current > (rows - !!rows) / 2 ? current - (rows - !!rows) / 2 : 0;
+    first = first + rows > total ? total - rows : first;
+    int name_width = 1;
+    for (size_t i = first; i < first + rows; i++) {
+        const mt_site *site = site_or_refusal(plan, i);
+        name_width = mt_clamp(mt_text_width(mt_place_name(site->graph, site->node, site->value)) + 1,
+                              name_width, panel.width / 3);
+    }
+    for (size_t i = first; i < first + rows; i++)
+        put_site(app, mt_pen_row(panel, (int)(i - first), i == current), site_or_refusal(plan, i),
+                 i >= plan->sites.count, name_width);
+}

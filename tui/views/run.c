@@ -1,0 +1,205 @@
+/* Running commands from the screen, and choosing how to show what they did. */
+#include "core/base/progress.h"
+#include "passes/select.h"
+#include "tui/views/app.h"
+#include "tui/views/terminal.h"
+
+#include <string.h>
+
+static const double PATIENCE = 0.15; /* seconds before work shows its progress */
+
+typedef struct {
+    mt_app *app;
+    double start;
+} watcher;
+
+static bool watch(void *context, const char *activity, uint64_t done, uint64_t total)
+{
+    const watcher *watching = context;
+    mt_app *app = watching->app;
+    if (mt_seconds() - watching->start < PATIENCE)
+        return true;
+    mt_frame_draw_progress(activity, done, total);
+    for (mt_key key; (key = mt_terminal_read(0));) {
+        if (key == MT_KEY_ESC || key == MT_CTRL('C') || key == MT_KEY_HANGUP) {
+            app->typed_count = 0;
+            return false;
+        }
+        if (key == MT_CTRL('Z'))
+            mt_terminal_suspend();
+        else if (app->typed_count < MT_COUNT(app->typed_ahead))
+            app->typed_ahead[app->typed_count++] = key;
+    }
+    return true;
+}
+
+/* A measurement forks, which is only safe with no other thread, and frees the one that a check may be
+ * reading. */
+bool mt_app_work(mt_app *app, mt_status (*body)(void *context, mt_error *err), void *context)
+{
+    mt_analysis_halt(&app->desk.analysis);
+    mt_spotlight_clear(&app->desk.spotlight, true);
+    watcher watching = {app, mt_seconds()};
+    mt_observer outer = mt_observe((mt_observer){watch, &watching});
+    bool succeeded = mt_app_try(app, body, context);
+    mt_observe(outer);
+    return succeeded;
+}
+
+const char *mt_app_marked(mt_app *app)
+{
+    mt_id_list marks = mt_outline_marks(&app->work, &app->desk.outline);
+    const mt_graph *graph = app->desk.graph;
+    mt_text terms = {.arena = &app->work};
+    for (size_t i = 0; i < marks.count; i++)
+        mt_text_printf(&terms, "%s%s", i ? "," : "",
+                       mt_node_term(&app->work, graph, mt_graph_node(graph, marks.items[i])));
+    return marks.count ? mt_quote(&app->work, mt_text_string(&terms)) : NULL;
+}
+
+const char *mt_app_only(mt_app *app, const mt_pass *pass)
+{
+    for (const mt_param *param = pass->params; param && param->name; param++)
+        if (param->required &&
+            (param->kind == MT_ARG_NODES || param->kind == MT_ARG_VALUE || param->name[0] != '-'))
+            return "";
+    const char *marked = mt_app_marked(app);
+    return marked ? mt_arena_printf(&app->work, " --only %s", marked) : "";
+}
+
+void mt_app_say_step(mt_app *app, const char *verb, size_t index)
+{
+    const mt_step *step = &app->session->history.steps.items[index];
+    const char *command = step->command + (strncmp(step->command, "apply ", 6) == 0 ? 6 : 0);
+    size_t shown = mt_text_fit(command, 50);
+    mt_app_say(app, MT_GOOD, "%s %.*s%s: %s", verb, (int)shown, command, command[shown] ? "…" : "",
+               step->effect);
+}
+
+typedef struct {
+    mt_app *app;
+    const char *line;
+    mt_words words;
+    mt_reply reply;
+} request;
+
+static bool has_word(mt_words words, const char *start)
+{
+    for (size_t i = 0; i < words.count; i++)
+        if (strncmp(words.items[i], start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+/* A pass runs on the marked nodes, unless the line chooses others. */
+static mt_status add_marks(request *asked, mt_error *err)
+{
+    mt_app *app = asked->app;
+    const mt_command *command;
+    const mt_pass *pass;
+    mt_error ignored; /* running the line will say what is wrong with it */
+    if (!app->desk.outline.mark_count || asked->words.count < 2 || has_word(asked->words, "--only") ||
+        mt_command_find(asked->words.items[0], &command, &ignored) != MT_OK || !command->takes_pass ||
+        mt_pass_find(asked->words.items[1], &pass, &ignored) != MT_OK)
+        return MT_OK;
+    mt_words only = {0};
+    MT_TRY(mt_words_split(&app->work, mt_app_only(app, pass), &only, err));
+    for (size_t i = 0; i < only.count; i++)
+        MT_PUSH(&app->work, asked->words, only.items[i]);
+    return MT_OK;
+}
+
+static void show_reply(mt_app *app, const request *asked)
+{
+    const char *text = mt_text_string(&asked->reply.text);
+    size_t lines = 0;
+    for (const char *at = text; (at = strchr(at, '\n')); at++)
+        lines++;
+    bool wrote = strcmp(asked->words.items[0], "export") == 0 || strcmp(asked->words.items[0], "recipe") == 0;
+    if (lines > 2 && !wrote)
+        mt_report_show(app, asked->line, text);
+    else if (lines)
+        mt_app_say(app, wrote ? MT_GOOD : MT_PLAIN, "%.*s", (int)strlen(text) - 1, text);
+}
+
+static void show_measurement(mt_app *app, const mt_measurement *measurement)
+{
+    const char *error =
+        mt_arena_printf(&app->work, "Output error %s%s", mt_error_text(measurement->output_error).chars,
+                        measurement->made_up_inputs ? " on made-up inputs" : "");
+    const mt_value *bad = mt_graph_value(measurement->graph, measurement->first_bad);
+    mt_app_show(app, MT_VIEW_GRAPH);
+    if (bad && mt_app_jump(app, mt_spot_of_value(&app->desk.outline, bad->id)))
+        mt_app_say(app, MT_RISKY,
+                   "%s. This is the first bad value; %s ranks the nodes by the error that they add.", error,
+                   mt_app_key(app, MT_DO_ERRORS).chars);
+    else
+        mt_app_say(app, MT_GOOD, "%s; no value is off by more than 5%%.", error);
+}
+
+/* The new plan or measurement is made before the old one is freed, so a new address tells that there is one.
+ */
+static mt_status run_command(request *asked, mt_error *err)
+{
+    mt_app *app = asked->app;
+    mt_session *session = app->session;
+    const mt_plan *preview = session->preview;
+    const mt_measurement *measurement = session->measurement;
+    size_t steps = session->history.steps.count;
+    double start = mt_seconds();
+    MT_TRY(add_marks(asked, err));
+    mt_status status = mt_run_words(session, asked->words.items, asked->words.count, &asked->reply, err);
+    mt_observe((mt_observer){0}); /* it is done: there is nothing left to cancel */
+    MT_TRY(status);
+
+    bool previewed = session->preview && session->preview != preview;
+    if (previewed && !session->preview->sites.count) {
+        mt_session_set_preview(session, NULL);
+        previewed = false;
+    }
+    mt_app_sync(app);
+    if (previewed) {
+        mt_preview_begin(app);
+        if (asked->reply.negative)
+            show_reply(app, asked);
+    } else if (session->history.steps.count == steps + 1) {
+        mt_app_say_step(app, "Applied", session->history.current);
+    } else if (session->measurement != measurement && mt_session_measurement(session)) {
+        app->desk.measure_seconds = mt_seconds() - start;
+        if (session->preview)
+            show_reply(app, asked);
+        else
+            show_measurement(app, session->measurement);
+    } else {
+        show_reply(app, asked);
+    }
+    return MT_OK;
+}
+
+static mt_status run_request(void *context, mt_error *err)
+{
+    request *asked = context;
+    MT_TRY(mt_words_split(&asked->app->work, asked->line, &asked->words, err));
+    if (!asked->words.count)
+        return MT_OK;
+    if (has_word(asked->words, "--json"))
+        return mt_fail(err, MT_ERR_USAGE, "--json is for scripts and the shell");
+    asked->app->view = asked->app->under;
+    const mt_command *own = mt_screen_command(asked->words.items[0]);
+    return own ? mt_screen_command_run(asked->app, own, asked->words, err) : run_command(asked, err);
+}
+
+bool mt_app_run(mt_app *app, const char *line)
+{
+    request asked = {.app = app, .line = mt_arena_strdup(&app->work, line)};
+    bool succeeded = mt_app_work(app, run_request, &asked);
+    mt_reply_free(&asked.reply);
+    return succeeded;
+}
+
+void mt_app_ask_command(mt_app *app, const char *text)
+{
+    const char *line = mt_prompt_ask(app, ':', text, NULL);
+    if (line)
+        mt_app_run(app, line);
+}

@@ -1,0 +1,261 @@
+/* The loop: draw, wait for a key or for news from the background, act. */
+#include "tui/views/screen.h"
+
+#include "tui/commands/journal.h"
+#include "tui/views/app.h"
+#include "tui/views/terminal.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double BLINK = 0.004, FIRST_BLINK = 0.02; /* seconds worth waiting to spare a second drawing */
+
+const mt_view *const mt_views[MT_VIEW_COUNT] = {
+    [MT_VIEW_GRAPH] = &mt_graph_view,       [MT_VIEW_FINDINGS] = &mt_findings_view,
+    [MT_VIEW_WEIGHTS] = &mt_weights_view,   [MT_VIEW_PASSES] = &mt_passes_view,
+    [MT_VIEW_HISTORY] = &mt_history_view,   [MT_VIEW_ERRORS] = &mt_errors_view,
+    [MT_VIEW_OVERVIEW] = &mt_overview_view, [MT_VIEW_DETAIL] = &mt_detail_view,
+    [MT_VIEW_HELP] = &mt_help_view,         [MT_VIEW_REPORT] = &mt_report_view,
+    [MT_VIEW_PICKER] = &mt_picker_view,
+};
+
+bool mt_app_has_model(const mt_app *app)
+{
+    return app->session->history.steps.count > 0;
+}
+
+mt_short_text mt_app_key(const mt_app *app, mt_action action)
+{
+    mt_key key = mt_keymap_key(&app->keymap, action);
+    return key ? mt_key_name(key) : (mt_short_text){"(no key)"};
+}
+
+void mt_app_say(mt_app *app, mt_style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(app->message, sizeof app->message, format, args);
+    va_end(args);
+    app->message_style = style;
+}
+
+void mt_app_show(mt_app *app, mt_view_id view)
+{
+    if (view < MT_TAB_COUNT || view == MT_VIEW_PICKER)
+        app->under = view;
+    else
+        app->lists[view] = (mt_list){0};
+    app->view = view;
+    app->detail_scroll = 0;
+    if (mt_views[view]->enter)
+        mt_views[view]->enter(app);
+}
+
+bool mt_app_try(mt_app *app, mt_status (*body)(void *context, mt_error *err), void *context)
+{
+    mt_error err;
+    mt_status status = mt_guard(body, context, &err);
+    if (status == MT_ERR_CANCELLED)
+        mt_app_say(app, MT_PLAIN, "Cancelled; nothing was changed.");
+    else if (status != MT_OK)
+        mt_app_say(app, MT_BAD, "%s", err.message);
+    return status == MT_OK;
+}
+
+/* ---- Keeping the desk in step with the session */
+
+static void show_findings(mt_desk *desk)
+{
+    mt_digest_set(&desk->digest, desk->analysis.findings);
+    if (desk->graph)
+        mt_outline_set_findings(&desk->outline, desk->result ? NULL : desk->analysis.findings);
+}
+
+void mt_app_sync(mt_app *app)
+{
+    if (!mt_app_has_model(app))
+        return;
+    mt_desk *desk = &app->desk;
+    const mt_session *session = app->session;
+    const mt_graph *graph = mt_session_graph(session),
+                   *result = session->preview ? session->preview->result : NULL;
+    bool moved = graph != desk->graph || result != desk->result;
+    if (moved) {
+        mt_spotlight_clear(&desk->spotlight, false);
+        mt_measurement_free(desk->trial);
+        desk->trial = NULL;
+        desk->edges.count = 0;
+        app->search.remaining = 0;
+        if (graph != desk->graph)
+            mt_outline_clear_marks(&desk->outline);
+        desk->graph = NULL; /* until the outline shows it */
+        mt_outline_show(&desk->outline, result ? result : graph, result ? graph : NULL);
+        desk->graph = graph;
+        desk->result = result;
+    }
+    if (mt_analysis_set(&desk->analysis,
+                        (mt_subject){graph, session->target, mt_session_measurement(session)})) {
+        mt_digest_set(&desk->digest, NULL);
+        if (!moved)
+            show_findings(desk);
+    } else if (moved && !result) {
+        show_findings(desk);
+    }
+}
+
+void mt_app_clear_desk(mt_app *app)
+{
+    mt_desk *desk = &app->desk;
+    mt_spotlight_clear(&desk->spotlight, true);
+    mt_analysis_free(&desk->analysis);
+    mt_outline_free(&desk->outline);
+    mt_measurement_free(desk->trial);
+    mt_arena *arenas[] = {&desk->lanes.arena, &desk->digest.arena, &desk->filter_arena, &desk->edge_arena,
+                          &desk->operators.arena};
+    for (size_t i = 0; i < MT_COUNT(arenas); i++)
+        mt_arena_free(arenas[i]);
+    memset(desk, 0, sizeof *desk);
+    desk->analysis.job.wake = desk->spotlight.job.wake = mt_terminal_wake;
+    memset(app->lists, 0, sizeof app->lists);
+}
+
+static void advance_analysis(mt_app *app)
+{
+    mt_analysis *analysis = &app->desk.analysis;
+    analysis->wants_weights = app->view == MT_VIEW_WEIGHTS;
+    analysis->wants_passes = app->view == MT_VIEW_PASSES;
+    if (mt_analysis_step(analysis))
+        show_findings(&app->desk);
+}
+
+void mt_app_settle(mt_app *app, double seconds)
+{
+    double deadline = mt_seconds() + seconds;
+    for (advance_analysis(app); app->desk.analysis.job.running && mt_seconds() < deadline;
+         advance_analysis(app))
+        mt_terminal_await_wake(1);
+}
+
+/* ---- The loop */
+
+static mt_status draw(void *context, mt_error *err)
+{
+    (void)err;
+    mt_app *app = context;
+    mt_app_sync(app);
+    if (app->desk.graph && !app->desk.analysis.findings && app->desk.outline.index->count < 20000)
+        mt_app_settle(app, BLINK);
+    advance_analysis(app);
+    mt_frame_draw(app);
+    return MT_OK;
+}
+
+/* After the drawing, so that a slow disk does not hold up undo. */
+static mt_status keep_journal(void *context, mt_error *err)
+{
+    mt_app *app = context;
+    mt_desk *desk = &app->desk;
+    size_t step =
+        mt_app_has_model(app) && mt_session_unexported(app->session) ? app->session->history.current : 0;
+    if (step == desk->journal_step)
+        return MT_OK;
+    desk->journal_step = step;
+    mt_status status = mt_journal_save(app->session, err);
+    if (status != MT_OK)
+        mt_error_prefix(err, "these steps would not survive a hang-up");
+    return status;
+}
+
+static mt_status search_a_while(void *context, mt_error *err)
+{
+    (void)err;
+    mt_find_continue(context, false);
+    return MT_OK;
+}
+
+mt_key mt_app_next_key(mt_app *app)
+{
+    for (;;) {
+        bool drawn = mt_app_try(app, draw, app);
+        mt_arena_free(&app->frame);
+        if (!drawn)
+            mt_frame_draw_failure(app);
+        bool news = mt_spotlight_step(&app->desk.spotlight) || !mt_app_try(app, keep_journal, app);
+        if (app->typed_count) {
+            mt_key key = app->typed_ahead[0];
+            memmove(app->typed_ahead, app->typed_ahead + 1, --app->typed_count * sizeof key);
+            return key;
+        }
+        bool searching = app->search.remaining > 0;
+        news |= app->desk.analysis.job.running && app->desk.analysis.job.finished;
+        mt_key key = mt_terminal_read(drawn && (news || searching) ? 0 : -1);
+        if (key)
+            return key;
+        if (searching)
+            mt_app_try(app, search_a_while, app);
+    }
+}
+
+typedef struct {
+    mt_app *app;
+    mt_key key;
+} key_press;
+
+static mt_status press(void *context, mt_error *err)
+{
+    (void)err;
+    key_press *pressed = context;
+    if (pressed->key == MT_CTRL('C') && mt_app_has_model(pressed->app) && !pressed->app->desk.graph) {
+        pressed->app->done = true; /* memory is too short to show the model, or to ask; the journal stays */
+        return MT_OK;
+    }
+    mt_app_sync(pressed->app);
+    mt_app_press(pressed->app, pressed->key);
+    return MT_OK;
+}
+
+static mt_status start(void *context, mt_error *err)
+{
+    (void)err;
+    mt_app *app = context;
+    mt_app_clear_desk(app);
+    app->keymap = mt_keymap_default(&app->arena);
+    mt_settings_load(app);
+    if (!mt_app_has_model(app)) {
+        mt_app_show(app, MT_VIEW_PICKER);
+        return MT_OK;
+    }
+    mt_app_opened(app);
+    mt_frame_draw(app); /* before any weight is read */
+    mt_app_settle(app, FIRST_BLINK);
+    return MT_OK;
+}
+
+static void finish(mt_app *app)
+{
+    mt_app_clear_desk(app);
+    mt_prompt_close(&app->prompt);
+    mt_arena *arenas[] = {&app->report.arena, &app->frame, &app->work, &app->arena};
+    for (size_t i = 0; i < MT_COUNT(arenas); i++)
+        mt_arena_free(arenas[i]);
+    mt_terminal_close();
+}
+
+mt_status mt_screen_run(mt_session *session, mt_error *err)
+{
+    MT_TRY(mt_terminal_open(err));
+    mt_canvas_open();
+    session->on_screen = true;
+    mt_app app = {.session = session};
+    mt_status status = mt_guard(start, &app, err);
+    while (status == MT_OK && !app.done) {
+        key_press pressed = {&app, mt_app_next_key(&app)};
+        if (pressed.key == MT_KEY_HANGUP)
+            break;
+        mt_app_try(&app, press, &pressed);
+        mt_arena_free(&app.work);
+    }
+    finish(&app);
+    return status;
+}

@@ -1,0 +1,232 @@
+/* The pieces that several views are made of. */
+#include "core/graph/query.h"
+#include "tui/views/app.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { SIDE_BY_SIDE_FROM = 110, SCROLL_MARGIN = 3 };
+
+mt_box mt_split(mt_box *box, int stacked_height)
+{
+    if (box->width < SIDE_BY_SIDE_FROM)
+        return mt_box_take_bottom(box, mt_clamp(stacked_height, 0, box->height / 2));
+    mt_box side = *box;
+    side.width = mt_clamp(box->width * 36 / 100, 42, 72);
+    box->width -= side.width + 1;
+    side.x = box->x + box->width + 1;
+    for (int line = 0; line < box->height; line++) {
+        mt_pen pen = mt_pen_at((mt_box){box->y, side.x - 1, box->height, 1}, line);
+        mt_put(&pen, MT_LINE, line ? "│" : "┬");
+    }
+    return side;
+}
+
+mt_page mt_pane_begin(mt_box box, const char *title, int scroll)
+{
+    mt_box_title(&box, title);
+    return (mt_page){.box = {box.y, box.x + 1, box.height, box.width - 2}, .scroll = scroll};
+}
+
+static void end_page(const mt_app *app, const mt_page *page, int *scroll, mt_action down)
+{
+    *scroll = mt_clamp(page->line - page->box.height, 0, *scroll);
+    int below = page->line - page->scroll - page->box.height;
+    if (below <= 0 || page->box.height <= 0)
+        return;
+    char text[80];
+    snprintf(text, sizeof text, " %s ↓ %d more ", mt_app_key(app, down).chars, below);
+    mt_pen pen = {page->box.y - 1, page->box.x + page->box.width - mt_text_width(text),
+                  page->box.x + page->box.width};
+    if (pen.x > page->box.x)
+        mt_put(&pen, MT_DIM, text);
+}
+
+void mt_pane_end(mt_app *app, const mt_page *page)
+{
+    end_page(app, page, &app->detail_scroll, MT_DO_DETAIL_DOWN);
+    app->overscrolled |= app->detail_scroll != page->scroll;
+}
+
+mt_page mt_view_page(mt_app *app, mt_box box, const char *title)
+{
+    mt_page page = mt_pane_begin(box, title, (int)app->lists[app->view].top);
+    app->lists[app->view].box = page.box;
+    return page;
+}
+
+void mt_view_page_end(mt_app *app, const mt_page *page)
+{
+    int scroll = page->scroll;
+    end_page(app, page, &scroll, MT_DO_DOWN);
+    app->lists[app->view].top = (size_t)scroll;
+    app->overscrolled |= scroll != page->scroll;
+}
+
+int mt_list_fit(mt_app *app, mt_box box, size_t count)
+{
+    mt_list *list = &app->lists[app->view];
+    list->box = box;
+    if (list->cursor >= count)
+        list->cursor = count ? count - 1 : 0;
+    if (box.height <= 0)
+        return 0;
+    size_t height = (size_t)box.height, margin = (size_t)mt_clamp((box.height - 1) / 3, 0, SCROLL_MARGIN);
+    if (list->cursor + 1 < list->top || list->cursor > list->top + height) /* after a jump, show both sides */
+        list->top = list->cursor > height / 2 ? list->cursor - height / 2 : 0;
+    else if (list->cursor < list->top + margin)
+        list->top = list->cursor > margin ? list->cursor - margin : 0;
+    else if (list->cursor + margin >= list->top + height)
+        list->top = list->cursor + margin + 1 - height;
+    if (list->top + height > count)
+        list->top = count > height ? count - height : 0;
+    return (int)(count - list->top < height ? count - list->top : height);
+}
+
+mt_pen mt_list_pen(const mt_app *app, int line)
+{
+    const mt_list *list = &app->lists[app->view];
+    bool selected = list->top + (size_t)line == list->cursor;
+    mt_pen pen = mt_pen_row(list->box, line, selected);
+    mt_put(&pen, MT_ACCENT | MT_BOLD, selected ? "›" : " ");
+    return pen;
+}
+
+void mt_put_hint(const mt_app *app, mt_pen *pen, mt_action action, const char *hint)
+{
+    mt_key key = mt_keymap_key(&app->keymap, action);
+    mt_short_text name = mt_key_name(key);
+    if (!key || mt_text_width(name.chars) + mt_text_width(hint) + 2 > mt_pen_room(pen))
+        return;
+    mt_putf(pen, MT_ACCENT | MT_BOLD, " %s", name.chars);
+    mt_putf(pen, MT_DIM, " %s", hint);
+    pen->x++;
+}
+
+void mt_put_type(mt_arena *arena, mt_pen *pen, const mt_type *type)
+{
+    const char *name = mt_type_name(arena, type);
+    mt_put(pen, mt_dtype_style(mt_type_leaf(type)), name ? name : "?");
+}
+
+void mt_put_bar(mt_pen *pen, int width, mt_style style, double share)
+{
+    int full = share > 0 ? mt_clamp((int)lround(fmin(share, 1) * width), 1, width) : 0;
+    mt_pen bar = mt_pen_column(pen, width);
+    mt_put_repeated(&bar, style, "▇", full);
+    mt_put_repeated(&bar, MT_LINE, "·", width - full);
+}
+
+static void put_change(mt_page *page, const char *label, const char *before, const char *after)
+{
+    bool same = strcmp(before, after) == 0;
+    int width = (int)(strlen(label) + strlen(before) + 1 + (same ? 0 : 3 + strlen(after)));
+    if (width > mt_pen_room(&page->pen) && page->pen.x > page->box.x)
+        mt_page_line(page);
+    mt_putf(&page->pen, MT_DIM, "%s ", label);
+    mt_put(&page->pen, MT_PLAIN, before);
+    if (!same)
+        mt_putf(&page->pen, MT_BOLD, " → %s", after);
+    page->pen.x += 3;
+}
+
+static mt_short_text count_text(uint64_t count)
+{
+    mt_short_text text;
+    snprintf(text.chars, sizeof text.chars, "%" PRIu64, count);
+    return text;
+}
+
+void mt_put_census_change(mt_page *page, const mt_census *before, const mt_census *after)
+{
+    put_change(page, "nodes", count_text(before->nodes).chars, count_text(after->nodes).chars);
+    put_change(page, "Casts", count_text(before->casts).chars, count_text(after->casts).chars);
+    put_change(page, "weights", mt_bytes_text(before->weight_bytes).chars,
+               mt_bytes_text(after->weight_bytes).chars);
+}
+
+mt_short_text mt_percent_text(double share)
+{
+    mt_short_text text;
+    if (share > 0 && share < 0.001)
+        snprintf(text.chars, sizeof text.chars, "<0.1%%");
+    else
+        snprintf(text.chars, sizeof text.chars, "%.*f%%",
+                 share > 0 && (share < 0.1 || (share > 0.99 && share < 1)), 100 * share);
+    return text;
+}
+
+mt_short_text mt_brief_text(double number)
+{
+    mt_short_text text;
+    double size = fabs(number);
+    if (!isfinite(number) || number == 0 || (size >= 0.01 && size < 999.5)) {
+        snprintf(text.chars, sizeof text.chars, "%.*g", size < 1 ? 2 : 3, number);
+    } else if (size >= 999.5 && size < 99999.5) {
+        snprintf(text.chars, sizeof text.chars, "%.0f", number);
+    } else {
+        int exponent = (int)floor(log10(size * 1.005));
+        snprintf(text.chars, sizeof text.chars, "%.1fe%d", number / pow(10, exponent), exponent);
+    }
+    return text;
+}
+
+mt_short_text mt_error_text(double error)
+{
+    return isnan(error) ? (mt_short_text){"-"} : mt_brief_text(error);
+}
+
+mt_style mt_error_style(double error)
+{
+    return isnan(error) ? MT_DIM : error > 0.05 ? MT_BAD : error > 0.01 ? MT_RISKY : MT_GOOD;
+}
+
+const char *mt_display_name(const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *result = mt_node_output(graph, node, 0);
+    return *node->name || !result ? node->name : result->name;
+}
+
+const char *mt_place_name(const mt_graph *graph, mt_node_id node_id, mt_value_id value_id)
+{
+    const mt_node *node = mt_graph_node(graph, node_id);
+    const mt_value *value = mt_graph_value(graph, value_id);
+    if (value && (!node || value->tensor))
+        return value->name;
+    return node ? mt_display_name(graph, node) : "the model";
+}
+
+const mt_measurement *mt_app_measurement(const mt_app *app)
+{
+    return app->desk.result ? app->desk.trial : mt_session_measurement(app->session);
+}
+
+const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value)
+{
+    const mt_measurement *measurement = mt_app_measurement(app);
+    return measurement && value && mt_graph_value(measurement->graph, value->id)
+               ? measurement->values[value->id]
+               : NULL;
+}
+
+mt_style mt_change_style(mt_change change)
+{
+    return change == MT_ADDED ? MT_GOOD : change == MT_REMOVED ? MT_BAD : MT_ACCENT;
+}
+
+const char *mt_change_glyph(mt_change change)
+{
+    return change == MT_ADDED ? "+" : change == MT_REMOVED ? "-" : "~";
+}
+
+void mt_draw_empty(mt_app *app, mt_box box, const char *text, mt_action action, const char *hint)
+{
+    mt_page page = mt_pane_begin(box, mt_views[app->view]->title, 0);
+    mt_page_line(&page);
+    mt_page_line(&page)->x++;
+    mt_page_wrap(&page, MT_PLAIN, 1, text);
+    mt_page_line(&page);
+    mt_put_hint(app, mt_page_line(&page), action, hint);
+}
