@@ -1,5 +1,475 @@
+/* What is legal in a float8 model, but harmful: forms that do not travel, and badly chosen scales. */
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
+#include "core/infer/scaled.h"
+#include "passes/rewrites/float8/codes.h"
+#include "passes/rewrites/float8/float8.h"
 #include "passes/rules/groups.h"
+#include "passes/select.h"
 
-static const mt_rule *const rules[] = {NULL};
+#include <math.h>
+
+enum { SCALE_SLOT = 1, ZERO_POINT_SLOT = 2, GEMM_SCALE_A = 3, GEMM_SCALE_B = 4 };
+enum { MAX_SCALES = 1 << 20, LEAST_HEADROOM = 16 };
+static const double least_clipped_share = 0.001, least_subnormal_share = 0.1;
+
+static const char *label(const mt_lint *lint, const mt_node *node)
+{
+    return mt_node_label(lint->arena, lint->graph, node);
+}
+
+/* ---- Forms */
+
+static void check_unchecked(mt_lint *lint, const mt_node *node)
+{
+    const mt_value *scale = mt_unguarded_scale(lint->graph, node);
+    if (scale)
+        mt_report(lint, node, scale,
+                  "%s: its log2 scale '%s' is known only at run time, and nothing in the file checks that it "
+                  "is in [-32, 32)",
+                  label(lint, node), scale->name)
+            ->fix = "apply fp8-guard";
+}
+
+static void check_nonstandard(mt_lint *lint, const mt_node *node)
+{
+    const char *dialect = mt_fp8_dialect(lint->graph, node);
+    const mt_node *source = mt_value_producer(lint->graph, mt_node_input(lint->graph, node, 0));
+    if (!dialect || (mt_is_dequantize(node) && mt_is_quantize(source) && *source->domain))
+        return; /* a TensorRT pair is one finding */
+    const char *refusal = mt_fp8_lower_refusal(lint->arena, lint->graph, node);
+    mt_finding *finding =
+        mt_report(lint, node, NULL, "%s is a form of float8 that only %s knows%s%s", label(lint, node), dialect,
+                  refusal ? "; fp8-lower skips it: " : "", refusal ? refusal : "");
+    if (!refusal)
+        finding->fix = "apply fp8-lower";
+}
+
+/* ---- How a weight uses its format */
+
+/* A weight in float8: stored so, or converted by a node with a constant scale. */
+typedef struct {
+    const mt_value *weight;
+    const mt_node *converter; /* NULL if it is stored so */
+    const mt_value *scale;    /* the converter's, or NULL */
+    mt_dtype format;
+    mt_code_census census; /* of a converter's result without saturation, so what is clipped is not finite */
+    mt_stats stats;        /* of the weight as stored */
+    double peak;           /* in the format's units */
+} coded_weight;
+
+static bool is_zero_point(const mt_node *reader, size_t slot)
+{
+    return slot == ZERO_POINT_SLOT && (mt_is_quantize(reader) || mt_is_dequantize(reader));
+}
+
+static bool is_sound(const mt_tensor *tensor, mt_stats *stats)
+{
+    if (!tensor || !mt_tensor_has_stats(tensor) || tensor->storage == MT_STORED_SPARSE || !tensor->count)
+        return false;
+    mt_tensor_stats(tensor, stats);
+    return !stats->nan && !stats->inf;
+}
+
+static bool find_stored(const mt_lint *lint, const mt_value *value, coded_weight *c)
+{
+    if (!value->tensor || !mt_dtype_is_float8(value->tensor->dtype) || !is_sound(value->tensor, &c->stats) ||
+        mt_first_reader(lint->graph, value, is_zero_point))
+        return false;
+    c->weight = value;
+    c->converter = NULL;
+    c->scale = NULL;
+    c->format = value->tensor->dtype;
+    c->census = mt_count_codes(value->tensor);
+    c->peak = mt_stats_peak(&c->stats);
+    return true;
+}
+
+/* The axis of a quantiser's scales in `rank` dimensions, or -1. */
+static int64_t axis_of(const mt_node *node, int64_t rank)
+{
+    int64_t axis = mt_node_int(node, "axis", 1);
+    return axis < -rank || axis >= rank ? -1 : axis < 0 ? axis + rank : axis;
+}
+
+/* What the node divides its input by. False unless that is constant, sound, and for the tensor or an axis. */
+static bool read_divisors(const mt_lint *lint, mt_arena *arena, const mt_node *node, const mt_tensor *data,
+                          mt_recipe *out)
+{
+    const mt_tensor *scale = mt_value_constant(lint->graph, mt_node_input(lint->graph, node, SCALE_SLOT));
+    int64_t axis = axis_of(node, data->rank);
+    if (!scale || !scale->count || scale->count > MAX_SCALES || mt_node_int(node, "block_size", 0) ||
+        (scale->count > 1 && (axis < 0 || (uint64_t)data->dims[axis] != scale->count)))
+        return false;
+    float *divisors = MT_NEW_ARRAY(arena, float, (size_t)scale->count);
+    mt_tensor_read(scale, 0, (size_t)scale->count, MT_F32, divisors);
+    if (!mt_is_quantize(node))
+        divisors[0] = mt_log2_scale_fits(divisors[0]) ? exp2f(-divisors[0]) : NAN;
+    for (size_t i = 0; i < scale->count; i++)
+        if (!(divisors[i] > 0) || !isfinite(divisors[i]))
+            return false;
+    *out = mt_scaling_recipe(data, divisors, scale->count, (uint32_t)axis);
+    out->overflow = MT_OVERFLOW;
+    return true;
+}
+
+static bool find_converted(const mt_lint *lint, const mt_node *node, coded_weight *c)
+{
+    if (!mt_is_quantize(node) &&
+        !(mt_node_is_in(node, MT_GRAPHCORE, "Pow2ScaleThenCast") && mt_log2_scale_of(lint->graph, node)))
+        return false;
+    c->converter = node;
+    c->weight = mt_node_input(lint->graph, node, 0);
+    c->scale = mt_node_input(lint->graph, node, SCALE_SLOT);
+    c->format = mt_is_quantize(node) && *node->domain ? MT_E4M3FN
+                                                      : mt_value_dtype(mt_node_output(lint->graph, node, 0));
+    const mt_tensor *data = mt_value_constant(lint->graph, c->weight);
+    if (!mt_dtype_is_float8(c->format) || !is_sound(data, &c->stats))
+        return false;
+
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    mt_recipe recipe;
+    bool found = read_divisors(lint, arena, node, data, &recipe);
+    if (found) {
+        float largest = 0;
+        for (size_t i = 0; i < recipe.scale_count; i++)
+            largest = fmaxf(largest, recipe.scales[i]);
+        c->census = mt_count_codes(mt_tensor_derive(arena, data, c->format, &recipe));
+        c->peak = fmax(c->census.peak, mt_stats_peak(&c->stats) / largest); /* the sample may miss the peak */
+    }
+    mt_scratch_close(&scratch);
+    return found;
+}
+
+/* Whether the scale serves this node and the dequantisers of its output, and nothing else. */
+static bool owns_scale(const mt_graph *graph, const mt_node *node, const mt_value *scale)
+{
+    const mt_value *output = mt_node_output(graph, node, 0);
+    if (!output || output->output_count || scale->output_count || scale->use_count != output->use_count + 1)
+        return false;
+    for (size_t i = 0; i < output->use_count; i++) {
+        const mt_node *reader = mt_graph_node(graph, output->uses[i].node);
+        if (!mt_is_dequantize(reader) || mt_node_input(graph, reader, SCALE_SLOT) != scale)
+            return false;
+    }
+    return true;
+}
+
+static const char *set_value_fix(const mt_lint *lint, const mt_value *value, double number)
+{
+    const char *operand = mt_quote(lint->arena, mt_value_operand(lint->arena, lint->graph, value));
+    return mt_arena_printf(lint->arena, "apply set-value %s%s %.9g", *value->name == '-' ? "-- " : "", operand,
+                           number);
+}
+
+/* While the wide weight is in the file, a better scale repairs the damage. */
+static void report_use(mt_lint *lint, const coded_weight *c, const char *damage)
+{
+    if (!c->converter) {
+        mt_report(lint, NULL, c->weight, "'%s': %s; quantise it again from the wide weight", c->weight->name,
+                  damage);
+        return;
+    }
+    mt_finding *finding = mt_report(lint, c->converter, c->weight, "'%s' under the scale '%s' of %s: %s",
+                                    c->weight->name, c->scale->name, label(lint, c->converter), damage);
+    mt_dtype dtype = c->scale->tensor->dtype;
+    if (c->scale->tensor->count == 1 && mt_dtype_is_float(dtype) && owns_scale(lint->graph, c->converter, c->scale))
+        finding->fix =
+            set_value_fix(lint, c->scale, mt_scale_for(mt_stats_peak(&c->stats), c->format, dtype, false));
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return 100 * (double)part / (double)whole;
+}
+
+/* How many scales a stored weight has. Where no reader shows that, as many as it could have on one axis. */
+static uint64_t slices_of(const mt_graph *graph, const mt_value *weight)
+{
+    const mt_node *reader = mt_first_reader(graph, weight, NULL);
+    if (reader && (mt_scaled_slot(reader) >= 0 || mt_node_is_in(reader, MT_MICROSOFT, "GemmFloat8")))
+        return 1;
+    const mt_value *scale = mt_is_dequantize(reader) ? mt_node_input(graph, reader, SCALE_SLOT) : NULL;
+    if (scale && scale->tensor)
+        return scale->tensor->count;
+    uint64_t longest = 1;
+    for (uint32_t i = 0; weight->tensor->rank > 1 && i < weight->tensor->rank; i++)
+        if ((uint64_t)weight->tensor->dims[i] > longest)
+            longest = (uint64_t)weight->tensor->dims[i];
+    return longest;
+}
+
+static void check_stored_saturation(mt_lint *lint, const mt_value *value)
+{
+    coded_weight c;
+    if (find_stored(lint, value, &c) && mt_codes_pile_up(&c.census, slices_of(lint->graph, value)))
+        report_use(lint, &c,
+                   mt_arena_printf(lint->arena, "%.3g%% of its elements sit at %s's limit of %s, so they were clipped",
+                                   percent(c.census.at_max, c.census.seen), mt_dtype_name(c.format),
+                                   mt_number_text(c.peak).chars));
+}
+
+static void check_converted_saturation(mt_lint *lint, const mt_node *node)
+{
+    coded_weight c;
+    if (!find_converted(lint, node, &c))
+        return;
+    double max = mt_dtype_row(c.format)->max;
+    if ((double)c.census.not_finite >= least_clipped_share * (double)c.census.seen || c.peak >= 2 * max)
+        report_use(lint, &c,
+                   mt_arena_printf(lint->arena, "%.3g%% of its elements, up to %s, overflow %s's limit of %s",
+                                   percent(c.census.not_finite, c.census.seen),
+                                   mt_number_text(fmax(c.peak, max)).chars, mt_dtype_name(c.format),
+                                   mt_number_text(max).chars));
+}
+
+/* Whether the scale could go no lower without turning subnormal itself, as happens in f16. */
+static bool scale_is_least(const mt_graph *graph, const coded_weight *c)
+{
+    const mt_node *reader = c->converter ? c->converter : mt_first_reader(graph, c->weight, NULL);
+    const mt_value *scale = mt_is_dequantize(reader) || mt_is_quantize(reader)
+                                ? mt_node_input(graph, reader, SCALE_SLOT)
+                                : NULL;
+    mt_stats stats;
+    return scale && is_sound(scale->tensor, &stats) && stats.min <= mt_dtype_row(scale->tensor->dtype)->min_normal;
+}
+
+/* Unused range alone is harmless in a float format. It costs once elements fall among the subnormals. */
+static void judge_headroom(mt_lint *lint, const coded_weight *c)
+{
+    const mt_dtype_info *format = mt_dtype_row(c->format);
+    double true_zeros = (double)c->stats.zero * c->census.coverage;
+    double nonzero = (double)c->census.seen - true_zeros;
+    double starved = (double)c->census.subnormal + (c->converter ? (double)c->census.zero - true_zeros : 0);
+    if (c->peak == 0 || c->peak * LEAST_HEADROOM > format->max || c->census.not_finite || starved < 2 ||
+        starved < least_subnormal_share * nonzero || scale_is_least(lint->graph, c))
+        return;
+    report_use(lint, c,
+               mt_arena_printf(lint->arena,
+                               "it peaks at %s of %s's %s, leaving a factor of 2^%d unused, while %.3g%% of its "
+                               "non-zero elements are below %s and lose digits",
+                               mt_number_text(c->peak).chars, format->name, mt_number_text(format->max).chars,
+                               ilogb(format->max / c->peak), fmin(100, 100 * starved / nonzero),
+                               mt_number_text(format->min_normal).chars));
+}
+
+static void check_stored_headroom(mt_lint *lint, const mt_value *value)
+{
+    coded_weight c;
+    if (find_stored(lint, value, &c))
+        judge_headroom(lint, &c);
+}
+
+static void check_converted_headroom(mt_lint *lint, const mt_node *node)
+{
+    coded_weight c;
+    if (find_converted(lint, node, &c))
+        judge_headroom(lint, &c);
+}
+
+/* ---- Scales */
+
+static bool takes_scale(const mt_node *reader, size_t slot)
+{
+    if (mt_node_is_in(reader, MT_MICROSOFT, "GemmFloat8"))
+        return slot >= GEMM_SCALE_A;
+    return slot == SCALE_SLOT && (mt_is_quantize(reader) || mt_is_dequantize(reader));
+}
+
+/* Block quantisers use negative scales on purpose, and zero for a block of zeros. */
+static bool needs_positive_scale(const mt_node *reader, size_t slot)
+{
+    return takes_scale(reader, slot) && !(mt_is_dequantize(reader) && mt_node_int(reader, "block_size", 0) > 0);
+}
+
+static bool divides_by_scale(const mt_node *reader, size_t slot)
+{
+    return slot == SCALE_SLOT && mt_is_quantize(reader);
+}
+
+static void check_scale_value(mt_lint *lint, const mt_value *scale)
+{
+    const mt_tensor *tensor = scale->tensor;
+    const mt_node *reader = tensor ? mt_first_reader(lint->graph, scale, takes_scale) : NULL;
+    if (!reader || !mt_tensor_has_stats(tensor) || !tensor->count)
+        return;
+    mt_stats stats;
+    mt_tensor_stats(tensor, &stats);
+    const mt_node *strict = mt_first_reader(lint->graph, scale, needs_positive_scale);
+    const mt_node *divider = mt_first_reader(lint->graph, scale, divides_by_scale);
+    const char *fault = NULL;
+    if (stats.nan || stats.inf)
+        fault = stats.nan ? "NaN, and so will its results" : "inf, so its results are 0, inf or NaN";
+    else if (stats.zero && divider)
+        fault = "0, which it divides by";
+    else if (stats.zero && strict)
+        fault = "0, which erases the data";
+    else if (stats.min < 0 && strict)
+        fault = mt_arena_printf(lint->arena, "%s, which flips signs", mt_number_text(stats.min).chars);
+    else if (stats.min_magnitude < mt_dtype_row(tensor->dtype)->min_normal / LEAST_HEADROOM)
+        fault = mt_arena_printf(lint->arena, "%s, a subnormal %s with few digits left",
+                                mt_number_text(stats.min_magnitude).chars, mt_dtype_name(tensor->dtype));
+    reader = divider ? divider : reader;
+    if (fault)
+        mt_report(lint, reader, scale, "%s: its scale '%s' holds %s; expected finite, normal numbers above 0",
+                  label(lint, reader), scale->name, fault);
+}
+
+static bool check_scale_length(mt_lint *lint, const mt_node *node)
+{
+    const mt_value *data = mt_node_input(lint->graph, node, 0);
+    const mt_value *scale = mt_node_input(lint->graph, node, SCALE_SLOT);
+    if (!data || !scale || node->fault || mt_type_rank(scale->type) != 1 || mt_node_int(node, "block_size", 0))
+        return false;
+    int64_t axis = axis_of(node, mt_type_rank(data->type)), length = scale->type->dims[0].size;
+    if (axis < 0 || length <= 1 || data->type->dims[axis].size < 0 || data->type->dims[axis].size == length)
+        return false;
+    mt_report(lint, node, scale, "%s: its scale '%s' has %lld elements, but axis %lld of '%s' has %lld",
+              label(lint, node), scale->name, (long long)length, (long long)axis, data->name,
+              (long long)data->type->dims[axis].size);
+    return true;
+}
+
+/* The first place at which two sound scales differ by more than f16's rounding. */
+static bool find_difference(const mt_tensor *a, const mt_tensor *b, double *in_a, double *in_b)
+{
+    if (!a || !b || a == b || a->count != b->count || a->count > MAX_SCALES)
+        return false;
+    for (uint64_t i = 0; i < a->count; i++) {
+        *in_a = mt_tensor_at(a, i);
+        *in_b = mt_tensor_at(b, i);
+        if (*in_a > 0 && *in_b > 0 && isfinite(*in_a + *in_b) && fabs(*in_b / *in_a - 1) > 0.01)
+            return true;
+    }
+    return false;
+}
+
+static void check_pair(mt_lint *lint, const mt_node *first, const mt_node *second)
+{
+    const mt_value *in = mt_node_input(lint->graph, first, SCALE_SLOT);
+    const mt_value *out = mt_node_input(lint->graph, second, SCALE_SLOT);
+    double divisor, factor;
+    if (!find_difference(mt_value_constant(lint->graph, in), mt_value_constant(lint->graph, out), &divisor, &factor))
+        return;
+    mt_finding *finding =
+        mt_report(lint, second, out, "%s multiplies by %s what %s divided by %s, so values change by a factor of %s",
+                  label(lint, second), mt_number_text(factor).chars, label(lint, first),
+                  mt_number_text(divisor).chars, mt_number_text(factor / divisor).chars);
+    if (out->tensor->count == 1 && out->use_count == 1)
+        finding->fix = set_value_fix(lint, out, divisor);
+}
+
+/* Both of PopART's casts multiply, so the way back needs the opposite exponent. */
+static void check_log2_pair(mt_lint *lint, const mt_node *first, const mt_node *second)
+{
+    const mt_value *out = mt_log2_scale_of(lint->graph, second);
+    double there, back;
+    if (!mt_value_scalar(lint->graph, mt_log2_scale_of(lint->graph, first), &there) ||
+        !mt_value_scalar(lint->graph, out, &back) || there != back || there == 0 || !mt_log2_scale_fits(there))
+        return;
+    mt_finding *finding = mt_report(lint, second, out, "%s multiplies by 2^%.0f again after %s; expected %.0f to undo it",
+                                    label(lint, second), back, label(lint, first), -there);
+    if (out->use_count == 1 && mt_log2_scale_fits(-there))
+        finding->fix = set_value_fix(lint, out, -there);
+}
+
+static void check_scale_use(mt_lint *lint, const mt_node *node)
+{
+    const mt_graph *graph = lint->graph;
+    if (mt_is_quantize(node) || mt_is_dequantize(node)) {
+        const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
+        bool paired = mt_is_dequantize(node) && mt_is_quantize(source);
+        if (paired && mt_node_input(graph, source, SCALE_SLOT) == mt_node_input(graph, node, SCALE_SLOT) &&
+            mt_node_int(source, "axis", 1) == mt_node_int(node, "axis", 1))
+            return; /* whatever is wrong was said of the first */
+        if (!check_scale_length(lint, node) && paired)
+            check_pair(lint, source, node);
+    } else if (mt_node_is_in(node, MT_GRAPHCORE, "CastThenPow2Scale")) {
+        const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
+        if (mt_node_is_in(source, MT_GRAPHCORE, "Pow2ScaleThenCast"))
+            check_log2_pair(lint, source, node);
+    } else if (mt_node_is_in(node, MT_MICROSOFT, "GemmFloat8")) {
+        const mt_value *a = mt_node_input(graph, node, GEMM_SCALE_A), *b = mt_node_input(graph, node, GEMM_SCALE_B);
+        if (!a != !b)
+            mt_report(lint, node, a ? a : b, "%s has only %s; its kernel wants scaleA and scaleB together",
+                      label(lint, node), a ? "scaleA" : "scaleB");
+    }
+}
+
+static const mt_rule scale_unchecked = {
+    .id = "fp8-scale-unchecked",
+    .severity = MT_WARNING,
+    .summary = "Nothing checks the range of a run-time log2 scale",
+    .help = "PopART stops when a log2 scale leaves [-32, 32), unless that check is turned off. The file does "
+            "not carry the check, so elsewhere a bad scale silently gives zeros or inf.\n\n"
+            "Example: MatMul(x, w, s), where s is an input of the model.\n\n"
+            "'apply fp8-guard' writes the check into the graph.",
+    .check_node = check_unchecked,
+};
+
+static const mt_rule nonstandard = {
+    .id = "fp8-nonstandard",
+    .severity = MT_NOTE,
+    .summary = "A float8 operator is one vendor's own",
+    .help = "PopART's scaled products and casts, TensorRT's TRT_FP8QuantizeLinear pair and com.microsoft's "
+            "GemmFloat8 are not standard ONNX, and ONNX Runtime's CPU provider loads none of them.\n\n"
+            "Example: a MatMul with two e4m3fnuz operands and a log2 scale as a third input.\n\n"
+            "'apply fp8-lower' writes them in standard operators. Ignore the rule if the model is meant for "
+            "that vendor alone.",
+    .check_node = check_nonstandard,
+};
+
+static const mt_rule saturated = {
+    .id = "fp8-saturated",
+    .severity = MT_WARNING,
+    .summary = "A float8 weight is clipped at its format's limit",
+    .help = "A scale that is too small pushes large elements past the format's limit, where they all become the "
+            "same number. In a stored weight that shows as a pile at the largest code: 1% of the elements or "
+            "more, beyond the one that each scale puts there. For a wide weight that a node quantises, the "
+            "rule counts what overflows, and fires from 0.1%, or when the peak is twice the limit. Shares in "
+            "a weight of over 262,144 elements come from a sample.\n\n"
+            "Example: weights up to 3 under a scale of 0.001 reach 3000, and e4m3fn ends at 448.\n\n"
+            "Where the wide weight is in the file, the fix sets a scale that fits. Otherwise the numbers are "
+            "lost: run fp8-quantize on the original model.",
+    .scans_weights = true,
+    .check_node = check_converted_saturation,
+    .check_value = check_stored_saturation,
+};
+
+static const mt_rule headroom = {
+    .id = "fp8-headroom",
+    .severity = MT_WARNING,
+    .summary = "A float8 weight leaves the top of its range unused, and loses digits at the bottom",
+    .help = "A scale that is too large, or none, leaves small elements among the subnormals, where they keep "
+            "one or two bits or become 0. The rule fires when the peak is at most a sixteenth of the limit "
+            "and a tenth of the non-zero elements are subnormal.\n\n"
+            "Example: weights near 0.02 cast to e4m3fn without a scale; its normal numbers start at 0.0156.\n\n"
+            "Where the wide weight is in the file, the fix sets a scale that fits. Otherwise the digits are "
+            "lost: run fp8-quantize on the original model.",
+    .scans_weights = true,
+    .check_node = check_converted_headroom,
+    .check_value = check_stored_headroom,
+};
+
+static const mt_rule quant_scale = {
+    .id = "quant-scale",
+    .severity = MT_WARNING,
+    .summary = "A quantisation scale is not a positive number, or does not fit its use",
+    .help = "The rule looks at the constant scales of QuantizeLinear, DequantizeLinear (integer ones too), "
+            "TensorRT's pair and GemmFloat8. It reports a scale that is NaN, inf, zero, negative or deeply "
+            "subnormal; one whose length is not its axis's; a pair whose two scales differ; a PopART round "
+            "trip that repeats its exponent instead of negating it; and a GemmFloat8 with one scale of two. "
+            "Blocked DequantizeLinear may have negative and zero scales.\n\n"
+            "Example: a scale of 1e-9 becomes 0 when a model is converted to f16.\n\n"
+            "'apply set-value NAME NUMBER' gives the scale a new value, and is the fix where the file shows "
+            "which.",
+    .scans_weights = true,
+    .check_node = check_scale_use,
+    .check_value = check_scale_value,
+};
+
+static const mt_rule *const rules[] = {&scale_unchecked, &nonstandard, &saturated, &headroom, &quant_scale, NULL};
 
 const mt_rule_group mt_rules_float8_audit = {.title = "Float8 audit", .rules = rules};

@@ -6,6 +6,7 @@
 
 #define MT_TENSORRT "trt"
 #define MT_MICROSOFT "com.microsoft"
+#define MT_FLOAT8_CHOICES "e4m3fn|e4m3fnuz|e5m2|e5m2fnuz"
 enum { MT_FLOAT8_OPSET = 19, MT_FLOAT8_IR = 9 };
 
 extern const mt_pass mt_pass_fp8_quantize, mt_pass_fp8_reinterpret, mt_pass_fp8_guard, mt_pass_fp8_lower,

@@ -105,7 +105,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
         mt_rewrite_note(rw, "nothing will check the range of a run-time log2 scale; for that, apply fp8-guard "
                             "before this pass");
 
-    MT_TRY(mt_admit_float8(rw, err));
+    MT_TRY(mt_admit_float8(rw, nodes, err));
     mt_lowering low = mt_lowering_begin(rw->scratch, rw->edit);
     low.saturate = mt_args_has(rw->args, "--saturate");
     lower_all(&low, &nodes);

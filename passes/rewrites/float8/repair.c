@@ -289,7 +289,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     const mt_value *early = mt_first_early_float8(rw->graph);
     if (early && mt_site_at_value(rw, early, "'%s' is float8, so the opset rises to 19", early->name))
-        MT_TRY(mt_admit_float8(rw, err));
+        MT_TRY(mt_admit_float8(rw, (mt_id_list){0}, err));
 
     mt_lowering low = mt_lowering_begin(rw->scratch, rw->edit);
     MT_EACH_VALUE (value, rw->graph)

@@ -120,7 +120,7 @@ void mt_lower_scaled(mt_lowering *low, const mt_node *node, mt_dtype result)
     mt_build_drop_unused_weight(low->edit, log2_scale);
 }
 
-mt_status mt_admit_float8(mt_rewrite *rw, mt_error *err)
+mt_status mt_admit_float8(mt_rewrite *rw, mt_id_list nodes, mt_error *err)
 {
     int64_t opset = mt_standard_opset(rw->graph, MT_MAIN);
     if (opset < MT_FLOAT8_OPSET)
@@ -128,7 +128,13 @@ mt_status mt_admit_float8(mt_rewrite *rw, mt_error *err)
                         MT_FLOAT8_OPSET);
     mt_standard_import(rw->edit, MT_MAIN);
     mt_edit_need_ir(rw->edit, MT_FLOAT8_IR);
-    return mt_raise_opset(rw, MT_FLOAT8_OPSET, err);
+    MT_TRY(mt_raise_opset(rw, MT_FLOAT8_OPSET, err));
+    for (size_t i = 0; i < nodes.count; i++)
+        if (!mt_graph_node(rw->graph, nodes.items[i]))
+            return mt_fail(err, MT_ERR_MODEL,
+                           "float8 needs opset 19, and getting there replaces nodes that this pass would "
+                           "change; apply raise-opset --to 19 first");
+    return MT_OK;
 }
 
 const mt_tensor *mt_float8_zeros(mt_arena *arena, mt_dtype format, uint32_t rank, const int64_t *dims)

@@ -44,8 +44,9 @@ const char *mt_vendor_refusal(mt_arena *arena, const mt_graph *graph, const mt_n
 bool mt_vendor_follows(const mt_graph *graph, const mt_node *node); /* it is the second of such a pair */
 void mt_lower_vendor(mt_lowering *low, const mt_node *node);
 
-/* Raises the model to the opset and the IR version that have float8, with a note. May stage. */
-mt_status mt_admit_float8(mt_rewrite *rw, mt_error *err);
+/* Raises the model to the opset and the IR version that have float8, with a note, and stages. Fails if that
+ * inlines the function of one of `nodes`, which the caller means to rewrite next. */
+mt_status mt_admit_float8(mt_rewrite *rw, mt_id_list nodes, mt_error *err);
 
 /* A tensor of zeros of a float8 type, for a zero point. */
 const mt_tensor *mt_float8_zeros(mt_arena *arena, mt_dtype format, uint32_t rank, const int64_t *dims);
