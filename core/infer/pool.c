@@ -168,6 +168,8 @@ const mt_type *mt_pool_with_leaf(mt_pool *pool, const mt_type *type, mt_dtype le
 {
     if (!type)
         return mt_pool_tensor(pool, leaf);
+    if (type->kind == MT_OPAQUE)
+        return type;
     if (!is_tensor(type))
         return with_inner(pool, type, mt_pool_with_leaf(pool, type->inner, leaf));
     if (type->dtype == leaf && !type->elements)
