@@ -27,6 +27,11 @@ typedef struct {
     uint64_t count, nan, inf;
     mt_loss loss;          /* what rounding it did */
     const mt_stats *stats; /* before rounding, or NULL */
+    mt_dtype rounded_to;   /* or MT_UNKNOWN */
+    double rounding_error; /* what that rounding alone changed, relative L2 */
+    double reach;          /* the most of its error that can be followed to an output without shrinking */
+    double reference_peak; /* the reference's largest finite magnitude, or NaN */
+    bool reshaped;         /* the reference has another number of elements, so `error` is inf */
 } mt_measured;
 
 typedef struct mt_measurement {
@@ -39,7 +44,19 @@ typedef struct mt_measurement {
     double output_error;              /* the worst output's */
     bool made_up_inputs;
     size_t samples, runs;
+    mt_id_list outputs;          /* the model's, each once */
+    const bool *scope_ran;       /* by scope id */
+    size_t rounded;              /* how many values and weights were rounded */
+    mt_value_id first_nan;       /* the first that has more NaN than the reference has, or MT_NONE */
+    mt_value_id first_wild;      /* the first where the reference itself has NaN, or MT_NONE */
+    const char *failure;         /* why the rounded run stopped early (its outputs' error is then inf), or NULL */
+    const char *runtime_version; /* ONNX Runtime's */
+    const char *input_summary;   /* "x f32[1,3], mask i64[1,16]" */
+    mt_words notes;              /* what the user should know about how it was made */
 } mt_measurement;
+
+/* An error above this makes a value bad. */
+#define MT_BAD_ERROR 0.05
 
 /* Runs `reference` with its f16 and bf16 values in f32, then `graph` with true rounding. Unwinds are caught.
  * The caller frees *out. */
@@ -47,6 +64,9 @@ mt_status mt_measure(const mt_graph *graph, const mt_graph *reference, const mt_
                      mt_measurement **out, mt_error *err);
 
 void mt_measurement_free(mt_measurement *measurement); /* accepts NULL */
+
+/* The output with which the node adds most error, or NULL if none was measured. */
+const mt_value *mt_measured_output(const mt_measurement *measurement, const mt_node *node);
 
 /* One run in f32, for calibration: *peaks gets the largest finite magnitude of each float value, by value id,
  * or NaN for what did not run. */

@@ -1,0 +1,125 @@
+/* Which value of the reference a value should be compared with. Ids settle it between snapshots of one model and
+ * names between files. What a conversion renamed, split or copied is then found by its place in the graph. */
+#include "core/graph/query.h"
+#include "passes/measure/flat.h"
+#include "passes/rewrites/convert/roles.h"
+
+#include <string.h>
+
+typedef struct {
+    const mt_graph *graph, *reference;
+    uint32_t shared_values, shared_nodes; /* ids below these mean the same in both */
+    mt_scope_id *scopes;                  /* by scope: the reference's */
+    mt_node_id *nodes;
+    mt_value_id *values;
+    mt_arena *arena;
+} matcher;
+
+/* A weight that was quantised keeps its name, but not its scale. */
+static bool comparable(const mt_value *a, const mt_value *b)
+{
+    if (!a || !b)
+        return false;
+    mt_dtype x = mt_value_dtype(a), y = mt_value_dtype(b);
+    return x == y || ((!x || mt_is_compute_type(x)) && (!y || mt_is_compute_type(y)));
+}
+
+static void pair(matcher *m, const mt_value *value, const mt_value *counterpart)
+{
+    if (comparable(value, counterpart) && !m->values[value->id])
+        m->values[value->id] = counterpart->id;
+}
+
+static const mt_value *namesake(const matcher *m, const mt_value *value)
+{
+    if (value->id < m->shared_values && mt_graph_value(m->reference, value->id))
+        return mt_graph_value(m->reference, value->id);
+    if (m->scopes[value->scope])
+        return mt_graph_resolve(m->reference, m->scopes[value->scope], value->name);
+    if (mt_graph_value_namesakes(m->reference, value->name) != 1)
+        return NULL;
+    return mt_graph_value(m->reference, mt_graph_values_named(m->arena, m->reference, value->name).items[0]);
+}
+
+static bool same_operator(const mt_node *a, const mt_node *b)
+{
+    return b && strcmp(a->op, b->op) == 0 && strcmp(a->domain, b->domain) == 0;
+}
+
+/* The reference's maker of what the node's output is called, or is called after a Cast. */
+static const mt_node *maker_of_same_output(const matcher *m, const mt_node *node)
+{
+    const mt_value *output = mt_node_output(m->graph, node, 0);
+    if (!output)
+        return NULL;
+    const mt_node *twin = mt_value_producer(m->reference, namesake(m, output));
+    for (size_t i = 0; i < output->use_count && !same_operator(node, twin); i++) {
+        const mt_node *reader = mt_graph_node(m->graph, output->uses[i].node);
+        const mt_value *cast = mt_node_is(reader, "Cast") ? mt_node_output(m->graph, reader, 0) : NULL;
+        twin = cast ? mt_value_producer(m->reference, namesake(m, cast)) : NULL;
+    }
+    return twin;
+}
+
+static const mt_node *twin_of(const matcher *m, const mt_node *node)
+{
+    const mt_node *twin = node->id < m->shared_nodes ? mt_graph_node(m->reference, node->id) : NULL;
+    if (!twin && node->name[0] && mt_graph_node_namesakes(m->reference, node->name) == 1)
+        twin = mt_graph_node(m->reference, mt_graph_nodes_named(m->arena, m->reference, node->name).items[0]);
+    if (!twin)
+        twin = maker_of_same_output(m, node);
+    return same_operator(node, twin) ? twin : NULL;
+}
+
+static void match_bodies(matcher *m, const mt_node *node, const mt_node *twin)
+{
+    for (size_t i = 0; i < node->attr_count; i++) {
+        const mt_attr *attr = &node->attrs[i], *other = mt_node_attr(twin, attr->name);
+        if (attr->kind == MT_ATTR_GRAPH && other && other->kind == MT_ATTR_GRAPH && attr->body)
+            m->scopes[attr->body] = other->body;
+    }
+}
+
+static void match_by_place(matcher *m, const mt_node *node)
+{
+    const mt_node *twin = mt_graph_node(m->reference, m->nodes[node->id]);
+    for (size_t slot = 0; twin && slot < node->output_count; slot++)
+        pair(m, mt_node_output(m->graph, node, slot), mt_node_output(m->reference, twin, slot));
+    for (size_t slot = 0; twin && slot < node->input_count; slot++)
+        pair(m, mt_node_input(m->graph, node, slot), mt_node_input(m->reference, twin, slot));
+
+    const mt_value *source = mt_node_input(m->graph, node, 0);
+    if (!twin && source && mt_node_is_any(node, "Cast Identity"))
+        pair(m, mt_node_output(m->graph, node, 0), mt_graph_value(m->reference, m->values[source->id]));
+}
+
+const mt_value_id *mt_match_values(mt_arena *arena, const mt_flat *flat, const mt_flat *reference)
+{
+    matcher m = {
+        .graph = flat->graph,
+        .reference = reference->graph,
+        .scopes = MT_NEW_ARRAY(arena, mt_scope_id, mt_graph_scope_limit(flat->graph)),
+        .nodes = MT_NEW_ARRAY(arena, mt_node_id, mt_graph_node_limit(flat->graph)),
+        .values = MT_NEW_ARRAY(arena, mt_value_id, mt_graph_value_limit(flat->graph)),
+        .arena = arena,
+    };
+    if (mt_graphs_related(flat->source, reference->source)) {
+        const mt_graph *common = flat->source == reference->source ? reference->graph : reference->source;
+        m.shared_values = mt_graph_value_limit(common);
+        m.shared_nodes = mt_graph_node_limit(common);
+    }
+
+    m.scopes[MT_MAIN] = MT_MAIN;
+    MT_EACH_NODE (node, m.graph) {
+        const mt_node *twin = twin_of(&m, node);
+        if (!twin)
+            continue;
+        m.nodes[node->id] = twin->id;
+        match_bodies(&m, node, twin);
+    }
+    MT_EACH_VALUE (value, m.graph)
+        pair(&m, value, namesake(&m, value));
+    MT_EACH_NODE (node, m.graph)
+        match_by_place(&m, node);
+    return m.values;
+}

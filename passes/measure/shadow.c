@@ -1,0 +1,376 @@
+/* Each scope is rebuilt in running order: a node's Loads, the node, then its Probes go to the scope's end. */
+#include "passes/measure/shadow.h"
+
+#include "core/base/progress.h"
+#include "core/graph/build.h"
+#include "core/graph/query.h"
+#include "core/onnx/onnx.h"
+#include "passes/rewrites/convert/roles.h"
+
+/* Weights of up to this many elements are written into the model, where shape inference can read them. */
+enum { MOST_INLINE_ELEMENTS = 128 };
+
+typedef struct {
+    mt_dtype guess;       /* for a value whose type is unknown */
+    mt_value_id stand_in; /* what nodes read in its place, or MT_NONE */
+    uint32_t load;        /* for a weight that Load makes: its index, from 1 */
+    mt_scope_id loaded_in;
+    bool is_fed;
+} value_plan;
+
+typedef struct {
+    mt_arena *arena;
+    const mt_graph *graph;
+    mt_edit *edit;
+    mt_rounding rounding;
+    mt_shadow *shadow;
+    value_plan *plans;
+    uint32_t *due;
+    MT_LIST(const mt_tensor *) loads;
+    mt_place end;       /* of the scope being rebuilt */
+    mt_value_id anchor; /* the f32 value that was computed last there */
+} builder;
+
+static bool runs_as_f32(mt_dtype dtype)
+{
+    return dtype == MT_F32 || mt_dtype_is_half(dtype);
+}
+
+/* A Resize's scales can only be f32, and rounding them could change a shape. */
+static bool only_scales_shapes(const mt_graph *graph, const mt_value *value)
+{
+    for (size_t i = 0; i < value->use_count; i++)
+        if (value->uses[i].slot == 0 || !mt_node_is_any(mt_graph_node(graph, value->uses[i].node), "Resize Upsample"))
+            return false;
+    return value->use_count > 0;
+}
+
+mt_dtype mt_rounding_of(const mt_graph *graph, const mt_value *value, mt_dtype dtype, mt_rounding rounding)
+{
+    if (rounding.on && mt_dtype_is_half(dtype))
+        return dtype;
+    bool asked = rounding.on && rounding.as && rounding.as != MT_F32 && dtype == MT_F32;
+    return asked && !only_scales_shapes(graph, value) ? rounding.as : MT_UNKNOWN;
+}
+
+static mt_value_id add_value(builder *b, const mt_type *type)
+{
+    const char *name = mt_arena_printf(b->arena, "shadow:%u", (unsigned)mt_graph_value_limit(mt_edit_draft(b->edit)));
+    return mt_edit_add_value(b->edit, b->end.scope, name, type);
+}
+
+static void add_node(builder *b, const char *op, mt_value_id input, mt_value_id output, mt_attrs attrs)
+{
+    mt_edit_add_node(b->edit, b->end,
+                     &(mt_node_spec){.op = op, .name = "", .inputs = MT_IDS(input), .outputs = MT_IDS(output), .attrs = attrs});
+}
+
+static void add_callback(builder *b, const char *op, mt_value_id input, mt_value_id output, uint32_t id)
+{
+    mt_edit_add_node(b->edit, b->end,
+                     &(mt_node_spec){.op = op, .domain = MT_RUNTIME_DOMAIN, .name = "", .inputs = {&input, input != MT_NONE},
+                                     .outputs = MT_IDS(output), .attrs = MT_ATTRS(mt_attr_int("id", id))});
+}
+
+static void add_probe(builder *b, mt_value_id input, mt_value_id output, mt_probe probe)
+{
+    add_callback(b, "Probe", input, output, probe.value);
+    MT_PUSH(b->arena, b->shadow->probes, probe);
+}
+
+/* ---- Weights */
+
+static const mt_tensor *converted(mt_arena *arena, const mt_tensor *tensor, mt_dtype dtype)
+{
+    return tensor->dtype == dtype ? tensor : mt_tensor_derive(arena, tensor, dtype, NULL);
+}
+
+static const mt_tensor *as_run(const builder *b, const mt_value *weight)
+{
+    const mt_tensor *tensor = weight->tensor;
+    if (!runs_as_f32(tensor->dtype))
+        return tensor;
+    mt_dtype round_to = mt_rounding_of(b->graph, weight, tensor->dtype, b->rounding);
+    mt_arena *arena = mt_edit_arena(b->edit);
+    return converted(arena, round_to ? converted(arena, tensor, round_to) : tensor, MT_F32);
+}
+
+static bool is_large(const mt_tensor *tensor)
+{
+    return tensor->count > MOST_INLINE_ELEMENTS && mt_tensor_readable(tensor) && tensor->storage != MT_STORED_SPARSE;
+}
+
+/* A large weight is handed to the runtime in place, which works for the main graph's initializers alone. One
+ * that must be widened or rounded first is made by a Load, and lives only while it is needed. */
+static void plan_weight(builder *b, const mt_value *weight)
+{
+    const mt_tensor *tensor = as_run(b, weight);
+    bool is_sparse = tensor->storage == MT_STORED_SPARSE;
+    if (tensor->dtype == MT_F32 && tensor->storage != MT_STORED_PACKED && (is_large(tensor) || is_sparse)) {
+        MT_PUSH(b->arena, b->loads, tensor);
+        b->plans[weight->id].load = (uint32_t)b->loads.count;
+    } else if (is_large(tensor) && (weight->producer || weight->scope != MT_MAIN) && !weight->output_count) {
+        mt_value_id hoisted = add_value(b, NULL);
+        mt_edit_set_tensor(b->edit, hoisted, tensor);
+        b->plans[weight->id].stand_in = hoisted;
+    } else {
+        mt_edit_set_tensor(b->edit, weight->id, tensor);
+    }
+}
+
+static const mt_type *f32_like(builder *b, const mt_value *value)
+{
+    return mt_type_with_leaf(mt_edit_arena(b->edit), value->type, MT_F32);
+}
+
+/* What the scope being rebuilt reads for `id`, from its end on. */
+static mt_value_id readable(builder *b, mt_value_id id)
+{
+    value_plan *plan = &b->plans[id];
+    if (plan->load && plan->loaded_in != b->end.scope) {
+        const mt_type *type = f32_like(b, mt_graph_value(b->graph, id));
+        plan->loaded_in = b->end.scope;
+        plan->stand_in = add_value(b, type);
+        mt_edit_declare(b->edit, plan->stand_in, type);
+        add_callback(b, "Load", b->anchor, plan->stand_in, plan->load - 1);
+    }
+    return plan->stand_in ? plan->stand_in : id;
+}
+
+static bool detach_weight(void *context, const mt_value *initializer)
+{
+    (void)context;
+    return initializer->scope == MT_MAIN && is_large(initializer->tensor);
+}
+
+/* ---- Values */
+
+static mt_dtype dtype_of(const builder *b, const mt_value *value)
+{
+    return value && b->plans[value->id].guess ? b->plans[value->id].guess : mt_value_dtype(value);
+}
+
+/* Left without a probe, the output of an operator that we do not know would never be rounded. */
+static void guess_type(builder *b, const mt_node *node, const mt_value *output)
+{
+    bool unknown = !output->type || (output->type->kind == MT_TENSOR && !output->type->dtype);
+    if (!unknown || node->body_count || mt_node_is_any(node, "SplitToSequence SequenceConstruct SequenceInsert Optional") ||
+        mt_node_is_in(node, "ai.onnx.ml", node->op))
+        return;
+    for (size_t slot = 0; slot < node->input_count && !b->plans[output->id].guess; slot++) {
+        mt_dtype dtype = dtype_of(b, mt_node_input(b->graph, node, slot));
+        if (runs_as_f32(dtype)) {
+            b->plans[output->id].guess = dtype;
+            b->shadow->guessed++;
+        }
+    }
+}
+
+/* ONNX Runtime merges adjacent Casts even where that changes the result. */
+static mt_value_id apart_from_casts(builder *b, mt_value_id id)
+{
+    const mt_graph *draft = mt_edit_draft(b->edit);
+    const mt_value *value = mt_graph_value(draft, id);
+    if (!value || !mt_node_is_any(mt_value_producer(draft, value), "Cast CastLike") || mt_dtype_row(mt_value_dtype(value))->bits < 8)
+        return id;
+    mt_value_id copy = add_value(b, NULL);
+    add_node(b, "Identity", id, copy, MT_NO_ATTRS);
+    return copy;
+}
+
+/* A value that the runtime holds in its own type is measured through a copy in f32. */
+static void watch_copy(builder *b, const mt_value *value, mt_value_id id)
+{
+    if (mt_value_dtype(value) != MT_F64 && !mt_dtype_is_float8(mt_value_dtype(value)))
+        return;
+    mt_value_id source = apart_from_casts(b, id), copy = add_value(b, NULL);
+    add_node(b, "Cast", source, copy, MT_ATTRS(mt_attr_int("to", MT_F32)));
+    add_probe(b, copy, add_value(b, NULL), (mt_probe){value->id});
+}
+
+static void probe_input(builder *b, const mt_value *input)
+{
+    mt_value_id id = readable(b, input->id);
+    mt_dtype dtype = mt_value_dtype(input);
+    if (!runs_as_f32(dtype)) {
+        watch_copy(b, input, id);
+        return;
+    }
+    b->anchor = b->plans[input->id].stand_in = add_value(b, f32_like(b, input));
+    add_probe(b, id, b->anchor, (mt_probe){input->id, mt_rounding_of(b->graph, input, dtype, b->rounding)});
+}
+
+static void probe_output(builder *b, const mt_node *node, const mt_value *output)
+{
+    guess_type(b, node, output);
+    mt_dtype dtype = dtype_of(b, output);
+    if (!runs_as_f32(dtype)) {
+        watch_copy(b, output, output->id);
+        return;
+    }
+    mt_value_id exact = add_value(b, NULL);
+    mt_edit_set_output(b->edit, node->id, output->slot, exact);
+    add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->graph, output, dtype, b->rounding)});
+    if (!b->plans[output->id].guess)
+        b->anchor = output->id;
+}
+
+/* The probe goes before a Cast to float8: there it sees what is lost, and rounds the values near the top of the
+ * range, which the runtime gets wrong. */
+static bool probe_float8_cast(builder *b, const mt_node *node)
+{
+    const mt_value *source = mt_node_input(b->graph, node, 0), *result = mt_node_output(b->graph, node, 0);
+    if (!runs_as_f32(mt_value_dtype(source)) || !mt_dtype_is_float8(mt_value_dtype(result)))
+        return false;
+    mt_value_id rounded = add_value(b, NULL);
+    mt_overflow overflow = mt_node_int(node, "saturate", 1) ? MT_SATURATE : MT_OVERFLOW;
+    add_probe(b, readable(b, source->id), rounded, (mt_probe){result->id, mt_value_dtype(result), overflow});
+    mt_edit_set_input(b->edit, node->id, 0, rounded);
+    return true;
+}
+
+static void rebuild_node(builder *b, const mt_node *node)
+{
+    bool casts = mt_node_casts(node) && node->input_count > 0;
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        mt_value_id input = readable(b, node->inputs[slot]);
+        if (casts && slot == 0)
+            input = apart_from_casts(b, input);
+        if (input != node->inputs[slot])
+            mt_edit_set_input(b->edit, node->id, slot, input);
+    }
+    bool probed = casts && probe_float8_cast(b, node);
+    mt_edit_move_node(b->edit, node->id, b->end);
+    for (size_t slot = 0; slot < node->output_count && !probed; slot++) {
+        const mt_value *output = mt_node_output(b->graph, node, slot);
+        if (output && !output->tensor)
+            probe_output(b, node, output);
+    }
+}
+
+/* A Probe passes on no shape, and Scan, or a Loop that makes no trip, needs those of its body's outputs. */
+static void rebuild_outputs(builder *b, const mt_scope *scope)
+{
+    for (size_t i = 0; i < scope->output_count; i++) {
+        const mt_value *output = mt_graph_value(b->graph, scope->outputs[i].value);
+        if (!output)
+            continue;
+        mt_value_id id = readable(b, output->id);
+        if (id != output->id)
+            mt_edit_set_scope_output(b->edit, scope->id, i, id);
+        bool has_shape = mt_type_rank(output->declared) != MT_RANK_UNKNOWN;
+        if (runs_as_f32(mt_value_dtype(output)) && (id != output->id || !has_shape))
+            mt_edit_declare(b->edit, id, f32_like(b, output));
+    }
+}
+
+static void rebuild_scope(builder *b, const mt_scope *scope)
+{
+    b->end = (mt_place){scope->id, MT_NONE};
+    b->anchor = MT_NONE;
+    for (size_t i = 0; i < scope->input_count; i++) {
+        const mt_value *input = mt_graph_value(b->graph, scope->inputs[i].value);
+        if (input && (!input->tensor || b->plans[input->id].is_fed))
+            probe_input(b, input);
+    }
+    mt_id_list order = mt_shadow_schedule(b->arena, b->graph, scope->id, b->due);
+    for (size_t i = 0; i < order.count; i++) {
+        if (i % 1024 == 0)
+            mt_progress("Preparing the run", i, order.count);
+        rebuild_node(b, mt_graph_node(b->graph, order.items[i]));
+    }
+    rebuild_outputs(b, scope);
+}
+
+/* ---- The whole */
+
+static const mt_tensor *as_fed(const builder *b, const mt_value *input, const mt_tensor *tensor)
+{
+    mt_dtype dtype = mt_type_leaf(input->type);
+    if (!runs_as_f32(dtype))
+        return converted(b->arena, tensor, dtype);
+    tensor = converted(b->arena, tensor, MT_F32);
+    bool probe_rounds = b->rounding.on && mt_value_dtype(input) == dtype; /* and so sees what that loses */
+    return probe_rounds ? tensor : converted(b->arena, converted(b->arena, tensor, dtype), MT_F32);
+}
+
+/* The shadow's inputs are exactly those that are fed: a default that is not replaced becomes a plain weight. */
+static void set_inputs(builder *b, mt_samples feeds)
+{
+    mt_id_list inputs = {0};
+    mt_arrays first = feeds.items[0].arrays;
+    for (size_t i = 0; i < first.count; i++) {
+        const mt_value *input = mt_graph_resolve(b->graph, MT_MAIN, first.items[i].name);
+        mt_value_id id = input->id;
+        b->plans[id].is_fed = true;
+        if (input->tensor) {
+            const mt_type *type = mt_dtype_is_half(mt_value_dtype(input)) ? f32_like(b, input) : input->type;
+            id = b->plans[id].stand_in = add_value(b, type);
+            mt_edit_declare(b->edit, id, type);
+        }
+        MT_PUSH(b->arena, inputs, id);
+
+        const char *name = mt_graph_value(mt_edit_draft(b->edit), id)->name;
+        for (size_t s = 0; s < feeds.count; s++)
+            MT_PUSH(b->arena, b->shadow->job.samples.items[s].arrays,
+                    (mt_array){name, as_fed(b, input, feeds.items[s].arrays.items[i].tensor)});
+    }
+    mt_edit_set_scope_inputs(b->edit, MT_MAIN, (mt_ids){inputs.items, inputs.count});
+}
+
+static mt_status encode(builder *b, mt_error *err)
+{
+    const mt_graph *graph = mt_graph_owned_by(b->arena, mt_edit_finish(b->edit));
+    mt_job *job = &b->shadow->job;
+    MT_EACH_VALUE (value, graph)
+        if (value->is_initializer && detach_weight(NULL, value))
+            MT_PUSH(b->arena, job->weights, (mt_array){value->name, value->tensor});
+
+    const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
+    const char **outputs = MT_NEW_ARRAY(b->arena, const char *, main->output_count);
+    for (size_t i = 0; i < main->output_count; i++) {
+        const mt_value *output = mt_graph_value(graph, main->outputs[i].value);
+        outputs[i] = output ? output->name : "";
+    }
+    job->outputs = outputs;
+    job->output_count = main->output_count;
+    job->loads = b->loads.items;
+    job->probe_count = b->shadow->probes.count;
+    MT_TRY(mt_onnx_encode(b->arena, graph, detach_weight, NULL, &job->model, err));
+    job->model = mt_shadow_lower_ir(b->arena, graph, job->model);
+    return MT_OK;
+}
+
+mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding rounding, mt_samples feeds,
+                          mt_shadow *out, mt_error *err)
+{
+    *out = (mt_shadow){0};
+    for (size_t s = 0; s < feeds.count; s++)
+        MT_PUSH(arena, out->job.samples, (mt_sample){.source = feeds.items[s].source});
+    builder b = {
+        .arena = arena,
+        .graph = graph,
+        .edit = mt_edit_begin(arena, graph),
+        .rounding = rounding,
+        .shadow = out,
+        .plans = MT_NEW_ARRAY(arena, value_plan, mt_graph_value_limit(graph)),
+        .due = MT_NEW_ARRAY(arena, uint32_t, mt_graph_node_limit(graph)),
+        .end = {MT_MAIN, MT_NONE},
+    };
+    MT_TRY(mt_shadow_widen(arena, b.edit, err));
+    mt_shadow_lower_opsets(b.edit);
+    mt_edit_set_opset(b.edit, MT_MAIN, MT_RUNTIME_DOMAIN, 1);
+    set_inputs(&b, feeds);
+    mt_edit_need_ir(b.edit, 4);
+
+    MT_EACH_VALUE (value, graph)
+        if (value->tensor && mt_value_is_used(value) && !b.plans[value->id].is_fed)
+            plan_weight(&b, value);
+    rebuild_scope(&b, mt_graph_scope(graph, MT_MAIN));
+    MT_EACH_NODE (node, graph) /* a scope before those in it */
+        for (size_t i = 0; i < node->body_count; i++)
+            rebuild_scope(&b, mt_graph_scope(graph, node->bodies[i]));
+    MT_EACH_VALUE (value, graph)
+        mt_build_drop_unused_weight(b.edit, value->id);
+    return encode(&b, err);
+}
