@@ -8,7 +8,8 @@
 #include <string.h>
 
 /* The name under which `graph` takes the reference's input at `position`, or NULL. */
-static const char *name_in(const mt_graph *graph, mt_id_list inputs, const mt_graph *reference, mt_id_list wanted, size_t position)
+static const char *name_in(const mt_graph *graph, mt_id_list inputs, const mt_graph *reference,
+                           mt_id_list wanted, size_t position)
 {
     const mt_value *input = mt_graph_value(reference, wanted.items[position]);
     const mt_value *same = mt_graph_resolve(graph, MT_MAIN, input->name);
@@ -31,7 +32,8 @@ static bool same_inputs(mt_arena *arena, const mt_graph *graph, const mt_graph *
 }
 
 /* `feeds`, which are bound to `graph`, with the reference's names for inputs that were renamed. */
-static mt_samples renamed_feeds(mt_arena *arena, mt_samples feeds, const mt_graph *graph, const mt_graph *reference)
+static mt_samples renamed_feeds(mt_arena *arena, mt_samples feeds, const mt_graph *graph,
+                                const mt_graph *reference)
 {
     mt_id_list inputs = mt_required_inputs(arena, graph), wanted = mt_required_inputs(arena, reference);
     mt_samples renamed = {0};
@@ -50,7 +52,8 @@ static mt_samples renamed_feeds(mt_arena *arena, mt_samples feeds, const mt_grap
     return renamed;
 }
 
-static mt_status gather_feeds(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs, mt_samples *out, mt_error *err)
+static mt_status gather_feeds(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs,
+                              mt_samples *out, mt_error *err)
 {
     mt_samples samples;
     if (inputs->path && inputs->shapes.count)
@@ -70,18 +73,20 @@ static void explain_failure(const mt_bench *bench, mt_error *err)
         mt_error_prefix(err, "on made-up inputs (give real ones with --inputs, or sizes with --shape)");
 }
 
-mt_status mt_bench_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference, const mt_input_options *inputs,
-                        mt_bench *out, mt_error *err)
+mt_status mt_bench_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference,
+                        const mt_input_options *inputs, mt_bench *out, mt_error *err)
 {
     *out = (mt_bench){.made_up_inputs = !inputs->path};
     if (mt_graphs_related(graph, reference) && !same_inputs(arena, graph, reference)) {
         reference = graph;
-        MT_PUSH(arena, out->notes, "The model's inputs have changed since it was opened, so it is its own reference.");
+        MT_PUSH(arena, out->notes,
+                "The model's inputs have changed since it was opened, so it is its own reference.");
     }
     MT_TRY(mt_flatten(arena, reference, &out->reference, err));
     MT_TRY(gather_feeds(arena, graph, inputs, &out->feeds, err));
     mt_samples feeds = out->feeds;
-    if (reference != graph && mt_feeds_bind(arena, reference, renamed_feeds(arena, feeds, graph, reference), &feeds, err) != MT_OK) {
+    if (reference != graph && mt_feeds_bind(arena, reference, renamed_feeds(arena, feeds, graph, reference),
+                                            &feeds, err) != MT_OK) {
         mt_error_prefix(err, "the reference cannot take the model's inputs");
         return err->status;
     }
@@ -107,10 +112,11 @@ static mt_status measure(void *context, mt_error *err)
     const request *asked = context;
     mt_scratch scratch;
     mt_bench bench;
-    mt_status status =
-        mt_bench_open(mt_scratch_open(&scratch), asked->graph, asked->reference, &asked->options->inputs, &bench, err);
+    mt_status status = mt_bench_open(mt_scratch_open(&scratch), asked->graph, asked->reference,
+                                     &asked->options->inputs, &bench, err);
     if (status == MT_OK)
-        status = mt_bench_measure(&bench, asked->graph, asked->options->as, "Running with true rounding", asked->out, err);
+        status = mt_bench_measure(&bench, asked->graph, asked->options->as, "Running with true rounding",
+                                  asked->out, err);
     mt_scratch_close(&scratch);
     return status;
 }

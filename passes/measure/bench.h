@@ -16,8 +16,8 @@ typedef struct {
 } mt_bench;
 
 /* Reads or makes up inputs for `graph`, and runs `reference` on them. The bench lives in `arena`. */
-mt_status mt_bench_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference, const mt_input_options *inputs,
-                        mt_bench *out, mt_error *err);
+mt_status mt_bench_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference,
+                        const mt_input_options *inputs, mt_bench *out, mt_error *err);
 
 /* `graph` has the inputs of the one that the bench was opened for. A run that stops early still gives a
  * measurement, with its `failure` set. The caller frees *out. */
@@ -26,12 +26,14 @@ mt_status mt_bench_measure(const mt_bench *bench, const mt_graph *graph, mt_dtyp
 
 /* ---- The steps of making a measurement */
 
-/* A weight needs no run: its data is compared with that of `reference`, which may be NULL. `stats` may be NULL. */
-mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference, mt_stats *stats);
+/* A weight needs no run: its data is compared with that of `reference`, which may be NULL. `stats` may be
+ * NULL. */
+mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference,
+                              mt_stats *stats);
 
-/* Sets `added_error` and `reach` in `values`, which are by value of the flat graph, and gives them in the order in
- * which they are first needed: a weight or an input where it is first read. With `stopped`, the outputs are not
- * known, and any error may be the one that matters. */
+/* Sets `added_error` and `reach` in `values`, which are by value of the flat graph, and gives them in the
+ * order in which they are first needed: a weight or an input where it is first read. With `stopped`, the
+ * outputs are not known, and any error may be the one that matters. */
 mt_id_list mt_rank_values(mt_arena *arena, const mt_graph *graph, mt_measured *const *values, bool stopped);
 
 /* The nodes that add any error, the worst first. */

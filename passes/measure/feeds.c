@@ -29,8 +29,8 @@ mt_status mt_feed_type(mt_arena *arena, const mt_value *input, const mt_type **o
     if (mt_dtype_is_float(dtype) || mt_dtype_is_integer(dtype) || dtype == MT_BOOL)
         return MT_OK;
     const char *name = mt_type_name(arena, input->type);
-    return mt_fail(err, MT_ERR_LIMIT, "input '%s' is of type %s, and only tensors of real numbers can be fed", input->name,
-                   name ? name : "unknown");
+    return mt_fail(err, MT_ERR_LIMIT, "input '%s' is of type %s, and only tensors of real numbers can be fed",
+                   input->name, name ? name : "unknown");
 }
 
 const char *mt_array_text(mt_arena *arena, const mt_tensor *tensor)
@@ -52,7 +52,8 @@ static const mt_array *array_named(const mt_sample *sample, const char *name)
 }
 
 /* An array without a name of its own feeds the input at its position; numpy calls those arr_N. */
-static const mt_array *array_for(mt_arena *arena, const mt_sample *sample, const mt_value *input, size_t position)
+static const mt_array *array_for(mt_arena *arena, const mt_sample *sample, const mt_value *input,
+                                 size_t position)
 {
     const mt_array *array = array_named(sample, input->name);
     if (!array && position < sample->arrays.count && !sample->arrays.items[position].name[0])
@@ -68,9 +69,9 @@ static mt_status fail_missing(mt_arena *arena, const mt_sample *sample, const mt
         mt_text_printf(&names, name[0] ? "%s'%s'" : "%s%san unnamed array", i ? ", " : "", name);
     }
     const char *type = mt_type_name(arena, input->type);
-    return mt_fail(err, MT_ERR_USAGE, "%s: no array for input '%s', which takes %s%s; it holds %s%s", sample->source,
-                   input->name, type ? type : "?", mt_shape_text(arena, input->type), mt_text_string(&names),
-                   sample->arrays.count > MOST_NAMES_SHOWN ? " and more" : "");
+    return mt_fail(err, MT_ERR_USAGE, "%s: no array for input '%s', which takes %s%s; it holds %s%s",
+                   sample->source, input->name, type ? type : "?", mt_shape_text(arena, input->type),
+                   mt_text_string(&names), sample->arrays.count > MOST_NAMES_SHOWN ? " and more" : "");
 }
 
 static bool shape_fits(const mt_type *type, const mt_tensor *tensor)
@@ -106,16 +107,18 @@ static mt_status fit(mt_arena *arena, const mt_sample *sample, const mt_array *a
     const mt_type *type;
     MT_TRY(mt_feed_type(arena, input, &type, err));
     const mt_tensor *tensor = array->tensor;
-    const char *mismatch = mt_arena_printf(arena, "%s: input '%s' takes %s%s, but its array is %s", sample->source,
-                                           input->name, mt_dtype_name(type->dtype), mt_shape_text(arena, type),
-                                           array->untyped ? "raw bytes" : mt_array_text(arena, tensor));
+    const char *mismatch =
+        mt_arena_printf(arena, "%s: input '%s' takes %s%s, but its array is %s", sample->source, input->name,
+                        mt_dtype_name(type->dtype), mt_shape_text(arena, type),
+                        array->untyped ? "raw bytes" : mt_array_text(arena, tensor));
     if (!shape_fits(type, tensor) || (array->untyped && mt_dtype_row(type->dtype)->bits != 8))
         return mt_fail(err, MT_ERR_USAGE, "%s", mismatch);
 
     double misfit;
     if (tensor->dtype == MT_U8 && (array->untyped || mt_dtype_is_float8(type->dtype)))
         tensor = mt_tensor_derive(arena, tensor, type->dtype, &(mt_recipe){.same_bits = true});
-    else if (!mt_dtype_is_float(type->dtype) && tensor->dtype != type->dtype && find_misfit(tensor, type->dtype, &misfit))
+    else if (!mt_dtype_is_float(type->dtype) && tensor->dtype != type->dtype &&
+             find_misfit(tensor, type->dtype, &misfit))
         return mt_fail(err, MT_ERR_USAGE, "%s and holds %s", mismatch, mt_number_text(misfit).chars);
     *out = (mt_array){.name = input->name, .tensor = tensor};
     return MT_OK;
@@ -134,7 +137,8 @@ static mt_id_list fed_inputs(mt_arena *arena, const mt_graph *graph, const mt_sa
     return inputs;
 }
 
-mt_status mt_feeds_bind(mt_arena *arena, const mt_graph *graph, mt_samples samples, mt_samples *out, mt_error *err)
+mt_status mt_feeds_bind(mt_arena *arena, const mt_graph *graph, mt_samples samples, mt_samples *out,
+                        mt_error *err)
 {
     *out = (mt_samples){0};
     mt_id_list inputs = fed_inputs(arena, graph, &samples.items[0]);

@@ -1,9 +1,10 @@
 #include "passes/measure/flat.h"
 
-#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
 #include "core/infer/scaled.h"
+#include "passes/rewrites/adapt/adapt.h"
+#include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 typedef struct {
@@ -17,6 +18,12 @@ static void log_copy(void *context, mt_value_id original, mt_value_id copy)
     MT_PUSH(log->arena, log->flat->copies, (mt_value_copy){original, copy});
 }
 
+static void finish_step(mt_arena *arena, mt_flat *flat, mt_edit *edit)
+{
+    mt_infer_changes(edit, false);
+    flat->graph = mt_graph_owned_by(arena, mt_edit_finish(edit));
+}
+
 static mt_status inline_functions(mt_arena *arena, mt_flat *flat, mt_error *err)
 {
     bool has_functions = false;
@@ -26,44 +33,27 @@ static mt_status inline_functions(mt_arena *arena, mt_flat *flat, mt_error *err)
         return MT_OK;
     mt_edit *edit = mt_edit_begin(arena, flat->graph);
     MT_TRY(mt_inline_calls(edit, log_copy, &(copy_log){arena, flat}, err));
-    mt_infer_changes(edit, false);
-    flat->graph = mt_graph_owned_by(arena, mt_edit_finish(edit));
+    finish_step(arena, flat, edit);
     return MT_OK;
 }
 
-static bool is_scaled(const mt_graph *graph, const mt_node *node)
+static bool has_foreign_operators(const mt_graph *graph)
 {
-    return mt_scaled_verdict_of(graph, node) != MT_SCALED_NO;
+    MT_EACH_NODE (node, graph)
+        if (mt_fp8_dialect(graph, node) || mt_node_is_any(node, "Scale Affine") ||
+            mt_node_is_in(node, MT_GRAPHCORE, node->op))
+            return true;
+    return false;
 }
 
-static bool has_scalar_attribute(const mt_graph *graph, const mt_node *node)
+static void lower_foreign_operators(mt_arena *arena, mt_flat *flat)
 {
-    (void)graph;
-    return mt_node_is_in(node, MT_GRAPHCORE, "BinaryConstScalar") || mt_node_is_in(node, MT_GRAPHCORE, "Scale");
-}
-
-static mt_status lower_foreign_operators(mt_arena *arena, mt_flat *flat, mt_error *err)
-{
-    static const struct {
-        bool (*needed_by)(const mt_graph *graph, const mt_node *node);
-        const char *pass;
-    } steps[] = {{has_scalar_attribute, "decompose-scalar"}, {is_scaled, "fp8-guard"}, {is_scaled, "fp8-lower"}};
-
+    static void (*const steps[])(mt_edit * edit) = {mt_decompose_scalars, mt_fp8_guard_all, mt_fp8_lower_all};
     for (size_t i = 0; i < MT_COUNT(steps); i++) {
-        const mt_node *node = mt_graph_next_node(flat->graph, NULL);
-        while (node && !steps[i].needed_by(flat->graph, node))
-            node = mt_graph_next_node(flat->graph, node);
-        if (!node)
-            continue;
-        mt_plan *plan;
-        MT_TRY(mt_plan_from_words(flat->graph, &steps[i].pass, 1, &plan, err));
-        flat->graph = mt_plan_owned_by(arena, plan)->result;
+        mt_edit *edit = mt_edit_begin(arena, flat->graph);
+        steps[i](edit);
+        finish_step(arena, flat, edit);
     }
-    MT_EACH_NODE (node, flat->graph)
-        if (is_scaled(flat->graph, node))
-            return mt_fail(err, MT_ERR_MODEL, "%s cannot run as it stands; `check` says why",
-                           mt_node_label(arena, flat->graph, node));
-    return MT_OK;
 }
 
 static mt_status check_runnable(mt_arena *arena, const mt_graph *graph, mt_error *err)
@@ -79,9 +69,15 @@ static mt_status check_runnable(mt_arena *arena, const mt_graph *graph, mt_error
         if (problem)
             return mt_fail(err, MT_ERR_MODEL, "the model cannot run: weight '%s': %s", value->name, problem);
     }
-    MT_EACH_NODE (node, graph)
+    MT_EACH_NODE (node, graph) {
+        if (mt_scaled_verdict_of(graph, node) != MT_SCALED_NO)
+            return mt_fail(err, MT_ERR_MODEL,
+                           "the model cannot run: %s has a float8 error, which `check` explains",
+                           mt_node_label(arena, graph, node));
         if (node->fault && node->fault->kind == MT_FAULT_CYCLE)
-            return mt_fail(err, MT_ERR_MODEL, "the model cannot run: %s is on a cycle", mt_node_label(arena, graph, node));
+            return mt_fail(err, MT_ERR_MODEL, "the model cannot run: %s is on a cycle",
+                           mt_node_label(arena, graph, node));
+    }
     return MT_OK;
 }
 
@@ -89,8 +85,9 @@ mt_status mt_flatten(mt_arena *arena, const mt_graph *source, mt_flat *out, mt_e
 {
     *out = (mt_flat){.source = source, .graph = source};
     MT_TRY(inline_functions(arena, out, err));
+    if (has_foreign_operators(out->graph))
+        lower_foreign_operators(arena, out);
     MT_TRY(check_runnable(arena, out->graph, err));
-    MT_TRY(lower_foreign_operators(arena, out, err));
 
     MT_EACH_VALUE (value, source)
         if (mt_graph_value(out->graph, value->id))

@@ -21,7 +21,8 @@ mt_status mt_flatten(mt_arena *arena, const mt_graph *source, mt_flat *out, mt_e
 /* Whether they are snapshots of one opened model, so that their ids mean the same. */
 bool mt_graphs_related(const mt_graph *a, const mt_graph *b);
 
-/* By value of `flat->graph`: the value of `reference->graph` that should hold the same numbers, or MT_NONE. */
+/* By value of `flat->graph`: the value of `reference->graph` that should hold the same numbers, or MT_NONE.
+ */
 const mt_value_id *mt_match_values(mt_arena *arena, const mt_flat *flat, const mt_flat *reference);
 
 #endif

@@ -85,7 +85,8 @@ static mt_status take_shape(inventor *inv, named_shape shape, mt_error *err)
                 MT_PUSH(inv->arena, inv->of_symbols, shape);
                 return shape.sizes.count == 1
                            ? MT_OK
-                           : mt_fail(err, MT_ERR_USAGE, "--shape: '%s' is a dimension and takes one size", symbol);
+                           : mt_fail(err, MT_ERR_USAGE, "--shape: '%s' is a dimension and takes one size",
+                                     symbol);
             }
         }
         if (is_named) {
@@ -131,7 +132,9 @@ static named_shape shape_for(inventor *inv, const mt_value *input, const mt_type
         if (dim.name && strcmp(dim.name, "?") == 0)
             dim.name = NULL;
         const named_shape *known = find_shape(inv->of_symbols.items, inv->of_symbols.count, dim.name);
-        int64_t size = dim.size >= 0 ? dim.size : known ? known->sizes.items[0] : usual_size(input, type, axis);
+        int64_t size = dim.size >= 0 ? dim.size
+                       : known       ? known->sizes.items[0]
+                                     : usual_size(input, type, axis);
         if (dim.name && !known)
             define_symbol(inv, dim.name, size);
         MT_PUSH(inv->arena, shape.sizes, size);
@@ -152,13 +155,15 @@ static filling fixed(double value)
 }
 
 /* Whether this reader says what its input must hold. */
-static bool filling_for_use(const mt_graph *graph, const mt_node *reader, size_t slot, bool whole, filling *out)
+static bool filling_for_use(const mt_graph *graph, const mt_node *reader, size_t slot, bool whole,
+                            filling *out)
 {
     const mt_value *other = mt_node_input(graph, reader, slot == 0);
     double constant;
     if (!whole) {
         *out = (filling){UNIFORM, 0.1, 1};
-        return mt_node_is_any(reader, "Log Sqrt Reciprocal Acos Asin Atanh") || (mt_node_is(reader, "Div") && slot == 1);
+        return mt_node_is_any(reader, "Log Sqrt Reciprocal Acos Asin Atanh") ||
+               (mt_node_is(reader, "Div") && slot == 1);
     }
     if (mt_node_is_any(reader, "Gather GatherElements") && slot == 1 && other) {
         int64_t rank = mt_type_rank(other->type), axis = mt_node_int(reader, "axis", 0);
@@ -175,7 +180,8 @@ static bool filling_for_use(const mt_graph *graph, const mt_node *reader, size_t
 }
 
 /* Looks at the input's readers, and at those behind nodes that only move or cast it. A table's bound wins. */
-static bool filling_from_readers(const mt_graph *graph, const mt_value *input, bool whole, bool single, filling *out)
+static bool filling_from_readers(const mt_graph *graph, const mt_value *input, bool whole, bool single,
+                                 filling *out)
 {
     const mt_value *queue[MOST_VALUES_FOLLOWED] = {input};
     size_t count = 1;
@@ -186,7 +192,8 @@ static bool filling_from_readers(const mt_graph *graph, const mt_value *input, b
             const mt_node *reader = mt_graph_node(graph, use.node);
             const mt_value *next = mt_node_output(graph, reader, 0);
             filling wanted;
-            if (filling_for_use(graph, reader, use.slot, whole, &wanted) && (single || wanted.kind != FIXED)) {
+            if (filling_for_use(graph, reader, use.slot, whole, &wanted) &&
+                (single || wanted.kind != FIXED)) {
                 if (!found || wanted.high < out->high)
                     *out = wanted;
                 found = true;
@@ -237,15 +244,18 @@ static double element(filling fill, uint64_t *state, uint64_t position)
     return fill.kind == POSITIONS ? (double)position : fill.low + (fill.high - fill.low) * draw(state);
 }
 
-static mt_status invent_array(inventor *inv, const mt_value *input, uint64_t seed, mt_array *out, mt_error *err)
+static mt_status invent_array(inventor *inv, const mt_value *input, uint64_t seed, mt_array *out,
+                              mt_error *err)
 {
     const mt_type *type;
     MT_TRY(mt_feed_type(inv->arena, input, &type, err));
     named_shape shape = shape_for(inv, input, type);
     bool whole = !mt_dtype_is_float(type->dtype);
-    mt_tensor *tensor = mt_tensor_new(inv->arena, whole ? MT_I64 : MT_F32, (uint32_t)shape.sizes.count, shape.sizes.items);
+    mt_tensor *tensor =
+        mt_tensor_new(inv->arena, whole ? MT_I64 : MT_F32, (uint32_t)shape.sizes.count, shape.sizes.items);
     if (tensor->problem || tensor->count > MOST_ELEMENTS)
-        return mt_fail(err, MT_ERR_LIMIT, "input '%s' would have over 2^31 elements, too many to make up", input->name);
+        return mt_fail(err, MT_ERR_LIMIT, "input '%s' would have over 2^31 elements, too many to make up",
+                       input->name);
 
     uint64_t row = tensor->rank ? (uint64_t)tensor->dims[tensor->rank - 1] : 1;
     if (whole && tensor->rank > 1 && !inv->sequence_length)
@@ -266,8 +276,8 @@ static mt_status invent_array(inventor *inv, const mt_value *input, uint64_t see
     return MT_OK;
 }
 
-mt_status mt_feeds_invent(mt_arena *arena, const mt_graph *graph, const mt_input_options *options, mt_samples *out,
-                          mt_error *err)
+mt_status mt_feeds_invent(mt_arena *arena, const mt_graph *graph, const mt_input_options *options,
+                          mt_samples *out, mt_error *err)
 {
     inventor inv = {.arena = arena, .graph = graph, .inputs = mt_required_inputs(arena, graph)};
     for (size_t i = 0; i < options->shapes.count; i++) {

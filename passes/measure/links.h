@@ -1,4 +1,5 @@
-/* Data that crosses the edge of a subgraph or a function, where a value becomes another without being computed. */
+/* Data that crosses the edge of a subgraph or a function, where a value becomes another without being
+ * computed. */
 #ifndef MT_MEASURE_LINKS_H
 #define MT_MEASURE_LINKS_H
 

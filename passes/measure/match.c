@@ -1,5 +1,6 @@
-/* Which value of the reference a value should be compared with. Ids settle it between snapshots of one model and
- * names between files. What a conversion renamed, split or copied is then found by its place in the graph. */
+/* Which value of the reference a value should be compared with. Ids settle it between snapshots of one model
+ * and names between files. What a conversion renamed, split or copied is then found by its place in the
+ * graph. */
 #include "core/graph/query.h"
 #include "passes/measure/flat.h"
 #include "passes/rewrites/convert/roles.h"

@@ -36,7 +36,8 @@ static const mt_tap *reference_output(const trial *t, const uint32_t *positions,
         return NULL;
     const mt_value *named = mt_graph_resolve(reference, MT_MAIN, output->name);
     uint32_t found = named && positions[named->id] ? positions[named->id] : positions[t->matches[output->id]];
-    if (!found && !t->matches[output->id] && mt_graph_scope(reference, MT_MAIN)->output_count == main->output_count)
+    if (!found && !t->matches[output->id] &&
+        mt_graph_scope(reference, MT_MAIN)->output_count == main->output_count)
         found = (uint32_t)position + 1;
     return found ? &t->bench->trace.outputs[found - 1] : NULL;
 }
@@ -66,7 +67,8 @@ static void take_error(mt_measured *measured, const mt_tap *tap, bool whole_run)
     const mt_tap *reference = tap->reference;
     if (!reference || !tap->compared)
         return;
-    bool broken = tap->error.broken || (tap->count <= reference->count && tap->nan + tap->inf > reference->nan + reference->inf);
+    bool broken = tap->error.broken ||
+                  (tap->count <= reference->count && tap->nan + tap->inf > reference->nan + reference->inf);
     measured->reshaped = tap->reshaped || (whole_run && tap->count != reference->count);
     measured->error = broken || measured->reshaped ? INFINITY : mt_error_of(tap->error);
     measured->exact = isinf(measured->error) || !tap->sampled;
@@ -86,7 +88,8 @@ static mt_measured *read_tap(trial *t, const mt_tap *tap)
         .loss = tap->loss,
         .stats = tap->stats,
         .rounded_to = tap->round_to,
-        .rounding_error = tap->loss.overflow && tap->overflow == MT_OVERFLOW ? INFINITY : mt_error_of(tap->rounding_error),
+        .rounding_error =
+            tap->loss.overflow && tap->overflow == MT_OVERFLOW ? INFINITY : mt_error_of(tap->rounding_error),
         .reference_peak = NAN,
     };
     take_error(measured, tap, false);
@@ -100,7 +103,8 @@ static void read_taps(trial *t)
     MT_EACH_VALUE (value, graph) {
         if (!t->trace.values[value->id].ran)
             continue;
-        for (mt_scope_id scope = value->scope; scope && !t->scope_ran[scope]; scope = mt_graph_scope(graph, scope)->parent)
+        for (mt_scope_id scope = value->scope; scope && !t->scope_ran[scope];
+             scope = mt_graph_scope(graph, scope)->parent)
             t->scope_ran[scope] = true;
         if (t->flat.originals[value->id])
             t->values[value->id] = read_tap(t, &t->trace.values[value->id]);
@@ -135,8 +139,9 @@ static void weigh(trial *t)
         const mt_value *reference = mt_graph_value(t->bench->reference.graph, t->matches[value->id]);
         mt_dtype round_to = mt_rounding_of(t->flat.graph, value, value->tensor->dtype, t->rounding);
         t->values[value->id] = MT_NEW(t->lasting, mt_measured);
-        *t->values[value->id] = mt_measure_weight(value->tensor, round_to, reference ? reference->tensor : NULL,
-                                                  t->histograms ? MT_NEW(t->lasting, mt_stats) : NULL);
+        *t->values[value->id] =
+            mt_measure_weight(value->tensor, round_to, reference ? reference->tensor : NULL,
+                              t->histograms ? MT_NEW(t->lasting, mt_stats) : NULL);
     }
 }
 
@@ -159,7 +164,8 @@ static void find_firsts(trial *t, mt_id_list order)
 /* Of the copies of a function's value, the one that does most harm speaks for it. */
 static bool is_worse(const mt_measured *a, const mt_measured *b)
 {
-    return !b || isnan(b->error) || a->added_error > b->added_error || (a->added_error == b->added_error && a->error > b->error);
+    return !b || isnan(b->error) || a->added_error > b->added_error ||
+           (a->added_error == b->added_error && a->error > b->error);
 }
 
 static void fold_copies(trial *t)
@@ -169,7 +175,8 @@ static void fold_copies(trial *t)
     bool *scope_ran = MT_NEW_ARRAY(t->lasting, bool, mt_graph_scope_limit(graph));
     for (size_t i = 0; i < t->flat.copies.count; i++) {
         mt_value_copy pair = t->flat.copies.items[i];
-        const mt_value *original = mt_graph_value(graph, pair.original), *copy = mt_graph_value(t->flat.graph, pair.copy);
+        const mt_value *original = mt_graph_value(graph, pair.original),
+                       *copy = mt_graph_value(t->flat.graph, pair.copy);
         if (!original || !copy)
             continue;
         scope_ran[original->scope] |= t->scope_ran[copy->scope] && copy->producer;
@@ -212,13 +219,14 @@ static void describe_run(trial *t)
     result->runtime_version = mt_arena_strdup(t->lasting, t->bench->outcome.version);
     result->made_up_inputs = t->bench->made_up_inputs;
     result->samples = t->bench->feeds.count;
-    result->runs = 2 * result->samples;
+    result->runs = 2;
 
     for (size_t i = 0; i < t->bench->notes.count; i++)
         MT_PUSH(t->lasting, result->notes, mt_arena_strdup(t->lasting, t->bench->notes.items[i]));
     if (t->shadow.guessed)
         MT_PUSH(t->lasting, result->notes,
-                mt_arena_printf(t->lasting, "The type of %zu value%s is unknown, and was taken from its node's input.",
+                mt_arena_printf(t->lasting,
+                                "The type of %zu value%s is unknown, and was taken from its node's input.",
                                 t->shadow.guessed, mt_plural(t->shadow.guessed)));
 }
 

@@ -16,7 +16,8 @@ typedef struct {
     mt_links links;
     mt_id_list nodes, listed;
     bool *is_listed;
-    double *level; /* by value: its error, or for one that has none the worst that flowed into it */
+    bool *is_given; /* by value: an unmeasured form of a weight, such as its Cast */
+    double *level;  /* by value: its error, or for one that has none the worst that flowed into it */
     double *reach;
 } ranker;
 
@@ -35,7 +36,8 @@ static void order_nodes(ranker *r, mt_scope_id scope)
 
 static void list_value(ranker *r, const mt_value *value)
 {
-    if (!value || !r->values[value->id] || r->is_listed[value->id] || (value->is_input && value->scope != MT_MAIN))
+    if (!value || !r->values[value->id] || r->is_listed[value->id] ||
+        (value->is_input && value->scope != MT_MAIN))
         return;
     r->is_listed[value->id] = true;
     MT_PUSH(r->arena, r->listed, value->id);
@@ -57,7 +59,8 @@ static void follow_forward(ranker *r, const mt_node *node)
         list_value(r, input);
         if (!input || mt_node_ignores_elements(node, slot))
             continue;
-        bool is_given = input->tensor || (input->is_input && input->scope == MT_MAIN);
+        bool is_given =
+            input->tensor || r->is_given[input->id] || (input->is_input && input->scope == MT_MAIN);
         double *worst = is_given ? &from_weights : &inherited;
         *worst = fmax(*worst, r->level[input->id]);
     }
@@ -67,10 +70,13 @@ static void follow_forward(ranker *r, const mt_node *node)
         list_value(r, mt_graph_value(r->graph, id));
         if (!measured || isnan(measured->error)) {
             r->level[id] = id ? fmax(fmax(inherited, from_weights), worst_source(r, id)) : 0;
+            r->is_given[id] = inherited == 0 && !node->body_count;
         } else if (!r->links.is_conduit[node->id]) {
             /* In a loop, an overflow comes back as its own input. */
             bool overflowed = measured->loss.overflow && isinf(measured->error) && node->scope != MT_MAIN;
-            measured->added_error = overflowed ? INFINITY : measured->error > inherited ? measured->error - inherited : 0;
+            measured->added_error = overflowed                    ? INFINITY
+                                    : measured->error > inherited ? measured->error - inherited
+                                                                  : 0;
         }
     }
 }
@@ -112,6 +118,7 @@ mt_id_list mt_rank_values(mt_arena *arena, const mt_graph *graph, mt_measured *c
         .values = values,
         .links = mt_links_find(arena, graph),
         .is_listed = MT_NEW_ARRAY(arena, bool, limit),
+        .is_given = MT_NEW_ARRAY(arena, bool, limit),
         .level = MT_NEW_ARRAY(arena, double, limit),
         .reach = MT_NEW_ARRAY(arena, double, limit),
     };
@@ -172,7 +179,8 @@ mt_id_list mt_rank_nodes(mt_arena *arena, const mt_measurement *measurement)
         const mt_value *output = node->callee ? NULL : mt_measured_output(measurement, node);
         const mt_measured *measured = output ? measurement->values[output->id] : NULL;
         if (measured && measured->added_error > 0)
-            MT_PUSH(temporary, culprits, (culprit){measured->added_error, measured->reach, culprits.count, node->id});
+            MT_PUSH(temporary, culprits,
+                    (culprit){measured->added_error, measured->reach, culprits.count, node->id});
     }
     if (culprits.count)
         qsort(culprits.items, culprits.count, sizeof *culprits.items, compare_culprits);

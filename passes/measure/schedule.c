@@ -1,5 +1,5 @@
-/* Exporters put the Casts, Transposes and dequantisations of all weights at the top of a graph. Run there, they
- * would hold the whole model in f32 at once. */
+/* Exporters put the Casts, Transposes and dequantisations of all weights at the top of a graph. Run there,
+ * they would hold the whole model in f32 at once. */
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "passes/measure/shadow.h"
@@ -37,7 +37,8 @@ static uint32_t first_need(const mt_graph *graph, const mt_node *node, const uin
     for (size_t slot = 0; slot < node->output_count; slot++) {
         const mt_value *output = mt_node_output(graph, node, slot);
         for (size_t i = 0; output && i < output->use_count; i++) {
-            const mt_node *reader = mt_node_ancestor_in(graph, mt_graph_node(graph, output->uses[i].node), node->scope);
+            const mt_node *reader =
+                mt_node_ancestor_in(graph, mt_graph_node(graph, output->uses[i].node), node->scope);
             if (reader && due[reader->id] < first)
                 first = due[reader->id];
         }
@@ -45,7 +46,8 @@ static uint32_t first_need(const mt_graph *graph, const mt_node *node, const uin
     return first;
 }
 
-mt_id_list mt_shadow_schedule(mt_arena *arena, const mt_graph *graph, mt_scope_id scope, uint32_t *due_by_node)
+mt_id_list mt_shadow_schedule(mt_arena *arena, const mt_graph *graph, mt_scope_id scope,
+                              uint32_t *due_by_node)
 {
     mt_id_list order = mt_sort_scope(arena, graph, scope).nodes;
     for (uint32_t i = 0; i < order.count; i++) {

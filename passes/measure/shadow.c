@@ -40,7 +40,8 @@ static bool runs_as_f32(mt_dtype dtype)
 static bool only_scales_shapes(const mt_graph *graph, const mt_value *value)
 {
     for (size_t i = 0; i < value->use_count; i++)
-        if (value->uses[i].slot == 0 || !mt_node_is_any(mt_graph_node(graph, value->uses[i].node), "Resize Upsample"))
+        if (value->uses[i].slot == 0 ||
+            !mt_node_is_any(mt_graph_node(graph, value->uses[i].node), "Resize Upsample"))
             return false;
     return value->use_count > 0;
 }
@@ -55,21 +56,28 @@ mt_dtype mt_rounding_of(const mt_graph *graph, const mt_value *value, mt_dtype d
 
 static mt_value_id add_value(builder *b, const mt_type *type)
 {
-    const char *name = mt_arena_printf(b->arena, "shadow:%u", (unsigned)mt_graph_value_limit(mt_edit_draft(b->edit)));
+    const char *name =
+        mt_arena_printf(b->arena, "shadow:%u", (unsigned)mt_graph_value_limit(mt_edit_draft(b->edit)));
     return mt_edit_add_value(b->edit, b->end.scope, name, type);
 }
 
 static void add_node(builder *b, const char *op, mt_value_id input, mt_value_id output, mt_attrs attrs)
 {
-    mt_edit_add_node(b->edit, b->end,
-                     &(mt_node_spec){.op = op, .name = "", .inputs = MT_IDS(input), .outputs = MT_IDS(output), .attrs = attrs});
+    mt_edit_add_node(
+        b->edit, b->end,
+        &(mt_node_spec){
+            .op = op, .name = "", .inputs = MT_IDS(input), .outputs = MT_IDS(output), .attrs = attrs});
 }
 
 static void add_callback(builder *b, const char *op, mt_value_id input, mt_value_id output, uint32_t id)
 {
     mt_edit_add_node(b->edit, b->end,
-                     &(mt_node_spec){.op = op, .domain = MT_RUNTIME_DOMAIN, .name = "", .inputs = {&input, input != MT_NONE},
-                                     .outputs = MT_IDS(output), .attrs = MT_ATTRS(mt_attr_int("id", id))});
+                     &(mt_node_spec){.op = op,
+                                     .domain = MT_RUNTIME_DOMAIN,
+                                     .name = "",
+                                     .inputs = {&input, input != MT_NONE},
+                                     .outputs = MT_IDS(output),
+                                     .attrs = MT_ATTRS(mt_attr_int("id", id))});
 }
 
 static void add_probe(builder *b, mt_value_id input, mt_value_id output, mt_probe probe)
@@ -97,7 +105,8 @@ static const mt_tensor *as_run(const builder *b, const mt_value *weight)
 
 static bool is_large(const mt_tensor *tensor)
 {
-    return tensor->count > MOST_INLINE_ELEMENTS && mt_tensor_readable(tensor) && tensor->storage != MT_STORED_SPARSE;
+    return tensor->count > MOST_INLINE_ELEMENTS && mt_tensor_readable(tensor) &&
+           tensor->storage != MT_STORED_SPARSE;
 }
 
 /* A large weight is handed to the runtime in place, which works for the main graph's initializers alone. One
@@ -154,7 +163,8 @@ static mt_dtype dtype_of(const builder *b, const mt_value *value)
 static void guess_type(builder *b, const mt_node *node, const mt_value *output)
 {
     bool unknown = !output->type || (output->type->kind == MT_TENSOR && !output->type->dtype);
-    if (!unknown || node->body_count || mt_node_is_any(node, "SplitToSequence SequenceConstruct SequenceInsert Optional") ||
+    if (!unknown || node->body_count ||
+        mt_node_is_any(node, "SplitToSequence SequenceConstruct SequenceInsert Optional") ||
         mt_node_is_in(node, "ai.onnx.ml", node->op))
         return;
     for (size_t slot = 0; slot < node->input_count && !b->plans[output->id].guess; slot++) {
@@ -171,7 +181,8 @@ static mt_value_id apart_from_casts(builder *b, mt_value_id id)
 {
     const mt_graph *draft = mt_edit_draft(b->edit);
     const mt_value *value = mt_graph_value(draft, id);
-    if (!value || !mt_node_is_any(mt_value_producer(draft, value), "Cast CastLike") || mt_dtype_row(mt_value_dtype(value))->bits < 8)
+    if (!value || !mt_node_is_any(mt_value_producer(draft, value), "Cast CastLike") ||
+        mt_dtype_row(mt_value_dtype(value))->bits < 8)
         return id;
     mt_value_id copy = add_value(b, NULL);
     add_node(b, "Identity", id, copy, MT_NO_ATTRS);
@@ -210,13 +221,14 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
     }
     mt_value_id exact = add_value(b, NULL);
     mt_edit_set_output(b->edit, node->id, output->slot, exact);
-    add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->graph, output, dtype, b->rounding)});
+    add_probe(b, exact, output->id,
+              (mt_probe){output->id, mt_rounding_of(b->graph, output, dtype, b->rounding)});
     if (!b->plans[output->id].guess)
         b->anchor = output->id;
 }
 
-/* The probe goes before a Cast to float8: there it sees what is lost, and rounds the values near the top of the
- * range, which the runtime gets wrong. */
+/* The probe goes before a Cast to float8: there it sees what is lost, and rounds the values near the top of
+ * the range, which the runtime gets wrong. */
 static bool probe_float8_cast(builder *b, const mt_node *node)
 {
     const mt_value *source = mt_node_input(b->graph, node, 0), *result = mt_node_output(b->graph, node, 0);
@@ -294,7 +306,8 @@ static const mt_tensor *as_fed(const builder *b, const mt_value *input, const mt
     return probe_rounds ? tensor : converted(b->arena, converted(b->arena, tensor, dtype), MT_F32);
 }
 
-/* The shadow's inputs are exactly those that are fed: a default that is not replaced becomes a plain weight. */
+/* The shadow's inputs are exactly those that are fed: a default that is not replaced becomes a plain weight.
+ */
 static void set_inputs(builder *b, mt_samples feeds)
 {
     mt_id_list inputs = {0};

@@ -1,5 +1,6 @@
-/* The shadow of a model: the same graph in f32, with a Probe after each float value that rounds it and takes its
- * measure. ONNX Runtime's CPU kernels could not be used for narrow types: they hide f16 overflow and lack bf16. */
+/* The shadow of a model: the same graph in f32, with a Probe after each float value that rounds it and takes
+ * its measure. ONNX Runtime's CPU kernels could not be used for narrow types: they hide f16 overflow and lack
+ * bf16. */
 #ifndef MT_MEASURE_SHADOW_H
 #define MT_MEASURE_SHADOW_H
 
@@ -40,6 +41,7 @@ void mt_shadow_lower_opsets(mt_edit *edit);
 mt_string mt_shadow_lower_ir(mt_arena *arena, const mt_graph *graph, mt_string model);
 
 /* A scope's nodes in an order that can run, with work on weights alone put off until it is needed. */
-mt_id_list mt_shadow_schedule(mt_arena *arena, const mt_graph *graph, mt_scope_id scope, uint32_t *due_by_node);
+mt_id_list mt_shadow_schedule(mt_arena *arena, const mt_graph *graph, mt_scope_id scope,
+                              uint32_t *due_by_node);
 
 #endif

@@ -64,9 +64,10 @@ double mt_tap_peak(const mt_tap *tap)
 
 /* ---- In the child */
 
-/* Elements first..first+length of the `kept` that stand for all `count`: one from each equal stretch, at a place
- * that is scrambled so that no axis of the tensor is in step with it. */
-static const float *pick(const float *all, size_t count, size_t kept, size_t first, size_t length, float *buffer)
+/* Elements first..first+length of the `kept` that stand for all `count`: one from each equal stretch, at a
+ * place that is scrambled so that no axis of the tensor is in step with it. */
+static const float *pick(const float *all, size_t count, size_t kept, size_t first, size_t length,
+                         float *buffer)
 {
     if (kept == count)
         return all + first;
@@ -117,7 +118,8 @@ static const mt_record *wanted_record(mt_tap *tap, size_t count)
 {
     while (tap->next_wanted && tap->next_wanted->turn < tap->turn)
         tap->next_wanted = tap->next_wanted->next;
-    const mt_record *record = tap->next_wanted && tap->next_wanted->turn == tap->turn ? tap->next_wanted : NULL;
+    const mt_record *record =
+        tap->next_wanted && tap->next_wanted->turn == tap->turn ? tap->next_wanted : NULL;
     tap->sampled |= !record || record->kept < count;
     tap->compared |= record != NULL;
     tap->reshaped |= record && record->count != count;
@@ -151,7 +153,8 @@ static void scan(mt_stats *stats, const float *elements, size_t count)
     mt_stats_add(stats, MT_F32, elements, count);
 }
 
-/* Rounds, and brings the counts and the range in `seen` up to date. They mostly follow without another scan. */
+/* Rounds, and brings the counts and the range in `seen` up to date. They mostly follow without another scan.
+ */
 static void round_elements(mt_tap *tap, const float *in, float *out, size_t count, mt_stats *seen)
 {
     mt_dtype dtype = tap->round_to;
@@ -193,7 +196,8 @@ static void compare(mt_tap *tap, const float *in, const float *out, size_t count
         const float *got = pick(out, count, record->kept, first, length, rounded);
         mt_error_add(&tap->error, got, record->elements + first, length, weight);
         if (tap->round_to)
-            mt_error_add(&tap->rounding_error, got, pick(in, count, record->kept, first, length, unrounded), length, weight);
+            mt_error_add(&tap->rounding_error, got, pick(in, count, record->kept, first, length, unrounded),
+                         length, weight);
     }
     if (record->kept < count)
         add_peaks(&tap->error, peak, record->peak);
@@ -248,7 +252,8 @@ static void on_output(void *context, size_t index, mt_dtype dtype, const void *e
     for (size_t first = 0; first < count; first += BLOCK) {
         float buffer[BLOCK], *block = made ? made->elements + first : buffer;
         size_t length = at_most(count - first, BLOCK);
-        mt_convert(dtype, (const char *)elements + first / 8 * mt_dtype_row(dtype)->bits, MT_F32, block, length, MT_OVERFLOW);
+        mt_convert(dtype, (const char *)elements + first / 8 * mt_dtype_row(dtype)->bits, MT_F32, block,
+                   length, MT_OVERFLOW);
         mt_stats_add(&seen, MT_F32, block, length);
         if (wanted)
             mt_error_add(&tap->error, block, wanted->elements + first, length, 1);
@@ -273,13 +278,15 @@ static size_t pool_size(void)
     return size < SIZE_MAX / 8 ? (size_t)size : SIZE_MAX / 8;
 }
 
-mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow, const mt_trace *reference)
+mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow,
+                      const mt_trace *reference)
 {
     size_t share = RECORD_BUDGET / (shadow->probes.count + 1) / shadow->job.samples.count;
     mt_trace trace = {
         .values = mt_shared_alloc(arena, mt_graph_value_limit(graph), sizeof(mt_tap)),
         .outputs = mt_shared_alloc(arena, shadow->job.output_count, sizeof(mt_tap)),
-        .exact_limit = share < FEWEST_EXACT_ELEMENTS ? FEWEST_EXACT_ELEMENTS : at_most(share, MT_MOST_EXACT_ELEMENTS),
+        .exact_limit =
+            share < FEWEST_EXACT_ELEMENTS ? FEWEST_EXACT_ELEMENTS : at_most(share, MT_MOST_EXACT_ELEMENTS),
         .records = !reference,
         .pool = mt_shared_alloc(arena, 1, sizeof(mt_record_pool)),
         .job = shadow->job,
@@ -303,6 +310,7 @@ mt_status mt_trace_run(mt_trace *trace, const char *activity, mt_job_outcome *ou
     trace->job.hooks = (mt_run_hooks){on_sample, on_probe, on_output, trace};
     MT_TRY(mt_job_run(&trace->job, outcome, err));
     if (trace->pool->exhausted)
-        return mt_fail(err, MT_ERR_LIMIT, "the reference's outputs take over half of the memory; use fewer or smaller samples");
+        return mt_fail(err, MT_ERR_LIMIT,
+                       "the reference's outputs take over half of the memory; use fewer or smaller samples");
     return MT_OK;
 }

@@ -1,5 +1,6 @@
-/* One run of a shadow, and what its probes saw. A reference's run leaves records: its outputs whole, and a sample
- * of every other value. A later run compares the same elements as they pass, so no value outlives its readers. */
+/* One run of a shadow, and what its probes saw. A reference's run leaves records: its outputs whole, and a
+ * sample of every other value. A later run compares the same elements as they pass, so no value outlives its
+ * readers. */
 #ifndef MT_MEASURE_TRACE_H
 #define MT_MEASURE_TRACE_H
 
@@ -49,8 +50,10 @@ typedef struct {
     mt_job job;
 } mt_trace;
 
-/* A trace that leaves records if `reference` is NULL. Otherwise the caller points its taps at the reference's. */
-mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow, const mt_trace *reference);
+/* A trace that leaves records if `reference` is NULL. Otherwise the caller points its taps at the
+ * reference's. */
+mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow,
+                      const mt_trace *reference);
 
 mt_status mt_trace_run(mt_trace *trace, const char *activity, mt_job_outcome *outcome, mt_error *err);
 

@@ -11,8 +11,10 @@ enum { RUN_LENGTH = 128, RUN_COUNT = 64 };
 static const mt_tensor *before_conversion(const mt_tensor *tensor)
 {
     const mt_recipe *recipe = tensor->recipe;
-    bool plain = !recipe || (!recipe->scales && !recipe->same_bits && recipe->ceiling == 0 && recipe->overflow == MT_OVERFLOW);
-    bool narrowed = tensor->storage == MT_STORED_DERIVED && plain && mt_is_compute_type(tensor->source->dtype) &&
+    bool plain = !recipe || (!recipe->scales && !recipe->same_bits && recipe->ceiling == 0 &&
+                             recipe->overflow == MT_OVERFLOW);
+    bool narrowed = tensor->storage == MT_STORED_DERIVED && plain &&
+                    mt_is_compute_type(tensor->source->dtype) &&
                     !mt_dtype_holds_all(tensor->dtype, tensor->source->dtype);
     return narrowed ? tensor->source : tensor;
 }
@@ -39,7 +41,8 @@ static void describe_rounded(mt_measured *measured, const mt_tensor *before, con
     mt_dtype dtype = measured->rounded_to;
     if (dtype && dtype != before->dtype) {
         measured->loss = mt_tensor_loss(before, dtype);
-        measured->rounding_error = measured->loss.overflow ? INFINITY : mt_error_of(compare(before, dtype, before));
+        measured->rounding_error =
+            measured->loss.overflow ? INFINITY : mt_error_of(compare(before, dtype, before));
     }
     bool keeps_inf = !dtype || mt_dtype_row(dtype)->has_inf;
     uint64_t infinite = stats->inf + measured->loss.overflow;
@@ -61,7 +64,8 @@ static void describe_rounded(mt_measured *measured, const mt_tensor *before, con
     }
 }
 
-mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference, mt_stats *stats)
+mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference,
+                              mt_stats *stats)
 {
     const mt_tensor *before = before_conversion(tensor);
     mt_stats own, wanted;

@@ -13,7 +13,8 @@ enum {
 
 static bool names_a_type(const mt_attr *attr)
 {
-    static const char *const names[] = {"to", "dtype", "output_dtype", "output_datatype", "precision", "stash_type", "softmax_precision"};
+    static const char *const names[] = {"to",        "dtype",      "output_dtype",     "output_datatype",
+                                        "precision", "stash_type", "softmax_precision"};
     for (size_t i = 0; i < MT_COUNT(names); i++)
         if (strcmp(attr->name, names[i]) == 0)
             return true;
@@ -48,19 +49,22 @@ mt_status mt_shadow_widen(mt_arena *arena, mt_edit *edit, mt_error *err)
 {
     const mt_graph *graph = mt_edit_base(edit);
     MT_EACH_VALUE (value, graph)
-        if (!value->tensor && (mt_dtype_is_half(mt_type_leaf(value->type)) || mt_dtype_is_half(mt_type_leaf(value->declared))))
+        if (!value->tensor &&
+            (mt_dtype_is_half(mt_type_leaf(value->type)) || mt_dtype_is_half(mt_type_leaf(value->declared))))
             mt_edit_retype(edit, value->id, MT_F32);
 
     int64_t seed = 0;
     MT_EACH_NODE (node, graph) {
         if (reinterprets_half(graph, node))
-            return mt_fail(err, MT_ERR_LIMIT, "%s reads or makes the bits of a 16-bit float, which a run in f32 cannot follow",
+            return mt_fail(err, MT_ERR_LIMIT,
+                           "%s reads or makes the bits of a 16-bit float, which a run in f32 cannot follow",
                            mt_node_label(arena, graph, node));
         if (!mt_node_is(node, "Constant"))
             widen_attributes(edit, node);
         if (mt_node_attr(node, "seed"))
             continue;
-        if (mt_node_is_any(node, "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli"))
+        if (mt_node_is_any(
+                node, "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli"))
             mt_edit_set_attr(edit, node->id, mt_attr_float("seed", (float)++seed));
         else if (mt_node_is(node, "Dropout") && mt_node_opset(graph, node) >= 12)
             mt_edit_set_attr(edit, node->id, mt_attr_int("seed", ++seed));
@@ -79,7 +83,8 @@ static bool has_attribute(const mt_op *op, const char *name)
 static bool operand_fits(const mt_op *op, const mt_formal *formal, const mt_value *value)
 {
     mt_dtype leaf = value ? mt_type_leaf(value->type) : MT_UNKNOWN;
-    return formal && (!leaf || mt_op_accepts(op, formal, value->type, mt_dtype_is_half(leaf) ? MT_F32 : leaf));
+    return formal &&
+           (!leaf || mt_op_accepts(op, formal, value->type, mt_dtype_is_half(leaf) ? MT_F32 : leaf));
 }
 
 static bool node_fits(const mt_graph *graph, const mt_node *node, int64_t opset)
@@ -112,7 +117,8 @@ void mt_shadow_lower_opsets(mt_edit *edit)
     const mt_graph *graph = mt_edit_base(edit);
     const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
     for (size_t i = 0; i < main->opset_count; i++)
-        if (strncmp(main->opsets[i].domain, "ai.onnx.", 8) == 0 && !uses_domain(graph, main->opsets[i].domain))
+        if (strncmp(main->opsets[i].domain, "ai.onnx.", 8) == 0 &&
+            !uses_domain(graph, main->opsets[i].domain))
             mt_edit_set_opset(edit, MT_MAIN, main->opsets[i].domain, 0);
 
     int64_t declared = mt_scope_opset(graph, MT_MAIN, ""), needed = OLDEST_EQUAL_OPSET;

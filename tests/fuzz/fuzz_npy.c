@@ -1,7 +1,6 @@
 /* Any bytes as a .npy file. What is accepted must be readable to its last element. */
 #include "core/runtime/arrays.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+#include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

@@ -1,0 +1,189 @@
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "passes/measure/keep.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { MOST_DRIFTS = 10, STEPS_BEFORE_DRIFT = 3 };
+
+typedef struct {
+    mt_arena *arena;
+    const mt_measurement *measurement;
+    mt_causes harmful, harmless;
+    bool *explained; /* by node */
+} finder;
+
+static void add_cause(finder *f, mt_cause_kind kind, const mt_value *value, double reach, const char *message)
+{
+    bool harmful = reach > MT_BAD_ERROR;
+    if (!harmful)
+        message = mt_arena_printf(f->arena, "%s; no output shows it on these inputs", message);
+    mt_causes *list = harmful ? &f->harmful : &f->harmless;
+    MT_PUSH(f->arena, *list, (mt_cause){kind, value, harmful, message});
+    f->explained[value->producer] = true;
+    for (size_t i = 0; i < value->use_count; i++)
+        f->explained[value->uses[i].node] = true;
+}
+
+/* A value that is inf because its node's input was is no cause, and neither is one that a Cast was told to
+ * clamp. */
+static void find_overflow(finder *f, const mt_value *value, const mt_measured *measured)
+{
+    bool inherited = value->producer && !value->tensor && measured->added_error == 0 &&
+                     isinf(measured->error) && !mt_measured_exceeds(measured, measured->rounded_to);
+    bool stored_as_inf =
+        value->tensor && isinf(measured->error) && mt_measured_exceeds(measured, measured->rounded_to);
+    uint64_t lost = stored_as_inf ? measured->inf + measured->nan : measured->loss.overflow;
+    if (!lost || inherited || measured->inf + measured->nan == 0)
+        return;
+    const mt_dtype_info *type = mt_dtype_row(measured->rounded_to);
+    double peak = fmax(measured->reference_peak, measured->stats ? mt_stats_peak(measured->stats) : 0);
+    const char *size = peak > type->max
+                           ? mt_arena_printf(f->arena, "reaches %s, beyond", mt_number_text(peak).chars)
+                           : "exceeds";
+    /* The reference rounds a declared input or a float8 value just the same, so there the error cannot tell.
+     */
+    double reach = measured->error == 0 && f->measurement->first_wild ? INFINITY : measured->reach;
+    add_cause(f, MT_CAUSE_OVERFLOW, value, reach,
+              mt_arena_printf(f->arena, "%s %s's %s: %" PRIu64 " of %" PRIu64 " element%s become%s %s", size,
+                              type->name, mt_number_text(type->max).chars, lost, measured->count,
+                              mt_plural(measured->count), lost == 1 ? "s" : "",
+                              type->has_inf ? "inf" : "NaN"));
+}
+
+/* How far the error reaches that a reader adds by dividing by the value, or by taking its root or logarithm.
+ */
+static double harm_of_zeros(const finder *f, const mt_value *value)
+{
+    double harm = 0;
+    for (size_t i = 0; i < value->use_count; i++) {
+        const mt_node *reader = mt_graph_node(f->measurement->graph, value->uses[i].node);
+        const mt_value *output = mt_measured_output(f->measurement, reader);
+        bool divides = mt_node_is(reader, "Div") && value->uses[i].slot == 1;
+        if (output && (divides || mt_node_is_any(reader, "Log Reciprocal Sqrt Pow")))
+            harm = fmax(harm, fmin(f->measurement->values[output->id]->added_error,
+                                   f->measurement->values[output->id]->reach));
+    }
+    return harm;
+}
+
+static void find_underflow(finder *f, const mt_value *value, const mt_measured *measured)
+{
+    bool stored_as_zero = value->tensor && measured->error > MT_BAD_ERROR &&
+                          mt_measured_vanishes(measured, measured->rounded_to);
+    if (!measured->loss.underflow && !stored_as_zero)
+        return;
+    double harm = harm_of_zeros(f, value);
+    bool mostly_lost =
+        measured->rounding_error > MT_BAD_ERROR && measured->error > MT_BAD_ERROR && !measured->loss.overflow;
+    if (!stored_as_zero && !mostly_lost && harm <= MT_BAD_ERROR)
+        return;
+    const mt_dtype_info *type = mt_dtype_row(measured->rounded_to);
+    uint64_t lost = measured->loss.underflow ? measured->loss.underflow
+                    : measured->stats        ? measured->stats->zero
+                                             : measured->count;
+    /* What an epsilon's loss does shows only later, so with a bad output the value is taken to be guilty. */
+    double reach = fmax(harm, value->tensor ? f->measurement->output_error : measured->reach);
+    add_cause(f, MT_CAUSE_UNDERFLOW, value, reach,
+              mt_arena_printf(f->arena,
+                              "falls below %s's %s: %" PRIu64 " of %" PRIu64 " element%s become%s 0",
+                              type->name, mt_number_text(type->min_positive).chars, lost, measured->count,
+                              mt_plural(measured->count), lost == 1 ? "s" : ""));
+}
+
+static const char *drift_message(mt_arena *arena, const mt_measured *measured)
+{
+    if (measured->reshaped)
+        return "has another shape than in the reference";
+    if (isinf(measured->error))
+        return mt_arena_printf(arena,
+                               "holds %" PRIu64 " NaN and %" PRIu64 " inf where the reference is finite",
+                               measured->nan, measured->inf);
+    return mt_arena_printf(arena, "is off by %.2g, of which its own node adds %.2g", measured->error,
+                           measured->added_error);
+}
+
+/* Only errors that reach an output count, and of those not the ones that merely grow what is bad already. */
+static void find_drift(finder *f)
+{
+    const mt_measurement *measurement = f->measurement;
+    size_t found = 0;
+    for (size_t i = 0; i < measurement->culprits.count && found < MOST_DRIFTS; i++) {
+        const mt_node *node = mt_graph_node(measurement->graph, measurement->culprits.items[i]);
+        const mt_value *value = mt_measured_output(measurement, node);
+        const mt_measured *measured = measurement->values[value->id];
+        double inherited = isinf(measured->error) ? 0 : measured->error - measured->added_error;
+        bool stands_out = measured->added_error > MT_BAD_ERROR / 2 && inherited <= MT_BAD_ERROR;
+        if (measured->reach <= MT_BAD_ERROR || f->explained[node->id] || (!stands_out && f->harmful.count))
+            continue;
+        add_cause(f, MT_CAUSE_DRIFT, value, measured->reach, drift_message(f->arena, measured));
+        found++;
+    }
+}
+
+static void examine(finder *f, const mt_value *value, bool *examined)
+{
+    const mt_measured *measured = value ? f->measurement->values[value->id] : NULL;
+    if (!measured || !measured->rounded_to || examined[value->id] ||
+        (value->is_input && value->scope != MT_MAIN))
+        return;
+    examined[value->id] = true;
+    find_overflow(f, value, measured);
+    find_underflow(f, value, measured);
+}
+
+mt_causes mt_causes_find(mt_arena *arena, const mt_measurement *measurement)
+{
+    const mt_graph *graph = measurement->graph;
+    finder f = {.arena = arena,
+                .measurement = measurement,
+                .explained = MT_NEW_ARRAY(arena, bool, mt_graph_node_limit(graph))};
+    bool *examined = MT_NEW_ARRAY(arena, bool, mt_graph_value_limit(graph));
+    MT_EACH_NODE (node, graph) {
+        for (size_t slot = 0; slot < node->input_count; slot++) {
+            const mt_value *input = mt_node_input(graph, node, slot);
+            if (input && (input->tensor || !input->producer))
+                examine(&f, input, examined);
+        }
+        for (size_t slot = 0; slot < node->output_count && !node->callee && !mt_node_is(node, "Constant");
+             slot++)
+            examine(&f, mt_node_output(graph, node, slot), examined);
+    }
+    find_drift(&f);
+    for (size_t i = 0; i < f.harmless.count; i++)
+        MT_PUSH(arena, f.harmful, f.harmless.items[i]);
+    return f.harmful;
+}
+
+/* An epsilon guards what is divided by, a few steps on. */
+static void keep_guarded(mt_keep *keep, const mt_value *epsilon, const char *reason)
+{
+    for (size_t i = 0; i < epsilon->use_count; i++) {
+        const mt_node *node = mt_graph_node(keep->graph, epsilon->uses[i].node);
+        mt_keep_around(keep, node, 0, mt_node_is(node, "Add") ? 2 : 1, reason);
+    }
+}
+
+void mt_keep_cause(mt_keep *keep, const mt_measurement *measurement, const mt_cause *cause)
+{
+    const mt_node *node = mt_value_producer(keep->graph, cause->value);
+    if (cause->kind == MT_CAUSE_DRIFT) {
+        mt_keep_around(keep, node, STEPS_BEFORE_DRIFT, 0, cause->message);
+        return;
+    }
+    mt_keep_range(keep, measurement, cause->value->id, measurement->values[cause->value->id]->rounded_to);
+    if (cause->kind == MT_CAUSE_UNDERFLOW && cause->value->tensor && cause->value->tensor->count == 1)
+        keep_guarded(keep, cause->value, cause->message);
+}
+
+const char *mt_keep_fix(const mt_keep *keep, const mt_measurement *measurement)
+{
+    if (!keep->nodes.count || keep->meets_interface ||
+        (measurement->as && !mt_dtype_is_half(measurement->as)))
+        return NULL;
+    const char *nodes = mt_quote(keep->arena, mt_nodes_operand(keep->arena, keep->graph, keep->nodes));
+    return measurement->as ? mt_arena_printf(keep->arena, "apply convert --to %s --keep %s",
+                                             mt_dtype_name(measurement->as), nodes)
+                           : mt_arena_printf(keep->arena, "apply set-precision %s --to f32", nodes);
+}
