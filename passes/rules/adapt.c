@@ -50,7 +50,8 @@ static void check_sensitive(mt_lint *lint, const mt_node *node)
 {
     if (!mt_is_sensitive_op(node))
         return;
-    mt_candidate candidate = mt_autocast_candidate(lint->arena, lint->graph, call_types_for(lint, node), node);
+    mt_candidate candidate =
+        mt_autocast_candidate(lint->arena, lint->graph, call_types_for(lint, node), node);
     if (!candidate.subject)
         return;
     offer(lint,
@@ -129,10 +130,11 @@ static const mt_rule narrow_sensitive_op = {
     .id = "narrow-sensitive-op",
     .severity = MT_NOTE,
     .summary = "A range-sensitive operator computes in f16 or bf16",
-    .help = "Exponentials, powers, long sums, trigonometry and batch normalisation leave a half type's range or "
-            "precision sooner than other operators. Whether they do depends on the data: 'measure' tells.\n\n"
-            "Example: Exp(12) is 162755, which is inf in f16, although Log(ReduceSum(Exp(x))) would fit.\n\n"
-            "'apply autocast' computes these operators in f32.",
+    .help =
+        "Exponentials, powers, long sums, trigonometry and batch normalisation leave a half type's range or "
+        "precision sooner than other operators. Whether they do depends on the data: 'measure' tells.\n\n"
+        "Example: Exp(12) is 162755, which is inf in f16, although Log(ReduceSum(Exp(x))) would fit.\n\n"
+        "'apply autocast' computes these operators in f32.",
     .check_node = check_sensitive,
 };
 

@@ -67,7 +67,8 @@ static void check_missing(mt_lint *lint, const mt_node *node)
 {
     if (has_verdict(lint, node, MT_SCALED_MISSING))
         offer_repair(lint, node,
-                     mt_report(lint, node, NULL, "%s has no log2 scale: %s; expected an i32 scalar as input %d",
+                     mt_report(lint, node, NULL,
+                               "%s has no log2 scale: %s; expected an i32 scalar as input %d",
                                label(lint, node), operands_of(lint, node), mt_scaled_slot(node)));
 }
 
@@ -85,10 +86,11 @@ static void check_type(mt_lint *lint, const mt_node *node)
     if (!has_verdict(lint, node, MT_SCALED_TYPE))
         return;
     const mt_value *scale = scale_of(lint, node);
-    bool looks_like_bias = mt_node_is_any(node, "Conv ConvTranspose") && mt_dtype_is_float(mt_value_dtype(scale));
+    bool looks_like_bias =
+        mt_node_is_any(node, "Conv ConvTranspose") && mt_dtype_is_float(mt_value_dtype(scale));
     offer_repair(lint, node,
-                 mt_report(lint, node, scale, "%s: its log2 scale '%s' is %s; expected i32%s", label(lint, node),
-                           scale->name, type_of(lint, scale),
+                 mt_report(lint, node, scale, "%s: its log2 scale '%s' is %s; expected i32%s",
+                           label(lint, node), scale->name, type_of(lint, scale),
                            looks_like_bias ? ", as a float8 convolution takes no bias" : ""));
 }
 
@@ -98,7 +100,8 @@ static void check_rank(mt_lint *lint, const mt_node *node)
         return;
     const mt_value *scale = scale_of(lint, node);
     offer_repair(lint, node,
-                 mt_report(lint, node, scale, "%s: its log2 scale '%s' has shape %s; expected a scalar (rank 0)",
+                 mt_report(lint, node, scale,
+                           "%s: its log2 scale '%s' has shape %s; expected a scalar (rank 0)",
                            label(lint, node), scale->name, mt_shape_text(lint->arena, scale->type)));
 }
 
@@ -132,7 +135,8 @@ static const char *whereabouts(const mt_lint *lint, const mt_value *value)
 {
     const mt_node *producer = value->tensor ? NULL : mt_value_producer(lint->graph, value);
     const mt_node *node = producer ? producer : mt_first_reader(lint->graph, value, NULL);
-    return node ? mt_arena_printf(lint->arena, ", %s %s,", producer ? "from" : "read by", label(lint, node)) : "";
+    return node ? mt_arena_printf(lint->arena, ", %s %s,", producer ? "from" : "read by", label(lint, node))
+                : "";
 }
 
 static const void *find_first_early(mt_lint *lint)
@@ -145,8 +149,9 @@ static void check_opset(mt_lint *lint, const mt_value *value)
 {
     if (!mt_float8_is_early(lint->graph, value) || mt_lint_shared(lint, find_first_early) != value)
         return;
-    mt_report(lint, NULL, value, "'%s'%s is %s in opset %lld; expected opset %d or later for any float8 value",
-              value->name, whereabouts(lint, value), type_of(lint, value),
+    mt_report(lint, NULL, value,
+              "'%s'%s is %s in opset %lld; expected opset %d or later for any float8 value", value->name,
+              whereabouts(lint, value), type_of(lint, value),
               (long long)mt_scope_opset(lint->graph, value->scope, ""), MT_FLOAT8_OPSET)
         ->fix = "apply raise-opset --to 19";
 }
@@ -213,11 +218,12 @@ static const mt_rule scale_type = {
     .id = "fp8-scale-type",
     .severity = MT_ERROR,
     .summary = "A log2 scale is not i32",
-    .help = "The scale is an exponent, not a multiplier, and must be i32. In a float8 convolution it takes the "
-            "place of the bias.\n\n"
-            "Example: MatMul(x, w, s) with s an f32 constant 1.0.\n\n"
-            "'" REPAIR "' converts an integer, a whole constant or a power of two below 1, and moves a bias "
-            "to an Add.",
+    .help =
+        "The scale is an exponent, not a multiplier, and must be i32. In a float8 convolution it takes the "
+        "place of the bias.\n\n"
+        "Example: MatMul(x, w, s) with s an f32 constant 1.0.\n\n"
+        "'" REPAIR "' converts an integer, a whole constant or a power of two below 1, and moves a bias "
+        "to an Add.",
     .check_node = check_type,
 };
 
@@ -235,10 +241,11 @@ static const mt_rule scale_range = {
     .id = "fp8-scale-range",
     .severity = MT_ERROR,
     .summary = "A constant log2 scale is outside -32 to 31",
-    .help = "PopART stops on a log2 scale outside [-32, 32). Often the number is a multiplier where an exponent "
-            "belongs.\n\n"
-            "Example: s = 256 where 2^8 was meant.\n\n"
-            "No fix is clear from the file. 'apply set-value NAME 8' gives the scale another value.",
+    .help =
+        "PopART stops on a log2 scale outside [-32, 32). Often the number is a multiplier where an exponent "
+        "belongs.\n\n"
+        "Example: s = 256 where 2^8 was meant.\n\n"
+        "No fix is clear from the file. 'apply set-value NAME 8' gives the scale another value.",
     .check_node = check_range,
 };
 
@@ -258,10 +265,11 @@ static const mt_rule opset = {
     .id = "fp8-opset",
     .severity = MT_ERROR,
     .summary = "A float8 value appears below opset 19",
-    .help = "No standard operator takes float8 before opset 19. The rule names the first such value and stays "
-            "quiet about the rest.\n\n"
-            "Example: QuantizeLinear with an e4m3fn zero point in opset 18.\n\n"
-            "'apply raise-opset --to 19' carries the model there.",
+    .help =
+        "No standard operator takes float8 before opset 19. The rule names the first such value and stays "
+        "quiet about the rest.\n\n"
+        "Example: QuantizeLinear with an e4m3fn zero point in opset 18.\n\n"
+        "'apply raise-opset --to 19' carries the model there.",
     .check_value = check_opset,
 };
 
@@ -279,8 +287,8 @@ static const mt_rule nan_code = {
 };
 
 static const mt_rule *const rules[] = {
-    &mixed_operands, &scale_missing, &scale_unexpected, &scale_type, &scale_rank,
-    &scale_range,    &zero_point,    &opset,            &nan_code,   NULL,
+    &mixed_operands, &scale_missing, &scale_unexpected, &scale_type, &scale_rank, &scale_range,
+    &zero_point,     &opset,         &nan_code,         NULL,
 };
 
 const mt_rule_group mt_rules_float8_errors = {.title = "Float8 errors", .rules = rules};

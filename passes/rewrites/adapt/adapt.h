@@ -1,4 +1,5 @@
-/* The passes that fit a model to what a runtime accepts, and the questions that their rules share with them. */
+/* The passes that fit a model to what a runtime accepts, and the questions that their rules share with them.
+ */
 #ifndef MT_ADAPT_ADAPT_H
 #define MT_ADAPT_ADAPT_H
 

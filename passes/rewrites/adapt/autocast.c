@@ -62,7 +62,9 @@ static int group_of(const widening *w, size_t slot, bool is_output)
         const char *digits = is_output ? w->vendor->outputs : w->vendor->inputs;
         return slot < strlen(digits) ? digits[slot] - '0' : NO_GROUP;
     }
-    const mt_formal *formal = !w->op ? NULL : is_output ? mt_op_output(w->op, slot) : mt_op_input(w->op, slot);
+    const mt_formal *formal = !w->op      ? NULL
+                              : is_output ? mt_op_output(w->op, slot)
+                                          : mt_op_input(w->op, slot);
     return formal && formal->arity != MT_VARIADIC_MIXED && formal->var < MAX_GROUPS ? formal->var : NO_GROUP;
 }
 
@@ -157,8 +159,9 @@ mt_candidate mt_autocast_candidate(mt_arena *arena, const mt_graph *graph, const
 
     mt_dtype dtype = mt_value_dtype(w.first);
     mt_candidate candidate = {
-        .subject = mt_arena_printf(arena, "'%s' in %s", w.first->name,
-                                   dtype == MT_UNKNOWN ? "half precision in some calls" : mt_dtype_name(dtype)),
+        .subject =
+            mt_arena_printf(arena, "'%s' in %s", w.first->name,
+                            dtype == MT_UNKNOWN ? "half precision in some calls" : mt_dtype_name(dtype)),
     };
     if (node->body_count || node->callee)
         candidate.refusal = "the work is done by the nodes inside it; name their operators instead";
@@ -265,9 +268,9 @@ static void narrow_output(caster *c, const mt_node *node, size_t slot, const mt_
         if (dtype != MT_UNKNOWN)
             mt_build_cast_into(edit, place, wide, output->id, dtype);
         else
-            mt_edit_add_node(edit, place,
-                             &(mt_node_spec){"CastLike", .inputs = MT_IDS(wide, like),
-                                             .outputs = MT_IDS(output->id)});
+            mt_edit_add_node(
+                edit, place,
+                &(mt_node_spec){"CastLike", .inputs = MT_IDS(wide, like), .outputs = MT_IDS(output->id)});
     } else {
         c->narrower[output->id] = like;
         if (output->type)
@@ -341,16 +344,17 @@ static const mt_param params[] = {
 const mt_pass mt_pass_autocast = {
     .name = "autocast",
     .summary = "Compute range-sensitive operators in f32",
-    .help = "The f16 and bf16 inputs of a sensitive operator are cast to f32, and each result that was half is "
-            "cast back. Integer and f64 operands stay as they are. Between two such operators a value stays "
-            "f32, so that Exp followed by ReduceSum no longer overflows; --each narrows it all the same.\n\n"
-            "The operators: Sin, Cos, Sinh, Cosh, Asin, Acos, Atan, Asinh, Acosh, Atanh, Exp, Log, Sqrt, Erf, "
-            "Tanh, Sigmoid, Softmax, Pow, Mod, ReduceSum, ReduceProd, Sum, Gelu and BatchNormalization (for "
-            "inference or training), and com.microsoft's Gelu, FastGelu, BiasGelu, QuickGelu, "
-            "BatchNormInternal and BatchNormalizationGrad.\n\n"
-            "In a function that is called with several types, results return through CastLike. If one call "
-            "uses f64, the node is skipped: apply inline-functions first.\n\n"
-            "Example: mantissa apply model.onnx autocast --ops LayerNormalization -o safe.onnx",
+    .help =
+        "The f16 and bf16 inputs of a sensitive operator are cast to f32, and each result that was half is "
+        "cast back. Integer and f64 operands stay as they are. Between two such operators a value stays "
+        "f32, so that Exp followed by ReduceSum no longer overflows; --each narrows it all the same.\n\n"
+        "The operators: Sin, Cos, Sinh, Cosh, Asin, Acos, Atan, Asinh, Acosh, Atanh, Exp, Log, Sqrt, Erf, "
+        "Tanh, Sigmoid, Softmax, Pow, Mod, ReduceSum, ReduceProd, Sum, Gelu and BatchNormalization (for "
+        "inference or training), and com.microsoft's Gelu, FastGelu, BiasGelu, QuickGelu, "
+        "BatchNormInternal and BatchNormalizationGrad.\n\n"
+        "In a function that is called with several types, results return through CastLike. If one call "
+        "uses f64, the node is skipped: apply inline-functions first.\n\n"
+        "Example: mantissa apply model.onnx autocast --ops LayerNormalization -o safe.onnx",
     .params = params,
     .run = run,
 };

@@ -16,7 +16,8 @@ void mt_drop_unused_import(mt_edit *edit, const char *domain);
 /* The first opset from `opset` on in which every input of `op` takes `dtype`, or 0 if there is none. */
 int64_t mt_first_opset_taking(const char *op, int64_t opset, mt_dtype dtype);
 
-/* Whether `made` (or MT_NONE), which was added before an earlier node in file order, can be read by `node`. */
+/* Whether `made` (or MT_NONE), which was added before an earlier node in file order, can be read by `node`.
+ */
 bool mt_can_reuse(const mt_edit *edit, mt_value_id made, const mt_node *node);
 
 /* A value in a function has no type where the calls disagree. This gives, by value id, the element types that

@@ -40,9 +40,9 @@ static const char *sign_of(const char *op)
 
 bool mt_is_scalar_op(const mt_node *node)
 {
-    return !node->callee && (mt_node_is_in(node, MT_GRAPHCORE, "BinaryConstScalar") ||
-                             mt_node_is_in(node, MT_GRAPHCORE, "Scale") ||
-                             mt_node_is_any(node, "Scale Affine ImageScaler"));
+    return !node->callee &&
+           (mt_node_is_in(node, MT_GRAPHCORE, "BinaryConstScalar") ||
+            mt_node_is_in(node, MT_GRAPHCORE, "Scale") || mt_node_is_any(node, "Scale Affine ImageScaler"));
 }
 
 /* ---- Reading the attributes. Each function gives a refusal, or NULL. */
@@ -230,7 +230,8 @@ static mt_value_id build_number(mt_edit *edit, mt_place place, const char *hint,
     if (number->kind == MT_ATTR_FLOAT)
         return mt_build_constant(edit, place, hint, mt_tensor_scalar(arena, dtype, number->f));
     const int64_t channels[] = {number->count, 1, 1};
-    return mt_build_constant(edit, place, hint, mt_tensor_from(arena, dtype, 3, channels, MT_F32, number->floats));
+    return mt_build_constant(edit, place, hint,
+                             mt_tensor_from(arena, dtype, 3, channels, MT_F32, number->floats));
 }
 
 /* The node itself becomes the last step, so its name and its output stay. */
@@ -312,12 +313,13 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
 const mt_pass mt_pass_decompose_scalar = {
     .name = "decompose-scalar",
     .summary = "Turn operators with a scalar attribute into a constant and a standard operator",
-    .help = "PopART's BinaryConstScalar and Scale keep their number in an attribute, and no other runtime loads "
-            "them. Each becomes a constant of its input's type and an Add, Sub, Mul, Div or Pow with the same "
-            "name and output. ONNX's withdrawn Scale, Affine and ImageScaler are rewritten the same way.\n\n"
-            "A float is rounded to nearest, and the preview says where it overflows or becomes 0. The pass "
-            "skips a number that an integer type cannot hold, an unknown op or scalar_in_index, and a type "
-            "that the standard operator does not take in the model's opset.\n\n"
-            "Example: mantissa apply popart.onnx decompose-scalar -o standard.onnx",
+    .help =
+        "PopART's BinaryConstScalar and Scale keep their number in an attribute, and no other runtime loads "
+        "them. Each becomes a constant of its input's type and an Add, Sub, Mul, Div or Pow with the same "
+        "name and output. ONNX's withdrawn Scale, Affine and ImageScaler are rewritten the same way.\n\n"
+        "A float is rounded to nearest, and the preview says where it overflows or becomes 0. The pass "
+        "skips a number that an integer type cannot hold, an unknown op or scalar_in_index, and a type "
+        "that the standard operator does not take in the model's opset.\n\n"
+        "Example: mantissa apply popart.onnx decompose-scalar -o standard.onnx",
     .run = run,
 };

@@ -25,7 +25,8 @@ static bool is_signed(const mt_tensor *tensor)
     return mt_dtype_row(tensor->dtype)->class == MT_CLASS_SIGNED;
 }
 
-/* Whether `storage` holds every element of an integer tensor. If not, *culprit gets the first that it loses. */
+/* Whether `storage` holds every element of an integer tensor. If not, *culprit gets the first that it loses.
+ */
 static bool holds(const mt_tensor *tensor, mt_dtype storage, uint64_t *culprit)
 {
     if (tensor->storage == MT_STORED_SPARSE)
@@ -60,7 +61,8 @@ static const char *data_refusal(mt_arena *arena, const mt_tensor *tensor)
 {
     mt_dtype_class class = mt_dtype_row(tensor->dtype)->class;
     if (class == MT_CLASS_STRING || class == MT_CLASS_COMPLEX)
-        return mt_arena_printf(arena, "no float holds %s data", class == MT_CLASS_STRING ? "string" : "complex");
+        return mt_arena_printf(arena, "no float holds %s data",
+                               class == MT_CLASS_STRING ? "string" : "complex");
     if (!mt_tensor_readable(tensor))
         return mt_arena_printf(arena, "its data cannot be read: %s",
                                tensor->problem ? tensor->problem : "its type is unknown");

@@ -167,8 +167,8 @@ const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_r
     size_t workers = mt_worker_count();
     peak_scan scan = {tensor, recipe,
                       mt_arena_alloc(mt_scratch_open(&scratch), slices, workers * sizeof(uint32_t))};
-    mt_parallel("Finding channel peaks", (size_t)((block_count(tensor) + BLOCKS_PER_JOB - 1) / BLOCKS_PER_JOB),
-                scan_peaks, &scan);
+    mt_parallel("Finding channel peaks",
+                (size_t)((block_count(tensor) + BLOCKS_PER_JOB - 1) / BLOCKS_PER_JOB), scan_peaks, &scan);
     for (size_t worker = 0; worker < workers; worker++)
         for (size_t slice = 0; slice < slices; slice++) {
             float peak = (magnitude){.bits = scan.peaks[worker * slices + slice]}.number;

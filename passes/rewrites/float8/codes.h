@@ -16,8 +16,8 @@ typedef struct {
 /* `tensor` is readable and float8. */
 mt_code_census mt_count_codes(const mt_tensor *tensor);
 
-/* Whether more elements have the largest code than scaling explains: each of `slices` scales puts its own peak
- * there, and smooth data puts fewer there than at the next code down. */
+/* Whether more elements have the largest code than scaling explains: each of `slices` scales puts its own
+ * peak there, and smooth data puts fewer there than at the next code down. */
 bool mt_codes_pile_up(const mt_code_census *census, uint64_t slices);
 
 /* The scale, a value of `scale_type`, that takes `peak` to the top of `format`. It is never subnormal. */

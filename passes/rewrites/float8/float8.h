@@ -34,7 +34,8 @@ const mt_value *mt_unguarded_scale(const mt_graph *graph, const mt_node *node);
 
 bool mt_log2_scale_fits(double exponent);
 
-/* Whose form of float8 the node is ("PopART"), or NULL for a standard node and for one with a float8 error. */
+/* Whose form of float8 the node is ("PopART"), or NULL for a standard node and for one with a float8 error.
+ */
 const char *mt_fp8_dialect(const mt_graph *graph, const mt_node *node);
 const char *mt_fp8_lower_refusal(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 

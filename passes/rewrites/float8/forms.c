@@ -13,7 +13,8 @@ bool mt_is_quantize(const mt_node *node)
 
 bool mt_is_dequantize(const mt_node *node)
 {
-    return mt_node_is(node, "DequantizeLinear") || mt_node_is_in(node, MT_TENSORRT, "TRT_FP8DequantizeLinear");
+    return mt_node_is(node, "DequantizeLinear") ||
+           mt_node_is_in(node, MT_TENSORRT, "TRT_FP8DequantizeLinear");
 }
 
 const mt_value *mt_log2_scale_of(const mt_graph *graph, const mt_node *node)
@@ -64,7 +65,8 @@ static bool takes_zero_point(const mt_node *reader, size_t slot)
 
 mt_bad_zero_point mt_find_bad_zero_point(const mt_graph *graph, const mt_value *value)
 {
-    const mt_tensor *tensor = mt_dtype_is_float8(mt_value_dtype(value)) ? mt_value_constant(graph, value) : NULL;
+    const mt_tensor *tensor =
+        mt_dtype_is_float8(mt_value_dtype(value)) ? mt_value_constant(graph, value) : NULL;
     const mt_node *reader = tensor ? mt_first_reader(graph, value, takes_zero_point) : NULL;
     mt_bad_zero_point found = {0};
     if (!reader || !mt_dtype_is_float8(tensor->dtype))

@@ -1,6 +1,6 @@
 /* fp8-guard: PopART checks a log2 scale's range as it runs. ONNX has no assertion, so this uses a Gather from
- * one element, at an index that is 1 when the scale is bad. The scale itself passes through that Gather, so no
- * optimiser can drop it. */
+ * one element, at an index that is 1 when the scale is bad. The scale itself passes through that Gather, so
+ * no optimiser can drop it. */
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/infer/scaled.h"
@@ -53,7 +53,8 @@ mt_value_id mt_build_guard(mt_lowering *low, mt_place place, mt_value_id scale)
     return checked;
 }
 
-/* With no `rw`, every site is taken. A guard stands by its reader, so a branch that is not taken cannot fail. */
+/* With no `rw`, every site is taken. A guard stands by its reader, so a branch that is not taken cannot fail.
+ */
 static void guard_all(mt_arena *scratch, mt_edit *edit, mt_rewrite *rw)
 {
     mt_lowering low = mt_lowering_begin(scratch, edit);

@@ -70,8 +70,9 @@ static const char *outcome_of(mt_arena *arena, const mt_graph *graph, const mt_n
     double exponent;
     const char *power =
         mt_value_scalar(graph, scale, &exponent) ? mt_arena_printf(arena, "%.0f", exponent) : scale->name;
-    return mt_arena_printf(arena, "%s f32, times 2^%s, cast to %s", *node->domain ? "its input as" : "a product in",
-                           power, mt_dtype_name(result_of(node)));
+    return mt_arena_printf(arena, "%s f32, times 2^%s, cast to %s",
+                           *node->domain ? "its input as" : "a product in", power,
+                           mt_dtype_name(result_of(node)));
 }
 
 static bool is_taken(mt_rewrite *rw, const mt_node *node)
@@ -86,7 +87,8 @@ static bool is_taken(mt_rewrite *rw, const mt_node *node)
     const char *refusal = mt_fp8_lower_refusal(rw->scratch, rw->graph, node);
     if (refusal)
         mt_skip(rw, node, "%s", refusal);
-    return !refusal && mt_site_at(rw, node, "%s becomes %s", node->op, outcome_of(rw->scratch, rw->graph, node));
+    return !refusal &&
+           mt_site_at(rw, node, "%s becomes %s", node->op, outcome_of(rw->scratch, rw->graph, node));
 }
 
 static mt_status run(mt_rewrite *rw, mt_error *err)
@@ -102,8 +104,9 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (!nodes.count)
         return MT_OK;
     if (unguarded)
-        mt_rewrite_note(rw, "nothing will check the range of a run-time log2 scale; for that, apply fp8-guard "
-                            "before this pass");
+        mt_rewrite_note(rw,
+                        "nothing will check the range of a run-time log2 scale; for that, apply fp8-guard "
+                        "before this pass");
 
     MT_TRY(mt_admit_float8(rw, nodes, err));
     mt_lowering low = mt_lowering_begin(rw->scratch, rw->edit);
@@ -120,15 +123,16 @@ static const mt_param params[] = {
 const mt_pass mt_pass_fp8_lower = {
     .name = "fp8-lower",
     .summary = "Rewrite PopART's, TensorRT's and Microsoft's float8 operators as standard ONNX",
-    .help = "MatMul, Conv and ConvTranspose with a log2 scale cast their operands to f32, multiply the result "
-            "by 2^scale and give f16. Pow2ScaleThenCast and CastThenPow2Scale become a Mul and a Cast. The "
-            "scale may be known only at run time; apply fp8-guard first to keep PopART's check of its range. "
-            "Weights stay float8 in the file.\n\n"
-            "TensorRT's pairs become QuantizeLinear and DequantizeLinear, and GemmFloat8 becomes a Gemm in "
-            "f32. The opset rises to 19 if it is lower.\n\n"
-            "It skips a node with a float8 error (see fp8-repair), and a GemmFloat8 with scaleY or an "
-            "activation.\n\n"
-            "Example: mantissa apply popart.onnx fp8-lower -o standard.onnx",
+    .help =
+        "MatMul, Conv and ConvTranspose with a log2 scale cast their operands to f32, multiply the result "
+        "by 2^scale and give f16. Pow2ScaleThenCast and CastThenPow2Scale become a Mul and a Cast. The "
+        "scale may be known only at run time; apply fp8-guard first to keep PopART's check of its range. "
+        "Weights stay float8 in the file.\n\n"
+        "TensorRT's pairs become QuantizeLinear and DequantizeLinear, and GemmFloat8 becomes a Gemm in "
+        "f32. The opset rises to 19 if it is lower.\n\n"
+        "It skips a node with a float8 error (see fp8-repair), and a GemmFloat8 with scaleY or an "
+        "activation.\n\n"
+        "Example: mantissa apply popart.onnx fp8-lower -o standard.onnx",
     .params = params,
     .run = run,
 };

@@ -125,8 +125,8 @@ static void lower_gemm(mt_lowering *low, const mt_node *node)
     size_t count = 0;
     for (; count < GEMM_C; count++) {
         const mt_value *scale = mt_node_input(low->graph, node, GEMM_SCALE_A + count);
-        inputs[count] = mt_build_scaled(low, mt_edit_before(edit, node->id), mt_input_as_f32(low, node, count),
-                                        scale ? scale->id : MT_NONE);
+        inputs[count] = mt_build_scaled(low, mt_edit_before(edit, node->id),
+                                        mt_input_as_f32(low, node, count), scale ? scale->id : MT_NONE);
     }
     /* Here beta is 0 unless it is given; in Gemm it is 1. */
     if (mt_node_input(low->graph, node, GEMM_C) && mt_node_float(node, "beta", 0) != 0)

@@ -1,6 +1,6 @@
-/* fp8-quantize: weights are stored as float8 behind a DequantizeLinear; with calibration, the activations that
- * meet them pass through a QuantizeLinear and a DequantizeLinear. All is decided first, because the opset
- * rises only if a site is taken. */
+/* fp8-quantize: weights are stored as float8 behind a DequantizeLinear; with calibration, the activations
+ * that meet them pass through a QuantizeLinear and a DequantizeLinear. All is decided first, because the
+ * opset rises only if a site is taken. */
 #include "core/base/progress.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
@@ -64,27 +64,63 @@ static bool comes_back_infinite(const quantizer *q, double peak, double scale, m
 
 /* ---- Weights */
 
+/* The Transpose that gives a product this operand, or NULL. Exporters often leave one after a weight. */
+static const mt_node *transpose_before(const mt_graph *graph, const mt_node *node, size_t slot)
+{
+    const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, slot));
+    return mt_node_is(source, "Transpose") && mt_node_input(graph, source, 0) ? source : NULL;
+}
+
+static const mt_value *operand_of(const mt_graph *graph, const mt_node *node, size_t slot)
+{
+    const mt_node *transpose = transpose_before(graph, node, slot);
+    return transpose ? mt_node_input(graph, transpose, 0) : mt_node_input(graph, node, slot);
+}
+
+/* The data behind a value, which may be dequantised from it; or NULL. */
+static const mt_tensor *data_behind(const mt_graph *graph, const mt_value *value)
+{
+    const mt_node *source = mt_value_producer(graph, value);
+    const mt_value *stored = mt_is_dequantize(source) ? mt_node_input(graph, source, 0) : value;
+    return stored ? stored->tensor : NULL;
+}
+
 /* The slot of a product's weight: the second operand, unless only the first is constant. */
 static size_t weight_slot(const mt_graph *graph, const mt_node *node)
 {
-    const mt_value *second = mt_node_input(graph, node, 1);
-    const mt_node *source = mt_value_producer(graph, second);
-    const mt_value *stored = mt_is_dequantize(source) ? mt_node_input(graph, source, 0) : second;
-    return mt_node_is(node, "Conv") || (stored && stored->tensor) ? 1 : 0;
+    return mt_node_is(node, "Conv") || data_behind(graph, operand_of(graph, node, 1)) ? 1 : 0;
 }
 
-/* The axis that survives into the result, whose slices are the output channels. */
-static uint32_t channel_axis(const mt_node *node, size_t slot, uint32_t rank)
+/* The weight's axis that survives into the result, whose slices are the output channels. */
+static uint32_t channel_axis(const mt_graph *graph, const mt_node *node, size_t slot, uint32_t rank)
 {
-    if (mt_node_is(node, "Conv"))
-        return 0;
-    bool transposed = mt_node_is(node, "Gemm") && mt_node_int(node, slot ? "transB" : "transA", 0);
-    return (slot == 1) != transposed ? rank - 1 : rank - 2;
+    bool flipped = mt_node_is(node, "Gemm") && mt_node_int(node, slot ? "transB" : "transA", 0);
+    uint32_t axis = mt_node_is(node, "Conv") ? 0 : (slot == 1) != flipped ? rank - 1 : rank - 2;
+    const mt_node *transpose = transpose_before(graph, node, slot);
+    if (!transpose)
+        return axis;
+    const mt_attr *perm = mt_node_attr(transpose, "perm");
+    bool given = perm && !perm->ref && perm->kind == MT_ATTR_INTS && perm->count == rank &&
+                 perm->ints[axis] >= 0 && perm->ints[axis] < rank;
+    return given ? (uint32_t)perm->ints[axis] : rank - 1 - axis;
 }
 
-static bool needs_exact_weight(const mt_node *reader, size_t slot)
+static bool needs_exact_value(const mt_node *reader, size_t slot)
 {
     return !(is_product(reader) && slot < 2) && !mt_node_is_any(reader, "Shape Size");
+}
+
+/* A reader that does more with the weight than multiply by it, or NULL. */
+static const mt_node *other_reader(const mt_graph *graph, const mt_value *weight)
+{
+    for (size_t i = 0; i < weight->use_count; i++) {
+        const mt_node *reader = mt_graph_node(graph, weight->uses[i].node);
+        const mt_value *turned = mt_node_is(reader, "Transpose") ? mt_node_output(graph, reader, 0) : NULL;
+        if (turned ? turned->output_count || mt_first_reader(graph, turned, needs_exact_value)
+                   : needs_exact_value(reader, weight->uses[i].slot))
+            return reader;
+    }
+    return NULL;
 }
 
 static const char *weight_refusal(const quantizer *q, const mt_value *weight)
@@ -101,7 +137,7 @@ static const char *weight_refusal(const quantizer *q, const mt_value *weight)
         return "it is also an output";
     if (tensor->storage == MT_STORED_SPARSE || !tensor->count)
         return tensor->count ? "it is stored sparse" : "it is empty";
-    const mt_node *other = mt_first_reader(q->rw->graph, weight, needs_exact_weight);
+    const mt_node *other = other_reader(q->rw->graph, weight);
     if (other)
         return mt_arena_printf(arena, "%s reads it too, so the wide copy would have to stay",
                                mt_node_label(arena, q->rw->graph, other));
@@ -127,8 +163,8 @@ static const char *choose_scales(const quantizer *q, const mt_tensor *tensor, we
             return "it holds NaN or inf";
         site->scales[i] = (float)mt_scale_for(peaks[i], q->format, tensor->dtype, q->pow2);
         if (comes_back_infinite(q, peaks[i], site->scales[i], tensor->dtype))
-            return mt_arena_printf(arena, "%s would round past the largest %s", mt_number_text(peaks[i]).chars,
-                                   mt_dtype_name(tensor->dtype));
+            return mt_arena_printf(arena, "%s would round past the largest %s",
+                                   mt_number_text(peaks[i]).chars, mt_dtype_name(tensor->dtype));
     }
 
     /* A weight of few distinct values, all ones say, would look clipped to anyone who audits the file. Half
@@ -149,12 +185,12 @@ static const char *saving_text(mt_arena *arena, uint64_t before, uint64_t after)
 static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot)
 {
     mt_rewrite *rw = q->rw;
-    const mt_value *weight = mt_node_input(rw->graph, node, slot);
+    const mt_value *weight = operand_of(rw->graph, node, slot);
     const mt_tensor *tensor = weight->tensor;
     weight_site site = {weight->id, .scale_count = 1};
     const char *refusal = weight_refusal(q, weight);
     if (!refusal && q->per_channel && tensor->rank >= 2) {
-        site.axis = channel_axis(node, slot, tensor->rank);
+        site.axis = channel_axis(rw->graph, node, slot, tensor->rank);
         site.scale_count = (size_t)tensor->dims[site.axis];
     }
     if (!refusal)
@@ -170,8 +206,8 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
         site.scale_count > 1
             ? mt_arena_printf(rw->scratch, "%zu scales on axis %u", site.scale_count, site.axis)
             : mt_arena_printf(rw->scratch, "scale %s", mt_number_text(site.scales[0]).chars);
-    if (!mt_site_at_value(rw, weight, "'%s' as %s %s, error %.1f%% (%s)", weight->name, mt_dtype_name(q->format),
-                          saving_text(rw->scratch, before, after),
+    if (!mt_site_at_value(rw, weight, "'%s' as %s %s, error %.1f%% (%s)", weight->name,
+                          mt_dtype_name(q->format), saving_text(rw->scratch, before, after),
                           100 * mt_quantized_error(quantized(q, rw->scratch, tensor, &site)), scales))
         return STAYS;
     MT_PUSH(rw->scratch, q->weights, site);
@@ -184,11 +220,10 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
 static bool settle_weight(quantizer *q, const mt_node *node, size_t slot)
 {
     const mt_graph *graph = q->rw->graph;
-    const mt_value *operand = mt_node_input(graph, node, slot);
+    const mt_value *operand = operand_of(graph, node, slot);
     if (!operand->tensor) {
-        const mt_node *source = mt_value_producer(graph, operand);
-        const mt_value *stored = mt_is_dequantize(source) ? mt_node_input(graph, source, 0) : NULL;
-        return stored && stored->tensor && mt_dtype_is_float8(stored->tensor->dtype);
+        const mt_tensor *stored = data_behind(graph, operand);
+        return stored && mt_dtype_is_float8(stored->dtype);
     }
     mt_dtype dtype = operand->tensor->dtype;
     if (q->states[operand->id] == UNSEEN && mt_dtype_is_float(dtype) && !mt_dtype_is_float8(dtype))
@@ -206,7 +241,8 @@ static mt_status read_peak(const mt_rewrite *rw, const char *term, double *peaks
     if (!sign || *end || !(peak > 0) || !isfinite(peak))
         return mt_fail(err, MT_ERR_USAGE, "--peaks: '%s' is not VALUE=NUMBER with a number above 0", term);
     const mt_value *value;
-    const char *name = mt_term_unescape(rw->scratch, mt_arena_strndup(rw->scratch, term, (size_t)(sign - term)));
+    const char *name =
+        mt_term_unescape(rw->scratch, mt_arena_strndup(rw->scratch, term, (size_t)(sign - term)));
     MT_TRY(mt_select_value(rw->scratch, rw->graph, name, &value, err));
     peaks[value->id] = peak;
     return MT_OK;
@@ -273,7 +309,7 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
     const mt_value *other = mt_node_input(rw->graph, node, 1 - slot);
     bool dequantized = mt_is_dequantize(mt_value_producer(rw->graph, other));
     bool calibrated = mt_args_has(rw->args, "--inputs") || mt_args_has(rw->args, "--peaks");
-    if (calibrated && !dequantized && !other->tensor) {
+    if (calibrated && !dequantized && !operand_of(rw->graph, node, 1 - slot)->tensor) {
         if (!q->peaks)
             MT_TRY(find_peaks(q, err));
         dequantized = decide_activation(q, node, 1 - slot);
@@ -290,20 +326,23 @@ static void rewrite_weight(const quantizer *q, mt_lowering *low, weight_site sit
     mt_edit *edit = low->edit;
     mt_arena *arena = mt_edit_arena(edit);
     const mt_value *weight = mt_graph_value(low->graph, site.value);
-    const mt_node *first = mt_node_ancestor_in(low->graph, mt_first_reader(low->graph, weight, NULL), weight->scope);
+    const mt_node *first =
+        mt_node_ancestor_in(low->graph, mt_first_reader(low->graph, weight, NULL), weight->scope);
     mt_place place = first ? mt_edit_before(edit, first->id) : mt_edit_top(edit, weight->scope);
 
     site.scales = mt_arena_copy(arena, site.scales, site.scale_count, sizeof *site.scales);
     int64_t length = (int64_t)site.scale_count;
-    mt_value_id stored = mt_build_constant(edit, place, mt_lowering_name(low, weight->id, mt_dtype_name(q->format)),
-                                           quantized(q, arena, weight->tensor, &site));
-    mt_value_id scale =
-        mt_build_constant(edit, place, mt_lowering_name(low, weight->id, "scale"),
-                          mt_tensor_from(arena, weight->tensor->dtype, length > 1, &length, MT_F32, site.scales));
+    mt_value_id stored =
+        mt_build_constant(edit, place, mt_lowering_name(low, weight->id, mt_dtype_name(q->format)),
+                          quantized(q, arena, weight->tensor, &site));
+    mt_value_id scale = mt_build_constant(
+        edit, place, mt_lowering_name(low, weight->id, "scale"),
+        mt_tensor_from(arena, weight->tensor->dtype, length > 1, &length, MT_F32, site.scales));
     mt_value_id restored = mt_edit_add_value(edit, weight->scope, weight->name, weight->type);
     mt_attr axis = mt_attr_int("axis", site.axis);
     mt_edit_add_node(edit, place,
-                     &(mt_node_spec){"DequantizeLinear", .name = mt_lowering_name(low, weight->id, "dequantize"),
+                     &(mt_node_spec){"DequantizeLinear",
+                                     .name = mt_lowering_name(low, weight->id, "dequantize"),
                                      .inputs = MT_IDS(stored, scale), .outputs = MT_IDS(restored),
                                      .attrs = {&axis, length > 1}});
     mt_edit_replace_uses(edit, weight->id, restored);
@@ -366,11 +405,13 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
         return MT_OK;
 
     if (q.weights.count)
-        mt_rewrite_note(rw, "%zu weight%s from %s to %s", q.weights.count, q.weights.count == 1 ? " goes" : "s go",
-                        mt_bytes_text(q.bytes_before).chars, mt_bytes_text(q.bytes_after).chars);
+        mt_rewrite_note(rw, "%zu weight%s from %s to %s", q.weights.count,
+                        q.weights.count == 1 ? " goes" : "s go", mt_bytes_text(q.bytes_before).chars,
+                        mt_bytes_text(q.bytes_after).chars);
     if (q.dequantizes_both)
-        mt_rewrite_note(rw, "ONNX Runtime's CPU provider loads a MatMul between two DequantizeLinear nodes with "
-                            "float8 only at the optimisation level ORT_ENABLE_BASIC or below");
+        mt_rewrite_note(rw,
+                        "ONNX Runtime's CPU provider loads a MatMul between two DequantizeLinear nodes with "
+                        "float8 only at the optimisation level ORT_ENABLE_BASIC or below");
     MT_TRY(mt_admit_float8(rw, q.products, err));
     rewrite_all(&q);
     return MT_OK;
@@ -388,16 +429,17 @@ static const mt_param params[] = {
 const mt_pass mt_pass_fp8_quantize = {
     .name = "fp8-quantize",
     .summary = "Store MatMul, Gemm and Conv weights as float8; with inputs, quantise activations too",
-    .help = "Each f32, f16 or bf16 weight is divided by a scale that takes its peak to the top of the format, "
-            "stored as float8, and restored by a DequantizeLinear. The preview gives the bytes saved and the "
-            "relative L2 error of each weight (from a sample of 262,144 elements in a larger one). Nothing is "
-            "copied before export. The opset rises to 19 if it is lower.\n\n"
-            "With --inputs, ONNX Runtime runs the model once, and the other operand of each product gets a "
-            "QuantizeLinear and a DequantizeLinear scaled to the peak that it reached; larger values will be "
-            "clipped. --peaks takes those figures from an earlier preview, and needs no runtime.\n\n"
-            "It skips a weight that is not finite, is an input or an output too, or is also read by another "
-            "kind of operator, such as a tied embedding's Gather.\n\n"
-            "Example: mantissa apply model.onnx fp8-quantize --per-channel -o small.onnx",
+    .help =
+        "Each f32, f16 or bf16 weight is divided by a scale that takes its peak to the top of the format, "
+        "stored as float8, and restored by a DequantizeLinear. The preview gives the bytes saved and the "
+        "relative L2 error of each weight (from a sample of 262,144 elements in a larger one). Nothing is "
+        "copied before export. The opset rises to 19 if it is lower.\n\n"
+        "With --inputs, ONNX Runtime runs the model once, and the other operand of each product gets a "
+        "QuantizeLinear and a DequantizeLinear scaled to the peak that it reached; larger values will be "
+        "clipped. --peaks takes those figures from an earlier preview, and needs no runtime.\n\n"
+        "It skips a weight that is not finite, is an input or an output too, or is also read by another "
+        "kind of operator, such as a tied embedding's Gather.\n\n"
+        "Example: mantissa apply model.onnx fp8-quantize --per-channel -o small.onnx",
     .params = params,
     .run = run,
 };

@@ -33,8 +33,9 @@ typedef struct {
 static mt_status set_exponent(retyper *r, const char *text, double number, mt_error *err)
 {
     if (number != floor(number) || !mt_log2_scale_fits(number))
-        return mt_fail(err, MT_ERR_USAGE, "the log2 scale %s is out of range: it must be a whole number from %d to %d",
-                       text, MT_LOG2_SCALE_MIN, MT_LOG2_SCALE_MAX);
+        return mt_fail(err, MT_ERR_USAGE,
+                       "the log2 scale %s is out of range: it must be a whole number from %d to %d", text,
+                       MT_LOG2_SCALE_MIN, MT_LOG2_SCALE_MAX);
     r->exponent = (int)number;
     return MT_OK;
 }
@@ -50,8 +51,9 @@ static mt_status read_scale(retyper *r, const char *text, mt_error *err)
     const mt_value *scale;
     MT_TRY(mt_select_value(rw->scratch, rw->graph, text, &scale, err));
     if (mt_value_dtype(scale) != MT_I32 || mt_type_rank(scale->type) > 0)
-        return mt_fail(err, MT_ERR_MODEL, "the log2 scale '%s' is %s%s, and must be an i32 scalar", scale->name,
-                       mt_dtype_name(mt_value_dtype(scale)), mt_shape_text(rw->scratch, scale->type));
+        return mt_fail(err, MT_ERR_MODEL, "the log2 scale '%s' is %s%s, and must be an i32 scalar",
+                       scale->name, mt_dtype_name(mt_value_dtype(scale)),
+                       mt_shape_text(rw->scratch, scale->type));
     if (mt_value_scalar(rw->graph, scale, &number))
         return set_exponent(r, mt_arena_printf(rw->scratch, "'%s' (%.0f)", scale->name, number), number, err);
     r->runtime_scale = scale->id;
@@ -61,7 +63,8 @@ static mt_status read_scale(retyper *r, const char *text, mt_error *err)
 static mt_status check_storage(const mt_value *value, mt_error *err)
 {
     if (mt_value_dtype(value) != MT_U8)
-        return mt_fail(err, MT_ERR_MODEL, "'%s' is %s, and only u8 can be reinterpreted as float8", value->name,
+        return mt_fail(err, MT_ERR_MODEL, "'%s' is %s, and only u8 can be reinterpreted as float8",
+                       value->name,
                        value->type && value->type->kind != MT_TENSOR ? "not a dense tensor"
                                                                      : mt_dtype_name(mt_value_dtype(value)));
     if (!value->tensor && !(value->is_input && value->scope == MT_MAIN))
@@ -86,15 +89,16 @@ static mt_status choose(retyper *r, const char *name, mt_error *err)
     const char *power = r->runtime_scale ? mt_graph_value(rw->graph, r->runtime_scale)->name
                                          : mt_arena_printf(rw->scratch, "%d", r->exponent);
     if (r->chosen[value->id] ||
-        !mt_site_at_value(rw, value, "'%s' becomes %s, bit for bit; its readers see it times 2^%s", value->name,
-                          mt_dtype_name(r->format), power))
+        !mt_site_at_value(rw, value, "'%s' becomes %s, bit for bit; its readers see it times 2^%s",
+                          value->name, mt_dtype_name(r->format), power))
         return MT_OK;
     r->chosen[value->id] = true;
     MT_PUSH(rw->scratch, r->values, value->id);
     for (size_t i = 0; i < value->use_count; i++)
         MT_PUSH(rw->scratch, r->readers, value->uses[i].node);
     if (value->output_count)
-        mt_rewrite_note(rw, "'%s' is an output too, and there it is float8 with no scale applied", value->name);
+        mt_rewrite_note(rw, "'%s' is an output too, and there it is float8 with no scale applied",
+                        value->name);
     return MT_OK;
 }
 
@@ -109,9 +113,9 @@ static mt_value_id factor_for(retyper *r, const mt_node *node, mt_value_id owner
 {
     mt_place place = mt_edit_before(r->low.edit, node->id);
     if (!mt_can_reuse(r->low.edit, r->factor, node))
-        r->factor = r->runtime_scale
-                        ? mt_build_pow2_of(&r->low, place, owner, mt_build_guard(&r->low, place, r->runtime_scale))
-                        : mt_build_pow2(&r->low, place, owner, r->exponent);
+        r->factor = r->runtime_scale ? mt_build_pow2_of(&r->low, place, owner,
+                                                        mt_build_guard(&r->low, place, r->runtime_scale))
+                                     : mt_build_pow2(&r->low, place, owner, r->exponent);
     return r->factor;
 }
 
@@ -139,7 +143,8 @@ static void give_numbers(retyper *r, const mt_node *node, size_t slot)
     mt_place place = mt_edit_before(edit, node->id);
     mt_value_id wide = mt_input_as_f32(&r->low, node, slot);
     mt_value_id factor = factor_for(r, node, bits);
-    if (mt_node_is(node, "Cast") && mt_node_int(node, "to", 0) == MT_F32) { /* it would be left with no work */
+    if (mt_node_is(node, "Cast") &&
+        mt_node_int(node, "to", 0) == MT_F32) { /* it would be left with no work */
         for (size_t i = 0; i < node->attr_count; i++)
             mt_edit_remove_attr(edit, node->id, node->attrs[i].name);
         mt_edit_set_op(edit, node->id, "", "Mul");
@@ -150,7 +155,8 @@ static void give_numbers(retyper *r, const mt_node *node, size_t slot)
         r->numbers[bits] = mt_build_scaled(&r->low, place, wide, factor);
     mt_dtype dtype = wanted_type(r->low.graph, node, slot);
     mt_edit_set_input(edit, node->id, slot,
-                      dtype == MT_F32 ? r->numbers[bits] : mt_build_cast(edit, place, r->numbers[bits], dtype));
+                      dtype == MT_F32 ? r->numbers[bits]
+                                      : mt_build_cast(edit, place, r->numbers[bits], dtype));
 }
 
 static bool is_all_zero(const mt_tensor *tensor)
@@ -165,9 +171,11 @@ static mt_status adapt_dequantize(retyper *r, const mt_node *node, mt_error *err
 {
     mt_edit *edit = r->low.edit;
     const mt_graph *graph = r->low.graph;
-    const mt_value *zero = mt_node_input(graph, node, ZERO_POINT_SLOT), *output = mt_node_output(graph, node, 0);
+    const mt_value *zero = mt_node_input(graph, node, ZERO_POINT_SLOT),
+                   *output = mt_node_output(graph, node, 0);
     if (zero && !is_all_zero(mt_value_constant(graph, zero)))
-        return mt_fail(err, MT_ERR_MODEL, "%s subtracts the zero point '%s', so it reads integers, not float8 bits",
+        return mt_fail(err, MT_ERR_MODEL,
+                       "%s subtracts the zero point '%s', so it reads integers, not float8 bits",
                        mt_node_label(r->low.scratch, graph, node), zero->name);
     if (zero) {
         mt_edit_set_inputs(edit, node->id, (mt_ids){node->inputs, ZERO_POINT_SLOT});
@@ -207,7 +215,8 @@ static mt_status extend_log2_scale(retyper *r, const mt_node *node, size_t slot,
         sum = sum ? mt_build_op(edit, place, "Add", MT_IDS(sum, r->runtime_scale), MT_NO_ATTRS, hint)
                   : r->runtime_scale;
     if (known != 0 || !sum) {
-        mt_value_id term = mt_build_constant(edit, place, hint, mt_tensor_scalar(mt_edit_arena(edit), MT_I32, known));
+        mt_value_id term =
+            mt_build_constant(edit, place, hint, mt_tensor_scalar(mt_edit_arena(edit), MT_I32, known));
         sum = sum ? mt_build_op(edit, place, "Add", MT_IDS(sum, term), MT_NO_ATTRS, hint) : term;
     }
     mt_edit_set_input(edit, node->id, slot, sum);

@@ -70,8 +70,9 @@ static repair plan_constant_scale(const patient *p, const mt_tensor *tensor)
         return (repair){REFUSE, mt_arena_printf(p->arena, "%s is no exponent from -32 to 31", text.chars)};
     return (repair){SET_SCALE,
                     mt_arena_printf(p->arena, "'%s' (%s, read as %s) becomes the i32 scalar %d: times 2^%d",
-                                    p->scale->name, text.chars, is_multiplier ? "a multiplier" : "an exponent",
-                                    (int)exponent, (int)exponent),
+                                    p->scale->name, text.chars,
+                                    is_multiplier ? "a multiplier" : "an exponent", (int)exponent,
+                                    (int)exponent),
                     (int)exponent};
 }
 
@@ -88,8 +89,9 @@ static repair plan_bias(const patient *p)
     int32_t rank = mt_type_rank(mt_node_input(p->graph, p->node, 1)->type);
     if (rank < 3 || rank > MAX_CONV_RANK)
         return (repair){REFUSE, "the rank of its weight is unknown, or not that of a convolution"};
-    return (repair){MOVE_BIAS, mt_arena_printf(p->arena, "the bias '%s' moves to an Add, and the log2 scale is 0",
-                                               p->scale->name)};
+    return (repair){
+        MOVE_BIAS,
+        mt_arena_printf(p->arena, "the bias '%s' moves to an Add, and the log2 scale is 0", p->scale->name)};
 }
 
 static repair plan_scale(const patient *p)
@@ -104,7 +106,8 @@ static repair plan_scale(const patient *p)
         return (repair){REFUSE, "it is known only at run time, and may not be a whole number"};
     if (!has_one_element(p->scale->type))
         return (repair){REFUSE, "it may have several elements, and the operator takes one scale"};
-    return (repair){CONVERT_SCALE, mt_arena_printf(p->arena, "'%s' is converted to an i32 scalar", p->scale->name)};
+    return (repair){CONVERT_SCALE,
+                    mt_arena_printf(p->arena, "'%s' is converted to an i32 scalar", p->scale->name)};
 }
 
 /* Some operand is not float8. Widening the others is exact, whereas quantising that one would not be. */
@@ -114,8 +117,10 @@ static repair plan_operands(const patient *p, bool mixed)
         mt_dtype dtype = operand_type(p, slot);
         const char *name = mt_node_input(p->graph, p->node, slot)->name;
         if (dtype == MT_U8)
-            return (repair){REFUSE, mt_arena_printf(p->arena, "if '%s' holds float8 bits, fp8-reinterpret "
-                                                              "retypes it, given their format", name)};
+            return (repair){REFUSE, mt_arena_printf(p->arena,
+                                                    "if '%s' holds float8 bits, fp8-reinterpret "
+                                                    "retypes it, given their format",
+                                                    name)};
         if (!mt_dtype_is_float8(dtype) && !mt_dtype_is_half(dtype) && dtype != MT_F32)
             return (repair){REFUSE, mt_arena_printf(p->arena, "'%s' is not f16, bf16 or f32", name)};
     }
@@ -129,7 +134,8 @@ static repair plan_operands(const patient *p, bool mixed)
         return (repair){REFUSE, mt_arena_printf(p->arena, "'%s' is no log2 scale either", p->scale->name)};
     if (!mixed && exponent == 0 && !*p->node->domain)
         return (repair){DROP_SCALE, "the log2 scale is 0, and is dropped"};
-    return (repair){LOWER, mt_arena_printf(p->arena, "it computes in f32, and a Mul applies 2^%s", p->scale->name)};
+    return (repair){LOWER,
+                    mt_arena_printf(p->arena, "it computes in f32, and a Mul applies 2^%s", p->scale->name)};
 }
 
 static repair plan_repair(const patient *p)
@@ -278,8 +284,9 @@ static void repair_zero_point(mt_rewrite *rw, const mt_value *value)
         return;
     const mt_tensor *old = value->tensor;
     if (!bad.only_negative_zero || old->storage == MT_STORED_SPARSE)
-        mt_skip_value(rw, value, "%s", bad.only_negative_zero ? "it is stored sparse"
-                                                              : "it is not -0, so 0 may not be what was meant");
+        mt_skip_value(rw, value, "%s",
+                      bad.only_negative_zero ? "it is stored sparse"
+                                             : "it is not -0, so 0 may not be what was meant");
     else if (mt_site_at_value(rw, value, "the zero point '%s' becomes 0 instead of -0", value->name))
         mt_edit_set_tensor(rw->edit, value->id,
                            mt_float8_zeros(mt_edit_arena(rw->edit), old->dtype, old->rank, old->dims));
@@ -303,13 +310,14 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
 const mt_pass mt_pass_fp8_repair = {
     .name = "fp8-repair",
     .summary = "Fix the float8 errors that have one clear fix",
-    .help = "A missing log2 scale becomes 0. A scale of the wrong type or rank becomes an i32 scalar: a whole "
-            "number is read as the exponent, and a fraction such as 0.25 as a multiplier. A bias on a float8 "
-            "convolution moves to an Add. Where only one operand is float8, it is widened, which is exact. A "
-            "scale on operands that are not float8 becomes a Mul. A zero point of -0 becomes 0, and the opset "
-            "rises to 19. Declared output types are kept.\n\n"
-            "It does not guess: a scale out of range, several different scales, a zero point that is not zero "
-            "and NaN codes are left for you.\n\n"
-            "Example: mantissa preview model.onnx fp8-repair",
+    .help =
+        "A missing log2 scale becomes 0. A scale of the wrong type or rank becomes an i32 scalar: a whole "
+        "number is read as the exponent, and a fraction such as 0.25 as a multiplier. A bias on a float8 "
+        "convolution moves to an Add. Where only one operand is float8, it is widened, which is exact. A "
+        "scale on operands that are not float8 becomes a Mul. A zero point of -0 becomes 0, and the opset "
+        "rises to 19. Declared output types are kept.\n\n"
+        "It does not guess: a scale out of range, several different scales, a zero point that is not zero "
+        "and NaN codes are left for you.\n\n"
+        "Example: mantissa preview model.onnx fp8-repair",
     .run = run,
 };

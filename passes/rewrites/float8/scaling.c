@@ -19,7 +19,8 @@ mt_lowering mt_lowering_begin(mt_arena *scratch, mt_edit *edit)
 
 const char *mt_lowering_name(const mt_lowering *low, mt_value_id value, const char *suffix)
 {
-    return mt_arena_printf(low->scratch, "%s_%s", mt_graph_value(mt_edit_draft(low->edit), value)->name, suffix);
+    return mt_arena_printf(low->scratch, "%s_%s", mt_graph_value(mt_edit_draft(low->edit), value)->name,
+                           suffix);
 }
 
 mt_value_id mt_input_as_f32(mt_lowering *low, const mt_node *node, size_t slot)
@@ -28,18 +29,21 @@ mt_value_id mt_input_as_f32(mt_lowering *low, const mt_node *node, size_t slot)
     if (mt_value_dtype(input) == MT_F32)
         return input->id;
     if (!mt_can_reuse(low->edit, low->widened[input->id], node))
-        low->widened[input->id] = mt_build_cast(low->edit, mt_edit_before(low->edit, node->id), input->id, MT_F32);
+        low->widened[input->id] =
+            mt_build_cast(low->edit, mt_edit_before(low->edit, node->id), input->id, MT_F32);
     return low->widened[input->id];
 }
 
 static mt_value_id build_f32(mt_lowering *low, mt_place place, const char *hint, double number)
 {
-    return mt_build_constant(low->edit, place, hint, mt_tensor_scalar(mt_edit_arena(low->edit), MT_F32, number));
+    return mt_build_constant(low->edit, place, hint,
+                             mt_tensor_scalar(mt_edit_arena(low->edit), MT_F32, number));
 }
 
 mt_value_id mt_build_pow2(mt_lowering *low, mt_place place, mt_value_id owner, int exponent)
 {
-    return exponent ? build_f32(low, place, mt_lowering_name(low, owner, "factor"), ldexp(1, exponent)) : MT_NONE;
+    return exponent ? build_f32(low, place, mt_lowering_name(low, owner, "factor"), ldexp(1, exponent))
+                    : MT_NONE;
 }
 
 mt_value_id mt_build_pow2_of(mt_lowering *low, mt_place place, mt_value_id owner, mt_value_id log2_scale)
