@@ -1,3 +1,264 @@
+#include "core/graph/query.h"
+#include "core/onnx/onnx.h"
+#include "passes/measure/keep.h"
+#include "passes/select.h"
+#include "tui/commands/measuring.h"
 #include "tui/commands/table.h"
 
-const mt_command mt_command_measure = {.name = "measure", .summary = "", .help = ""};
+#include <inttypes.h>
+#include <math.h>
+
+enum { USUAL_TOP = 5, MOST_CAUSES_SHOWN = 4 };
+
+/* "'y' from Conv 'stem'", or "weight 'w'". */
+static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_value *value)
+{
+    const mt_node *node = mt_value_producer(graph, value);
+    if (value->tensor || !node)
+        return mt_arena_printf(arena, "%s '%s'", value->tensor ? "weight" : "input", value->name);
+    return mt_arena_printf(arena, "'%s' from %s", value->name,
+                           node->name[0] ? mt_node_label(arena, graph, node) : node->op);
+}
+
+static void show_heading(const mt_call *call, const mt_measurement *measurement)
+{
+    const char *other = mt_args_text(call->args, "--against");
+    const char *reference = other ? other : "the model as opened";
+    if (measurement->as)
+        mt_say(call->reply, "With every f32 value and weight rounded to %s, against %s",
+               mt_dtype_name(measurement->as), reference);
+    else
+        mt_say(call->reply, "With true rounding to the declared types, against %s in f32", reference);
+    mt_json_text(call->reply->json, "as", measurement->as ? mt_dtype_name(measurement->as) : NULL);
+    mt_json_number(call->reply->json, "error", measurement->output_error);
+}
+
+static void show_first(const mt_call *call, const char *key, const char *title, mt_value_id id)
+{
+    const mt_value *value = mt_graph_value(call->graph, id);
+    mt_json_text(call->reply->json, key, value ? value->name : NULL);
+    if (value)
+        mt_say(call->reply, "%s: %s", title, describe(call->arena, call->graph, value));
+}
+
+static void show_firsts(const mt_call *call, const mt_measurement *measurement)
+{
+    mt_say_blank(call->reply);
+    if (!measurement->rounded && measurement->output_error == 0)
+        mt_say(call->reply,
+               "Nothing is f16 or bf16, so nothing was rounded. `--as f16` asks what would happen.");
+    else if (!measurement->first_bad)
+        mt_say(call->reply, "No value is over 5%% off.");
+    show_first(call, "first_bad", "First value over 5% off", measurement->first_bad);
+    show_first(call, "first_nan", "First NaN", measurement->first_nan);
+    show_first(call, "reference_nan", "The reference itself has NaN, first in", measurement->first_wild);
+}
+
+static void show_culprits(const mt_call *call, const mt_measurement *measurement, size_t top)
+{
+    json_t *list = mt_json_array(call->reply->json, "culprits");
+    mt_table table = {.reply = call->reply, .right = 0x1c};
+    mt_table_row(&table, "Node that adds most\tOperator\tAdds\tError\tReaches an output");
+    for (size_t i = 0; i < measurement->culprits.count && (list || i < top); i++) {
+        const mt_node *node = mt_graph_node(call->graph, measurement->culprits.items[i]);
+        const mt_value *output = mt_measured_output(measurement, node);
+        const mt_measured *measured = measurement->values[output->id];
+        json_t *object = mt_json_object(list, NULL);
+        mt_json_place(call->arena, object, call->graph, node->id, output->id);
+        mt_json_number(object, "added_error", measured->added_error);
+        mt_json_number(object, "reach", measured->reach);
+        if (i < top)
+            mt_table_row(&table, "%s\t%s\t%s\t%s\t%s",
+                         node->name[0] ? node->name : mt_node_term(call->arena, call->graph, node), node->op,
+                         mt_error_text(measured->added_error, measured->exact).chars,
+                         mt_error_text(measured->error, measured->exact).chars,
+                         mt_error_text(measured->reach, true).chars);
+    }
+    if (measurement->culprits.count && top) {
+        mt_say_blank(call->reply);
+        mt_table_end(&table);
+    }
+}
+
+static void show_advice(const mt_call *call, const mt_measurement *measurement, const mt_keep *keep)
+{
+    json_t *list = mt_json_array(call->reply->json, "keep");
+    for (size_t i = 0; list && i < keep->nodes.count; i++)
+        mt_json_text(
+            list, NULL,
+            mt_node_term(call->arena, call->graph, mt_graph_node(call->graph, keep->nodes.items[i])));
+    const char *fix = mt_keep_fix(keep, measurement);
+    mt_json_text(call->reply->json, "fix", fix);
+    if (fix) {
+        mt_say(call->reply, "Keep %zu node%s in f32, then measure again:", keep->nodes.count,
+               mt_plural(keep->nodes.count));
+        mt_say(call->reply, "  %s", fix);
+    } else if (keep->meets_interface) {
+        mt_say(call->reply,
+               "An input or output of the model is too narrow for its values: `set-io-type` widens it.");
+    }
+    if (fix && measurement->as)
+        mt_say(call->reply, "`tune --to %s` finds the least to keep, and checks it.",
+               mt_dtype_name(measurement->as));
+}
+
+static void show_causes(const mt_call *call, const mt_measurement *measurement)
+{
+    mt_causes causes = mt_causes_find(call->arena, measurement);
+    mt_keep keep = mt_keep_new(call->arena, call->graph);
+    for (size_t i = 0; i < causes.count; i++) {
+        const mt_cause *cause = &causes.items[i];
+        if (cause->harmful)
+            mt_keep_cause(&keep, measurement, cause);
+        if (i == 0)
+            mt_say_blank(call->reply);
+        if (i < MOST_CAUSES_SHOWN)
+            mt_say(call->reply, "%s: %s %s", cause->harmful ? "Cause" : "Note",
+                   describe(call->arena, call->graph, cause->value), cause->message);
+    }
+    if (causes.count > MOST_CAUSES_SHOWN)
+        mt_say(call->reply, "and %zu more, which `check` now lists", causes.count - MOST_CAUSES_SHOWN);
+    show_advice(call, measurement, &keep);
+}
+
+static void list_value(const mt_call *call, const mt_measurement *measurement, const mt_value *value,
+                       json_t *list, mt_table *table, bool *listed)
+{
+    if (!value || !measurement->values[value->id] || listed[value->id])
+        return;
+    listed[value->id] = true;
+    mt_json_measured(call->arena, list, measurement, value);
+    if (table)
+        mt_measured_row(table, measurement, value);
+}
+
+/* In file order, with a weight or an input where it is first read. */
+static void show_values(const mt_call *call, const mt_measurement *measurement)
+{
+    json_t *list = mt_json_array(call->reply->json, "values");
+    mt_table all = {.reply = call->reply, .right = MT_MEASURED_RIGHT};
+    mt_table *table = mt_args_has(call->args, "--all") ? &all : NULL;
+    if (!list && !table)
+        return;
+    mt_table_row(&all, MT_MEASURED_HEADING, "Value");
+    bool *listed = MT_NEW_ARRAY(call->arena, bool, mt_graph_value_limit(call->graph));
+    MT_EACH_NODE (node, call->graph) {
+        for (size_t slot = 0; slot < node->input_count; slot++)
+            list_value(call, measurement, mt_node_input(call->graph, node, slot), list, table, listed);
+        for (size_t slot = 0; slot < node->output_count && !mt_node_is(node, "Constant"); slot++)
+            list_value(call, measurement, mt_node_output(call->graph, node, slot), list, table, listed);
+    }
+    MT_EACH_VALUE (value, call->graph)
+        list_value(call, measurement, value, list, table, listed);
+    if (table) {
+        mt_say_blank(call->reply);
+        mt_table_end(table);
+    }
+}
+
+static void show_one(const mt_call *call, const mt_measurement *measurement, const mt_value *value)
+{
+    const mt_measured *measured = measurement->values[value->id];
+    mt_say_blank(call->reply);
+    if (!measured) {
+        mt_say(call->reply, "'%s' was not measured: it holds no floats, or did not run.", value->name);
+        return;
+    }
+    mt_table table = {.reply = call->reply, .right = MT_MEASURED_RIGHT};
+    mt_table_row(&table, MT_MEASURED_HEADING, "Value");
+    mt_measured_row(&table, measurement, value);
+    mt_table_end(&table);
+    if (measured->rounded_to)
+        mt_say(call->reply, "Of %" PRIu64 " elements, %" PRIu64 " overflow in %s and %" PRIu64 " become 0.",
+               measured->count, measured->loss.overflow, mt_dtype_name(measured->rounded_to),
+               measured->loss.underflow);
+}
+
+static void show_report(const mt_call *call, const mt_measurement *measurement,
+                        const mt_input_options *inputs, const mt_value *chosen)
+{
+    show_heading(call, measurement);
+    mt_reply_inputs(call, measurement, inputs);
+    mt_reply_outputs(call, measurement);
+    show_firsts(call, measurement);
+    show_culprits(call, measurement, (size_t)mt_args_int(call->args, "--top", USUAL_TOP));
+    show_causes(call, measurement);
+    show_values(call, measurement);
+    if (chosen)
+        show_one(call, measurement, chosen);
+    mt_say_blank(call->reply);
+    mt_say(call->reply,
+           "Errors are relative L2: exact for outputs, ~ if sampled. Sums inside a node stay f32.");
+}
+
+static void free_measurement(void *measurement)
+{
+    mt_measurement_free(measurement);
+}
+
+static mt_status open_reference(const mt_call *call, const mt_graph **out, mt_error *err)
+{
+    const char *path = mt_args_text(call->args, "--against");
+    *out = mt_session_original(call->session);
+    if (!path)
+        return MT_OK;
+    MT_TRY(mt_onnx_open(path, out, err));
+    mt_graph_owned_by(call->arena, *out);
+    return MT_OK;
+}
+
+static mt_status run(const mt_call *call, mt_error *err)
+{
+    mt_measure_options options = {.inputs = mt_call_inputs(call),
+                                  .as = mt_args_dtype(call->args, "--as", MT_UNKNOWN)};
+    if (mt_args_int(call->args, "--top", 0) < 0)
+        return mt_fail(err, MT_ERR_USAGE, "--top cannot be negative");
+    const mt_value *chosen = NULL;
+    if (mt_args_has(call->args, "VALUE"))
+        MT_TRY(mt_select_value(call->arena, call->graph, mt_args_text(call->args, "VALUE"), &chosen, err));
+    const mt_graph *reference;
+    MT_TRY(open_reference(call, &reference, err));
+
+    mt_measurement *measurement;
+    MT_TRY(mt_measure(call->graph, reference, &options, &measurement, err));
+    mt_cleanup cleanup;
+    mt_cleanup_push(&cleanup, free_measurement, measurement);
+    show_report(call, measurement, &options.inputs, chosen);
+    mt_cleanup_pop(&cleanup, false);
+    mt_session_set_measurement(call->session, measurement, options);
+    return MT_OK;
+}
+
+static const mt_param params[] = {
+    {"VALUE", MT_ARG_VALUE, .help = "one value, to see its figures and its histogram"},
+    MT_INPUT_PARAMS,
+    {"--as", MT_ARG_DTYPE, "T", "what if: round every f32 value and weight to this type",
+     "f16|bf16|e4m3fn|e4m3fnuz|e5m2|e5m2fnuz"},
+    {"--against", MT_ARG_PATH, "OTHER", "the model to compare with, instead of this one as it was opened"},
+    {"--top", MT_ARG_INT, "N", "how many of the nodes that add most error to show (5)"},
+    {"--all", MT_ARG_FLAG, .help = "list every value"},
+    {0},
+};
+
+const mt_command mt_command_measure = {
+    .name = "measure",
+    .summary = "Run with true rounding, and find where the error comes from",
+    .help = "Runs the model twice in ONNX Runtime, on the CPU. The reference is the model as it was opened, "
+            "with its f16 and "
+            "bf16 values computed in f32. In the second run each value is rounded to its declared type, so "
+            "an overflow that "
+            "the CPU would hide shows. Sums inside one node stay f32.\n\n"
+            "The report gives each output's error, the first value that is over 5% off, the first NaN, the "
+            "nodes that add "
+            "most error, the causes and the nodes to keep in f32. Afterwards `check` includes the rules "
+            "overflow, underflow "
+            "and drift.\n\n"
+            "An error is relative L2, or inf where only the reference is finite. The outputs' errors and all "
+            "ranges and "
+            "counts are exact; a large inner value's error comes from a sample. Without --inputs, seeded "
+            "inputs are made up.\n\n"
+            "  mantissa measure model.onnx --as f16 --inputs sample.npz\n"
+            "  mantissa measure model_f16.onnx --against model.onnx",
+    .params = params,
+    .run = run,
+};

@@ -1,3 +1,144 @@
+#include "passes/measure/tune.h"
+
+#include "core/graph/query.h"
+#include "passes/select.h"
+#include "tui/commands/measuring.h"
 #include "tui/commands/table.h"
 
-const mt_command mt_command_tune = {.name = "tune", .summary = "", .help = ""};
+enum { MOST_KEPT_SHOWN = 40 };
+
+static void free_tuning(void *resource)
+{
+    mt_tuning *tuning = resource;
+    mt_plan_free(tuning->plan);
+    mt_measurement_free(tuning->measurement);
+}
+
+/* Gives how many nodes there are. */
+static size_t show_kept(const mt_call *call, const mt_plan *plan)
+{
+    json_t *names = mt_json_array(call->reply->json, "kept"),
+           *reasons = mt_json_array(call->reply->json, "reasons");
+    mt_table table = {.reply = call->reply};
+    mt_table_row(&table, "Kept wide\tOperator\tWhy");
+    size_t count = 0;
+    for (size_t i = 0; i < plan->skipped.count; i++) {
+        const mt_site *site = &plan->skipped.items[i];
+        const mt_node *node = mt_graph_node(site->graph, site->node);
+        if (!node || site->value)
+            continue;
+        const char *name = node->name[0] ? node->name : mt_node_term(call->arena, site->graph, node);
+        mt_json_text(names, NULL, name);
+        json_t *entry = mt_json_object(reasons, NULL);
+        mt_json_place(call->arena, entry, site->graph, node->id, MT_NONE);
+        mt_json_text(entry, "reason", site->reason);
+        if (count++ < MOST_KEPT_SHOWN)
+            mt_table_row(&table, "%s\t%s\t%s", name, node->op, site->reason);
+    }
+    if (count) {
+        mt_say_blank(call->reply);
+        mt_table_end(&table);
+    }
+    if (count > MOST_KEPT_SHOWN)
+        mt_say(call->reply, "and %zu more, which --json lists", count - MOST_KEPT_SHOWN);
+    return count;
+}
+
+static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_tune_options *options,
+                         size_t kept)
+{
+    mt_reply *reply = call->reply;
+    const char *type = mt_dtype_name(options->to);
+    double error = tuning->measurement->output_error;
+    mt_say_blank(reply);
+    if (!tuning->met)
+        mt_say(reply,
+               "No conversion to %s meets the tolerance of %g. The closest, after %zu runs, has an error of "
+               "%.2g.",
+               type, options->tolerance, tuning->runs, error);
+    else if (error == tuning->narrow_error)
+        mt_say(reply, "All that can be %s is: the error is %.2g, within the tolerance of %g.", type, error,
+               options->tolerance);
+    else
+        mt_say(reply,
+               "With %zu node%s kept wide the error is %.2g, within the tolerance of %g; all in %s it is "
+               "%.2g. %zu runs.",
+               kept, mt_plural(kept), error, options->tolerance, type, tuning->narrow_error, tuning->runs);
+    if (tuning->met && tuning->ran_out)
+        mt_say(reply, "Some of them were not tried alone; a higher --runs may narrow more.");
+    if (!tuning->met && tuning->plan->result == tuning->plan->base)
+        mt_say(reply, "Nothing is left to narrow. To search afresh, `apply convert --to f32` first.");
+
+    mt_json_bool(reply->json, "met", tuning->met);
+    mt_json_number(reply->json, "error", error);
+    mt_json_number(reply->json, "narrow_error", tuning->narrow_error);
+    mt_json_number(reply->json, "tolerance", options->tolerance);
+    if (reply->json)
+        mt_json_text(reply->json, "command", mt_plan_command(call->arena, tuning->plan));
+    reply->negative = !tuning->met;
+}
+
+static mt_status run(const mt_call *call, mt_error *err)
+{
+    mt_session *session = call->session;
+    int64_t runs = mt_args_int(call->args, "--runs", MT_TUNE_USUAL_RUNS);
+    mt_tune_options options = {
+        .inputs = mt_call_inputs(call),
+        .to = mt_args_dtype(call->args, "--to", MT_F16),
+        .tolerance = mt_args_number(call->args, "--tolerance", 0.01),
+        .most_runs = (size_t)runs,
+    };
+    if (!(options.tolerance >= 0 && options.tolerance <= 1e6))
+        return mt_fail(err, MT_ERR_USAGE, "--tolerance is a relative error, such as 0.01");
+    if (runs < MT_TUNE_FEWEST_RUNS)
+        return mt_fail(err, MT_ERR_USAGE, "--runs must be at least %d", MT_TUNE_FEWEST_RUNS);
+
+    mt_tuning tuning;
+    MT_TRY(mt_tune(call->graph, mt_session_original(session), &options, &tuning, err));
+    mt_cleanup cleanup;
+    mt_cleanup_push(&cleanup, free_tuning, &tuning);
+    mt_reply_inputs(call, tuning.measurement, &options.inputs);
+    size_t kept = show_kept(call, tuning.plan);
+    mt_reply_outputs(call, tuning.measurement);
+    show_verdict(call, &tuning, &options, kept);
+
+    if (session->on_screen) {
+        mt_session_set_preview(session, tuning.plan);
+        tuning.plan = NULL;
+    } else {
+        mt_session_apply(session, tuning.plan);
+    }
+    mt_session_set_measurement(session, tuning.measurement, (mt_measure_options){.inputs = options.inputs});
+    tuning.measurement = NULL;
+    mt_cleanup_pop(&cleanup, true);
+    return MT_OK;
+}
+
+static const mt_param params[] = {
+    {"--to", MT_ARG_DTYPE, "T", "the type to narrow to", "f16|bf16", .required = true},
+    MT_INPUT_PARAMS,
+    {"--tolerance", MT_ARG_NUMBER, "E", "the relative L2 error that the worst output may have (0.01)"},
+    {"--runs", MT_ARG_INT, "N", "how often the model may be run over the samples (30)"},
+    {0},
+};
+
+const mt_command mt_command_tune = {
+    .name = "tune",
+    .summary = "Narrow all that a tolerance allows, and keep the rest wide",
+    .help = "Searches for the fewest nodes that must stay wide. It widens what the measured ranges call for, "
+            "then chains "
+            "around the nodes that add most error, and then narrows back all that it can. Each trial is a "
+            "real conversion, "
+            "run with true rounding as `measure` does. In a branch that the inputs do not take, it keeps "
+            "what `convert` would.\n\n"
+            "The result is one step, `apply convert --to T --all --keep NODES`, with a reason for each node "
+            "kept; a recipe "
+            "replays it without ONNX Runtime. On the screen it is a preview.\n\n"
+            "If no conversion meets the tolerance, the answer is no (exit 1), and the result is the one that "
+            "came closest. "
+            "The result holds for inputs like those given, so give real ones, and several.\n\n"
+            "  mantissa tune model.onnx --to f16 --inputs samples/ --tolerance 0.02 -o model_f16.onnx",
+    .params = params,
+    .changes_model = true,
+    .run = run,
+};
