@@ -33,10 +33,13 @@ class PortedBuilder(Builder):
             return self.op("MatMul", x, weight, self.weight("log2_scale", log2_scale, np.int32))
 
     def mlp(self, x: str, width: int) -> str:
+        outer, self.dtype = self.dtype, np.dtype(np.float16)  # what float8 products give
         with self.scope("mlp"):
-            hidden = self.float8_linear("up", self.cast(x, np.float16), width, 4 * width, -10)
+            hidden = self.float8_linear("up", self.cast(x, self.dtype), width, 4 * width, -10)
             # The fault: a scale must be a scalar, and this one has shape [1].
-            return self.cast(self.float8_linear("down", self.gelu(hidden), 4 * width, width, [-10]), self.dtype)
+            result = self.float8_linear("down", self.gelu(hidden), 4 * width, width, [-10])
+            self.dtype = outer
+            return self.cast(result, outer)
 
 
 def transformer_block(b: Builder) -> Builder:

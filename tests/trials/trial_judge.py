@@ -37,14 +37,19 @@ def true_error(model: onnx.ModelProto, reference: str, inputs: str) -> float:
 
 def main(converted: str, reference: str, inputs: str) -> None:
     model = onnx.load(converted)
+    verdict: dict[str, Any] = {"complaints": []}
+
+    def runs(optimisation: str) -> bool:
+        return bool(session(converted, optimisation).run(None, dict(np.load(inputs))))
+
     questions: dict[str, Callable[[], Any]] = {
         "valid": lambda: passes_full_check(converted),
-        "runs": lambda: bool(session(converted, "ORT_ENABLE_ALL").run(None, dict(np.load(inputs)))),
+        "runs": lambda: runs("ORT_ENABLE_ALL"),
+        "runs_unfused": lambda: "runs" in verdict or runs("ORT_ENABLE_BASIC"),
         "error": lambda: true_error(model, reference, inputs),
         "narrowed": lambda: share_in_f16(model),
         "wide_nodes": lambda: sum(len(computing_in(model, kind)) for kind in FLOATS[:2]),
     }
-    verdict: dict[str, Any] = {"complaints": []}
     for question, answer in questions.items():
         try:
             verdict[question] = answer()

@@ -135,7 +135,8 @@ def cost_text(result: Result) -> str:
 def conversion_row(name: str, step: str, r: Result) -> str:
     if "failure" in r:
         return markdown_row(name, step, "**no model**", *[""] * 6)
-    valid, runs = ("yes" if r.get(key) else "**no**" for key in ("valid", "runs"))
+    valid = "yes" if r.get("valid") else "**no**"
+    runs = "yes" if r.get("runs") else "unfused" if r.get("runs_unfused") else "**no**"
     figures = error_text(r.get("error")), f"{r['narrowed']:.1%}", r.get("wide_nodes", "?")
     return markdown_row(name, step, valid, runs, *figures, cost_text(r), size_text(r["heap"]))
 
