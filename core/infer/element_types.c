@@ -121,9 +121,7 @@ static void give_element_types(mt_inference *it, const uint8_t *bound)
         mt_dtype dtype = only_type(var->tensor);
         if (dtype == MT_UNKNOWN)
             dtype = mt_inference_chosen_type(it, slot, bound[formal->var]);
-        const mt_type *first = mt_input_type(it, 0);
-        bool reusable = mt_type_dtype(first) == dtype && !(first && first->elements);
-        it->outputs[slot] = reusable && mt_type_rank(first) < 0 ? first : mt_pool_tensor(it->pool, dtype);
+        it->outputs[slot] = mt_pool_tensor(it->pool, dtype);
     }
 }
 

@@ -105,7 +105,9 @@ const mt_type *mt_pool_add(mt_pool *pool, const mt_type *draft)
 
 const mt_type *mt_pool_tensor(mt_pool *pool, mt_dtype dtype)
 {
-    return mt_pool_add(pool, &(mt_type){.dtype = dtype, .rank = MT_RANK_UNKNOWN});
+    if (!pool->shapeless[dtype])
+        pool->shapeless[dtype] = mt_pool_add(pool, &(mt_type){.dtype = dtype, .rank = MT_RANK_UNKNOWN});
+    return pool->shapeless[dtype];
 }
 
 const mt_type *mt_pool_wrap(mt_pool *pool, mt_type_kind kind, const mt_type *inner)

@@ -13,6 +13,7 @@ typedef struct {
     mt_arena *arena, *scratch;
     struct mt_pool_slot *slots;
     size_t count, capacity;
+    const mt_type *shapeless[MT_DTYPE_COUNT]; /* asked for at every node */
 } mt_pool;
 
 static inline mt_dim mt_dim_of(int64_t size)

@@ -96,6 +96,31 @@ static void bias_split_gelu(mt_inference *it)
     give_tokens(it, 0, mt_dim_divide(mt_input_dim(it, 0, 2), mt_dim_of(2)));
 }
 
+static void flex_attention(mt_inference *it)
+{
+    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape_set(&shape, 3, mt_input_dim(it, 2, 3));
+    mt_give_shape(it, 0, shape);
+}
+
+static void gated_unit(mt_inference *it)
+{
+    mt_shape gate = mt_input_shape(it, 0), value = mt_input_shape(it, 1);
+    mt_give_shape(it, 0, mt_shape_broadcast(&gate, &value));
+}
+
+static void causal_conv(mt_inference *it)
+{
+    mt_give_shape_of_input(it, 0, 0);
+    mt_give_shape(it, 1, MT_SHAPE(mt_input_dim(it, 0, 0), mt_input_dim(it, 0, 1), MT_ANY_DIM));
+}
+
+static void grouped_mat_mul(mt_inference *it)
+{
+    mt_dim width = mt_input_dim(it, 1, mt_node_int(it->node, "transB", 0) ? 1 : 2);
+    mt_give_shape(it, 0, MT_SHAPE(mt_input_dim(it, 0, 0), mt_input_dim(it, 2, 1), width));
+}
+
 /* The state has the type of the one passed in, or else that of the query. */
 static void linear_attention(mt_inference *it)
 {
@@ -107,6 +132,10 @@ static void linear_attention(mt_inference *it)
 
 const mt_op_rule mt_op_rules_attention[] = {
     {"", "Attention", attention},
+    {"ai.onnx.preview", "FlexAttention", flex_attention},
+    {"", "GeGLU SwiGLU", gated_unit},
+    {"", "CausalConvWithState", causal_conv},
+    {"", "GroupedMatMul", grouped_mat_mul},
     {"", "LinearAttention", linear_attention},
     {MT_MICROSOFT, "Attention QAttention", projecting_attention},
     {MT_MICROSOFT, "MultiHeadAttention", multi_head_attention},

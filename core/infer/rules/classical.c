@@ -107,11 +107,25 @@ static void zip_map(mt_inference *it)
     mt_give_type(it, 0, mt_pool_wrap(it->pool, MT_SEQUENCE, mt_pool_add(it->pool, &scores)));
 }
 
-static void resize_last_axis(mt_inference *it)
+static void give_last_axis(mt_inference *it, mt_dim size)
 {
     mt_shape shape = mt_input_shape(it, 0);
-    mt_shape_set(&shape, -1, MT_ANY_DIM);
+    mt_shape_set(&shape, -1, size);
     mt_give_shape(it, 0, shape);
+}
+
+static void string_normalizer(mt_inference *it)
+{
+    give_last_axis(it, MT_ANY_DIM);
+}
+
+static void tf_idf_vectorizer(mt_inference *it)
+{
+    const mt_attr *places = mt_node_attr(it->node, "ngram_indexes");
+    int64_t last = MT_DIM_UNKNOWN;
+    for (size_t i = 0; places && !places->ref && places->kind == MT_ATTR_INTS && i < places->count; i++)
+        last = places->ints[i] > last ? places->ints[i] : last;
+    give_last_axis(it, mt_dim_add(mt_dim_of(last), mt_dim_of(1)));
 }
 
 /* After the rate and the step come groups of inputs: tensors, gradients, then states. All but the gradients
@@ -152,7 +166,8 @@ const mt_op_rule mt_op_rules_classical[] = {
     {MT_ML, "CastMap", cast_map},
     {MT_ML, "DictVectorizer", dict_vectorizer},
     {MT_ML, "ZipMap", zip_map},
-    {"", "StringNormalizer TfIdfVectorizer", resize_last_axis},
+    {"", "StringNormalizer", string_normalizer},
+    {"", "TfIdfVectorizer", tf_idf_vectorizer},
     {TRAINING, "Adagrad Momentum", update_with_one_state},
     {TRAINING, "Adam", update_with_two_states},
     {TRAINING, "Gradient", gradient},

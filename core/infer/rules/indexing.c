@@ -83,21 +83,23 @@ static int64_t clamp(int64_t number, int64_t low, int64_t high)
     return number < low ? low : number;
 }
 
-/* The length of a slice of an axis of unknown size. Exporters write "to the end" as a huge bound. */
-static mt_dim open_slice_length(mt_dim size, mt_dim start, mt_dim end, int64_t step)
+/* The length of a slice where not all are numbers. Exporters write "to the end" as a huge bound. */
+static mt_dim open_slice_length(mt_inference *it, mt_dim size, mt_dim start, mt_dim end, int64_t step)
 {
+    if (step == 1 && start.size == 0 && size.size > 0)
+        return mt_dim_capped(it, size.size, end);
     bool forward = step == 1 && start.size == 0 && (end.size >= INT32_MAX || mt_dim_same(end, size));
     bool backward = step == -1 && start.size == -1 && mt_dim_is_number(end) && end.size <= -INT32_MAX;
     return forward || backward ? size : MT_ANY_DIM;
 }
 
-static void slice_axis(mt_view *view, int32_t axis, mt_dim start, mt_dim end, mt_dim step)
+static void slice_axis(mt_inference *it, mt_view *view, int32_t axis, mt_dim start, mt_dim end, mt_dim step)
 {
     mt_dim *dim = &view->shape.dims[axis];
     int64_t size = dim->size;
     if (!mt_dim_is_number(*dim) || !mt_dim_is_number(start) || !mt_dim_is_number(end) ||
         !mt_dim_is_number(step) || step.size == 0) {
-        *dim = open_slice_length(*dim, start, end, step.size);
+        *dim = open_slice_length(it, *dim, start, end, step.size);
         return;
     }
     if (size == 0)
@@ -143,7 +145,7 @@ static void slice(mt_inference *it)
     }
     mt_view view = mt_view_of(&input);
     for (int32_t i = 0; i < axes.count; i++)
-        slice_axis(&view, mt_axis(axes.items[i].size, input.rank), item_of(&starts, i), item_of(&ends, i),
+        slice_axis(it, &view, mt_axis(axes.items[i].size, input.rank), item_of(&starts, i), item_of(&ends, i),
                    steps.count == MT_LIST_ABSENT ? mt_dim_of(1) : item_of(&steps, i));
     mt_give_view(it, &view);
 }

@@ -1,5 +1,6 @@
 #include "core/infer/rules/shape.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static bool both_numbers(mt_dim a, mt_dim b)
@@ -45,6 +46,26 @@ mt_dim mt_dim_divide_up(mt_dim a, mt_dim b)
     if (b.size == 1)
         return a;
     return a.size >= 0 && b.size > 0 ? mt_dim_of(a.size / b.size + (a.size % b.size != 0)) : MT_ANY_DIM;
+}
+
+/* Symbols grow with each cap, so long ones are given up. */
+enum { LONGEST_CAPPED_SYMBOL = 100 };
+
+mt_dim mt_dim_capped(mt_inference *it, int64_t limit, mt_dim symbol)
+{
+    if (!symbol.name || strnlen(symbol.name, LONGEST_CAPPED_SYMBOL) == LONGEST_CAPPED_SYMBOL)
+        return MT_ANY_DIM;
+    return (mt_dim){MT_DIM_UNKNOWN,
+                    mt_arena_printf(it->pool->arena, "min(%" PRId64 ",%s)", limit, symbol.name)};
+}
+
+static bool is_cap_of(mt_dim capped, mt_dim symbol)
+{
+    if (!capped.name || !symbol.name || strncmp(capped.name, "min(", 4) != 0)
+        return false;
+    const char *rest = capped.name + 4 + strspn(capped.name + 4, "0123456789");
+    size_t length = strlen(symbol.name);
+    return *rest == ',' && strncmp(rest + 1, symbol.name, length) == 0 && strcmp(rest + 1 + length, ")") == 0;
 }
 
 mt_shape mt_shape_of(const mt_type *type)
@@ -145,9 +166,9 @@ mt_dim mt_shape_product(const mt_shape *shape, int32_t first, int32_t end)
 /* A symbol may stand for 1, so it survives only beside 1 or itself. */
 static mt_dim broadcast_dim(mt_dim a, mt_dim b)
 {
-    if (a.size == 1 || mt_dim_same(a, b))
+    if (a.size == 1 || mt_dim_same(a, b) || is_cap_of(a, b))
         return b;
-    if (b.size == 1)
+    if (b.size == 1 || is_cap_of(b, a))
         return a;
     if (mt_dim_is_number(a) == mt_dim_is_number(b))
         return MT_ANY_DIM;

@@ -34,6 +34,10 @@ mt_dim mt_dim_multiply(mt_dim a, mt_dim b);
 mt_dim mt_dim_divide(mt_dim a, mt_dim b);    /* toward zero */
 mt_dim mt_dim_divide_up(mt_dim a, mt_dim b); /* of sizes */
 
+/* The smaller of a number and a symbol, as a symbol of its own: "min(512,N)". Broadcast against N it gives N,
+ * which is how a transformer's length survives its position embeddings. */
+mt_dim mt_dim_capped(mt_inference *it, int64_t limit, mt_dim symbol);
+
 /* ---- Shapes. An axis may count from the end. */
 
 mt_shape mt_shape_of(const mt_type *type);

@@ -230,13 +230,13 @@ static void dft(mt_inference *it)
     if (mt_has_input(it, 2))
         axis = mt_input_scalar(it, 2);
     bool halved = mt_node_int(it->node, "onesided", 0) != 0;
-    if (!mt_dim_is_number(axis) || (halved && mt_node_int(it->node, "inverse", 0))) {
-        mt_give_shape(it, 0, mt_shape_of_rank(shape.rank));
-        return;
-    }
+    bool to_real = halved && mt_node_int(it->node, "inverse", 0);
     mt_dim length = mt_has_input(it, 1) ? mt_input_scalar(it, 1) : mt_shape_dim(&shape, axis.size);
-    mt_shape_set(&shape, axis.size, halved ? one_sided(length) : length);
-    mt_shape_set(&shape, -1, mt_dim_of(2));
+    if ((halved || mt_has_input(it, 1)) && (!mt_dim_is_number(axis) || to_real))
+        shape = mt_shape_of_rank(shape.rank);
+    else if (mt_dim_is_number(axis))
+        mt_shape_set(&shape, axis.size, halved ? one_sided(length) : length);
+    mt_shape_set(&shape, -1, mt_dim_of(to_real ? 1 : 2));
     mt_give_shape(it, 0, shape);
 }
 
