@@ -150,16 +150,28 @@ mt_status mt_file_map(mt_arena *arena, const char *path, mt_file **out, mt_error
     return status;
 }
 
-bool mt_file_is(const mt_file *file, const struct stat *status)
+static bool same_file(const struct stat *a, const struct stat *b)
 {
-    return file->status.st_dev == status->st_dev && file->status.st_ino == status->st_ino;
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool mt_files_include(const mt_file *files, const char *path)
+{
+    struct stat wanted, now;
+    if (stat(path, &wanted) != 0)
+        return false;
+    for (const mt_file *file = files; file; file = file->next)
+        if (stat(file->path, &now) == 0 && same_file(&now, &wanted))
+            return true;
+    return false;
 }
 
 mt_status mt_files_intact(const mt_file *files, mt_error *err)
 {
     for (const mt_file *file = files; file; file = file->next) {
         struct stat now;
-        bool there = file->size > LARGEST_READ && stat(file->path, &now) == 0 && mt_file_is(file, &now);
+        bool there =
+            file->size > LARGEST_READ && stat(file->path, &now) == 0 && same_file(&file->status, &now);
         if (file->lost_pages || (there && now.st_size < file->status.st_size))
             return mt_fail(err, MT_ERR_IO,
                            "%s was truncated by another program while it was open, so its weights are lost; "

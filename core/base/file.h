@@ -20,8 +20,8 @@ typedef struct mt_file {
 /* Maps a regular file until `arena` is freed. The message gives the cause without the path. */
 mt_status mt_file_map(mt_arena *arena, const char *path, mt_file **out, mt_error *err);
 
-/* Whether `status` describes this very file, under any name. */
-bool mt_file_is(const mt_file *file, const struct stat *status);
+/* Whether `path` leads to one in the list, or to what has since taken its place. */
+bool mt_files_include(const mt_file *files, const char *path);
 
 /* Fails, naming the file, if one in the list was cut short or rewritten in place since it was mapped. */
 mt_status mt_files_intact(const mt_file *files, mt_error *err);

@@ -24,17 +24,21 @@ static mt_edit *new_edit(mt_arena *owner)
     return edit;
 }
 
-mt_edit *mt_edit_begin_empty(mt_arena *owner, size_t names)
+mt_edit *mt_edit_begin_empty(mt_arena *owner)
 {
     mt_edit *edit = new_edit(owner);
     mt_graph *draft = edit->draft;
-    uint32_t buckets = FEWEST_BUCKETS;
-    while (buckets < names && buckets < MOST_BUCKETS)
-        buckets *= 2;
-    draft->name_mask = buckets - 1;
     draft->original = draft;
     draft->node_limit = draft->value_limit = draft->scope_limit = 1;
     return edit;
+}
+
+void mt_draft_expect_names(mt_edit *edit, size_t names)
+{
+    uint32_t buckets = FEWEST_BUCKETS;
+    while (buckets < names && buckets < MOST_BUCKETS)
+        buckets *= 2;
+    edit->draft->name_mask = buckets - 1;
 }
 
 mt_edit *mt_edit_begin(mt_arena *owner, const mt_graph *base)

@@ -28,8 +28,9 @@ struct mt_edit {
     mt_arena *owner;
 };
 
-/* An edit with no base and no scope yet, whose name table suits about `names` names. */
-mt_edit *mt_edit_begin_empty(mt_arena *owner, size_t names);
+/* An edit with no base and no scope yet. Before the first name, size the table for about as many as will come. */
+mt_edit *mt_edit_begin_empty(mt_arena *owner);
+void mt_draft_expect_names(mt_edit *edit, size_t names);
 
 /* The draft's own copy of a record, to change. */
 mt_node *mt_draft_node(mt_edit *edit, mt_node_id id);

@@ -35,6 +35,11 @@ const mt_source *mt_graph_source(const mt_graph *graph)
     return graph->source;
 }
 
+const mt_graph *mt_graph_original(const mt_graph *graph)
+{
+    return graph->original;
+}
+
 int64_t mt_graph_ir_version(const mt_graph *graph)
 {
     return graph->ir_version;

@@ -160,6 +160,7 @@ void mt_graph_release(const mt_graph *graph); /* accepts NULL */
 const mt_graph *mt_graph_owned_by(mt_arena *arena, const mt_graph *graph);
 
 const mt_source *mt_graph_source(const mt_graph *graph);
+const mt_graph *mt_graph_original(const mt_graph *graph); /* the first snapshot: the file as it was read */
 int64_t mt_graph_ir_version(const mt_graph *graph);
 
 /* NULL for MT_NONE, and for what this snapshot does not have. */

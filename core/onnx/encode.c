@@ -1,0 +1,48 @@
+/* A snapshot as bytes in memory. */
+#include "core/onnx/messages.h"
+#include "core/onnx/onnx.h"
+
+#include <string.h>
+
+static void put_bytes(void *context, const void *bytes, size_t size)
+{
+    char **end = context;
+    memcpy(*end, bytes, size);
+    *end += size;
+}
+
+static void put_tensor(void *context, const mt_tensor *tensor)
+{
+    char **end = context;
+    mt_tensor_read(tensor, 0, (size_t)tensor->count, tensor->dtype, *end);
+    *end += mt_tensor_bytes(tensor);
+}
+
+static mt_status encode(mt_arena *arena, mt_messages *messages, mt_string *out, mt_error *err)
+{
+    uint64_t size = mt_messages_size(messages);
+    if (size > MT_LARGEST_MESSAGE)
+        return mt_fail(err, MT_ERR_LIMIT, "the model is beyond protobuf's limit of 2 GiB");
+    char *bytes = mt_arena_alloc(arena, (size_t)size + 1, 1), *end = bytes;
+    mt_messages_pack(messages, (mt_sink){.bytes = put_bytes, .tensor = put_tensor, .context = &end});
+    *out = (mt_string){bytes, (size_t)size};
+    return mt_files_intact(mt_graph_source(messages->graph)->files, err);
+}
+
+mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph,
+                         bool (*detach)(void *context, const mt_value *initializer), void *context,
+                         mt_string *out, mt_error *err)
+{
+    mt_scratch scratch;
+    mt_messages messages;
+    mt_status status = mt_messages_build(mt_scratch_open(&scratch), graph, &messages, err);
+    for (size_t i = 0; status == MT_OK && detach && i < messages.slots.count; i++) {
+        mt_tensor_slot *slot = &messages.slots.items[i];
+        if (slot->initializer && !slot->stays_inline && detach(context, slot->initializer))
+            mt_messages_detach(&messages, slot, "detached", 0);
+    }
+    if (status == MT_OK)
+        status = encode(arena, &messages, out, err);
+    mt_scratch_close(&scratch);
+    return status;
+}

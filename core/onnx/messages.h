@@ -1,0 +1,63 @@
+/* From a snapshot back to protobuf-c's messages. Each is a shallow copy of the one that its record came from,
+ * so doc strings, metadata and unknown fields go along, and what no edit touched is written as it was. */
+#ifndef MT_ONNX_MESSAGES_H
+#define MT_ONNX_MESSAGES_H
+
+#include "core/graph/graph.h"
+
+#include <onnx.pb-c.h>
+
+/* A tensor of numbers in the model, and its message. */
+typedef struct {
+    Onnx__Tensor *message;
+    const mt_tensor *tensor;
+    const mt_value *initializer; /* or NULL for an attribute's tensor */
+    const char *name;            /* for messages */
+    bool stays_inline;           /* a part of a sparse tensor */
+    bool keeps_encoding;         /* the message still holds the file's own data field */
+} mt_tensor_slot;
+
+typedef struct {
+    mt_arena *arena;
+    const mt_graph *graph;
+    Onnx__Model *model;
+    MT_LIST(mt_tensor_slot) slots;
+} mt_messages;
+
+/* Tensors that must be made get a raw_data of the right length, which only mt_messages_pack can follow. Fails
+ * if data that the file does not hold itself is missing. */
+mt_status mt_messages_build(mt_arena *arena, const mt_graph *graph, mt_messages *out, mt_error *err);
+
+/* Makes a slot's message point to a range of another file instead of holding data. */
+void mt_messages_detach(mt_messages *messages, mt_tensor_slot *slot, const char *location, uint64_t offset);
+
+/* The size of the encoding. Only below 2 GiB can it be packed. */
+uint64_t mt_messages_size(const mt_messages *messages);
+#define MT_LARGEST_MESSAGE ((uint64_t)INT32_MAX)
+
+/* Where encoded bytes go. `tensor` stands for all of a tensor's packed elements. */
+typedef struct {
+    void (*bytes)(void *context, const void *bytes, size_t size);
+    void (*tensor)(void *context, const mt_tensor *tensor);
+    void *context;
+} mt_sink;
+
+void mt_messages_pack(const mt_messages *messages, mt_sink sink);
+
+/* ---- Between the files that build them */
+
+/* A copy of `origin`, or an empty message if that is NULL. */
+void *mt_message_like(mt_arena *arena, const ProtobufCMessageDescriptor *schema, const void *origin);
+
+Onnx__Type *mt_message_type(mt_arena *arena, const mt_type *type, const Onnx__Type *origin);
+
+/* `name` is for messages; an initializer's tensor also takes it. */
+Onnx__Tensor *mt_message_tensor(mt_messages *messages, const mt_tensor *tensor, const char *name,
+                                const mt_value *initializer);
+Onnx__SparseTensor *mt_message_sparse(mt_messages *messages, const mt_tensor *tensor, const char *name,
+                                      const mt_value *initializer);
+
+/* The last step of building: sees that all data is there, and gives raw_data to the tensors that need it. */
+mt_status mt_messages_settle_data(mt_messages *messages, mt_error *err);
+
+#endif
