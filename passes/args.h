@@ -50,6 +50,13 @@ mt_status mt_words_split(mt_arena *arena, const char *line, mt_words *out, mt_er
 mt_status mt_args_parse(mt_arena *arena, const char *owner, const mt_param *const *lists,
                         const char *const *words, size_t count, mt_args *out, mt_error *err);
 
+/* Whether the parser takes a word for an option; a negative number is none. */
+bool mt_word_is_option(const char *word);
+
+/* The option of that name, or the parameter that takes the operand at `index`; NULL if there is none. */
+const mt_param *mt_params_option(const mt_param *const *lists, const char *name);
+const mt_param *mt_params_operand(const mt_param *const *lists, size_t index);
+
 /* By parameter name. The fallback (or NULL, or MT_UNKNOWN) stands for one that was not given. */
 bool mt_args_has(const mt_args *args, const char *name);
 const char *mt_args_text(const mt_args *args, const char *name);
@@ -60,6 +67,9 @@ mt_words mt_args_all(mt_arena *arena, const mt_args *args, const char *name);
 
 /* The arguments as words of a script line, each after a space. */
 const char *mt_args_line(mt_arena *arena, const mt_args *args);
+
+/* "--to f16|bf16" or "NODES" */
+const char *mt_param_usage(mt_arena *arena, const mt_param *param);
 
 /* " NODES --to f16|bf16 [--all]" */
 const char *mt_params_usage(mt_arena *arena, const mt_param *params);

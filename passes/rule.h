@@ -75,8 +75,8 @@ void mt_findings_free(mt_findings *findings); /* accepts NULL */
 /* Hands the findings to `arena`, which frees them. Returns `findings`. */
 mt_findings *mt_findings_owned_by(mt_arena *arena, mt_findings *findings);
 
-/* Fails, quoting one, if `after` has more errors of some rule than `before`. Costs the size of their
- * difference. */
+/* Fails, quoting one, if `after` has more errors than `before`. Runs the quick rules whose usual severity is
+ * MT_ERROR, and costs the size of the difference. */
 mt_status mt_check_no_new_error(const mt_graph *before, const mt_graph *after, mt_error *err);
 
 const char *mt_severity_name(mt_severity severity);

@@ -30,7 +30,8 @@ mt_status mt_select_value(mt_arena *arena, const mt_graph *graph, const char *na
 /* Splits at the commas that no backslash protects, keeping the backslashes. */
 mt_words mt_terms_split(mt_arena *arena, const char *list);
 
-/* A term without its protecting backslashes. */
+/* A name as a term that means just that name, and back. */
+const char *mt_term_escape(mt_arena *arena, const char *name);
 const char *mt_term_unescape(mt_arena *arena, const char *term);
 
 /* The term that picks this node and no other, and is likeliest to do so in the next export of the model: its

@@ -9,10 +9,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#endif
-
 /* A file this small is read instead: a model may have more of them than a process may have mappings. */
 enum { LARGEST_READ = 4096 };
 
@@ -150,6 +146,21 @@ mt_status mt_file_map(mt_arena *arena, const char *path, mt_file **out, mt_error
     return status;
 }
 
+struct timespec mt_file_modified(const struct stat *status)
+{
+#ifdef __APPLE__
+    return status->st_mtimespec;
+#else
+    return status->st_mtim;
+#endif
+}
+
+static bool modified_together(const struct stat *a, const struct stat *b)
+{
+    struct timespec x = mt_file_modified(a), y = mt_file_modified(b);
+    return x.tv_sec == y.tv_sec && x.tv_nsec == y.tv_nsec;
+}
+
 static bool same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -177,8 +188,7 @@ mt_status mt_files_intact(const mt_file *files, mt_error *err)
                            "%s was truncated by another program while it was open, so its weights are lost; "
                            "`recipe FILE` saves your steps, to replay on a whole copy",
                            file->path);
-        if (there && (now.st_mtim.tv_sec != file->status.st_mtim.tv_sec ||
-                      now.st_mtim.tv_nsec != file->status.st_mtim.tv_nsec))
+        if (there && !modified_together(&file->status, &now))
             return mt_fail(err, MT_ERR_IO,
                            "%s was changed by another program while it was open; `recipe FILE` saves your "
                            "steps, to replay after opening it again",

@@ -20,6 +20,8 @@ typedef struct mt_file {
 /* Maps a regular file until `arena` is freed. The message gives the cause without the path. */
 mt_status mt_file_map(mt_arena *arena, const char *path, mt_file **out, mt_error *err);
 
+struct timespec mt_file_modified(const struct stat *status);
+
 /* Whether `path` leads to one in the list, or to what has since taken its place. */
 bool mt_files_include(const mt_file *files, const char *path);
 

@@ -11,4 +11,7 @@ const char *mt_path_name(const char *path);
 /* The absolute path without links; NULL, with errno set, if it leads nowhere. */
 const char *mt_path_resolve(mt_arena *arena, const char *path);
 
+/* With a leading ~/ replaced by the home folder, as a shell would. */
+const char *mt_path_expand(mt_arena *arena, const char *path);
+
 #endif

@@ -67,6 +67,7 @@ const mt_graph *mt_edit_finish(mt_edit *edit)
     if (base && draft->nodes.root == base->nodes.root && draft->values.root == base->values.root &&
         draft->scopes.root == base->scopes.root && draft->ir_version == base->ir_version)
         return mt_graph_retain(base); /* the draft goes with the edit's owner */
+    edit->draft->finished = true;
     edit->draft = NULL;
     return draft;
 }

@@ -10,6 +10,8 @@ struct mt_graph {
     mt_arena arena;
     const mt_graph *base;     /* retained */
     const mt_graph *original; /* the first of the chain: the file as it was read */
+    bool finished;
+    uint32_t *_Atomic numbers; /* by node id, from malloc: made when the first is asked for */
     const mt_source *source;
     int64_t ir_version;
     mt_trie nodes, values, scopes;

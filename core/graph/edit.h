@@ -139,8 +139,9 @@ void mt_edit_set_opset(mt_edit *edit, mt_scope_id root, const char *domain, int6
 /* Never lowers it. Leaving IR 3, initializers stop being inputs: from IR 4 on they would be mere defaults. */
 void mt_edit_need_ir(mt_edit *edit, int64_t version);
 
-/* ---- For inference. Neither copies a record that already says the same. */
+/* ---- For inference. None copies a record that already says the same. */
 
+void mt_edit_set_unsorted(mt_edit *edit, mt_scope_id scope, bool unsorted);
 void mt_edit_set_type(mt_edit *edit, mt_value_id value, const mt_type *type);
 void mt_edit_set_fault(mt_edit *edit, mt_node_id node, const mt_fault *fault); /* copied; NULL clears it */
 

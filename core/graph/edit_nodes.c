@@ -110,6 +110,7 @@ static const mt_tensor *constant_data(mt_arena *arena, const mt_attr *attr)
     case MT_ATTR_STRINGS: {
         mt_tensor *strings = mt_tensor_new(arena, MT_STRING, rank, &length);
         strings->storage = MT_STORED_STRINGS;
+        strings->strings = rank ? attr->strings : &attr->s;
         return strings;
     }
     default:

@@ -32,6 +32,12 @@ void mt_edit_remove_function(mt_edit *edit, mt_scope_id function)
     mt_draft_remove_scope(edit, function);
 }
 
+void mt_edit_set_unsorted(mt_edit *edit, mt_scope_id scope, bool unsorted)
+{
+    if (mt_graph_scope(edit->draft, scope)->unsorted != unsorted)
+        mt_draft_scope(edit, scope)->unsorted = unsorted;
+}
+
 /* ---- Ports */
 
 static int compare_ports(const void *a, const void *b)

@@ -14,6 +14,7 @@ void mt_graph_release(const mt_graph *graph)
     while (held && --held->references == 0) {
         mt_graph *base = (mt_graph *)held->base;
         mt_arena_free(&held->arena);
+        free(held->numbers);
         free(held);
         held = base;
     }

@@ -20,11 +20,6 @@ typedef struct mt_graph mt_graph;
 void mt_ids_sort_unique(mt_id_list *ids);
 bool mt_ids_contain(const mt_id_list *rising, uint32_t id);
 
-typedef struct {
-    const char *chars; /* followed by a NUL, but may hold one too */
-    size_t length;
-} mt_string;
-
 /* The numbers are ONNX's. Where a file gives no type, the field that is present decides. */
 typedef enum {
     MT_ATTR_NONE,
@@ -137,6 +132,7 @@ typedef struct {
     mt_node_id first, last;
     uint32_t node_count, input_count, output_count, opset_count, default_count;
     uint32_t input_capacity, output_capacity;
+    bool unsorted; /* inference found a node before something that it reads */
     const mt_port *inputs, *outputs;
     const mt_opset *opsets;          /* of a root */
     const char *domain, *overload;   /* of a function */

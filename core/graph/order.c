@@ -1,7 +1,10 @@
 #include "core/graph/order.h"
 
+#include "core/graph/draft.h"
 #include "core/graph/query.h"
-#include "core/graph/trie.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
 
 mt_numbering mt_number_nodes(mt_arena *arena, const mt_graph *graph)
 {
@@ -12,6 +15,20 @@ mt_numbering mt_number_nodes(mt_arena *arena, const mt_graph *graph)
         numbers[node->id] = count++;
     }
     return (mt_numbering){count, nodes, numbers};
+}
+
+uint32_t mt_node_number(const mt_graph *graph, mt_node_id id)
+{
+    uint32_t *known = graph->numbers, count = 0;
+    if (known)
+        return known[id];
+    uint32_t *numbers = mt_calloc(graph->node_limit, sizeof *numbers);
+    MT_EACH_NODE(node, graph)
+        numbers[node->id] = count++;
+    uint32_t number = numbers[id];
+    if (!graph->finished || !atomic_compare_exchange_strong(&((mt_graph *)graph)->numbers, &known, numbers))
+        free(numbers);
+    return number;
 }
 
 static int depth_of(const mt_graph *graph, const mt_node *node)

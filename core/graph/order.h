@@ -13,6 +13,9 @@ typedef struct {
 
 mt_numbering mt_number_nodes(mt_arena *arena, const mt_graph *graph);
 
+/* One node's number. The first call on a snapshot costs a walk, and the numbers then stay with it. */
+uint32_t mt_node_number(const mt_graph *graph, mt_node_id node);
+
 /* Negative, zero or positive as `a` has a lower, the same or a higher number than `b`. Costs their depth. */
 int mt_node_compare(const mt_graph *graph, const mt_node *a, const mt_node *b);
 

@@ -7,6 +7,11 @@
 #include "core/base/file.h"
 #include "core/numeric/convert.h"
 
+typedef struct {
+    const char *chars; /* followed by a NUL, but may hold one too */
+    size_t length;
+} mt_string;
+
 typedef enum {
     MT_STORED_PACKED,  /* `bytes` holds the elements as raw_data does */
     MT_STORED_VARINTS, /* `bytes` holds protobuf varints */
@@ -43,6 +48,7 @@ typedef struct mt_tensor {
     size_t size;
     const struct mt_tensor *source, *indices;
     const mt_recipe *recipe;
+    const mt_string *strings; /* of a tensor of strings */
     const char *problem;  /* why the data cannot be read (missing, or not what the shape needs), or NULL */
     mt_tensor_memo *memo; /* NULL for a small tensor */
     const void *origin;   /* the file's message, for the fields that we do not interpret */

@@ -106,6 +106,12 @@ const char *mt_type_name(mt_arena *arena, const mt_type *type)
     return mt_arena_printf(arena, "%s(%s)", wrapper, inner);
 }
 
+const char *mt_type_text(mt_arena *arena, const mt_type *type)
+{
+    const char *name = mt_type_name(arena, type);
+    return name ? name : "?";
+}
+
 const char *mt_shape_text(mt_arena *arena, const mt_type *type)
 {
     if (mt_type_rank(type) == MT_RANK_UNKNOWN)

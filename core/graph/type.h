@@ -48,6 +48,7 @@ bool mt_type_equal(const mt_type *a, const mt_type *b);
 
 /* "f32" or "seq(f16)"; NULL when the element type is unknown. */
 const char *mt_type_name(mt_arena *arena, const mt_type *type);
+const char *mt_type_text(mt_arena *arena, const mt_type *type); /* the same, with "?" for NULL */
 
 /* "[N,3,?,?]" or "[]"; "" when the rank is unknown. Symbols are the model's text. */
 const char *mt_shape_text(mt_arena *arena, const mt_type *type);

@@ -139,17 +139,11 @@ static mt_status import_bodies(importer *in, mt_scope_id parent, Onnx__Graph *co
     return MT_OK;
 }
 
-static mt_string import_string(mt_arena *arena, ProtobufCBinaryData bytes)
-{
-    return (mt_string){mt_arena_strndup(arena, (const char *)bytes.data, bytes.len), bytes.len};
-}
-
 static void import_list(importer *in, const Onnx__Attribute *message, mt_attr *attr)
 {
     if (attr->kind == MT_ATTR_STRINGS) {
-        mt_string *strings = MT_NEW_ARRAY(in->arena, mt_string, message->n_strings);
-        for (attr->strings = strings; attr->count < message->n_strings; attr->count++)
-            strings[attr->count] = import_string(in->arena, message->strings[attr->count]);
+        attr->count = (uint32_t)message->n_strings;
+        attr->strings = mt_import_strings(in->arena, message->strings, message->n_strings);
     } else if (attr->kind == MT_ATTR_TYPES) {
         const mt_type **types = MT_NEW_ARRAY(in->arena, const mt_type *, message->n_type_protos);
         for (attr->types = types; attr->count < message->n_type_protos; attr->count++)
@@ -189,7 +183,7 @@ static mt_status import_attr(importer *in, mt_scope_id scope, const Onnx__Attrib
         attr->i = message->i;
         break;
     case MT_ATTR_STRING:
-        attr->s = import_string(in->arena, message->s);
+        attr->s = *mt_import_strings(in->arena, &message->s, 1);
         break;
     case MT_ATTR_TENSOR:
         attr->tensor = mt_import_tensor(&in->files, message->t);

@@ -16,6 +16,7 @@ const mt_tensor *mt_import_sparse(mt_external_files *files, const Onnx__SparseTe
 const mt_type *mt_import_type(mt_arena *arena, const Onnx__Type *message);
 mt_dim mt_import_dim(const Onnx__TensorShapeDimension *message);
 
+const mt_string *mt_import_strings(mt_arena *arena, const ProtobufCBinaryData *strings, size_t count);
 mt_attr_kind mt_import_attr_kind(const Onnx__Attribute *message);
 
 /* "" for NULL; for a domain, also for the default one's other spelling. */

@@ -52,6 +52,14 @@ static void attach_inline_data(mt_arena *arena, const Onnx__Tensor *message, uin
     }
 }
 
+const mt_string *mt_import_strings(mt_arena *arena, const ProtobufCBinaryData *strings, size_t count)
+{
+    mt_string *copies = MT_NEW_ARRAY(arena, mt_string, count);
+    for (size_t i = 0; i < count; i++)
+        copies[i] = (mt_string){mt_arena_strndup(arena, (const char *)strings[i].data, strings[i].len), strings[i].len};
+    return copies;
+}
+
 static mt_tensor *new_tensor(mt_arena *arena, mt_dtype dtype, size_t rank, const int64_t *dims)
 {
     mt_tensor *tensor = mt_tensor_new(arena, dtype, rank > MT_LIMIT_RANK ? 0 : (uint32_t)rank, dims);
@@ -71,6 +79,7 @@ const mt_tensor *mt_import_tensor(mt_external_files *files, const Onnx__Tensor *
     if (tensor->problem)
         return tensor;
     if (tensor->dtype == MT_STRING) {
+        tensor->strings = mt_import_strings(files->arena, message->string_data, message->n_string_data);
         if (message->n_string_data != tensor->count || tensor->external)
             tensor->problem = "it does not hold as many strings as its shape needs";
     } else if (!mt_dtype_bytes(tensor->dtype, tensor->count, &needed)) {

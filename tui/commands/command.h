@@ -21,6 +21,7 @@ typedef struct {
     const char *help;       /* paragraphs of plain text, unwrapped */
     const mt_param *params; /* or NULL; every command also takes --json */
     bool needs_no_model;
+    bool takes_models; /* its operands are models, which it opens itself; with none it takes the session's */
     bool takes_pass;    /* its first operand is a pass, whose own arguments follow */
     bool changes_model; /* it takes -o OUT, and in a shell needs it */
     mt_status (*run)(const mt_call *call, mt_error *err);
@@ -44,6 +45,22 @@ mt_status mt_command_find(const char *name, const mt_command **out, mt_error *er
 mt_status mt_run_words(mt_session *session, const char *const *words, size_t count, mt_reply *reply,
                        mt_error *err);
 mt_status mt_run_line(mt_session *session, const char *line, mt_reply *reply, mt_error *err);
+
+/* The same for a shell's arguments, whose first operand is the model to open. */
+mt_status mt_run_shell(mt_session *session, const char *const *words, size_t count, mt_reply *reply, mt_error *err);
+
+/* The lists of parameters that apply to a command and its pass (which may be NULL), ending with NULL. */
+typedef struct {
+    const mt_param *lists[7];
+} mt_command_params;
+
+mt_command_params mt_params_of(const mt_command *command, const mt_pass *pass);
+
+/* "export MODEL OUT [--force]"; without MODEL and -o at the prompt. */
+const char *mt_command_usage(mt_arena *arena, const mt_command *command, bool in_shell);
+
+/* Writes the current snapshot, with the export options among the call's arguments, and reports it. */
+mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err);
 
 /* Describes a plan as `preview` and `apply` do. */
 void mt_reply_plan(mt_reply *reply, const mt_plan *plan, bool applied);

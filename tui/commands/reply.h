@@ -8,11 +8,13 @@
 #include <jansson.h>
 
 /* All zero is an empty reply. It must not be moved. */
-typedef struct {
+typedef struct mt_reply {
     mt_arena arena; /* also the command's scratch memory */
     mt_text text;   /* safe for a terminal; each line ends with a newline */
     json_t *json;   /* the object to fill if --json was given, else NULL */
     bool negative;  /* it ran, and the answer is no: exit 1 */
+    bool partial; /* it failed, but what it has to say is still worth having, in JSON too */
+    void (*flush)(struct mt_reply *reply); /* if set, shows and empties `text`: a script calls it after each line */
 } mt_reply;
 
 void mt_reply_free(mt_reply *reply);
@@ -49,6 +51,10 @@ void mt_json_number(json_t *parent, const char *key,
                     double number); /* "inf", "-inf" or "nan" if not finite */
 void mt_json_bool(json_t *parent, const char *key, bool truth);
 void mt_json_null(json_t *parent, const char *key);
+
+/* An object that belongs to the reply, and the same as text added to it. */
+json_t *mt_json_root(mt_reply *reply);
+void mt_say_json(mt_reply *reply, const json_t *json);
 
 /* `dtype` and `shape`. */
 void mt_json_type(mt_arena *arena, json_t *object, const mt_type *type);

@@ -35,6 +35,9 @@ void mt_session_set_preview(mt_session *session, mt_plan *plan);
  * preview, which may be that plan. */
 void mt_session_apply(mt_session *session, const mt_plan *plan);
 
+/* "12 sites, +4 nodes, -2.3 MB of weights". Costs the size of the change. */
+const char *mt_plan_effect(mt_arena *arena, const mt_plan *plan);
+
 /* Whether the current snapshot is one that no file holds. */
 bool mt_session_unexported(const mt_session *session);
 

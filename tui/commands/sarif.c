@@ -1,0 +1,81 @@
+#include "tui/commands/sarif.h"
+
+#include "core/graph/query.h"
+#include "passes/select.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static void add_message(json_t *parent, const char *key, const char *text)
+{
+    mt_json_text(mt_json_object(parent, key), "text", text);
+}
+
+mt_sarif mt_sarif_begin(mt_reply *reply)
+{
+    mt_sarif sarif = {.arena = &reply->arena, .log = mt_json_root(reply)};
+    mt_json_text(sarif.log, "$schema", "https://json.schemastore.org/sarif-2.1.0.json");
+    mt_json_text(sarif.log, "version", "2.1.0");
+    json_t *run = mt_json_object(mt_json_array(sarif.log, "runs"), NULL);
+    json_t *driver = mt_json_object(mt_json_object(run, "tool"), "driver");
+    mt_json_text(driver, "name", "mantissa");
+    mt_json_text(driver, "version", MT_VERSION);
+    json_t *rules = mt_json_array(driver, "rules");
+    for (size_t i = 0; mt_rule_at(i); i++) {
+        const mt_rule *rule = mt_rule_at(i);
+        json_t *entry = mt_json_object(rules, NULL);
+        mt_json_text(entry, "id", rule->id);
+        add_message(entry, "shortDescription", rule->summary);
+        add_message(entry, "help", rule->help);
+        mt_json_text(mt_json_object(entry, "defaultConfiguration"), "level", mt_severity_name(rule->severity));
+    }
+    sarif.invocation = mt_json_object(mt_json_array(run, "invocations"), NULL);
+    mt_json_bool(sarif.invocation, "executionSuccessful", true);
+    sarif.notifications = mt_json_array(sarif.invocation, "toolExecutionNotifications");
+    sarif.results = mt_json_array(run, "results");
+    return sarif;
+}
+
+static const char *uri_of(mt_arena *arena, const char *path)
+{
+    mt_text uri = {.arena = arena};
+    mt_text_add(&uri, *path == '/' ? "file://" : "");
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+        mt_text_printf(&uri, (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at) ? "%c" : "%%%02X", *at);
+    return mt_text_string(&uri);
+}
+
+static void add_location(const mt_sarif *sarif, json_t *result, const char *uri, const mt_graph *graph, const mt_finding *finding)
+{
+    json_t *location = mt_json_object(mt_json_array(result, "locations"), NULL);
+    json_t *physical = mt_json_object(location, "physicalLocation");
+    mt_json_text(mt_json_object(physical, "artifactLocation"), "uri", uri);
+    mt_json_int(mt_json_object(physical, "region"), "startLine", 1); /* a model has no lines, but services want one */
+    const mt_node *node = mt_graph_node(graph, finding->node);
+    if (node)
+        mt_json_text(mt_json_object(mt_json_array(location, "logicalLocations"), NULL), "name", mt_node_term(sarif->arena, graph, node));
+}
+
+void mt_sarif_add(const mt_sarif *sarif, const char *path, const mt_findings *findings)
+{
+    const char *uri = uri_of(sarif->arena, path);
+    for (size_t i = 0; i < findings->list.count; i++) {
+        const mt_finding *finding = &findings->list.items[i];
+        json_t *result = mt_json_object(sarif->results, NULL);
+        mt_json_text(result, "ruleId", finding->rule->id);
+        mt_json_text(result, "level", mt_severity_name(finding->severity));
+        add_message(result, "message", finding->message);
+        add_location(sarif, result, uri, findings->graph, finding);
+        json_t *properties = mt_json_object(result, "properties");
+        mt_json_place(sarif->arena, properties, findings->graph, finding->node, finding->value);
+        mt_json_text(properties, "fix", finding->fix);
+    }
+}
+
+void mt_sarif_add_failure(const mt_sarif *sarif, const char *message)
+{
+    json_t *notification = mt_json_object(sarif->notifications, NULL);
+    mt_json_text(notification, "level", "error");
+    add_message(notification, "message", message);
+    mt_json_bool(sarif->invocation, "executionSuccessful", false);
+}
