@@ -257,7 +257,7 @@ void mt_put_bar(mt_pen *pen, int width, mt_style style, double share);
 void mt_put_census_change(mt_page *page, const mt_census *before, const mt_census *after);
 mt_short_text mt_percent_text(double share);
 mt_short_text mt_brief_text(double number); /* two or three digits */
-mt_short_text mt_error_text(double error);
+mt_short_text mt_error_cell(double error);
 mt_style mt_error_style(double error);
 mt_style mt_change_style(mt_change change);
 const char *mt_change_glyph(mt_change change);

@@ -195,10 +195,10 @@ static void put_measured(mt_app *app, mt_page *page, const mt_value *value)
         return;
     put_heading(app, page, "Measured ", value->name);
     mt_putf(mt_page_line(page), mt_error_style(measured->error), "error %s",
-            mt_error_text(measured->error).chars);
+            mt_error_cell(measured->error).chars);
     mt_page_wrap(page, MT_DIM, 0,
                  mt_arena_printf(&app->frame, " (%s), %s added here", measured->exact ? "exact" : "sampled",
-                                 mt_error_text(measured->added_error).chars));
+                                 mt_error_cell(measured->added_error).chars));
     const mt_stats *stats = measured->stats;
     put_range(app, page, stats ? stats->min : measured->min, stats ? stats->max : measured->max);
     mt_dtype dtype = mt_type_leaf(value->type), as = mt_app_measurement(app)->as;

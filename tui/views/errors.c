@@ -34,12 +34,12 @@ static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measur
             continue;
         mt_put_left(mt_page_line(page), 9, MT_DIM, "output");
         mt_put_left(&page->pen, FIGURE_WIDTH, mt_error_style(measured->error) | MT_BOLD,
-                    mt_error_text(measured->error).chars);
+                    mt_error_cell(measured->error).chars);
         mt_put(&page->pen, MT_PLAIN, output->name);
     }
     if (main->output_count > OUTPUTS_SHOWN)
         mt_putf(mt_page_line(page), MT_DIM, "the worst of all %u outputs: %s", main->output_count,
-                mt_error_text(measurement->output_error).chars);
+                mt_error_cell(measurement->output_error).chars);
     const mt_value *bad = mt_graph_value(graph, measurement->first_bad);
     mt_put_left(mt_page_line(page), 9, MT_DIM, "first bad");
     mt_put(&page->pen, bad ? MT_BAD : MT_GOOD, bad ? bad->name : "none is off by more than 5%");
@@ -64,8 +64,8 @@ static void put_row(mt_app *app, mt_pen pen, size_t row, int name_width)
         added = measured ? fmax(added, measured->added_error) : added;
         error = measured ? fmax(error, measured->error) : error;
     }
-    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(added) | MT_BOLD, mt_error_text(added).chars);
-    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(error), mt_error_text(error).chars);
+    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(added) | MT_BOLD, mt_error_cell(added).chars);
+    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(error), mt_error_cell(error).chars);
     pen.x++;
     mt_put_left(&pen, OP_WIDTH, MT_PLAIN, node->op);
     mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, label(app, row), NULL, 0, name_width));

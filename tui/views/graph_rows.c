@@ -387,7 +387,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
         mt_put_left(&pen, widths.op, text->row.kind == MT_ROW_NODE ? MT_PLAIN : MT_DIM, text->op);
         put_type_and_shape(app, &pen, &widths, text);
         mt_put_right(&pen, widths.error, mt_error_style(text->error),
-                     isnan(text->error) ? "" : mt_error_text(text->error).chars);
+                     isnan(text->error) ? "" : mt_error_cell(text->error).chars);
         mt_put_right(&pen, widths.peak, isinf(text->peak) ? MT_BAD : MT_DIM,
                      isnan(text->peak) ? "" : mt_brief_text(text->peak).chars);
         put_weight(mt_pen_column(&pen, widths.weight), text);

@@ -203,12 +203,12 @@ static void put_error_change(const mt_app *app, mt_page *page)
     if (mt_pen_room(&page->pen) < 44)
         mt_page_line(page);
     mt_put(&page->pen, MT_DIM, "output error ");
-    mt_put(&page->pen, mt_error_style(before->output_error), mt_error_text(before->output_error).chars);
+    mt_put(&page->pen, mt_error_style(before->output_error), mt_error_cell(before->output_error).chars);
     if (before->as)
         mt_putf(&page->pen, MT_DIM, " (as %s)", mt_dtype_name(before->as));
     mt_put(&page->pen, MT_BOLD, " → ");
     mt_put(&page->pen, mt_error_style(after->output_error) | MT_BOLD,
-           mt_error_text(after->output_error).chars);
+           mt_error_cell(after->output_error).chars);
     if (after->made_up_inputs)
         mt_put(&page->pen, MT_DIM, " on made-up inputs");
 }

@@ -125,7 +125,7 @@ static void show_reply(mt_app *app, const request *asked)
 static void show_measurement(mt_app *app, const mt_measurement *measurement)
 {
     const char *error =
-        mt_arena_printf(&app->work, "Output error %s%s", mt_error_text(measurement->output_error).chars,
+        mt_arena_printf(&app->work, "Output error %s%s", mt_error_cell(measurement->output_error).chars,
                         measurement->made_up_inputs ? " on made-up inputs" : "");
     const mt_value *bad = mt_graph_value(measurement->graph, measurement->first_bad);
     mt_app_show(app, MT_VIEW_GRAPH);

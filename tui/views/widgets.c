@@ -173,7 +173,7 @@ mt_short_text mt_brief_text(double number)
     return text;
 }
 
-mt_short_text mt_error_text(double error)
+mt_short_text mt_error_cell(double error)
 {
     return isnan(error) ? (mt_short_text){"-"} : mt_brief_text(error);
 }
