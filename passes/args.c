@@ -17,7 +17,8 @@ static bool is_blank(char c)
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-/* `*at` is just past a backslash. An escape that we do not know keeps its backslash, for NODES terms and paths. */
+/* `*at` is just past a backslash. An escape that we do not know keeps its backslash, for NODES terms and
+ * paths. */
 static char read_escape(const char **at)
 {
     static const char letters[] = "ntr\"\\", meanings[] = "\n\t\r\"\\";
@@ -110,7 +111,8 @@ const mt_param *mt_params_operand(const mt_param *const *lists, size_t index)
 const char *mt_param_usage(mt_arena *arena, const mt_param *param)
 {
     if (!is_option(param))
-        return param->repeats && !strstr(param->name, "...") ? mt_arena_printf(arena, "%s...", param->name) : param->name;
+        return param->repeats && !strstr(param->name, "...") ? mt_arena_printf(arena, "%s...", param->name)
+                                                             : param->name;
     if (param->kind == MT_ARG_FLAG)
         return param->name;
     bool lists_choices = param->choices && (strlen(param->choices) <= 24 || !param->placeholder);
@@ -159,8 +161,9 @@ static mt_status check_dtype(const parser *p, const mt_param *param, const char 
     for (dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
         if (!param->choices || is_choice(param->choices, mt_dtype_name(dtype)))
             mt_suggestion_offer(&suggestion, mt_dtype_name(dtype));
-    return mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes a type (%s), and '%s' is none%s", p->owner, param->name,
-                   param->choices ? param->choices : "such as f16 or e4m3fn", *text, mt_suggestion_text(&suggestion));
+    return mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes a type (%s), and '%s' is none%s", p->owner,
+                   param->name, param->choices ? param->choices : "such as f16 or e4m3fn", *text,
+                   mt_suggestion_text(&suggestion));
 }
 
 static bool is_number(const char *text, bool whole)
@@ -183,8 +186,10 @@ static mt_status add_arg(const parser *p, const mt_param *param, const char *tex
     if (param->kind == MT_ARG_DTYPE)
         MT_TRY(check_dtype(p, param, &text));
     if (param->choices && !is_choice(param->choices, text))
-        return mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes %s, not '%s'", p->owner, param->name, param->choices, text);
-    if ((param->kind == MT_ARG_INT || param->kind == MT_ARG_NUMBER) && !is_number(text, param->kind == MT_ARG_INT))
+        return mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes %s, not '%s'", p->owner, param->name,
+                       param->choices, text);
+    if ((param->kind == MT_ARG_INT || param->kind == MT_ARG_NUMBER) &&
+        !is_number(text, param->kind == MT_ARG_INT))
         return mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes a %snumber, not '%s'", p->owner, param->name,
                        param->kind == MT_ARG_INT ? "whole " : "", text);
     MT_PUSH(p->arena, *p->out, (mt_arg){param, mt_arena_strdup(p->arena, text)});
@@ -200,7 +205,8 @@ static mt_status unknown_option(const parser *p, const char *name)
             mt_suggestion_offer(&suggestion, param->name);
     if (!suggestion.best)
         return mt_fail(p->err, MT_ERR_USAGE, "%s has no option %s; see `help %s`", p->owner, name, p->owner);
-    return mt_fail(p->err, MT_ERR_USAGE, "%s has no option %s%s", p->owner, name, mt_suggestion_text(&suggestion));
+    return mt_fail(p->err, MT_ERR_USAGE, "%s has no option %s%s", p->owner, name,
+                   mt_suggestion_text(&suggestion));
 }
 
 /* Moves *at past the option's value, if that is the next word. */
@@ -212,9 +218,11 @@ static mt_status read_option(const parser *p, const char *const *words, size_t c
     if (!param)
         return unknown_option(p, name);
     if (param->kind == MT_ARG_FLAG)
-        return equals ? mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes no value", p->owner, name) : add_arg(p, param, "");
+        return equals ? mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes no value", p->owner, name)
+                      : add_arg(p, param, "");
     if (!equals && (*at + 1 == count || mt_params_option(p->lists, words[*at + 1])))
-        return mt_fail(p->err, MT_ERR_USAGE, "%s: %s needs a value: %s", p->owner, name, mt_param_usage(p->arena, param));
+        return mt_fail(p->err, MT_ERR_USAGE, "%s: %s needs a value: %s", p->owner, name,
+                       mt_param_usage(p->arena, param));
     return add_arg(p, param, equals ? equals + 1 : words[++*at]);
 }
 
@@ -232,13 +240,15 @@ mt_status mt_args_parse(mt_arena *arena, const char *owner, const mt_param *cons
         } else {
             const mt_param *param = mt_params_operand(lists, operands++);
             if (!param)
-                return mt_fail(err, MT_ERR_USAGE, "%s: '%s' is one word too many; see `help %s`", owner, words[at], owner);
+                return mt_fail(err, MT_ERR_USAGE, "%s: '%s' is one word too many; see `help %s`", owner,
+                               words[at], owner);
             MT_TRY(add_arg(&p, param, words[at]));
         }
     }
     for (const mt_param *param = next_param(&lists, NULL); param; param = next_param(&lists, param))
         if (param->required && !mt_args_has(out, param->name))
-            return mt_fail(err, MT_ERR_USAGE, "%s needs %s; see `help %s`", owner, mt_param_usage(arena, param), owner);
+            return mt_fail(err, MT_ERR_USAGE, "%s needs %s; see `help %s`", owner,
+                           mt_param_usage(arena, param), owner);
     return MT_OK;
 }
 
@@ -296,7 +306,8 @@ const char *mt_args_line(mt_arena *arena, const mt_args *args)
         } else if (arg->param->kind == MT_ARG_FLAG) {
             mt_text_printf(&options, " %s", arg->param->name);
         } else {
-            mt_text_printf(&options, " %s%c%s", arg->param->name, mt_word_is_option(arg->text) ? '=' : ' ', text);
+            mt_text_printf(&options, " %s%c%s", arg->param->name, mt_word_is_option(arg->text) ? '=' : ' ',
+                           text);
         }
     }
     if (ambiguous)

@@ -97,13 +97,15 @@ static bool is_listed(const mt_words *ids, const char *id)
     return false;
 }
 
-static struct mt_checker *new_checker(mt_arena *arena, const mt_graph *graph, const mt_check_options *options, mt_severity mildest)
+static struct mt_checker *new_checker(mt_arena *arena, const mt_graph *graph, const mt_check_options *options,
+                                      mt_severity mildest)
 {
     struct mt_checker *checker = MT_NEW(arena, struct mt_checker);
     checker->lint = (mt_lint){.graph = graph, .options = options, .arena = arena, .checker = checker};
     for (chosen_rule chosen = {0}; (chosen.rule = mt_rule_at(chosen.index)); chosen.index++) {
         const mt_rule *rule = chosen.rule;
-        if (rule->severity > mildest || (options->quick && rule->scans_weights) || is_listed(&options->ignore, rule->id) ||
+        if (rule->severity > mildest || (options->quick && rule->scans_weights) ||
+            is_listed(&options->ignore, rule->id) ||
             (options->only.count && !is_listed(&options->only, rule->id)))
             continue;
         if (rule->check_node)
@@ -191,7 +193,8 @@ static bool matters_to_readers(const mt_value *a, const mt_value *b)
 static bool versions_differ(const mt_graph *before, const mt_graph *after, const mt_id_list *scopes)
 {
     for (size_t i = 0; i < scopes->count; i++) {
-        const mt_scope *a = mt_graph_scope(before, scopes->items[i]), *b = mt_graph_scope(after, scopes->items[i]);
+        const mt_scope *a = mt_graph_scope(before, scopes->items[i]),
+                       *b = mt_graph_scope(after, scopes->items[i]);
         if (a && b && a->opsets != b->opsets)
             return true;
     }
@@ -232,7 +235,8 @@ static int compare_sizes(size_t a, size_t b)
 static int compare_entries(const void *first, const void *second)
 {
     const entry *a = first, *b = second;
-    const mt_node *x = mt_graph_node(a->graph, a->finding.node), *y = mt_graph_node(a->graph, b->finding.node);
+    const mt_node *x = mt_graph_node(a->graph, a->finding.node),
+                  *y = mt_graph_node(a->graph, b->finding.node);
     int order = compare_sizes(a->finding.severity, b->finding.severity);
     order = order ? order : x && y ? mt_node_compare(a->graph, x, y) : (x != NULL) - (y != NULL);
     order = order ? order : compare_sizes(a->rule_index, b->rule_index);
@@ -245,7 +249,8 @@ static void carry_over(struct mt_checker *checker, const struct mt_check_record 
     mt_arena *arena = checker->lint.arena;
     for (size_t i = 0; !part->everything && i < earlier->entries.count; i++) {
         entry kept = earlier->entries.items[i];
-        if (mt_ids_contain(&part->nodes, kept.visited_node) || mt_ids_contain(&part->values, kept.visited_value))
+        if (mt_ids_contain(&part->nodes, kept.visited_node) ||
+            mt_ids_contain(&part->values, kept.visited_value))
             continue;
         kept.finding.message = mt_arena_strdup(arena, kept.finding.message);
         kept.finding.fix = kept.finding.fix ? mt_arena_strdup(arena, kept.finding.fix) : NULL;
@@ -361,7 +366,8 @@ static const mt_finding *added_error(mt_arena *arena, const mt_graph *before, co
     error_tally then = tally_errors(arena, before, &part);
     for (size_t i = 0; now.total > then.total && i < now.record->entries.count; i++) {
         const entry *found = &now.record->entries.items[i];
-        if (found->finding.severity == MT_ERROR && now.by_rule[found->rule_index] > then.by_rule[found->rule_index])
+        if (found->finding.severity == MT_ERROR &&
+            now.by_rule[found->rule_index] > then.by_rule[found->rule_index])
             return &found->finding;
     }
     return NULL;
@@ -371,9 +377,11 @@ mt_status mt_check_no_new_error(const mt_graph *before, const mt_graph *after, m
 {
     mt_scratch scratch;
     const mt_finding *added = added_error(mt_scratch_open(&scratch), before, after);
-    mt_status status = added ? mt_fail(err, MT_ERR_MODEL, "nothing was changed, because the result would have a new error, %s: %s",
-                                       added->rule->id, added->message)
-                             : MT_OK;
+    mt_status status = added
+                           ? mt_fail(err, MT_ERR_MODEL,
+                                     "nothing was changed, because the result would have a new error, %s: %s",
+                                     added->rule->id, added->message)
+                           : MT_OK;
     mt_scratch_close(&scratch);
     return status;
 }

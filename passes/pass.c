@@ -17,8 +17,8 @@ const mt_param mt_pass_common_params[] = {
     {0},
 };
 
-/* A site with no place in the base has a term of its own in --leave: whole:K for the Kth that covers the whole
- * model, and node:K or made:K for the Kth node or value that an earlier stage of the pass added. */
+/* A site with no place in the base has a term of its own in --leave: whole:K for the Kth that covers the
+ * whole model, and node:K or made:K for the Kth node or value that an earlier stage of the pass added. */
 enum { WHOLE, NEW_NODE, NEW_VALUE, UNPLACED_KINDS };
 static const char *const unplaced_prefixes[UNPLACED_KINDS] = {"whole:", "node:", "made:"};
 
@@ -35,7 +35,8 @@ struct mt_run {
 static bool reads_chosen_value(const struct mt_run *run, const mt_node *node)
 {
     for (uint32_t i = 0; run->only.values.count && i < node->input_count; i++)
-        if (mt_ids_contain(&run->only.values, node->inputs[i]) && !mt_graph_value(run->plan->base, node->inputs[i])->producer)
+        if (mt_ids_contain(&run->only.values, node->inputs[i]) &&
+            !mt_graph_value(run->plan->base, node->inputs[i])->producer)
             return true;
     return false;
 }
@@ -57,7 +58,8 @@ static bool covers_value(const struct mt_run *run, const mt_value *value)
 static bool leaves_node(const struct mt_run *run, mt_node_id id)
 {
     uint32_t limit = mt_graph_node_limit(run->plan->base);
-    return id < limit ? mt_ids_contain(&run->leave.nodes, id) : mt_ids_contain(&run->leave_unplaced[NEW_NODE], id - limit);
+    return id < limit ? mt_ids_contain(&run->leave.nodes, id)
+                      : mt_ids_contain(&run->leave_unplaced[NEW_NODE], id - limit);
 }
 
 static bool leaves_value(const struct mt_run *run, const mt_value *value)
@@ -65,10 +67,12 @@ static bool leaves_value(const struct mt_run *run, const mt_value *value)
     uint32_t limit = mt_graph_value_limit(run->plan->base);
     if (value->id >= limit)
         return mt_ids_contain(&run->leave_unplaced[NEW_VALUE], value->id - limit);
-    return mt_ids_contain(&run->leave.values, value->id) || mt_ids_contain(&run->leave.nodes, value->producer);
+    return mt_ids_contain(&run->leave.values, value->id) ||
+           mt_ids_contain(&run->leave.nodes, value->producer);
 }
 
-MT_PRINTF(4, 0) static bool record(mt_rewrite *rw, mt_site site, bool refused, const char *format, va_list args)
+MT_PRINTF(4, 0)
+static bool record(mt_rewrite *rw, mt_site site, bool refused, const char *format, va_list args)
 {
     mt_plan *plan = rw->run->plan;
     site.graph = rw->graph;
@@ -159,7 +163,8 @@ static bool leave_unplaced(mt_arena *arena, struct mt_run *run, const char *term
     for (size_t kind = 0; kind < UNPLACED_KINDS; kind++) {
         size_t length = strlen(unplaced_prefixes[kind]);
         const char *digits = strncmp(term, unplaced_prefixes[kind], length) == 0 ? term + length : "";
-        if (*digits && !digits[strspn(digits, "0123456789")] && !mt_graph_node_namesakes(run->plan->base, term)) {
+        if (*digits && !digits[strspn(digits, "0123456789")] &&
+            !mt_graph_node_namesakes(run->plan->base, term)) {
             MT_PUSH(arena, run->leave_unplaced[kind], (uint32_t)strtoul(digits, NULL, 10));
             return true;
         }
@@ -185,11 +190,15 @@ static mt_status read_choices(mt_arena *arena, struct mt_run *run, mt_error *err
 }
 
 /* Inside, an edge is an id. In a file it is a name, which must lead to the same value. */
-static mt_status check_edge(const mt_graph *graph, const mt_node *reader, const mt_value *value, mt_error *err)
+static mt_status check_edge(const mt_graph *graph, const mt_node *reader, const mt_value *value,
+                            mt_error *err)
 {
-    if (!value || reader->scope == value->scope || mt_graph_resolve(graph, reader->scope, value->name) == value)
+    if (!value || reader->scope == value->scope ||
+        mt_graph_resolve(graph, reader->scope, value->name) == value)
         return MT_OK;
-    return mt_fail(err, MT_ERR_MODEL, "a %s in a subgraph would have to read the outer '%s', a name that means another value there; rename one of them first",
+    return mt_fail(err, MT_ERR_MODEL,
+                   "a %s in a subgraph would have to read the outer '%s', a name that means another value "
+                   "there; rename one of them first",
                    reader->op, value->name);
 }
 
@@ -216,7 +225,11 @@ static mt_status run_and_verify(mt_arena *scratch, mt_plan *plan, mt_error *err)
 {
     struct mt_run run = {.plan = plan};
     MT_TRY(read_choices(scratch, &run, err));
-    mt_rewrite rw = {.graph = plan->base, .edit = mt_edit_begin(scratch, plan->base), .args = &plan->args, .scratch = scratch, .run = &run};
+    mt_rewrite rw = {.graph = plan->base,
+                     .edit = mt_edit_begin(scratch, plan->base),
+                     .args = &plan->args,
+                     .scratch = scratch,
+                     .run = &run};
     MT_TRY(plan->pass->run(&rw, err));
     if (plan->sites.count && !mt_plan_taken(plan)) { /* what it did to prepare for its sites goes with them */
         plan->notes.count = 0;
@@ -245,8 +258,10 @@ static const char *site_term(mt_arena *arena, const mt_graph *base, const mt_sit
     uint32_t id = site->value ? site->value : site->node;
     uint32_t limit = site->value ? mt_graph_value_limit(base) : mt_graph_node_limit(base);
     if (id >= limit)
-        return mt_arena_printf(arena, "%s%u", unplaced_prefixes[site->value ? NEW_VALUE : NEW_NODE], id - limit);
-    return site->value ? mt_value_term(arena, base, mt_graph_value(base, id)) : mt_node_term(arena, base, mt_graph_node(base, id));
+        return mt_arena_printf(arena, "%s%u", unplaced_prefixes[site->value ? NEW_VALUE : NEW_NODE],
+                               id - limit);
+    return site->value ? mt_value_term(arena, base, mt_graph_value(base, id))
+                       : mt_node_term(arena, base, mt_graph_node(base, id));
 }
 
 static void copy_args(mt_plan *plan, const request *asked)
@@ -314,7 +329,8 @@ mt_status mt_plan_from_words(const mt_graph *graph, const char *const *words, si
     const mt_param *lists[] = {mt_pass_common_params, pass->params, NULL};
     mt_scratch scratch;
     mt_args args;
-    mt_status status = mt_args_parse(mt_scratch_open(&scratch), pass->name, lists, words + 1, count - 1, &args, err);
+    mt_status status =
+        mt_args_parse(mt_scratch_open(&scratch), pass->name, lists, words + 1, count - 1, &args, err);
     if (status == MT_OK)
         status = mt_plan_make(graph, pass, &args, out, err);
     mt_scratch_close(&scratch);

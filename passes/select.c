@@ -71,7 +71,7 @@ static mt_id_list values_called(mt_arena *arena, const mt_graph *graph, const ch
 static mt_status no_such_value(const mt_graph *graph, const char *name, mt_error *err)
 {
     mt_suggestion suggestion = {.typed = name};
-    MT_EACH_VALUE(value, graph)
+    MT_EACH_VALUE (value, graph)
         mt_suggestion_offer(&suggestion, value->name);
     return mt_fail(err, MT_ERR_USAGE, "no value is named '%s'%s", name, mt_suggestion_text(&suggestion));
 }
@@ -155,8 +155,8 @@ static mt_status take_number(selector *s, size_t number)
     if (!s->numbering.nodes)
         s->numbering = mt_number_nodes(s->arena, s->graph);
     if (number >= s->numbering.count)
-        return mt_fail(s->err, MT_ERR_USAGE, "there is no node #%zu: the model has %u, numbered from 0", number,
-                       s->numbering.count);
+        return mt_fail(s->err, MT_ERR_USAGE, "there is no node #%zu: the model has %u, numbered from 0",
+                       number, s->numbering.count);
     MT_PUSH(s->arena, s->out->nodes, s->numbering.nodes[number]);
     return MT_OK;
 }
@@ -164,15 +164,16 @@ static mt_status take_number(selector *s, size_t number)
 static mt_status take_matching(selector *s, const char *pattern, bool by_op)
 {
     size_t before = s->out->nodes.count;
-    MT_EACH_NODE(node, s->graph)
+    MT_EACH_NODE (node, s->graph)
         if (fnmatch(pattern, by_op ? node->op : node->name, 0) == 0)
             MT_PUSH(s->arena, s->out->nodes, node->id);
     if (s->out->nodes.count > before)
         return MT_OK;
     mt_suggestion suggestion = {.typed = pattern};
-    MT_EACH_NODE(node, s->graph) {
+    MT_EACH_NODE (node, s->graph) {
         if (!by_op && strcmp(node->op, pattern) == 0)
-            return mt_fail(s->err, MT_ERR_USAGE, "no node is named '%s'; did you mean 'op:%s'?", pattern, pattern);
+            return mt_fail(s->err, MT_ERR_USAGE, "no node is named '%s'; did you mean 'op:%s'?", pattern,
+                           pattern);
         mt_suggestion_offer(&suggestion, by_op ? node->op : node->name);
     }
     return mt_fail(s->err, MT_ERR_USAGE, "no node %s '%s'%s", by_op ? "has the operator" : "matches", pattern,
@@ -196,7 +197,8 @@ static mt_status take_term(selector *s, const char *term)
     return take_values(s, name) ? MT_OK : take_matching(s, term, false);
 }
 
-mt_status mt_select(mt_arena *arena, const mt_graph *graph, const char *nodes, mt_selection *out, mt_error *err)
+mt_status mt_select(mt_arena *arena, const mt_graph *graph, const char *nodes, mt_selection *out,
+                    mt_error *err)
 {
     *out = (mt_selection){0};
     selector s = {.arena = arena, .graph = graph, .out = out, .err = err};
@@ -218,7 +220,8 @@ mt_status mt_select_node(mt_arena *arena, const mt_graph *graph, const char *nod
     mt_selection selection;
     MT_TRY(mt_select(arena, graph, nodes, &selection, err));
     if (selection.nodes.count != 1)
-        return mt_fail(err, MT_ERR_USAGE, "'%s' matches %zu nodes, and exactly one is needed", nodes, selection.nodes.count);
+        return mt_fail(err, MT_ERR_USAGE, "'%s' matches %zu nodes, and exactly one is needed", nodes,
+                       selection.nodes.count);
     *out = mt_graph_node(graph, selection.nodes.items[0]);
     return MT_OK;
 }

@@ -48,7 +48,8 @@ static bool show_progress(void *context, const char *activity, uint64_t done, ui
     (void)context;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    long elapsed_ms = (now.tv_sec - progress.start.tv_sec) * 1000 + (now.tv_nsec - progress.start.tv_nsec) / 1000000;
+    long elapsed_ms =
+        (now.tv_sec - progress.start.tv_sec) * 1000 + (now.tv_nsec - progress.start.tv_nsec) / 1000000;
     if (progress.wanted && elapsed_ms > QUIET_MS) {
         char share[8] = "...";
         if (total && done <= total)
@@ -109,7 +110,9 @@ static int run_screen(mt_session *session, const char *path)
     clear_progress();
     mt_observe((mt_observer){0});
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
-        mt_error_set(&err, MT_ERR_USAGE, "the screen needs a terminal. Without one, use `mantissa info MODEL`, `check`, `apply` or `script`; `mantissa help` lists all commands");
+        mt_error_set(&err, MT_ERR_USAGE,
+                     "the screen needs a terminal. Without one, use `mantissa info MODEL`, `check`, `apply` "
+                     "or `script`; `mantissa help` lists all commands");
         return could_not(&err);
     }
     return mt_screen_run(session, &err) == MT_OK ? EXIT_DONE : could_not(&err);
@@ -144,7 +147,8 @@ int main(int argc, char **argv)
     if (looks_like_path(words[0]) && count == 1)
         return run_screen(&session, words[0]);
     if (looks_like_path(words[0]))
-        mt_error_set(&err, MT_ERR_USAGE, "the command comes first: mantissa COMMAND MODEL [ARGS]; `mantissa help` lists them");
+        mt_error_set(&err, MT_ERR_USAGE,
+                     "the command comes first: mantissa COMMAND MODEL [ARGS]; `mantissa help` lists them");
     else if (count == 1 && !mt_word_is_option(words[0]))
         mt_error_prefix(&err, "%s: no such file", words[0]);
     return could_not(&err);

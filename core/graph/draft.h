@@ -30,7 +30,8 @@ struct mt_edit {
     mt_arena *owner;
 };
 
-/* An edit with no base and no scope yet. Before the first name, size the table for about as many as will come. */
+/* An edit with no base and no scope yet. Before the first name, size the table for about as many as will
+ * come. */
 mt_edit *mt_edit_begin_empty(mt_arena *owner);
 void mt_draft_expect_names(mt_edit *edit, size_t names);
 

@@ -23,7 +23,7 @@ uint32_t mt_node_number(const mt_graph *graph, mt_node_id id)
     if (known)
         return known[id];
     uint32_t *numbers = mt_calloc(graph->node_limit, sizeof *numbers);
-    MT_EACH_NODE(node, graph)
+    MT_EACH_NODE (node, graph)
         numbers[node->id] = count++;
     uint32_t number = numbers[id];
     if (!graph->finished || !atomic_compare_exchange_strong(&((mt_graph *)graph)->numbers, &known, numbers))

@@ -56,7 +56,8 @@ const mt_string *mt_import_strings(mt_arena *arena, const ProtobufCBinaryData *s
 {
     mt_string *copies = MT_NEW_ARRAY(arena, mt_string, count);
     for (size_t i = 0; i < count; i++)
-        copies[i] = (mt_string){mt_arena_strndup(arena, (const char *)strings[i].data, strings[i].len), strings[i].len};
+        copies[i] = (mt_string){mt_arena_strndup(arena, (const char *)strings[i].data, strings[i].len),
+                                strings[i].len};
     return copies;
 }
 

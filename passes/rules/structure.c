@@ -11,17 +11,19 @@ static void check_undefined(mt_lint *lint, const mt_value *value)
         mt_report(lint, reader, value, "%s reads '%s', which no node, input or initializer defines",
                   mt_node_label(lint->arena, lint->graph, reader), value->name);
     else
-        mt_report(lint, NULL, value, "the output '%s' is defined by no node, input or initializer", value->name);
+        mt_report(lint, NULL, value, "the output '%s' is defined by no node, input or initializer",
+                  value->name);
 }
 
 static const mt_rule undefined_value = {
     .id = "undefined-value",
     .severity = MT_ERROR,
     .summary = "A node or an output names a value that nothing defines",
-    .help = "No runtime loads such a model. It is usually left by a script that removed or renamed a node and "
-            "missed a reader.\n"
-            "Example: y = Add(x, bias), with no initializer or input called bias.\n"
-            "Define the value again, or take its readers out with `bypass`.",
+    .help =
+        "No runtime loads such a model. It is usually left by a script that removed or renamed a node and "
+        "missed a reader.\n"
+        "Example: y = Add(x, bias), with no initializer or input called bias.\n"
+        "Define the value again, or take its readers out with `bypass`.",
     .check_value = check_undefined,
 };
 
@@ -41,9 +43,12 @@ static void check_duplicate(mt_lint *lint, const mt_value *value)
     const mt_node *producer = mt_value_producer(lint->graph, value);
     if (value->is_duplicate)
         mt_report(lint, producer, value, "'%s' is defined a second time, by %s", value->name,
-                  producer ? mt_node_label(lint->arena, lint->graph, producer) : value->is_input ? "an input" : "an initializer");
+                  producer          ? mt_node_label(lint->arena, lint->graph, producer)
+                  : value->is_input ? "an input"
+                                    : "an initializer");
     else if (value->scope != MT_MAIN && hides_outer_value(lint->graph, value))
-        mt_report(lint, producer, value, "%s defines '%s' in a subgraph, and the graph around it already has that name",
+        mt_report(lint, producer, value,
+                  "%s defines '%s' in a subgraph, and the graph around it already has that name",
                   mt_node_label(lint->arena, lint->graph, producer), value->name);
 }
 
@@ -85,7 +90,7 @@ static const mt_rule cycle = {
 static const void *find_cyclic_scopes(mt_lint *lint)
 {
     bool *cyclic = MT_NEW_ARRAY(lint->arena, bool, mt_graph_scope_limit(lint->graph));
-    MT_EACH_NODE(node, lint->graph)
+    MT_EACH_NODE (node, lint->graph)
         cyclic[node->scope] |= node->fault && node->fault->kind == MT_FAULT_CYCLE;
     return cyclic;
 }
@@ -101,7 +106,8 @@ static void check_order(mt_lint *lint, const mt_node *node)
         const bool *cyclic = mt_lint_shared(lint, find_cyclic_scopes);
         if (!cyclic[producer->scope])
             mt_report(lint, node, value, "%s reads '%s', which a later node makes",
-                      mt_node_label(lint->arena, lint->graph, node), value->name)->fix = "apply sort";
+                      mt_node_label(lint->arena, lint->graph, node), value->name)
+                ->fix = "apply sort";
         return;
     }
 }
@@ -110,10 +116,11 @@ static const mt_rule unsorted_nodes = {
     .id = "unsorted-nodes",
     .severity = MT_ERROR,
     .summary = "A node comes before one whose result it reads",
-    .help = "ONNX requires the nodes in an order in which they can run. ONNX Runtime sorts them for itself, but "
-            "onnx's checker and many other tools refuse the model.\n"
-            "Example: y = Neg(a), then a = Abs(x).\n"
-            "`apply sort` changes nothing but the order.",
+    .help =
+        "ONNX requires the nodes in an order in which they can run. ONNX Runtime sorts them for itself, but "
+        "onnx's checker and many other tools refuse the model.\n"
+        "Example: y = Neg(a), then a = Abs(x).\n"
+        "`apply sort` changes nothing but the order.",
     .check_node = check_order,
 };
 
@@ -126,10 +133,11 @@ static const mt_rule type_mismatch = {
     .id = "type-mismatch",
     .severity = MT_ERROR,
     .summary = "Types that must agree do not",
-    .help = "ONNX never converts by itself: an operator's operands, the two branches of an If, and a value and "
-            "its declaration must have the same type. A converter that missed a Cast is the usual cause.\n"
-            "Example: y = Add(x, h), with x in f32 and h in f16.\n"
-            "Add the missing Cast with `insert-cast`, or convert the original model with `convert`.",
+    .help =
+        "ONNX never converts by itself: an operator's operands, the two branches of an If, and a value and "
+        "its declaration must have the same type. A converter that missed a Cast is the usual cause.\n"
+        "Example: y = Add(x, h), with x in f32 and h in f16.\n"
+        "Add the missing Cast with `insert-cast`, or convert the original model with `convert`.",
     .check_node = check_mismatch,
 };
 
@@ -142,9 +150,10 @@ static const mt_rule type_unsupported = {
     .id = "type-unsupported",
     .severity = MT_ERROR,
     .summary = "An operator does not take this type at the model's opset",
-    .help = "Each version of an operator lists the types that it takes, and later versions add to them.\n"
-            "Example: Conv on bf16 at opset 17; it takes bf16 from 22.\n"
-            "Raise the opset with `raise-opset`, or let the node compute in another type with `set-precision`.",
+    .help =
+        "Each version of an operator lists the types that it takes, and later versions add to them.\n"
+        "Example: Conv on bf16 at opset 17; it takes bf16 from 22.\n"
+        "Raise the opset with `raise-opset`, or let the node compute in another type with `set-precision`.",
     .check_node = check_unsupported,
 };
 
@@ -165,7 +174,8 @@ static void check_attribute_data(mt_lint *lint, const mt_node *node)
 {
     for (const mt_attr *attr = node->attrs; attr && attr < node->attrs + node->attr_count; attr++) {
         bool holds_tensor = !attr->ref && (attr->kind == MT_ATTR_TENSOR || attr->kind == MT_ATTR_SPARSE);
-        const char *problem = holds_tensor && !mt_node_is(node, "Constant") ? data_problem(lint, attr->tensor) : NULL;
+        const char *problem =
+            holds_tensor && !mt_node_is(node, "Constant") ? data_problem(lint, attr->tensor) : NULL;
         if (problem)
             mt_report(lint, node, NULL, "attribute '%s' of %s cannot be read: %s", attr->name,
                       mt_node_label(lint->arena, lint->graph, node), problem);
@@ -176,10 +186,11 @@ static const mt_rule missing_data = {
     .id = "missing-data",
     .severity = MT_ERROR,
     .summary = "A tensor's data is absent, out of reach, or not the size that its shape needs",
-    .help = "The graph can still be browsed, but a model whose external data is missing cannot be measured or "
-            "exported. A location that is absolute or leaves the model's folder is never read.\n"
-            "Example: model.onnx was downloaded without the model.onnx_data beside it.\n"
-            "Put the file that the message names beside the model, and open it again.",
+    .help =
+        "The graph can still be browsed, but a model whose external data is missing cannot be measured or "
+        "exported. A location that is absolute or leaves the model's folder is never read.\n"
+        "Example: model.onnx was downloaded without the model.onnx_data beside it.\n"
+        "Put the file that the message names beside the model, and open it again.",
     .check_node = check_attribute_data,
     .check_value = check_weight_data,
 };
@@ -193,9 +204,10 @@ static const mt_rule unknown_op = {
     .id = "unknown-op",
     .severity = MT_NOTE,
     .summary = "An operator, or its opset, is not in mantissa's table",
-    .help = "The model may well be right. Mantissa takes the node's types from the file's declarations, does not "
-            "check it, and leaves it as it is in a conversion.\n"
-            "Example: a node of the domain com.example, for a runtime's plug-in.",
+    .help =
+        "The model may well be right. Mantissa takes the node's types from the file's declarations, does not "
+        "check it, and leaves it as it is in a conversion.\n"
+        "Example: a node of the domain com.example, for a runtime's plug-in.",
     .check_node = check_known,
 };
 
@@ -206,7 +218,9 @@ static void check_dead(mt_lint *lint, const mt_node *node)
             return;
     const mt_value *output = mt_node_output(lint->graph, node, 0);
     if (output && !output->is_duplicate)
-        mt_report(lint, node, output, "nothing reads the result of %s", mt_node_label(lint->arena, lint->graph, node))->fix = "apply prune";
+        mt_report(lint, node, output, "nothing reads the result of %s",
+                  mt_node_label(lint->arena, lint->graph, node))
+            ->fix = "apply prune";
 }
 
 static const mt_rule dead_node = {

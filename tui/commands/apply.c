@@ -8,7 +8,9 @@ static const char *site_label(mt_arena *arena, const mt_site *site)
 {
     const mt_node *node = mt_graph_node(site->graph, site->node);
     const mt_value *value = mt_graph_value(site->graph, site->value);
-    return value ? mt_arena_printf(arena, "'%s'", value->name) : node ? mt_node_label(arena, site->graph, node) : "the model";
+    return value  ? mt_arena_printf(arena, "'%s'", value->name)
+           : node ? mt_node_label(arena, site->graph, node)
+                  : "the model";
 }
 
 typedef struct {
@@ -44,12 +46,16 @@ void mt_reply_plan(mt_reply *reply, const mt_plan *plan, bool applied)
     mt_json_text(reply->json, "pass", plan->pass->name);
     mt_json_bool(reply->json, "changed", changes);
     if (changes)
-        mt_say(reply, "%s %s: %s", applied ? "applied" : "preview of", plan->pass->name, mt_plan_effect(&reply->arena, plan));
+        mt_say(reply, "%s %s: %s", applied ? "applied" : "preview of", plan->pass->name,
+               mt_plan_effect(&reply->arena, plan));
     else
         mt_say(reply, "%s: nothing to do", plan->pass->name);
-    report_sites(reply, (site_list){"sites", NULL, false, applied ? 0 : MOST_SITES_SHOWN}, plan->sites.items, plan->sites.count);
-    report_sites(reply, (site_list){"left", "left", true, applied ? 0 : MOST_SITES_SHOWN}, plan->sites.items, plan->sites.count);
-    report_sites(reply, (site_list){"skipped", "skipped", false, MOST_SKIPS_SHOWN}, plan->skipped.items, plan->skipped.count);
+    report_sites(reply, (site_list){"sites", NULL, false, applied ? 0 : MOST_SITES_SHOWN}, plan->sites.items,
+                 plan->sites.count);
+    report_sites(reply, (site_list){"left", "left", true, applied ? 0 : MOST_SITES_SHOWN}, plan->sites.items,
+                 plan->sites.count);
+    report_sites(reply, (site_list){"skipped", "skipped", false, MOST_SKIPS_SHOWN}, plan->skipped.items,
+                 plan->skipped.count);
     json_t *notes = mt_json_array(reply->json, "notes");
     for (size_t i = 0; i < plan->notes.count; i++) {
         mt_json_text(notes, NULL, plan->notes.items[i]);
@@ -95,19 +101,23 @@ static mt_status run_apply(const mt_call *call, mt_error *err)
 }
 
 static const mt_param pass_params[] = {
-    {"PASS", MT_ARG_PASS, .help = "A pass, followed by its own options; `passes` lists them", .required = true},
+    {"PASS", MT_ARG_PASS, .help = "A pass, followed by its own options; `passes` lists them",
+     .required = true},
     {0},
 };
 
 const mt_command mt_command_preview = {
     .name = "preview",
     .summary = "Show the sites that a pass would change or skip, and why",
-    .help = "Nothing changes. On the screen the sites appear in the graph, where each can be taken or left.\n"
-            "Every pass takes --only NODES and --leave NODES. NODES is a comma-separated list of node names, globs "
-            "(/encoder/layer.3/*), op:Softmax, value:NAME, or #N as the screen numbers nodes. A term that matches "
-            "nothing is an error.\n"
-            "JSON: `sites`, `left` and `skipped` (what the pass refused), each with `node`, `value`, `scope` and "
-            "`reason`; `notes`; and `changed`.",
+    .help =
+        "Nothing changes. On the screen the sites appear in the graph, where each can be taken or left.\n"
+        "Every pass takes --only NODES and --leave NODES. NODES is a comma-separated list of node names, "
+        "globs "
+        "(/encoder/layer.3/*), op:Softmax, value:NAME, or #N as the screen numbers nodes. A term that "
+        "matches "
+        "nothing is an error.\n"
+        "JSON: `sites`, `left` and `skipped` (what the pass refused), each with `node`, `value`, `scope` and "
+        "`reason`; `notes`; and `changed`.",
     .params = pass_params,
     .takes_pass = true,
     .run = run_preview,
@@ -116,9 +126,10 @@ const mt_command mt_command_preview = {
 const mt_command mt_command_apply = {
     .name = "apply",
     .summary = "Run a pass, and make its result the current snapshot",
-    .help = "The result is verified: a pass that would add an error fails and changes nothing. One that finds "
-            "nothing to do says so, and adds no step to the history. Options and JSON are those of `preview`.\n"
-            "  mantissa apply model.onnx convert --to f16 -o half.onnx",
+    .help =
+        "The result is verified: a pass that would add an error fails and changes nothing. One that finds "
+        "nothing to do says so, and adds no step to the history. Options and JSON are those of `preview`.\n"
+        "  mantissa apply model.onnx convert --to f16 -o half.onnx",
     .params = pass_params,
     .takes_pass = true,
     .changes_model = true,

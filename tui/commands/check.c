@@ -45,8 +45,11 @@ static void say_kind(const checking *check, const mt_findings *findings, size_t 
             continue;
         if (last_fix && (!finding->fix || strcmp(last_fix, finding->fix) != 0))
             mt_say(reply, "         fix: %s", last_fix);
-        const char *times = folded ? mt_arena_printf(check->call->arena, " (%zu times; --only %s lists them)", count, lead->rule->id) : "";
-        mt_say(reply, "%-7s  %s%s: %s", mt_severity_name(finding->severity), finding->rule->id, times, finding->message);
+        const char *times = folded ? mt_arena_printf(check->call->arena, " (%zu times; --only %s lists them)",
+                                                     count, lead->rule->id)
+                                   : "";
+        mt_say(reply, "%-7s  %s%s: %s", mt_severity_name(finding->severity), finding->rule->id, times,
+               finding->message);
         last_fix = finding->fix;
     }
     if (last_fix)
@@ -66,7 +69,8 @@ static void say_findings(const checking *check, const char *path, const mt_findi
             mt_text_printf(&summary, "%s%zu %s%s", summary.length ? ", " : "", findings->counts[severity],
                            mt_severity_name(severity), mt_plural(findings->counts[severity]));
     mt_dtype target = check->options.target;
-    mt_say(reply, "%s: %s%s%s", path, summary.length ? summary.chars : "no findings", target ? " with target " : "", target ? mt_dtype_name(target) : "");
+    mt_say(reply, "%s: %s%s%s", path, summary.length ? summary.chars : "no findings",
+           target ? " with target " : "", target ? mt_dtype_name(target) : "");
     if (check->many && findings->list.count)
         mt_say_blank(reply);
 }
@@ -85,7 +89,8 @@ static void list_findings(const checking *check, const char *path, const mt_find
     }
 }
 
-static mt_status check_graph(checking *check, mt_arena *scratch, const char *path, const mt_graph *graph, mt_error *err)
+static mt_status check_graph(checking *check, mt_arena *scratch, const char *path, const mt_graph *graph,
+                             mt_error *err)
 {
     mt_findings *findings = NULL;
     MT_TRY(mt_check(graph, &check->options, &findings, err));
@@ -165,7 +170,8 @@ static mt_status run_check(const mt_call *call, mt_error *err)
     bool as_sarif = mt_args_has(call->args, "--sarif");
     if (as_sarif && call->reply->json)
         return mt_fail(err, MT_ERR_USAGE, "check: give --json or --sarif, not both");
-    checking check = {.call = call, .many = paths.count > 1, .list = mt_json_array(call->reply->json, "findings")};
+    checking check = {
+        .call = call, .many = paths.count > 1, .list = mt_json_array(call->reply->json, "findings")};
     check.options.target = mt_args_dtype(call->args, "--target", call->session->target);
     MT_TRY(read_rules(call, "--only", &check.options.only, err));
     MT_TRY(read_rules(call, "--ignore", &check.options.ignore, err));
@@ -188,21 +194,29 @@ static mt_status run_check(const mt_call *call, mt_error *err)
 const mt_command mt_command_check = {
     .name = "check",
     .summary = "Find what is wrong, and what would break in a narrower type",
-    .help = "Runs every rule on the model as it is. With a target, it also reports what would happen in that type: "
+    .help = "Runs every rule on the model as it is. With a target, it also reports what would happen in that "
+            "type: "
             "a weight that overflows it is an error, and a risk is a warning. Nothing is executed.\n"
-            "It exits with 1 if there is an error. Given several models it checks each, and exits with 2 at the end "
+            "It exits with 1 if there is an error. Given several models it checks each, and exits with 2 at "
+            "the end "
             "if one could not be read.\n"
-            "JSON: `findings`, each with `file`, `rule`, `severity`, `node`, `value`, `scope`, `message` and `fix` "
+            "JSON: `findings`, each with `file`, `rule`, `severity`, `node`, `value`, `scope`, `message` and "
+            "`fix` "
             "(a script line, or null); the counts `errors`, `warnings` and `notes`; and `unreadable`.",
-    .params = (const mt_param[]){
-        {"MODEL", MT_ARG_PATH, .help = "Models to check; at the prompt or in a script, the current snapshot by default", .repeats = true},
-        {"--target", MT_ARG_DTYPE, "T", "Also report what would break in this type", TARGETS},
-        {"--fail-on", MT_ARG_CHOICE, "LEVEL", "The mildest finding that makes it exit with 1", "error|warning|note"},
-        {"--only", MT_ARG_RULE, "RULE", "Run only these rules, and list all their findings", .repeats = true},
-        {"--ignore", MT_ARG_RULE, "RULE", "Do not run these rules", .repeats = true},
-        {"--sarif", MT_ARG_FLAG, NULL, "Answer with a SARIF 2.1.0 log"},
-        {0},
-    },
+    .params =
+        (const mt_param[]){
+            {"MODEL", MT_ARG_PATH,
+             .help = "Models to check; at the prompt or in a script, the current snapshot by default",
+             .repeats = true},
+            {"--target", MT_ARG_DTYPE, "T", "Also report what would break in this type", TARGETS},
+            {"--fail-on", MT_ARG_CHOICE, "LEVEL", "The mildest finding that makes it exit with 1",
+             "error|warning|note"},
+            {"--only", MT_ARG_RULE, "RULE", "Run only these rules, and list all their findings",
+             .repeats = true},
+            {"--ignore", MT_ARG_RULE, "RULE", "Do not run these rules", .repeats = true},
+            {"--sarif", MT_ARG_FLAG, NULL, "Answer with a SARIF 2.1.0 log"},
+            {0},
+        },
     .takes_models = true,
     .run = run_check,
 };
@@ -220,7 +234,8 @@ const mt_command mt_command_target = {
     .name = "target",
     .summary = "Set the type that the screen, `check` and `weights` measure against",
     .help = "It lasts until the script or the program ends. Without a type, it shows the present one.",
-    .params = (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "A float type, or none", .choices = TARGETS}, {0}},
+    .params =
+        (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "A float type, or none", .choices = TARGETS}, {0}},
     .needs_no_model = true,
     .run = run_target,
 };

@@ -74,12 +74,14 @@ static mt_status show_help(const request *asked, const mt_command *command, mt_e
     return mt_run_words(asked->session, (const char *const[]){"help", topic}, 2, asked->reply, err);
 }
 
-static mt_status parse(const request *asked, const mt_command *command, mt_call *call, mt_args *args, mt_error *err)
+static mt_status parse(const request *asked, const mt_command *command, mt_call *call, mt_args *args,
+                       mt_error *err)
 {
     bool names_model = asked->in_shell && !command->needs_no_model && !command->takes_models;
     const char *pass_name = command->takes_pass ? operand_at(asked, names_model) : NULL;
     if (command->takes_pass && !pass_name)
-        return mt_fail(err, MT_ERR_USAGE, "%s needs %sa PASS; `passes` lists them", command->name, names_model ? "a MODEL and " : "");
+        return mt_fail(err, MT_ERR_USAGE, "%s needs %sa PASS; `passes` lists them", command->name,
+                       names_model ? "a MODEL and " : "");
     if (pass_name)
         MT_TRY(mt_pass_find(pass_name, &call->pass, err));
     mt_command_params params = mt_params_of(command, call->pass);
@@ -87,10 +89,11 @@ static mt_status parse(const request *asked, const mt_command *command, mt_call 
         memmove(params.lists + 1, params.lists, sizeof params.lists - sizeof *params.lists);
         params.lists[0] = model_params;
     }
-    MT_TRY(mt_args_parse(call->arena, pass_name ? pass_name : command->name, params.lists, asked->words + 1, asked->count - 1, args, err));
+    MT_TRY(mt_args_parse(call->arena, pass_name ? pass_name : command->name, params.lists, asked->words + 1,
+                         asked->count - 1, args, err));
     if (asked->in_shell && command->changes_model && !mt_args_has(args, "-o"))
-        return mt_fail(err, MT_ERR_USAGE, "%s changes the model, so in a shell it needs -o OUT%s", command->name,
-                       command->takes_pass ? "; `preview` only looks" : "");
+        return mt_fail(err, MT_ERR_USAGE, "%s changes the model, so in a shell it needs -o OUT%s",
+                       command->name, command->takes_pass ? "; `preview` only looks" : "");
     return names_model ? mt_session_open(asked->session, mt_args_text(args, "MODEL"), err) : MT_OK;
 }
 
@@ -151,7 +154,8 @@ static mt_status run(request asked, mt_error *err)
     return status;
 }
 
-mt_status mt_run_words(mt_session *session, const char *const *words, size_t count, mt_reply *reply, mt_error *err)
+mt_status mt_run_words(mt_session *session, const char *const *words, size_t count, mt_reply *reply,
+                       mt_error *err)
 {
     return run((request){.session = session, .words = words, .count = count, .reply = reply}, err);
 }
@@ -161,7 +165,9 @@ mt_status mt_run_line(mt_session *session, const char *line, mt_reply *reply, mt
     return run((request){.session = session, .line = line, .reply = reply}, err);
 }
 
-mt_status mt_run_shell(mt_session *session, const char *const *words, size_t count, mt_reply *reply, mt_error *err)
+mt_status mt_run_shell(mt_session *session, const char *const *words, size_t count, mt_reply *reply,
+                       mt_error *err)
 {
-    return run((request){.session = session, .words = words, .count = count, .in_shell = true, .reply = reply}, err);
+    return run(
+        (request){.session = session, .words = words, .count = count, .in_shell = true, .reply = reply}, err);
 }

@@ -21,7 +21,7 @@ typedef struct {
     const char *help;       /* paragraphs of plain text, unwrapped */
     const mt_param *params; /* or NULL; every command also takes --json */
     bool needs_no_model;
-    bool takes_models; /* its operands are models, which it opens itself; with none it takes the session's */
+    bool takes_models;  /* its operands are models, which it opens itself; with none it takes the session's */
     bool takes_pass;    /* its first operand is a pass, whose own arguments follow */
     bool changes_model; /* it takes -o OUT, and in a shell needs it */
     mt_status (*run)(const mt_call *call, mt_error *err);
@@ -47,7 +47,8 @@ mt_status mt_run_words(mt_session *session, const char *const *words, size_t cou
 mt_status mt_run_line(mt_session *session, const char *line, mt_reply *reply, mt_error *err);
 
 /* The same for a shell's arguments, whose first operand is the model to open. */
-mt_status mt_run_shell(mt_session *session, const char *const *words, size_t count, mt_reply *reply, mt_error *err);
+mt_status mt_run_shell(mt_session *session, const char *const *words, size_t count, mt_reply *reply,
+                       mt_error *err);
 
 /* The lists of parameters that apply to a command and its pass (which may be NULL), ending with NULL. */
 typedef struct {

@@ -76,7 +76,9 @@ static mt_words split_unfinished(mt_arena *arena, const char *line, size_t *last
     const char *ending = quote == '"' ? "\"" : quote ? "'" : "''"; /* so that an empty last word is one too */
     mt_words words = {0};
     mt_error ignored;
-    return mt_words_split(arena, mt_arena_printf(arena, "%s%s", line, ending), &words, &ignored) == MT_OK ? words : (mt_words){0};
+    return mt_words_split(arena, mt_arena_printf(arena, "%s%s", line, ending), &words, &ignored) == MT_OK
+               ? words
+               : (mt_words){0};
 }
 
 static void offer(search *s, const char *candidate)
@@ -155,13 +157,13 @@ static void offer_nodes(search *s, const mt_graph *graph)
             offer(s, mt_arena_printf(s->arena, "op:%s", counts.items[i].op));
         return;
     }
-    MT_EACH_NODE(node, graph)
+    MT_EACH_NODE (node, graph)
         offer(s, mt_term_escape(s->arena, node->name));
 }
 
 static void offer_values(search *s, const mt_graph *graph)
 {
-    MT_EACH_VALUE(value, graph)
+    MT_EACH_VALUE (value, graph)
         offer(s, value->name);
 }
 
@@ -198,14 +200,16 @@ static int compare_words(const void *a, const void *b)
 /* The whole word with `length` bytes of the candidate, quoted if it must be; an unfinished one stays open. */
 static const char *spelt(const search *s, const char *candidate, size_t length, bool finished)
 {
-    const char *word = mt_arena_printf(s->arena, "%.*s%.*s", (int)(s->typed - s->word), s->word, (int)length, candidate);
+    const char *word =
+        mt_arena_printf(s->arena, "%.*s%.*s", (int)(s->typed - s->word), s->word, (int)length, candidate);
     const char *quoted = *word ? mt_quote(s->arena, word) : word;
     return quoted == word || finished ? quoted : mt_arena_strndup(s->arena, quoted, strlen(quoted) - 1);
 }
 
 static mt_completion conclude(search *s, const char *line, size_t start)
 {
-    mt_completion result = {.start = start, .candidates = s->found, .total = s->total, .common = line + start};
+    mt_completion result = {
+        .start = start, .candidates = s->found, .total = s->total, .common = line + start};
     if (!s->total)
         return result;
     qsort(result.candidates.items, result.candidates.count, sizeof(const char *), compare_words);
@@ -214,11 +218,13 @@ static mt_completion conclude(search *s, const char *line, size_t start)
     while (s->shared && (s->first[s->shared] & 0xC0) == 0x80) /* not into the middle of a character */
         s->shared--;
     bool finished = s->total == 1 && s->first[s->shared - 1] != '/';
-    result.common = mt_arena_printf(s->arena, "%s%s", spelt(s, s->first, s->shared, finished), finished ? " " : "");
+    result.common =
+        mt_arena_printf(s->arena, "%s%s", spelt(s, s->first, s->shared, finished), finished ? " " : "");
     return result;
 }
 
-mt_completion mt_complete(mt_arena *arena, const mt_session *session, const mt_command_group *extra, const char *line)
+mt_completion mt_complete(mt_arena *arena, const mt_session *session, const mt_command_group *extra,
+                          const char *line)
 {
     size_t start = 0;
     mt_words words = split_unfinished(arena, line, &start);
@@ -227,7 +233,8 @@ mt_completion mt_complete(mt_arena *arena, const mt_session *session, const mt_c
     context known = read_context(extra, words.items, words.count ? words.count - 1 : 0);
     const char *equals = *word == '-' ? strchr(word, '=') : NULL;
     if (equals && known.command) {
-        known.next = mt_params_option(known.params.lists, mt_arena_strndup(arena, word, (size_t)(equals - word)));
+        known.next =
+            mt_params_option(known.params.lists, mt_arena_strndup(arena, word, (size_t)(equals - word)));
         s.typed = equals + 1;
     }
     if (words.count == 1)
@@ -246,5 +253,6 @@ const char *mt_line_usage(mt_arena *arena, const mt_command_group *extra, const 
     context known = read_context(extra, words.items, words.count);
     if (!known.pass)
         return known.command ? mt_command_usage(arena, known.command, false) : NULL;
-    return mt_arena_printf(arena, "%s %s%s [--only NODES]", known.command->name, known.pass->name, mt_params_usage(arena, known.pass->params));
+    return mt_arena_printf(arena, "%s %s%s [--only NODES]", known.command->name, known.pass->name,
+                           mt_params_usage(arena, known.pass->params));
 }

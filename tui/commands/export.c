@@ -19,8 +19,10 @@ mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err
     mt_json_text(json, "data_file", *result.data_name ? result.data_name : NULL);
     mt_json_count(json, "data_bytes", result.data_bytes);
     if (*result.data_name)
-        mt_say(call->reply, "wrote %s (%s) with its weights as external data in %s (%s)%s", path, mt_bytes_text(result.model_bytes).chars,
-               result.data_name, mt_bytes_text(result.data_bytes).chars, result.too_large ? ", as one file would reach 2 GiB" : "");
+        mt_say(call->reply, "wrote %s (%s) with its weights as external data in %s (%s)%s", path,
+               mt_bytes_text(result.model_bytes).chars, result.data_name,
+               mt_bytes_text(result.data_bytes).chars,
+               result.too_large ? ", as one file would reach 2 GiB" : "");
     else
         mt_say(call->reply, "wrote %s (%s)", path, mt_bytes_text(result.model_bytes).chars);
     return MT_OK;
@@ -34,16 +36,19 @@ static mt_status run_export(const mt_call *call, mt_error *err)
 const mt_command mt_command_export = {
     .name = "export",
     .summary = "Write the current snapshot as an ONNX file",
-    .help = "The file is written aside and renamed, so a failure leaves OUT and its folder as they were. The same "
-            "snapshot always gives the same bytes, and an unchanged model gives those that it was read from.\n"
-            "Weights that were external go to OUT.data beside it, and so do all others of 1 KiB or more when one "
-            "file would reach 2 GiB.\n"
-            "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`.",
-    .params = (const mt_param[]){
-        {"OUT", MT_ARG_PATH, .help = "The file to write", .required = true},
-        {"--external-data", MT_ARG_FLAG, NULL, "Put all weights of 1 KiB or more in OUT.data"},
-        {"--force", MT_ARG_FLAG, NULL, "Allow replacing the opened model, or a file that it reads"},
-        {0},
-    },
+    .help =
+        "The file is written aside and renamed, so a failure leaves OUT and its folder as they were. The "
+        "same "
+        "snapshot always gives the same bytes, and an unchanged model gives those that it was read from.\n"
+        "Weights that were external go to OUT.data beside it, and so do all others of 1 KiB or more when one "
+        "file would reach 2 GiB.\n"
+        "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`.",
+    .params =
+        (const mt_param[]){
+            {"OUT", MT_ARG_PATH, .help = "The file to write", .required = true},
+            {"--external-data", MT_ARG_FLAG, NULL, "Put all weights of 1 KiB or more in OUT.data"},
+            {"--force", MT_ARG_FLAG, NULL, "Allow replacing the opened model, or a file that it reads"},
+            {0},
+        },
     .run = run_export,
 };

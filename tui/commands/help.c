@@ -5,11 +5,13 @@
 const char *mt_command_usage(mt_arena *arena, const mt_command *command, bool in_shell)
 {
     bool names_model = in_shell && !command->needs_no_model && !command->takes_models;
-    return mt_arena_printf(arena, "%s%s%s%s%s", command->name, names_model ? " MODEL" : "", mt_params_usage(arena, command->params),
-                           command->takes_pass ? " [OPTIONS]" : "", in_shell && command->changes_model ? " -o OUT" : "");
+    return mt_arena_printf(arena, "%s%s%s%s%s", command->name, names_model ? " MODEL" : "",
+                           mt_params_usage(arena, command->params), command->takes_pass ? " [OPTIONS]" : "",
+                           in_shell && command->changes_model ? " -o OUT" : "");
 }
 
-static void describe(const mt_call *call, const char *usage, const char *summary, const char *help, const mt_param *const *lists)
+static void describe(const mt_call *call, const char *usage, const char *summary, const char *help,
+                     const mt_param *const *lists)
 {
     mt_reply *reply = call->reply;
     mt_json_text(reply->json, "usage", usage);
@@ -22,7 +24,8 @@ static void describe(const mt_call *call, const char *usage, const char *summary
     mt_table table = {.reply = reply, .indent = 2};
     for (; *lists; lists++)
         for (const mt_param *param = *lists; param->name; param++)
-            mt_table_row(&table, "%s\t%s", mt_param_usage(call->arena, param), param->help ? param->help : "");
+            mt_table_row(&table, "%s\t%s", mt_param_usage(call->arena, param),
+                         param->help ? param->help : "");
     mt_table_end(&table);
 }
 
@@ -30,8 +33,9 @@ static mt_status describe_pass(const mt_call *call, const char *name, mt_error *
 {
     const mt_pass *pass = NULL;
     MT_TRY(mt_pass_find(name, &pass, err));
-    const char *usage = mt_arena_printf(call->arena, "%s %s%s", call->session->on_screen ? "apply" : "mantissa apply MODEL", pass->name,
-                                        mt_params_usage(call->arena, pass->params));
+    const char *usage =
+        mt_arena_printf(call->arena, "%s %s%s", call->session->on_screen ? "apply" : "mantissa apply MODEL",
+                        pass->name, mt_params_usage(call->arena, pass->params));
     const mt_param *lists[] = {pass->params, mt_pass_common_params, NULL};
     describe(call, usage, pass->summary, pass->help, pass->params ? lists : lists + 1);
     return MT_OK;
@@ -99,7 +103,8 @@ static mt_status run_help(const mt_call *call, mt_error *err)
         list_commands(call);
     } else if (mt_command_find(topic, &command, err) == MT_OK) {
         bool in_shell = !call->session->on_screen;
-        const char *usage = mt_arena_printf(call->arena, "%s%s", in_shell ? "mantissa " : "", mt_command_usage(call->arena, command, in_shell));
+        const char *usage = mt_arena_printf(call->arena, "%s%s", in_shell ? "mantissa " : "",
+                                            mt_command_usage(call->arena, command, in_shell));
         describe(call, usage, command->summary, command->help, mt_params_of(command, NULL).lists);
     } else if (describe_pass(call, topic, err) != MT_OK && describe_rule(call, topic, err) != MT_OK) {
         mt_suggestion suggestion = {.typed = topic};
@@ -108,7 +113,8 @@ static mt_status run_help(const mt_call *call, mt_error *err)
             mt_suggestion_offer(&suggestion, mt_pass_at(i) ? mt_pass_at(i)->name : "");
             mt_suggestion_offer(&suggestion, mt_rule_at(i) ? mt_rule_at(i)->id : "");
         }
-        return mt_fail(err, MT_ERR_USAGE, "no command, pass or rule is called '%s'%s", topic, mt_suggestion_text(&suggestion));
+        return mt_fail(err, MT_ERR_USAGE, "no command, pass or rule is called '%s'%s", topic,
+                       mt_suggestion_text(&suggestion));
     }
     return MT_OK;
 }
@@ -133,7 +139,9 @@ static mt_status run_passes(const mt_call *call, mt_error *err)
             json_t *entry = mt_json_object(list, NULL);
             mt_json_text(entry, "name", (*pass)->name);
             mt_json_text(entry, "group", (*family)->title);
-            mt_json_text(entry, "usage", mt_arena_printf(call->arena, "%s%s", (*pass)->name, mt_params_usage(call->arena, (*pass)->params)));
+            mt_json_text(entry, "usage",
+                         mt_arena_printf(call->arena, "%s%s", (*pass)->name,
+                                         mt_params_usage(call->arena, (*pass)->params)));
             mt_json_text(entry, "summary", (*pass)->summary);
             say_entry(call, 16, (*pass)->name, (*pass)->summary);
         }
@@ -163,7 +171,9 @@ static mt_status run_rules(const mt_call *call, mt_error *err)
             mt_json_text(entry, "group", (*group)->title);
             mt_json_text(entry, "severity", mt_severity_name((*rule)->severity));
             mt_json_text(entry, "summary", (*rule)->summary);
-            say_entry(call, 20, (*rule)->id, mt_arena_printf(call->arena, "%-7s  %s", mt_severity_name((*rule)->severity), (*rule)->summary));
+            say_entry(call, 20, (*rule)->id,
+                      mt_arena_printf(call->arena, "%-7s  %s", mt_severity_name((*rule)->severity),
+                                      (*rule)->summary));
         }
     }
     return MT_OK;

@@ -49,7 +49,8 @@ static mt_status run_jump(const mt_call *call, mt_error *err)
 {
     int64_t step = mt_args_int(call->args, "STEP", 0);
     if (step < 0 || !mt_history_jump(&call->session->history, (size_t)step))
-        return mt_fail(err, MT_ERR_USAGE, "there is no step %" PRId64 ": the history has 0 to %zu", step, call->session->history.steps.count - 1);
+        return mt_fail(err, MT_ERR_USAGE, "there is no step %" PRId64 ": the history has 0 to %zu", step,
+                       call->session->history.steps.count - 1);
     return arrive(call, mt_arena_printf(call->arena, "at step %" PRId64, step), current_step(call));
 }
 
@@ -57,7 +58,10 @@ const mt_command mt_command_jump = {
     .name = "jump",
     .summary = "Go to any snapshot in the history",
     .help = "Undoing and then doing something else starts a branch and keeps the old one. This reaches both.",
-    .params = (const mt_param[]){{"STEP", MT_ARG_INT, .help = "As `history` numbers them; 0 is the model as opened", .required = true}, {0}},
+    .params =
+        (const mt_param[]){{"STEP", MT_ARG_INT, .help = "As `history` numbers them; 0 is the model as opened",
+                            .required = true},
+                           {0}},
     .run = run_jump,
 };
 
@@ -76,9 +80,11 @@ static mt_status run_history(const mt_call *call, mt_error *err)
         mt_json_text(entry, "command", step->command);
         mt_json_text(entry, "effect", step->effect);
         mt_json_bool(entry, "exported", step->exported);
-        const char *branch = i && step->parent != i - 1 ? mt_arena_printf(call->arena, "; after step %zu", step->parent) : "";
-        mt_table_row(&table, "%s\t%zu\t%s\t%s%s%s", i == history->current ? ">" : " ", i, i ? step->command : call->session->path,
-                     step->effect, branch, i && step->exported ? "; exported" : "");
+        const char *branch =
+            i && step->parent != i - 1 ? mt_arena_printf(call->arena, "; after step %zu", step->parent) : "";
+        mt_table_row(&table, "%s\t%zu\t%s\t%s%s%s", i == history->current ? ">" : " ", i,
+                     i ? step->command : call->session->path, step->effect, branch,
+                     i && step->exported ? "; exported" : "");
     }
     mt_table_end(&table);
     return MT_OK;

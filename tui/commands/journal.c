@@ -40,14 +40,16 @@ static const char *journal_path(mt_arena *arena, const mt_session *session)
     const char *model = session->path ? mt_path_resolve(arena, session->path) : NULL;
     if (!model)
         return NULL;
-    return mt_user_path(arena, MT_FOLDER_STATE, mt_arena_printf(arena, "unexported/%016" PRIx64, mt_hash_text(model)));
+    return mt_user_path(arena, MT_FOLDER_STATE,
+                        mt_arena_printf(arena, "unexported/%016" PRIx64, mt_hash_text(model)));
 }
 
 /* The first line of a journal: it differs once the model, or a file that it reads, has changed. */
 static const char *stamp(mt_arena *arena, const mt_session *session)
 {
     mt_text text = {.arena = arena};
-    for (const mt_file *file = mt_graph_source(mt_session_original(session))->files; file; file = file->next) {
+    for (const mt_file *file = mt_graph_source(mt_session_original(session))->files; file;
+         file = file->next) {
         struct timespec changed = mt_file_modified(&file->status);
         mt_text_printf(&text, "%zu %jd.%ld;", file->size, (intmax_t)changed.tv_sec, changed.tv_nsec);
     }
@@ -63,7 +65,8 @@ mt_status mt_journal_save(const mt_session *session, mt_error *err)
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
     const char *path = journal_path(arena, session);
-    const char *text = mt_arena_printf(arena, "%s\n%s", stamp(arena, session), mt_recipe_text(arena, session));
+    const char *text =
+        mt_arena_printf(arena, "%s\n%s", stamp(arena, session), mt_recipe_text(arena, session));
     mt_status status = path ? mt_write_file(path, text, strlen(text), err) : MT_OK;
     mt_scratch_close(&scratch);
     return status;

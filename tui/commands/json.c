@@ -111,7 +111,8 @@ void mt_json_type(mt_arena *arena, json_t *object, const mt_type *type)
     }
 }
 
-void mt_json_place(mt_arena *arena, json_t *object, const mt_graph *graph, mt_node_id node_id, mt_value_id value_id)
+void mt_json_place(mt_arena *arena, json_t *object, const mt_graph *graph, mt_node_id node_id,
+                   mt_value_id value_id)
 {
     if (!object)
         return;
@@ -119,5 +120,9 @@ void mt_json_place(mt_arena *arena, json_t *object, const mt_graph *graph, mt_no
     const mt_value *value = mt_graph_value(graph, value_id);
     mt_json_text(object, "node", !node ? NULL : *node->name ? node->name : mt_node_term(arena, graph, node));
     mt_json_text(object, "value", value ? value->name : NULL);
-    mt_json_text(object, "scope", mt_scope_path(arena, graph, node ? node->scope : value ? value->scope : MT_MAIN));
+    mt_json_text(object, "scope",
+                 mt_scope_path(arena, graph,
+                               node    ? node->scope
+                               : value ? value->scope
+                                       : MT_MAIN));
 }

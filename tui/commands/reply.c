@@ -61,7 +61,8 @@ void mt_say_wrapped(mt_reply *reply, unsigned indent, const char *paragraphs)
 
 /* ---- Tables. A row is kept as its printable cells, with a tab between them. */
 
-MT_PRINTF(2, 0) static size_t formatted_length(size_t prefix, const char *format, va_list args, mt_arena *arena)
+MT_PRINTF(2, 0)
+static size_t formatted_length(size_t prefix, const char *format, va_list args, mt_arena *arena)
 {
     va_list copy;
     va_copy(copy, args);
@@ -93,7 +94,8 @@ void mt_table_row(mt_table *table, const char *format, ...)
     bool tabs_in_arguments = count_tabs(raw) != count_tabs(format);
     mt_text row = {.arena = arena};
     for (const char *tab = strchr(format, '\t'); tab; tab = strchr(tab + 1, '\t')) {
-        char *end = tabs_in_arguments ? raw + formatted_length((size_t)(tab - format), format, args, arena) : cell + strcspn(cell, "\t");
+        char *end = tabs_in_arguments ? raw + formatted_length((size_t)(tab - format), format, args, arena)
+                                      : cell + strcspn(cell, "\t");
         *end = '\0';
         mt_text_add(&row, mt_printable(arena, cell));
         mt_text_add(&row, "\t");

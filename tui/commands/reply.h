@@ -13,8 +13,9 @@ typedef struct mt_reply {
     mt_text text;   /* safe for a terminal; each line ends with a newline */
     json_t *json;   /* the object to fill if --json was given, else NULL */
     bool negative;  /* it ran, and the answer is no: exit 1 */
-    bool partial; /* it failed, but what it has to say is still worth having, in JSON too */
-    void (*flush)(struct mt_reply *reply); /* if set, shows and empties `text`: a script calls it after each line */
+    bool partial;   /* it failed, but what it has to say is still worth having, in JSON too */
+    void (*flush)(
+        struct mt_reply *reply); /* if set, shows and empties `text`: a script calls it after each line */
 } mt_reply;
 
 void mt_reply_free(mt_reply *reply);

@@ -27,7 +27,8 @@ mt_sarif mt_sarif_begin(mt_reply *reply)
         mt_json_text(entry, "id", rule->id);
         add_message(entry, "shortDescription", rule->summary);
         add_message(entry, "help", rule->help);
-        mt_json_text(mt_json_object(entry, "defaultConfiguration"), "level", mt_severity_name(rule->severity));
+        mt_json_text(mt_json_object(entry, "defaultConfiguration"), "level",
+                     mt_severity_name(rule->severity));
     }
     sarif.invocation = mt_json_object(mt_json_array(run, "invocations"), NULL);
     mt_json_bool(sarif.invocation, "executionSuccessful", true);
@@ -45,15 +46,18 @@ static const char *uri_of(mt_arena *arena, const char *path)
     return mt_text_string(&uri);
 }
 
-static void add_location(const mt_sarif *sarif, json_t *result, const char *uri, const mt_graph *graph, const mt_finding *finding)
+static void add_location(const mt_sarif *sarif, json_t *result, const char *uri, const mt_graph *graph,
+                         const mt_finding *finding)
 {
     json_t *location = mt_json_object(mt_json_array(result, "locations"), NULL);
     json_t *physical = mt_json_object(location, "physicalLocation");
     mt_json_text(mt_json_object(physical, "artifactLocation"), "uri", uri);
-    mt_json_int(mt_json_object(physical, "region"), "startLine", 1); /* a model has no lines, but services want one */
+    mt_json_int(mt_json_object(physical, "region"), "startLine",
+                1); /* a model has no lines, but services want one */
     const mt_node *node = mt_graph_node(graph, finding->node);
     if (node)
-        mt_json_text(mt_json_object(mt_json_array(location, "logicalLocations"), NULL), "name", mt_node_term(sarif->arena, graph, node));
+        mt_json_text(mt_json_object(mt_json_array(location, "logicalLocations"), NULL), "name",
+                     mt_node_term(sarif->arena, graph, node));
 }
 
 void mt_sarif_add(const mt_sarif *sarif, const char *path, const mt_findings *findings)

@@ -82,7 +82,8 @@ static mt_status run_line(const mt_call *call, const char *line, json_t *steps, 
 static mt_status run_lines(void *context, mt_error *err)
 {
     const mt_call *call = context;
-    const char *path = mt_args_text(call->args, "FILE"), *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    const char *path = mt_args_text(call->args, "FILE"),
+               *name = strcmp(path, "-") == 0 ? "standard input" : path;
     if (call->session->on_screen && name != path)
         return mt_fail(err, MT_ERR_USAGE, "script: the screen is using standard input; name a file");
     mt_words lines;
@@ -106,7 +107,8 @@ static mt_status run_script(const mt_call *call, mt_error *err)
 {
     static unsigned depth;
     if (depth == DEEPEST_SCRIPT)
-        return mt_fail(err, MT_ERR_LIMIT, "scripts run each other beyond the limit of %d deep", DEEPEST_SCRIPT);
+        return mt_fail(err, MT_ERR_LIMIT, "scripts run each other beyond the limit of %d deep",
+                       DEEPEST_SCRIPT);
     depth++;
     mt_status status = mt_guard(run_lines, (void *)call, err);
     depth--;
@@ -116,12 +118,17 @@ static mt_status run_script(const mt_call *call, mt_error *err)
 const mt_command mt_command_script = {
     .name = "script",
     .summary = "Run a file of commands, one on each line",
-    .help = "It stops at the first line that fails, or whose answer is no, and exits with that line's code: a `check` "
-            "before an `export` is a gate. Steps taken before that stay in the history.\n"
-            "Words are split at blanks. '...' is literal, and \"...\" knows \\\", \\\\, \\n, \\t and \\xHH. A # begins a "
-            "comment at the start of a line, or as a word of its own. Paths are relative to the working folder.\n"
-            "JSON: `steps`, with each `line` and its command's own keys.",
-    .params = (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "The script; - is standard input", .required = true}, {0}},
+    .help =
+        "It stops at the first line that fails, or whose answer is no, and exits with that line's code: a "
+        "`check` "
+        "before an `export` is a gate. Steps taken before that stay in the history.\n"
+        "Words are split at blanks. '...' is literal, and \"...\" knows \\\", \\\\, \\n, \\t and \\xHH. A # "
+        "begins a "
+        "comment at the start of a line, or as a word of its own. Paths are relative to the working folder.\n"
+        "JSON: `steps`, with each `line` and its command's own keys.",
+    .params =
+        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "The script; - is standard input", .required = true},
+                           {0}},
     .run = run_script,
 };
 
@@ -129,7 +136,8 @@ const char *mt_recipe_text(mt_arena *arena, const mt_session *session)
 {
     mt_id_list path = mt_history_path(arena, &session->history, session->history.current);
     mt_text text = {.arena = arena};
-    mt_text_printf(&text, "# A mantissa recipe, made on %s.\n", mt_printable(arena, mt_path_name(session->path)));
+    mt_text_printf(&text, "# A mantissa recipe, made on %s.\n",
+                   mt_printable(arena, mt_path_name(session->path)));
     mt_text_add(&text, "# To replay it, add a line `export OUT` and run: mantissa script MODEL FILE\n");
     for (size_t i = 0; i < path.count; i++) {
         const mt_step *step = &session->history.steps.items[path.items[i]];
@@ -141,7 +149,8 @@ const char *mt_recipe_text(mt_arena *arena, const mt_session *session)
 static mt_status run_recipe(const mt_call *call, mt_error *err)
 {
     const char *path = mt_args_text(call->args, "FILE"), *text = mt_recipe_text(call->arena, call->session);
-    size_t steps = mt_history_path(call->arena, &call->session->history, call->session->history.current).count;
+    size_t steps =
+        mt_history_path(call->arena, &call->session->history, call->session->history.current).count;
     mt_json_count(call->reply->json, "steps", steps);
     mt_json_text(call->reply->json, "recipe", text);
     if (strcmp(path, "-") == 0) {
@@ -149,7 +158,8 @@ static mt_status run_recipe(const mt_call *call, mt_error *err)
         return MT_OK;
     }
     if (mt_files_include(mt_graph_source(call->graph)->files, path))
-        return mt_fail(err, MT_ERR_USAGE, "%s is the opened model or a file that it reads; give the recipe another name", path);
+        return mt_fail(err, MT_ERR_USAGE,
+                       "%s is the opened model or a file that it reads; give the recipe another name", path);
     MT_TRY(mt_write_file(path, text, strlen(text), err));
     mt_say(call->reply, "wrote %s (%zu step%s)", path, steps, mt_plural(steps));
     return MT_OK;
@@ -158,9 +168,13 @@ static mt_status run_recipe(const mt_call *call, mt_error *err)
 const mt_command mt_command_recipe = {
     .name = "recipe",
     .summary = "Write the steps that lead to this snapshot as a script",
-    .help = "Replayed on the same model, it gives the same bytes, with the same sites taken and left. Nodes are named, "
-            "not numbered, wherever they or their results have a name of their own, so it also applies to a later "
+    .help = "Replayed on the same model, it gives the same bytes, with the same sites taken and left. Nodes "
+            "are named, "
+            "not numbered, wherever they or their results have a name of their own, so it also applies to a "
+            "later "
             "export of the model.",
-    .params = (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "The script to write; - shows it", .required = true}, {0}},
+    .params =
+        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "The script to write; - shows it", .required = true},
+                           {0}},
     .run = run_recipe,
 };

@@ -67,7 +67,8 @@ void mt_session_set_preview(mt_session *session, mt_plan *plan)
 const char *mt_plan_effect(mt_arena *arena, const mt_plan *plan)
 {
     mt_census change = mt_census_update((mt_census){0}, plan->base, plan->result);
-    int64_t nodes = (int64_t)change.nodes, casts = (int64_t)change.casts, bytes = (int64_t)change.weight_bytes;
+    int64_t nodes = (int64_t)change.nodes, casts = (int64_t)change.casts,
+            bytes = (int64_t)change.weight_bytes;
     size_t taken = mt_plan_taken(plan);
     mt_text text = {.arena = arena};
     mt_text_printf(&text, "%zu site%s", taken, mt_plural(taken));
@@ -76,7 +77,8 @@ const char *mt_plan_effect(mt_arena *arena, const mt_plan *plan)
     if (casts)
         mt_text_printf(&text, ", %+" PRId64 " Cast%s", casts, mt_plural((uint64_t)imaxabs(casts)));
     if (bytes)
-        mt_text_printf(&text, ", %c%s of weights", bytes < 0 ? '-' : '+', mt_bytes_text(bytes < 0 ? -change.weight_bytes : change.weight_bytes).chars);
+        mt_text_printf(&text, ", %c%s of weights", bytes < 0 ? '-' : '+',
+                       mt_bytes_text(bytes < 0 ? -change.weight_bytes : change.weight_bytes).chars);
     return mt_text_string(&text);
 }
 
@@ -85,7 +87,8 @@ void mt_session_apply(mt_session *session, const mt_plan *plan)
     if (plan->result != plan->base) {
         mt_scratch scratch;
         mt_arena *arena = mt_scratch_open(&scratch);
-        mt_history_push(&session->history, plan->result, mt_plan_command(arena, plan), mt_plan_effect(arena, plan));
+        mt_history_push(&session->history, plan->result, mt_plan_command(arena, plan),
+                        mt_plan_effect(arena, plan));
         mt_scratch_close(&scratch);
     }
     mt_session_set_preview(session, NULL);

@@ -2,12 +2,21 @@
 
 #include <string.h>
 
-#define GROUP(title, ...) &(const mt_command_group){title, (const mt_command *const[]){__VA_ARGS__, NULL}}
+#define GROUP(title, ...)                  \
+    &(const mt_command_group)              \
+    {                                      \
+        title, (const mt_command *const[]) \
+        {                                  \
+            __VA_ARGS__, NULL              \
+        }                                  \
+    }
 
 const mt_command_group *const mt_command_groups[] = {
-    GROUP("Looking", &mt_command_info, &mt_command_values, &mt_command_check, &mt_command_weights, &mt_command_diff, &mt_command_target),
+    GROUP("Looking", &mt_command_info, &mt_command_values, &mt_command_check, &mt_command_weights,
+          &mt_command_diff, &mt_command_target),
     GROUP("Running", &mt_command_measure, &mt_command_tune),
-    GROUP("Changing", &mt_command_preview, &mt_command_apply, &mt_command_undo, &mt_command_redo, &mt_command_history, &mt_command_jump),
+    GROUP("Changing", &mt_command_preview, &mt_command_apply, &mt_command_undo, &mt_command_redo,
+          &mt_command_history, &mt_command_jump),
     GROUP("Files", &mt_command_export, &mt_command_recipe, &mt_command_script),
     GROUP("Help", &mt_command_help, &mt_command_passes, &mt_command_rules, &mt_command_manual),
     NULL,
@@ -32,7 +41,8 @@ mt_status mt_command_find(const char *name, const mt_command **out, mt_error *er
     }
     const mt_pass *pass = NULL;
     if (mt_pass_find(name, &pass, err) == MT_OK)
-        return mt_fail(err, MT_ERR_USAGE, "'%s' is a pass: run it with `apply` or `preview`; see `help %s`", name, name);
+        return mt_fail(err, MT_ERR_USAGE, "'%s' is a pass: run it with `apply` or `preview`; see `help %s`",
+                       name, name);
     return mt_fail(err, MT_ERR_USAGE, "there is no command '%s'%s", name,
                    suggestion.best ? mt_suggestion_text(&suggestion) : "; `help` lists them");
 }

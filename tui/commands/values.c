@@ -32,8 +32,8 @@ static void list_value(lister *out, const mt_value *value, const mt_type *type, 
     mt_json_text(entry, "kind", kind_of(value));
     mt_json_text(entry, "op", producer ? producer->op : NULL);
     if (!entry)
-        mt_table_row(&out->table, "%s\t%s\t%s\t%s\t%s", value->name, mt_type_text(arena, type), mt_shape_text(arena, type),
-                     producer ? producer->op : kind_of(value), scope);
+        mt_table_row(&out->table, "%s\t%s\t%s\t%s\t%s", value->name, mt_type_text(arena, type),
+                     mt_shape_text(arena, type), producer ? producer->op : kind_of(value), scope);
     if (++out->listed % 4096 == 0)
         mt_progress("listing", out->listed, 0);
 }
@@ -51,7 +51,9 @@ static void list_call(lister *out, const mt_node *node, const char *path)
 {
     const mt_graph *graph = out->call->graph;
     const mt_value *output = mt_node_output(graph, node, 0);
-    const char *name = *node->name || !output ? node->name : mt_arena_printf(out->call->arena, "%s(%s)", node->op, output->name);
+    const char *name = *node->name || !output
+                           ? node->name
+                           : mt_arena_printf(out->call->arena, "%s(%s)", node->op, output->name);
     out->scope = mt_arena_printf(out->call->arena, "%s%s%s", path, *path ? " > " : "", name);
     out->was_called[node->callee] = true;
     mt_infer_call(out->call->arena, graph, node, list_called_value, out);
@@ -69,7 +71,7 @@ static void list_scope(lister *out, const mt_scope *scope)
                 list_value(out, value, value->type, path);
         }
     }
-    MT_EACH_NODE_IN(node, graph, scope->id) {
+    MT_EACH_NODE_IN (node, graph, scope->id) {
         for (uint32_t slot = 0; slot < node->output_count; slot++) {
             const mt_value *value = mt_node_output(graph, node, slot);
             if (value)
@@ -85,14 +87,16 @@ static void list_scope(lister *out, const mt_scope *scope)
 static mt_status run_values(const mt_call *call, mt_error *err)
 {
     (void)err;
-    lister out = {.call = call, .list = mt_json_array(call->reply->json, "values"), .table = {.reply = call->reply}};
+    lister out = {
+        .call = call, .list = mt_json_array(call->reply->json, "values"), .table = {.reply = call->reply}};
     out.unproduced = MT_NEW_ARRAY(call->arena, mt_id_list, mt_graph_scope_limit(call->graph));
     out.was_called = MT_NEW_ARRAY(call->arena, bool, mt_graph_scope_limit(call->graph));
-    MT_EACH_VALUE(value, call->graph)
+    MT_EACH_VALUE (value, call->graph)
         if (!value->producer && (mt_value_is_defined(value) || mt_value_is_used(value)))
             MT_PUSH(call->arena, out.unproduced[value->scope], value->id);
-    mt_table_row(&out.table, "value\ttype\tshape\tfrom\t%s", mt_graph_scope_limit(call->graph) > MT_MAIN + 1 ? "scope" : "");
-    MT_EACH_SCOPE(scope, call->graph)
+    mt_table_row(&out.table, "value\ttype\tshape\tfrom\t%s",
+                 mt_graph_scope_limit(call->graph) > MT_MAIN + 1 ? "scope" : "");
+    MT_EACH_SCOPE (scope, call->graph)
         if (scope->kind != MT_SCOPE_BODY && !out.was_called[scope->id])
             list_scope(&out, scope);
     mt_table_end(&out.table);
@@ -102,9 +106,11 @@ static mt_status run_values(const mt_call *call, mt_error *err)
 const mt_command mt_command_values = {
     .name = "values",
     .summary = "List every value, at every depth, with its type and shape",
-    .help = "Types and shapes are inferred, so the file needs no value_info. A function's values are listed once "
-            "for each call, with the types that they have in that call.\n"
-            "JSON: `values`, each with `name`, `scope` (\"\" in the main graph), `dtype` (null if unknown), `shape` "
-            "(sizes, names or null; null for an unknown rank), `kind` and `op`.",
+    .help =
+        "Types and shapes are inferred, so the file needs no value_info. A function's values are listed once "
+        "for each call, with the types that they have in that call.\n"
+        "JSON: `values`, each with `name`, `scope` (\"\" in the main graph), `dtype` (null if unknown), "
+        "`shape` "
+        "(sizes, names or null; null for an unknown rank), `kind` and `op`.",
     .run = run_values,
 };

@@ -59,7 +59,7 @@ const mt_value *test_value(const mt_graph *graph, const char *name)
 size_t test_count_op(const mt_graph *graph, const char *op)
 {
     size_t count = 0;
-    MT_EACH_NODE(node, graph)
+    MT_EACH_NODE (node, graph)
         count += strcmp(node->op, op) == 0;
     return count;
 }
