@@ -5,13 +5,14 @@
 #include "core/graph/tensor_stats.h"
 #include "passes/hazards.h"
 #include "passes/select.h"
+#include "tui/commands/histogram.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { HISTOGRAM_ROWS = 20, BAR_WIDTH = 30, SHOWN_VALUES = 48, VALUES_PER_ROW = 6, MOST_VALUES = 1 << 20 };
+enum { SHOWN_VALUES = 48, VALUES_PER_ROW = 6, MOST_VALUES = 1 << 20 };
 
 static const mt_dtype formats[] = {MT_F16,      MT_BF16,   MT_E4M3FN, MT_E4M3FNUZ, MT_E5M2,
                                    MT_E5M2FNUZ, MT_F6E2M3, MT_F6E3M2, MT_F4E2M1,   MT_E8M0};
@@ -242,63 +243,6 @@ static void show_formats(const mt_call *call, json_t *object, const weight_row *
     mt_say(call->reply, "Errors are relative L2, with overflow saturated.");
 }
 
-/* What the target does to the magnitudes from `least` to `most`. */
-static const char *fate_in(mt_dtype target, double least, double most)
-{
-    if (mt_overflows(target, most))
-        return mt_overflows(target, least) ? "overflow" : "some overflow";
-    if (mt_underflows(target, least))
-        return mt_underflows(target, most) ? "become 0" : "some become 0";
-    return most <= mt_dtype_row(target)->min_normal ? "subnormal" : NULL;
-}
-
-static void say_histogram(const mt_call *call, const mt_stats *stats, int first, int last, mt_dtype target)
-{
-    int step = (last - first) / HISTOGRAM_ROWS + 1; /* exponents in a row */
-    uint64_t counts[HISTOGRAM_ROWS] = {0}, tallest = 1;
-    for (int bin = first; bin <= last; bin++) {
-        uint64_t *count = &counts[(last - bin) / step];
-        *count += stats->histogram[bin];
-        tallest = *count > tallest ? *count : tallest;
-    }
-
-    static const char bar[BAR_WIDTH + 1] = "##############################";
-    mt_table table = {.reply = call->reply, .right = 0x7};
-    mt_table_row(&table, "magnitudes up to\t\tcount");
-    for (int row = 0, bin = last; bin >= first; row++, bin -= step) {
-        int exponent = bin + 1 - MT_HISTOGRAM_BIAS;
-        double top = ldexp(1, exponent), bottom = nextafter(ldexp(1, exponent - step), INFINITY);
-        double least = bin - step < first ? stats->min_magnitude : bottom,
-               most = row ? top : mt_stats_peak(stats);
-        const char *fate = target && counts[row] ? fate_in(target, least, most) : NULL;
-        int length = (int)ceil(BAR_WIDTH * (double)counts[row] / (double)tallest);
-        mt_table_row(&table, "%s\t2^%d\t%" PRIu64 "\t%.*s\t%s", mt_number_text(top).chars, exponent,
-                     counts[row], length, bar,
-                     fate ? mt_arena_printf(call->arena, "%s in %s", fate, mt_dtype_name(target)) : "");
-    }
-    mt_say_blank(call->reply);
-    mt_table_end(&table);
-}
-
-static void show_histogram(const mt_call *call, json_t *object, const mt_tensor *tensor, mt_dtype target)
-{
-    mt_stats stats;
-    mt_tensor_stats(tensor, &stats);
-    json_t *list = mt_json_array(object, "histogram");
-    int first = MT_HISTOGRAM_BINS, last = -1;
-    for (int bin = 0; bin < MT_HISTOGRAM_BINS; bin++) {
-        if (!stats.histogram[bin])
-            continue;
-        first = bin < first ? bin : first;
-        last = bin;
-        json_t *entry = mt_json_object(list, NULL);
-        mt_json_int(entry, "log2_up_to", bin + 1 - MT_HISTOGRAM_BIAS);
-        mt_json_count(entry, "count", stats.histogram[bin]);
-    }
-    if (first <= last && stats.count > 1)
-        say_histogram(call, &stats, first, last, target);
-}
-
 /* Floats with the digits that tell any two of their type apart. */
 static const char *element_text(mt_arena *arena, const mt_tensor *tensor, uint64_t index)
 {
@@ -385,7 +329,10 @@ static mt_status show_one(const mt_call *call, const char *name, mt_dtype target
                bound_text(range->min).chars, bound_text(range->max).chars,
                bound_text(range->min_magnitude).chars, range->zero, range->nan, range->inf);
         show_formats(call, object, &row, target);
-        show_histogram(call, object, tensor, target);
+        mt_stats stats;
+        mt_tensor_stats(tensor, &stats);
+        mt_json_histogram(object, &stats);
+        mt_say_histogram(call, &stats, target);
     } else {
         object = mt_json_object(list, NULL);
         mt_json_text(object, "name", value->name);
