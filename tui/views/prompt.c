@@ -87,6 +87,7 @@ static mt_status read_line(void *context, mt_error *err)
     mt_editor *editor = context;
     mt_app *app = editor->app;
     mt_prompt *prompt = &app->prompt;
+    mt_app_sync(app);
     const char *start = editor->start;
     editor->start = "";
     if (*start)

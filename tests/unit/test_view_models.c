@@ -1,0 +1,135 @@
+/* The smaller models behind the views: keys, names, the digest of findings and the background analysis. */
+#include "tests/unit/support/support.h"
+#include "tui/views/keys.h"
+#include "tui/views/model/analysis.h"
+#include "tui/views/model/digest.h"
+#include "tui/views/model/names.h"
+
+#include <sched.h>
+#include <string.h>
+
+static void every_action_has_a_key_that_reaches_it(void **state)
+{
+    (void)state;
+    mt_keymap keymap = mt_keymap_default(test_arena());
+    mt_action next = 0;
+    for (const mt_key_section *section = mt_key_sections; section->title; next = section++->last + 1)
+        assert_int_equal(section->first, next);
+    assert_int_equal(next, MT_ACTION_COUNT);
+    for (size_t i = 0; i < keymap.bindings.count; i++) {
+        const mt_binding *binding = &keymap.bindings.items[i];
+        assert_ptr_equal(mt_keymap_find(&keymap, binding->key, 1u << binding->context), binding);
+    }
+    for (mt_action action = 0; action < MT_ACTION_COUNT; action++)
+        assert_string_equal(mt_keymap_keys(test_arena(), &keymap, action), mt_actions[action].keys);
+}
+
+static void keys_are_rebound_except_the_fixed_ones(void **state)
+{
+    (void)state;
+    mt_keymap keymap = mt_keymap_default(test_arena());
+    mt_error err;
+    assert_int_equal(mt_keymap_bind(&keymap, "ctrl-n", "down", &err), MT_OK);
+    assert_string_equal(mt_keymap_keys(test_arena(), &keymap, MT_DO_DOWN), "Ctrl-N j Down");
+    assert_int_equal(mt_keymap_bind(&keymap, "s", ":check", &err), MT_OK);
+    assert_string_equal(mt_keymap_find(&keymap, 's', 1u << MT_KEYS_GRAPH)->command, "check");
+    assert_int_equal(mt_keymap_bind(&keymap, "D", "none", &err), MT_OK);
+    assert_null(mt_keymap_find(&keymap, 'D', 1u << MT_KEYS_GRAPH));
+
+    assert_int_equal(mt_keymap_bind(&keymap, "u", "mark", &err), MT_ERR_USAGE);
+    assert_contains(err.message, "always means 'undo'");
+    assert_int_equal(mt_keymap_bind(&keymap, "z", "wieghts", &err), MT_ERR_USAGE);
+    assert_contains(err.message, "weights");
+    assert_int_equal(mt_keymap_bind(&keymap, "F13", "help", &err), MT_ERR_USAGE);
+}
+
+static void names_lose_what_their_neighbours_share(void **state)
+{
+    (void)state;
+    const char *names[] = {"/model/layers.3/self_attn/q_proj/MatMul", "/model/layers.3/self_attn/k_proj/MatMul",
+                           "/model/layers.4/self_attn/q_proj/MatMul"};
+    assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 39), names[0]);
+    assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 30), "…/layers.3/…/q_proj/MatMul");
+    assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 10), "…/MatMul");
+    assert_string_equal(mt_shorten(test_arena(), "abcdefghijklmnop12", NULL, 0, 10), "abc…mnop12");
+    for (int width = -1; width < 40; width++)
+        assert_true(mt_text_width(mt_shorten(test_arena(), names[1], names, 3, width)) <= (width < 0 ? 0 : width));
+}
+
+static void what_could_steer_a_terminal_is_not_passed_on(void **state)
+{
+    (void)state;
+    const char *text = "\033\xff\xc2\x9b\xe2\x80\x8f"
+                       "é";
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(mt_char_next(&text), '?');
+    assert_int_equal(mt_char_next(&text), 0xe9);
+}
+
+static const char RISKY[] = "input x f32[2]; input h f16[2]; weight small f32[2] 1 2; weight large f32[2] 1 1e6\n"
+                            "a = Mul(x, small); y = Mul(a, large); e = Exp(h); s = Sqrt(e); output y; output s";
+
+static void findings_are_stepped_through_by_rule_and_keep_their_place(void **state)
+{
+    (void)state;
+    const mt_graph *graph = test_graph(RISKY);
+    mt_digest digest = {0};
+    mt_digest_set(&digest, test_check(graph, MT_UNKNOWN));
+    assert_int_equal(digest.groups.count, 1);
+    assert_int_equal(digest.count, 2);
+    mt_digest_step(&digest, false);
+    assert_int_equal(mt_digest_current(&digest)->node, test_value(graph, "e")->producer);
+    mt_digest_step(&digest, false);
+
+    mt_digest_set(&digest, test_check(graph, MT_F16));
+    assert_string_equal(digest.list[0]->rule->id, "weight-overflow");
+    assert_int_equal(mt_digest_current(&digest)->node, test_value(graph, "s")->producer);
+    mt_digest_set(&digest, NULL);
+    assert_null(mt_digest_current(&digest));
+}
+
+static void finish(mt_analysis *analysis)
+{
+    for (mt_analysis_step(analysis); analysis->job.running; mt_analysis_step(analysis))
+        sched_yield();
+}
+
+static void the_analysis_follows_its_subject(void **state)
+{
+    (void)state;
+    const mt_graph *graph = test_graph(RISKY);
+    mt_analysis analysis = {.wants_weights = true, .wants_passes = true};
+    mt_analysis_set(&analysis, (mt_subject){graph, MT_BF16});
+    mt_analysis_step(&analysis);
+    assert_true(mt_analysis_set(&analysis, (mt_subject){graph, MT_F16})); /* while the first is under way */
+    const char *lines[] = {"autocast", NULL, "rename nothing new"};
+    mt_analysis_count_passes(&analysis, (mt_words){lines, MT_COUNT(lines)});
+    finish(&analysis);
+    assert_ptr_equal(analysis.findings, analysis.full);
+    assert_non_null(test_finding(analysis.findings, "weight-overflow"));
+    assert_string_equal(analysis.weights->rows.items[0].value->name, "large");
+    assert_int_equal(analysis.weights->rows.items[0].loss.overflow, 1);
+    assert_int_equal(analysis.passes.items[0].sites, 2);
+    assert_false(analysis.passes.items[1].counted);
+    assert_contains(analysis.passes.items[2].refusal, "nothing");
+
+    mt_analysis_set(&analysis, (mt_subject){test_apply(graph, "autocast"), MT_F16});
+    analysis.stopped = true;
+    finish(&analysis);
+    assert_null(analysis.full);
+    assert_null(test_finding(analysis.findings, "narrow-sensitive-op"));
+    mt_analysis_free(&analysis);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_action_has_a_key_that_reaches_it),
+        cmocka_unit_test(keys_are_rebound_except_the_fixed_ones),
+        cmocka_unit_test(names_lose_what_their_neighbours_share),
+        cmocka_unit_test(what_could_steer_a_terminal_is_not_passed_on),
+        cmocka_unit_test(findings_are_stepped_through_by_rule_and_keep_their_place),
+        cmocka_unit_test(the_analysis_follows_its_subject),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
