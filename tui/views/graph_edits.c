@@ -48,11 +48,18 @@ static const char *port(const selection *at)
     return is_port ? result(at) : NULL;
 }
 
+/* Where a node and a value share the name, says which is meant. */
 static const char *name(const selection *at)
 {
-    if (at->node && *at->node->name)
-        return mt_quote(at->arena, at->node->name);
-    return at->row.kind == MT_ROW_FOLD ? NULL : result(at);
+    if (at->node && *at->node->name) {
+        bool shared = mt_graph_value_namesakes(at->graph, at->node->name) > 0;
+        const char *term = mt_quote(at->arena, mt_node_term(at->arena, at->graph, at->node));
+        return mt_arena_printf(at->arena, "%s%s", shared ? "--node " : "", term);
+    }
+    if (!at->value || at->row.kind == MT_ROW_FOLD)
+        return NULL;
+    bool shared = mt_graph_node_namesakes(at->graph, at->value->name) > 0;
+    return mt_arena_printf(at->arena, "%s%s", shared ? "--value " : "", result(at));
 }
 
 /* The current finding's constant, else the first small one. */

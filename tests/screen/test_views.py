@@ -1,0 +1,146 @@
+"""Each view beside the graph, and the whole job."""
+
+import onnx
+import pytest
+from harness import CASES, applied, mantissa
+from screens import Screen, example, layers
+
+MATH = CASES / "autocast/math.onnx"
+
+
+def test_the_whole_job(tmp_path):
+    path = example(tmp_path, "ported-block.onnx")
+    with Screen(tmp_path) as screen:
+        screen.on("ported-block.onnx")
+        screen.press("Enter")
+        screen.see("bf16", "fp8-scale-rank")
+        for _ in range(20):
+            screen.gone("scanning")
+            if "no problems" in screen.text():
+                break
+            screen.press("e", "f")
+            screen.see("Preview")
+            screen.press("Enter")
+            screen.see("Applied")
+        screen.see("no problems", "ported-block.onnx*")
+        screen.press("u")
+        screen.gone("no problems")
+        screen.press("C-r", "q")
+        screen.see("unexported changes")
+        screen.enter("xfixed.onnx")
+        screen.gone("ported-block.onnx*")
+        screen.press("q")
+        screen.see("ended with 0")
+    mantissa("check", path, "--fail-on", "warning", expect=[1])
+    mantissa("check", tmp_path / "fixed.onnx", "--fail-on", "warning")
+
+
+def test_a_preview_steps_through_its_sites(tmp_path):
+    with Screen(tmp_path, MATH) as screen:
+        screen.see("f16")
+        screen.enter(":preview autocast")
+        screen.see("site 1 of", "f16→f32", "+ ", "Casts 0 → ")
+        screen.press("N")
+        screen.gone("f16→f32")
+        screen.press("Tab", "y")
+        screen.see("site 3 of", "Casts 0 → 2")
+        screen.press("L")
+        screen.see("left ", "taken ")
+        screen.press("q", "Enter")
+        model = onnx.load(screen.export(tmp_path / "one.onnx"))
+    assert [node.op_type for node in model.graph.node].count("Cast") == 2
+
+
+def test_findings_are_gathered_by_rule(tmp_path):
+    with Screen(tmp_path, MATH) as screen:
+        screen.see("narrow-sensitive-op")
+        screen.press("F")
+        screen.on("narrow-sensitive-op", " times")
+        screen.see("Why it matters")
+        screen.press("Enter", "j", "j", "Enter")
+        screen.see("─ Graph", "Findings 2 of")
+
+
+def test_weights_are_ranked_against_the_target(tmp_path):
+    with Screen(tmp_path, layers(tmp_path)) as screen:
+        screen.see("f32")
+        screen.press("t", "w")
+        screen.on("w1", "1.0e6")
+        screen.see("1 (6.2%) overflow f16", "65504", "█")
+        screen.press("t")
+        screen.see("in bf16")
+        screen.gone("overflow f16")
+        screen.press("s", "s", "s")
+        screen.on("w0")
+        screen.press("c")
+        screen.see("e4m3fn", "e5m2")
+        screen.press("q", "Enter")
+        screen.on("layer.0/mlp/proj")
+
+
+def test_passes_show_their_sites(tmp_path):
+    with Screen(tmp_path, MATH) as screen:
+        screen.see("f16")
+        screen.press("p")
+        screen.on("bf16-io", "none")
+        screen.enter("/autocast")
+        screen.on("autocast", " sites")
+        screen.see("--each")
+        screen.press("Enter", "Enter")
+        assert screen.export(tmp_path / "a.onnx").read_bytes() == applied(MATH, tmp_path, "autocast").read_bytes()
+
+
+def test_history_keeps_branches_jumps_and_compares(tmp_path):
+    with Screen(tmp_path, MATH) as screen:
+        screen.see("f16")
+        screen.enter(":apply autocast --each")
+        screen.press("u")
+        screen.enter(":apply convert --to f32")
+        screen.press("H")
+        screen.on("@2", "convert", "current")
+        screen.press("Space", "k")
+        screen.on("├─", "@1 autocast --each")
+        screen.press("c")
+        screen.see("diff @2 @1", "Cast")
+        screen.press("q", "Enter")
+        screen.on("@1", "current")
+
+
+def test_overview(tmp_path):
+    with Screen(tmp_path, layers(tmp_path)) as screen:
+        screen.see("f32")
+        screen.press("t", "o")
+        screen.see("first to last", "▇▇▇", "·✗·", "Values by type", "192 B", "Reshape", "mask [N,4]")
+
+
+def test_measurement_colours_the_graph_and_prices_a_preview(tmp_path):
+    path = example(tmp_path, "encoder.onnx")
+    if "ONNX Runtime" in mantissa("measure", path, expect=[0, 2]).stderr:
+        pytest.skip("ONNX Runtime is absent")
+    with Screen(tmp_path, path) as screen:
+        screen.see("f32")
+        screen.press("t", "m")
+        screen.see(":measure --as f16")
+        screen.press("Enter")
+        screen.see("first bad value", "error", "peak")
+        screen.on("inf")
+        first = screen.selected()
+        screen.press("g", "M")
+        screen.see("Errors, as f16", "adds", "made-up")
+        screen.press("b")
+        screen.on(first[:60].split()[-3])
+        screen.press("T", "Enter")
+        screen.see("Preview")
+        screen.press("m")
+        screen.see("output error inf (as f16) → ")
+
+
+def test_a_report_scrolls_and_takes_commands(tmp_path):
+    with Screen(tmp_path, layers(tmp_path, 30)) as screen:
+        screen.see("f32")
+        screen.enter(":values")
+        screen.see("line 1 of")
+        screen.enter("/v29")
+        screen.on("v29")
+        screen.enter(":nonsense")
+        screen.see("'nonsense'")
