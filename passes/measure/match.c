@@ -65,7 +65,9 @@ static const mt_node *maker_of_same_output(const matcher *m, const mt_node *node
 static const mt_node *twin_of(const matcher *m, const mt_node *node)
 {
     const mt_node *twin = node->id < m->shared_nodes ? mt_graph_node(m->reference, node->id) : NULL;
-    if (!twin && node->name[0] && mt_graph_node_namesakes(m->reference, node->name) == 1)
+    if (twin)
+        return twin->input_count == node->input_count || same_operator(node, twin) ? twin : NULL;
+    if (node->name[0] && mt_graph_node_namesakes(m->reference, node->name) == 1)
         twin = mt_graph_node(m->reference, mt_graph_nodes_named(m->arena, m->reference, node->name).items[0]);
     if (!twin)
         twin = maker_of_same_output(m, node);

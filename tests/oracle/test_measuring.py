@@ -1,0 +1,220 @@
+"""measure, tune and the Measured rules, judged by the Cast-pair oracle."""
+
+import json
+import os
+import resource
+
+import numpy as np
+import onnx
+import pytest
+from harness import CASES, T, applied, computing_in, each_row, error, mantissa, report, save, session
+from true_rounding import run_true
+
+RNG = np.random.default_rng(0)
+
+
+def script(model, *lines):
+    """The JSON object of the last line."""
+    out = mantissa("script", model, "-", stdin="\n".join(lines) + " --json\n", expect=(0, 1)).stdout
+    return json.loads(out[out.rindex("\n{") :] if "\n{" in out else out)
+
+
+def by_name(result):
+    return {value["name"]: value for value in result["values"]}
+
+
+def measured(tmp_path, model, *args, **feeds):
+    np.savez(tmp_path / "in.npz", **feeds)
+    return report("measure", model, "--inputs", tmp_path / "in.npz", *args)
+
+
+@each_row("structural")
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_a_conversion_measures_as_the_oracle_does(row, dtype, tmp_path):
+    folder = CASES / "convert" / row["kind"]
+    out = tmp_path / "out.onnx"
+    here = script(
+        folder / "model.onnx",
+        f"apply convert --to {dtype} --all",
+        "apply sort",
+        f"export {out}",
+        f"measure --inputs {folder / 'inputs.npz'}",
+    )
+    there = report("measure", out, "--against", folder / "model.onnx", "--inputs", folder / "inputs.npz")
+    feeds = dict(np.load(folder / "inputs.npz"))
+    true_error = error(run_true(onnx.load(out), feeds), session(folder / "model.onnx").run(None, feeds))
+    for result in (here, there):
+        assert result["error"] == pytest.approx(true_error, rel=0.02)
+        assert [v["name"] for v in result["values"] if v["error"] is None and v["rounded_to"] == dtype] == []
+
+
+@each_row("numeric")
+@pytest.mark.parametrize("start", ["what-if", "converted"])
+def test_the_fixes_work(row, start):
+    folder = CASES / "convert" / row["kind"]
+    measure = f"measure --inputs {folder / 'inputs.npz'}"
+    steps = [measure + " --as f16"] if start == "what-if" else ["apply convert --to f16 --all", measure]
+    findings = script(folder / "model.onnx", *steps, "check")["findings"]
+    found = [f for f in findings if f["rule"] in ("overflow", "underflow", "drift")]
+    expected = {"tiny_epsilon": "underflow", "large_positions": "drift"}.get(row["kind"], "overflow")
+    assert {f["rule"] for f in found} == {expected} and row["first_bad"] in [f["value"] for f in found]
+    assert all(f["fix"] for f in found)
+    fix = script(folder / "model.onnx", *steps)["fix"]
+    assert script(folder / "model.onnx", *steps[:-1], fix, measure)["error"] < 0.01
+
+
+@each_row("structural")
+def test_the_rules_are_quiet_on_a_sound_model(row):
+    folder = CASES / "convert" / row["kind"]
+    result = script(folder / "model.onnx", f"measure --as f16 --inputs {folder / 'inputs.npz'}", "check")
+    assert not {f["rule"] for f in result["findings"]} & {"overflow", "underflow", "drift"}
+
+
+def test_figures_of_one_value(tmp_path):
+    model = save(tmp_path / "m.onnx", "g (float[5] x) => (float[5] y) {s = Mul(x, x) y = Sub(s, s)}")
+    result = measured(tmp_path, model, "--as", "f16", x=np.float32([300, 2, 3, 1e-5, 0]))
+    square = by_name(result)["s"]
+    figures = {key: square[key] for key in ("count", "min", "max", "inf", "nan", "overflow", "underflow", "error")}
+    assert figures == dict(count=5, min=0, max=9, inf=1, nan=0, overflow=1, underflow=1, error="inf")
+    assert sum(entry["count"] for entry in square["histogram"]) == 4
+    assert (result["first_bad"], result["first_nan"]) == ("s", "y")
+    assert [c["value"] for c in result["culprits"]] == ["s"]
+
+
+def test_outputs_are_exact_and_large_inner_values_sampled(tmp_path):
+    model = save(tmp_path / "m.onnx", "g (float[N] x) => (float[N] y) {h = Exp(x) y = Identity(h)}")
+    x = RNG.normal(size=300_000).astype(np.float32)
+    values = by_name(measured(tmp_path, model, "--as", "f16", x=x))
+    want = error([np.exp(x.astype(np.float16).astype(np.float32)).astype(np.float16)], [np.exp(x)])
+    assert values["y"]["exact"] and values["y"]["error"] == pytest.approx(want, rel=1e-3)
+    assert not values["h"]["exact"] and values["h"]["error"] == pytest.approx(want, rel=0.3)
+
+
+def test_one_overflow_among_many_elements_is_not_missed(tmp_path):
+    model = save(tmp_path / "m.onnx", "g (float16[N] x) => (float16[N] y) {s = Mul(x, x) y = Tanh(s)}")
+    x = np.ones(1_000_000, np.float16)
+    x[123_457] = 300
+    result = measured(tmp_path, model, x=x)
+    assert result["first_bad"] == "s" and result["error"] < 1e-3 and result["fix"] is None
+
+
+@pytest.mark.parametrize("fill", [-np.inf, -3e38])
+def test_a_mask_is_no_error(fill, tmp_path):
+    text = "g (float[4] x, bool[4] m) => (float[4] y) {s = Where(m, x, fill) y = Softmax(s)}"
+    model = save(tmp_path / "m.onnx", text, fill=np.float32(fill))
+    np.savez(tmp_path / "in.npz", x=[1.0, 2, 3, 4], m=[True, False, True, True])
+    steps = ["apply clamp-constants --to f16", "apply convert --to f16 --all", f"measure --inputs {tmp_path}/in.npz"]
+    assert script(model, *steps)["first_bad"] is None
+
+
+def test_inside_loops_scans_and_functions(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 21, "local" : 1]>
+        g (float16[2] x, float16[3,2] rows, int64 n) => (float16[2] y, float16[?,2] trail, float16[3,2] z) {
+            y, trail = Loop(n, "", x) <body = b (int64 i, bool go, float16[2] a) => (bool on, float16[2] c, float16[2] d) {
+                on = Identity(go) c = local.Double(a) d = Neg(a) }>
+            r = Neg(rows)
+            z = Scan(r) <num_scan_inputs = 1, body = s (float16[2] row) => (float16[2] e) { e = Abs(row) }> }
+        <domain: "local", opset_import: ["" : 21]> Double (u) => (v) { sum = Add(u, u) v = Identity(sum) }"""
+    model, feeds = tmp_path / "m.onnx", dict(x=[1.0, 0.5], rows=np.ones((3, 2)))
+    onnx.save(onnx.parser.parse_model(text), model)
+    result = measured(tmp_path, model, n=20, **feeds)
+    assert result["first_bad"] == "sum" and result["culprits"][0]["value"] == "sum"
+    assert by_name(result)["sum"]["count"] == 40 and by_name(result)["e"]["count"] == 6
+    assert measured(tmp_path, model, n=0, **feeds)["error"] == 0
+
+
+def test_random_operators_draw_the_same_in_both_runs(tmp_path):
+    model = save(tmp_path / "m.onnx", "g (float[64] x) => (float[64] y) {y = RandomNormalLike(x)}", opset=22)
+    assert 0 < report("measure", model, "--as", "f16")["error"] < 1e-3
+
+
+def test_outputs_that_are_not_float_tensors(tmp_path):
+    text = "g (float[3] x) => (int64 best, seq(float[1]) parts) {best = ArgMax<keepdims=0>(x) parts = SplitToSequence(x)}"
+    outputs = measured(tmp_path, save(tmp_path / "m.onnx", text), "--as", "bf16", x=[0, 1, 1.001])["outputs"]
+    assert [o["error"] for o in outputs] == pytest.approx([0.5, 0.001 / 2**0.5], rel=0.01)
+
+
+@pytest.mark.parametrize("saturate, nan, top", [(1, 0, 448), (0, 1, 448)])
+def test_a_float8_cast_rounds_by_the_specification(saturate, nan, top, tmp_path):
+    text = f"g (float[2] x) => (float[2] y) {{q = Cast<to=17, saturate={saturate}>(x) y = Cast<to=1>(q)}}"
+    values = by_name(measured(tmp_path, save(tmp_path / "m.onnx", text), x=[464.0, 480.0]))
+    assert (values["q"]["overflow"], values["y"]["nan"], values["y"]["max"]) == (1, nan, top)
+
+
+def test_popart_float8_runs_and_its_scale_is_checked(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 19, "ai.graphcore" : 1]>
+        g (float16[2,2] x, int32 scale) => (float16[2,2] y) <int32 zero = {0}> {
+            q = ai.graphcore.Pow2ScaleThenCast<to="FLOAT8_143">(x, zero) y = MatMul(q, q, scale) }"""
+    model, x = tmp_path / "m.onnx", np.full((2, 2), 64.0)
+    onnx.save(onnx.parser.parse_model(text), model)
+    assert measured(tmp_path, model, x=x, scale=1)["outputs"][0]["max"] == 16384
+    assert measured(tmp_path, model, x=x, scale=5)["first_bad"] == "y"
+    np.savez(tmp_path / "in.npz", x=x, scale=32)
+    assert "scale" in mantissa("measure", model, "--inputs", tmp_path / "in.npz", expect=[2]).stderr
+
+
+def test_a_run_that_rounding_breaks_still_names_the_cause(tmp_path):
+    text = """g (float[1] x) => (float[1] y) {
+        s = Mul(x, x) r = Div(s, s) i = Cast<to=7>(r) y = Gather(table, i) }"""
+    result = measured(tmp_path, save(tmp_path / "m.onnx", text, table=np.float32([1, 2])), "--as", "f16", x=[300.0])
+    if result["failure"] is None:
+        pytest.skip("this processor casts NaN to a valid index")
+    assert "Gather" in result["failure"] and result["first_bad"] == "s" and result["error"] == "inf"
+
+
+def test_memory_follows_the_live_values(tmp_path):
+    """400 MB of weights once widened, behind Transposes at the top of the graph, under a cap of 300 MB."""
+    count, weight = 100, (np.eye(1024) / 1.001).astype(np.float16)
+    top = " ".join(f"t{i} = Transpose(w{i})" for i in range(count))
+    layers = " ".join(f"h{i + 1} = MatMul(h{i}, t{i})" for i in range(count))
+    text = f"g (float16[1,1024] h0) => (float16[1,1024] h{count}) {{ {top} {layers} }}"
+    model = save(tmp_path / "m.onnx", text, **{f"w{i}": weight for i in range(count)})
+    mantissa("measure", model, limits={resource.RLIMIT_DATA: (300 + 16 * os.cpu_count()) << 20})
+
+
+def test_tune_goes_into_a_recipe_that_needs_no_runtime(tmp_path):
+    folder = CASES / "convert/product_overflow"
+    tune = f"tune --to f16 --inputs {folder / 'inputs.npz'}"
+    mantissa("script", folder / "model.onnx", "-", stdin=f"{tune}\nrecipe {tmp_path}/r\nexport {tmp_path}/a.onnx\n")
+    steps = (tmp_path / "r").read_text() + f"export {tmp_path}/b.onnx\n"
+    mantissa("script", folder / "model.onnx", "-", stdin=steps, env={"MANTISSA_ORT": str(tmp_path / "absent")})
+    assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
+    reasons = script(folder / "model.onnx", tune)["reasons"]
+    assert [r["node"] for r in reasons] == ["n_raw", "n_scores"] and all("'raw' reaches" in r["reason"] for r in reasons)
+
+
+def test_tune_says_how_close_it_came(tmp_path):
+    model = save(tmp_path / "m.onnx", "g (float[64] x) => (float[64] y) {h = Exp(x) y = Sin(h)}")
+    result = report("tune", model, "--to", "f16", "--tolerance", "1e-7", "-o", tmp_path / "out.onnx", expect=[1])
+    assert not result["met"] and 1e-7 < result["error"] <= result["narrow_error"]
+
+
+def test_tune_finds_a_few_nodes_in_a_deep_model(tmp_path):
+    """Two of 120 blocks subtract close numbers, which no range or hazard gives away."""
+    blocks = [
+        f"a{i} = Add(h{i}, big) b{i} = Tanh(h{i}) c{i} = Sub(a{i}, big) h{i + 1} = Mean(b{i}, c{i}, x)"
+        if i in (111, 118)
+        else f"b{i} = Tanh(h{i}) h{i + 1} = Mean(b{i}, h{i})"
+        for i in range(120)
+    ]
+    text = f"g (float[256] x) => (float[256] h120) {{ h0 = Neg(x) {' '.join(blocks)} }}"
+    model, out = save(tmp_path / "m.onnx", text, big=np.float32(2000)), tmp_path / "out.onnx"
+    result = report("tune", model, "--to", "f16", "-o", out, expect=[0])
+    assert result["runs"] <= 30 and len(computing_in(onnx.load(out), T.FLOAT)) == 4
+
+
+def test_tune_keeps_the_hazards_of_a_branch_that_did_not_run(tmp_path):
+    text = """g (float[4] x, bool c) => (float[4] y) {
+        y = If(c) <then_branch = t () => (float[4] p) { p = Neg(x) },
+                   else_branch = e () => (float[4] q) { big = Mul(x, huge) q = Tanh(big) }> }"""
+    model = save(tmp_path / "m.onnx", text, huge=np.float32(1e6))
+    result = report("tune", model, "--to", "f16", "-o", tmp_path / "out.onnx", expect=[0])
+    assert result["kept"][:1] == ["value:big"] and "not run" in result["reasons"][0]["reason"]
+
+
+def test_quantised_weights_are_compared_with_their_originals(tmp_path):
+    weight = RNG.normal(size=(64, 64)).astype(np.float32)
+    model = save(tmp_path / "m.onnx", "g (float[8,64] x) => (float[8,64] y) {y = MatMul(x, w)}", w=weight)
+    out, x = applied(model, tmp_path, "fp8-quantize"), RNG.normal(size=(8, 64)).astype(np.float32)
+    want = error(session(out, "ORT_DISABLE_ALL").run(None, {"x": x}), session(model).run(None, {"x": x}))
+    assert measured(tmp_path, out, "--against", model, x=x)["error"] == pytest.approx(want, rel=1e-3)
