@@ -95,7 +95,7 @@ typedef struct mt_ort_op {
     X(99, void, ReleaseTensorTypeAndShapeInfo, (mt_ort_shape *))                                            \
     X(130, mt_ort_status *, AddSessionConfigEntry, (mt_ort_options *, const char *, const char *))          \
     X(150, mt_ort_status *, AddInitializer, (mt_ort_options *, const char *, const mt_ort_value *))         \
-    X(172, mt_ort_status *, HasValue, (const mt_ort_value *, int *))
+    X(192, mt_ort_status *, HasValue, (const mt_ort_value *, int *))
 
 typedef struct {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator */
