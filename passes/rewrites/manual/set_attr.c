@@ -12,14 +12,6 @@ static const char *const KIND_NAMES[] = {
     [MT_ATTR_FLOATS] = "floats", [MT_ATTR_INTS] = "ints", [MT_ATTR_STRINGS] = "strings",
 };
 
-static const mt_op_attr *find_formal(const mt_op *op, const char *name)
-{
-    for (size_t i = 0; op && i < op->attr_count; i++)
-        if (strcmp(op->attrs[i].name, name) == 0)
-            return &op->attrs[i];
-    return NULL;
-}
-
 static mt_status report_unknown(const mt_node *node, const mt_op *op, const char *name, mt_error *err)
 {
     mt_suggestion suggestion = {.typed = name};
@@ -146,7 +138,7 @@ static mt_status parse_value(const mt_rewrite *rw, const mt_words *items, mt_att
 static mt_status set_on(mt_rewrite *rw, const mt_node *node, const char *name, mt_error *err)
 {
     const mt_op *op = mt_op_of(rw->graph, node);
-    const mt_op_attr *formal = find_formal(op, name);
+    const mt_op_attr *formal = op ? mt_op_attribute(op, name) : NULL;
     if (op && !formal)
         return report_unknown(node, op, name, err);
     mt_words items = mt_operand_items(rw, "VALUE");
@@ -165,7 +157,7 @@ static mt_status set_on(mt_rewrite *rw, const mt_node *node, const char *name, m
 static mt_status remove_from(mt_rewrite *rw, const mt_node *node, const char *name, mt_error *err)
 {
     const mt_op *op = mt_op_of(rw->graph, node);
-    const mt_op_attr *formal = find_formal(op, name);
+    const mt_op_attr *formal = op ? mt_op_attribute(op, name) : NULL;
     const mt_attr *old = mt_node_attr(node, name);
     if (!old)
         return formal ? MT_OK : report_unknown(node, op, name, err);

@@ -6,7 +6,6 @@
 #include "passes/rewrites/tidy/upgrade.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { OLDEST_OPSET = 6 };
 
@@ -21,14 +20,6 @@ static bool is_behind(const mt_graph *graph, const mt_scope *scope, int64_t vers
         return false;
     int64_t own = mt_scope_opset(graph, scope->id, "");
     return own < version && (own || scope->id == MT_MAIN);
-}
-
-static bool has_attr(const mt_op *op, const char *name)
-{
-    for (size_t i = 0; i < op->attr_count; i++)
-        if (strcmp(op->attrs[i].name, name) == 0)
-            return true;
-    return false;
 }
 
 static bool takes_input(const mt_op *op, size_t slot, const mt_type *type)
@@ -49,7 +40,7 @@ static mt_status check_carried(const mt_upgrade *up, const mt_node *before, int6
     if (!old || old == new)
         return MT_OK;
     for (uint32_t i = 0; i < node->attr_count; i++)
-        if (has_attr(old, node->attrs[i].name) && !has_attr(new, node->attrs[i].name))
+        if (mt_op_attribute(old, node->attrs[i].name) && !mt_op_attribute(new, node->attrs[i].name))
             return mt_fail(err, MT_ERR_MODEL, "its attribute '%s' is gone there", node->attrs[i].name);
     const mt_type *type = mt_upgrade_input_type(up, 0);
     if (mt_type_leaf(type) && takes_input(old, 0, type) && !takes_input(new, 0, type))
