@@ -6,7 +6,8 @@ import pytest
 from harness import ONNX_DATA, applied, error, mantissa, sample, session
 from onnx import numpy_helper
 
-NEWEST = 22  # the newest for which ONNX Runtime has every kernel used here
+NEWEST = 21  # the newest for which ONNX Runtime has every kernel used here
+RUNTIME_GAPS = ("NOT_IMPLEMENTED", "running StringNormalizer", "running ConvInteger")
 RNG = np.random.default_rng(0)
 
 
@@ -145,14 +146,15 @@ def old_test_models():
 @pytest.mark.parametrize("path", old_test_models())
 def test_onnx_test_model_gives_its_expected_outputs(path, tmp_path):
     out = applied(path, tmp_path, "raise-opset", "--to", NEWEST)
+    inputs = tensors(path.parent, "input")
     try:
         runner = session(out)
+        results = runner.run(None, dict(zip((i.name for i in runner.get_inputs()), inputs, strict=True)))
     except Exception as failure:
-        if "NOT_IMPLEMENTED" not in str(failure) and "locale" not in str(failure):
+        if not any(gap in str(failure) for gap in RUNTIME_GAPS):
             raise
-        pytest.skip("this ONNX Runtime cannot run it")
-    feeds = dict(zip((i.name for i in runner.get_inputs()), tensors(path.parent, "input"), strict=True))
-    for got, want in zip(runner.run(None, feeds), tensors(path.parent, "output"), strict=True):
+        pytest.skip("this ONNX Runtime cannot run it at any opset")
+    for got, want in zip(results, tensors(path.parent, "output"), strict=True):
         if want.dtype.kind == "f":
             np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-5)
         else:

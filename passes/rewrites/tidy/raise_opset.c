@@ -9,10 +9,6 @@
 
 enum { OLDEST_OPSET = 6 };
 
-/* What ONNX Runtime runs in the default domain at opsets that do not define it, with one meaning in all. */
-static const char RUNTIME_OPS[] =
-    "LayerNormalization SimplifiedLayerNormalization ThresholdedRelu MemcpyFromHost MemcpyToHost";
-
 /* A function that imports no default domain has no node of it. */
 static bool is_behind(const mt_graph *graph, const mt_scope *scope, int64_t version)
 {
@@ -33,12 +29,12 @@ static mt_status check_carried(const mt_upgrade *up, const mt_node *before, int6
 {
     const mt_node *node = mt_upgrade_subject(up);
     const mt_op *old = mt_op_find("", before->op, from), *new = mt_op_find("", node->op, up->target);
-    if (!new && (up->target < 10 || mt_node_is_any(node, RUNTIME_OPS)))
-        return MT_OK;
     if (!new)
         return mt_fail(err, MT_ERR_MODEL, "it is not a standard operator, so its meaning there is unknown");
     if (!old || old == new)
         return MT_OK;
+    if (new->removed)
+        return mt_fail(err, MT_ERR_MODEL, "opset %d dropped the operator", new->since);
     for (uint32_t i = 0; i < node->attr_count; i++)
         if (mt_op_attribute(old, node->attrs[i].name) && !mt_op_attribute(new, node->attrs[i].name))
             return mt_fail(err, MT_ERR_MODEL, "its attribute '%s' is gone there", node->attrs[i].name);

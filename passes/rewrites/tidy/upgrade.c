@@ -34,12 +34,19 @@ static mt_status apply_row(mt_upgrade *up, const mt_upgrade_row *row, mt_error *
     return row->apply(up, err);
 }
 
+static bool is_defined(const mt_node *node, int64_t opset)
+{
+    const mt_op *op = mt_op_find("", node->op, opset);
+    return op && !op->removed;
+}
+
 mt_status mt_upgrade_node(mt_upgrade *up, int64_t from, mt_error *err)
 {
     const mt_node *node = mt_upgrade_subject(up);
     up->first_op = node->op;
     for (const mt_upgrade_row *row = mt_legacy_upgrades; row->ops; row++) {
-        if (row->version > up->target || !mt_node_is_any(node, row->ops) || mt_op_find("", node->op, from))
+        if (row->version > up->target || !mt_node_is_any(node, row->ops) ||
+            (from >= row->version && is_defined(node, from)))
             continue;
         MT_TRY(apply_row(up, row, err));
         from = row->version;
