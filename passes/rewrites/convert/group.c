@@ -179,28 +179,38 @@ static mt_group_id leading_group(const mt_typing *typing, const mt_node *node)
     return MT_NONE;
 }
 
-/* An output that neither a type variable nor an attribute settles takes after the inputs, as the tensor that
- * SequenceAt gives does. False if no input has its type. */
+/* The table gives a sequence and its elements a type variable each, and does not say that they agree. */
+static void tie_elements(mt_typing *typing, const mt_node *node)
+{
+    const mt_group_id *slots = typing->slots[node->id];
+    mt_group_id wrapped = MT_NONE;
+    for (size_t i = 0; i < mt_operand_count(node) && !wrapped; i++)
+        if (mt_value_is_wrapped(mt_operand_at(typing->graph, node, NULL, i).value))
+            wrapped = slots[i];
+    for (size_t i = 0; i < mt_operand_count(node) && wrapped; i++)
+        if (slots[i])
+            join(typing, wrapped, slots[i]);
+}
+
+/* An output that neither a type variable nor an attribute settles takes after the inputs of its type. False
+ * if there are none. */
 static bool tie_to_inputs(mt_typing *typing, const mt_node *node, const mt_op *op, size_t slot)
 {
     const mt_group_id *slots = typing->slots[node->id];
     mt_group_id output = slots[node->input_count + slot];
+    bool is_settled = mt_output_type_attr(op, slot) || mt_node_casts(node);
     for (size_t i = 0; i < node->input_count; i++)
-        if (slots[i] == output)
-            return true;
-
-    mt_operand operand = mt_operand_at(typing->graph, node, op, node->input_count + slot);
-    bool is_chosen = mt_output_type_attr(op, slot) || mt_node_casts(node);
-    if (is_chosen && !(mt_value_is_wrapped(operand.value) && node->input_count))
+        is_settled |= slots[i] == output;
+    if (is_settled)
         return true;
-    bool tied = false;
+
     for (size_t i = 0; i < node->input_count; i++) {
         if (mt_typing_find(typing, slots[i])->before == mt_typing_find(typing, output)->before) {
             join(typing, slots[i], output);
-            tied = true;
+            is_settled = true;
         }
     }
-    return tied || is_chosen;
+    return is_settled;
 }
 
 static mt_stance stance_of(const mt_typing *typing, const mt_node *node)
@@ -232,9 +242,7 @@ static const char *pin_refused(mt_typing *typing, const mt_node *node, const mt_
             pin(typing, slots[i], reason);
     }
     for (size_t slot = 0; slot < node->output_count; slot++) {
-        mt_group_id id = slots[node->input_count + slot];
-        bool is_fixed = mt_typing_find(typing, id)->stance == MT_STAYS &&
-                        !mt_value_is_wrapped(mt_node_output(typing->graph, node, slot));
+        bool is_fixed = mt_typing_find(typing, slots[node->input_count + slot])->stance == MT_STAYS;
         if (!is_fixed && !tie_to_inputs(typing, node, op, slot))
             return "nothing in it chooses the type of its output";
     }
@@ -252,6 +260,8 @@ static const char *group_operator(mt_typing *typing, const mt_node *node, bool i
         reason = pin_refused(typing, node, op);
     if (reason)
         group_apart(typing, node, MT_STAYS);
+    else
+        tie_elements(typing, node);
     return reason;
 }
 

@@ -180,11 +180,11 @@ static mt_value_id adopt_cast(rewiring *r, mt_value_id home, mt_dtype dtype)
     const mt_value *value = mt_graph_value(r->draft, home);
     for (size_t i = 0; i < value->use_count; i++) {
         const mt_node *cast = mt_graph_node(r->draft, value->uses[i].node);
-        const mt_value *output = mt_node_is(cast, "Cast") ? mt_node_output(r->draft, cast, 0) : NULL;
-        if (mt_value_dtype(output) != dtype || cast->scope != value->scope || cast->fault ||
-            mt_graph_value_namesakes(r->draft, output->name) > 1)
+        if (!mt_node_is(cast, "Cast") || mt_cast_types_of(r->draft, cast).to != dtype ||
+            cast->scope != value->scope ||
+            mt_graph_value_namesakes(r->draft, mt_node_output(r->draft, cast, 0)->name) > 1)
             continue;
-        mt_value_id copy = output->id;
+        mt_value_id copy = cast->outputs[0];
         mt_place place = mt_edit_after_value(r->edit, home);
         if (place.before != cast->id)
             mt_edit_move_node(r->edit, cast->id, place);
