@@ -320,6 +320,27 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
 
 /* ---- The rewrite */
 
+/* ONNX Runtime 1.24 moves a Transpose through a DequantizeLinear. With a scale for each channel it then fails
+ * to load the model, unless the permutation and the zero point are spelt out. Says whether there is one. */
+static bool spell_out_transposes(const mt_lowering *low, const mt_value *weight)
+{
+    uint32_t rank = weight->tensor->rank;
+    int64_t *reversed = MT_NEW_ARRAY(low->scratch, int64_t, rank);
+    for (uint32_t i = 0; i < rank; i++)
+        reversed[i] = rank - 1 - i;
+    bool found = false;
+    for (size_t i = 0; i < weight->use_count; i++) {
+        const mt_node *reader = mt_graph_node(low->graph, weight->uses[i].node);
+        if (!mt_node_is(reader, "Transpose"))
+            continue;
+        found = true;
+        if (!mt_node_attr(reader, "perm"))
+            mt_edit_set_attr(low->edit, reader->id,
+                             mt_attr_ints(mt_edit_arena(low->edit), "perm", rank, reversed));
+    }
+    return found;
+}
+
 /* The dequantised value takes over the weight's name, so that it compares with the original. */
 static void rewrite_weight(const quantizer *q, mt_lowering *low, weight_site site)
 {
@@ -339,11 +360,15 @@ static void rewrite_weight(const quantizer *q, mt_lowering *low, weight_site sit
         edit, place, mt_lowering_name(low, weight->id, "scale"),
         mt_tensor_from(arena, weight->tensor->dtype, length > 1, &length, MT_F32, site.scales));
     mt_value_id restored = mt_edit_add_value(edit, weight->scope, weight->name, weight->type);
+    mt_value_id inputs[] = {stored, scale, MT_NONE};
+    if (length > 1 && spell_out_transposes(low, weight))
+        inputs[2] = mt_build_constant(edit, place, mt_lowering_name(low, weight->id, "zero_point"),
+                                      mt_float8_zeros(arena, q->format, 1, &length));
     mt_attr axis = mt_attr_int("axis", site.axis);
     mt_edit_add_node(edit, place,
                      &(mt_node_spec){"DequantizeLinear",
                                      .name = mt_lowering_name(low, weight->id, "dequantize"),
-                                     .inputs = MT_IDS(stored, scale), .outputs = MT_IDS(restored),
+                                     .inputs = {inputs, inputs[2] ? 3 : 2}, .outputs = MT_IDS(restored),
                                      .attrs = {&axis, length > 1}});
     mt_edit_replace_uses(edit, weight->id, restored);
     mt_build_drop_unused_weight(edit, weight->id);
