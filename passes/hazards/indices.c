@@ -7,6 +7,8 @@
 
 #include "core/graph/tensor_stats.h"
 
+#include <math.h>
+
 /* What a pattern has in it. */
 enum {
     ENDS_AS_INTEGER = 1 << 0,
@@ -76,13 +78,28 @@ static bool is_a_count(const mt_graph *graph, const mt_value *value)
     return false;
 }
 
+/* A Range of constants whose every element the type holds, such as 0, 0.25, ... 2. */
+static bool is_exact_range(const mt_graph *graph, const mt_node *range, mt_dtype dtype)
+{
+    double start, limit, step;
+    if (!mt_value_scalar(graph, mt_node_input(graph, range, 0), &start) ||
+        !mt_value_scalar(graph, mt_node_input(graph, range, 1), &limit) ||
+        !mt_value_scalar(graph, mt_node_input(graph, range, 2), &step))
+        return false;
+    /* The finest power of two that the type can count in, up to the farther end. */
+    double reach = fmax(fabs(start), fabs(limit));
+    double grain = exp2(ceil(log2(reach / mt_dtype_exact_integers(dtype))));
+    return !mt_overflows(dtype, reach) && fmod(start, grain) == 0 && fmod(step, grain) == 0;
+}
+
 static size_t scales_slot(const mt_node *resize)
 {
     return resize->input_count == 2 ? 1 : 2;
 }
 
-static unsigned ending_of(const mt_graph *graph, const mt_node *node)
+static unsigned ending_of(const mt_hazard_search *search, const mt_node *node)
 {
+    const mt_graph *graph = search->graph;
     if (!mt_node_is_any(
             node, "Cast Sin Cos Resize Upsample Range CumSum Less LessOrEqual Greater GreaterOrEqual Equal"))
         return 0;
@@ -97,6 +114,9 @@ static unsigned ending_of(const mt_graph *graph, const mt_node *node)
         return ENDS_AS_INTEGER | (mt_route_end(graph, output, to_index_operand) ? ENDS_AS_INDEX : 0);
     if (mt_node_is_any(node, "Sin Cos"))
         return ENDS_AS_ANGLE;
+    mt_dtype narrow = mt_judged_dtype(search, output);
+    if (mt_node_is(node, "Range") && narrow && is_exact_range(graph, node, narrow))
+        return 0;
     if (mt_node_is_any(node, "Range CumSum") || is_a_count(graph, input) ||
         is_a_count(graph, mt_node_input(graph, node, 1)))
         return ENDS_AS_COUNT;
@@ -282,7 +302,7 @@ void mt_find_index_hazards(mt_hazard_search *search)
     const mt_graph *graph = search->graph;
     patterns all = {search, graph};
     MT_EACH_NODE (node, graph) {
-        unsigned ending = ending_of(graph, node);
+        unsigned ending = ending_of(search, node);
         if (!ending)
             continue;
         if (!all.members) {

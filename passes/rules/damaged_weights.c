@@ -13,11 +13,13 @@ static const double usual_ceilings[] = {10000, 65504};
 static const double usual_floor = 0x1p-23;
 enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, BLOCK = 1024 };
 
-static mt_finding *report(mt_lint *lint, const mt_value *weight, const char *what)
+static const char start_again[] = "; convert the original model instead";
+
+static mt_finding *report(mt_lint *lint, const mt_value *weight, const char *what, const char *advice)
 {
     const mt_node *reader = mt_first_real_reader(lint->graph, weight);
-    return mt_report(lint, reader, weight, "'%s' %s; %s", weight->name, what,
-                     mt_readers_text(lint->arena, lint->graph, weight, reader));
+    return mt_report(lint, reader, weight, "'%s' %s; %s%s", weight->name, what,
+                     mt_readers_text(lint->arena, lint->graph, weight, reader), advice);
 }
 
 /* As a bound, a fill or a value to compare with, an extreme is what the author meant. */
@@ -65,9 +67,10 @@ static void check_finite(mt_lint *lint, const mt_value *weight)
     if (inf)
         mt_text_printf(&what, "%" PRIu64 " inf", inf);
     mt_text_printf(&what, " in %" PRIu64 " element%s", range.count, mt_plural(range.count));
-    if (inf && weight->tensor->dtype == MT_F16)
-        mt_text_add(&what, ", as values beyond 65504 become in f16: convert the original instead");
-    report(lint, weight, mt_text_string(&what));
+    bool overflowed = inf && weight->tensor->dtype == MT_F16;
+    if (overflowed)
+        mt_text_add(&what, ", as values beyond 65504 become in f16");
+    report(lint, weight, mt_text_string(&what), overflowed ? start_again : "");
 }
 
 static void check_nonfinite(mt_lint *lint)
@@ -118,15 +121,13 @@ static bool check_ceiling(mt_lint *lint, const mt_value *weight, const mt_range 
     uint64_t pile = pile_at_ceiling(weight->tensor, peak);
     if (!pile)
         return false;
-    const char *subject =
-        range->count == 1
-            ? "is"
-            : mt_arena_printf(lint->arena, "has %" PRIu64 " of %" PRIu64 " values at", pile, range->count);
-    report(
-        lint, weight,
-        mt_arena_printf(lint->arena,
-                        "%s exactly %.0f, where converters clamp larger ones: convert the original instead",
-                        subject, peak));
+    mt_text what = {.arena = lint->arena};
+    if (range->count == 1)
+        mt_text_add(&what, "is");
+    else
+        mt_text_printf(&what, "has %" PRIu64 " of %" PRIu64 " values at", pile, range->count);
+    mt_text_printf(&what, " exactly %.0f, where converters clamp larger ones", peak);
+    report(lint, weight, mt_text_string(&what), start_again);
     return true;
 }
 
@@ -139,12 +140,10 @@ static void check_floor(mt_lint *lint, const mt_value *weight)
     uint64_t pile = stats.histogram[FLOOR_BIN];
     if (pile < PILE || pile <= PILE * stats.histogram[FLOOR_BIN + 1])
         return;
-    report(lint, weight,
-           mt_arena_printf(lint->arena,
-                           "has %" PRIu64 " of %" PRIu64
-                           " values at 1e-7, where converters clamp smaller ones",
-                           pile, stats.count))
-        ->severity = MT_NOTE;
+    const char *what = mt_arena_printf(
+        lint->arena, "has %" PRIu64 " of %" PRIu64 " values at 1e-7, where converters clamp smaller ones",
+        pile, stats.count);
+    report(lint, weight, what, "")->severity = MT_NOTE;
 }
 
 static void check_clamped(mt_lint *lint)

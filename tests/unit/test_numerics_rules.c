@@ -177,6 +177,14 @@ static void positions_and_sizes_are_followed_through_floats(void **state)
                  MT_F16, rule, MT_WARNING, "counts positions");
 }
 
+static void a_range_counts_unless_the_type_holds_all_of_it(void **state)
+{
+#define RANGE_TO(limit) \
+    "weight a f32[] 0; weight b f32[] " limit "; weight c f32[] 0.25; y = Range(a, b, c)" THEN_MORE
+    assert_quiet(RANGE_TO("512"), MT_F16, "index-precision");
+    assert_non_null(finding_of(test_graph(RANGE_TO("513")), MT_F16, "index-precision"));
+}
+
 static void ordinary_arithmetic_is_no_index(void **state)
 {
     const char *rule = "index-precision";
@@ -233,6 +241,7 @@ int main(void)
         cmocka_unit_test(masks_are_told_from_factors),
         cmocka_unit_test(squares_count_when_they_are_summed),
         cmocka_unit_test(positions_and_sizes_are_followed_through_floats),
+        cmocka_unit_test(a_range_counts_unless_the_type_holds_all_of_it),
         cmocka_unit_test(ordinary_arithmetic_is_no_index),
         cmocka_unit_test(nan_and_inf_are_reported_unless_they_are_meant),
         cmocka_unit_test(clamping_is_told_from_round_numbers),

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { HISTOGRAM_ROWS = 20, BAR_WIDTH = 30 };
+enum { HISTOGRAM_ROWS = 20, BAR_WIDTH = 30, TAIL_EXPONENT = -28 };
 
 /* What the target does to the magnitudes from `least` to `most`. */
 static const char *fate_in(mt_dtype target, double least, double most)
@@ -25,10 +25,13 @@ void mt_say_histogram(const mt_call *call, const mt_stats *stats, mt_dtype targe
     if (first > last || stats->count == 1)
         return;
 
-    int step = (last - first) / HISTOGRAM_ROWS + 1; /* exponents in a row */
+    /* Dead weights trail off to 2^-149. All that even f16 flushes may share the last row. */
+    int tail = MT_HISTOGRAM_BIAS + TAIL_EXPONENT;
+    int lowest = first < tail && last - tail >= HISTOGRAM_ROWS ? tail : first;
+    int step = (last - lowest) / HISTOGRAM_ROWS + 1, last_row = (last - lowest) / step;
     uint64_t counts[HISTOGRAM_ROWS] = {0}, tallest = 1;
     for (int bin = first; bin <= last; bin++) {
-        uint64_t *count = &counts[(last - bin) / step];
+        uint64_t *count = &counts[bin < lowest ? last_row : (last - bin) / step];
         *count += stats->histogram[bin];
         tallest = *count > tallest ? *count : tallest;
     }
@@ -36,10 +39,10 @@ void mt_say_histogram(const mt_call *call, const mt_stats *stats, mt_dtype targe
     static const char bar[BAR_WIDTH + 1] = "##############################";
     mt_table table = {.reply = call->reply, .right = 0x7};
     mt_table_row(&table, "magnitudes up to\t\tcount");
-    for (int row = 0, bin = last; bin >= first; row++, bin -= step) {
+    for (int row = 0, bin = last; row <= last_row; row++, bin -= step) {
         int exponent = bin + 1 - MT_HISTOGRAM_BIAS;
         double top = ldexp(1, exponent), bottom = nextafter(ldexp(1, exponent - step), INFINITY);
-        double least = bin - step < first ? stats->min_magnitude : bottom,
+        double least = row == last_row ? stats->min_magnitude : bottom,
                most = row ? top : mt_stats_peak(stats);
         const char *fate = target && counts[row] ? fate_in(target, least, most) : NULL;
         int length = (int)ceil(BAR_WIDTH * (double)counts[row] / (double)tallest);

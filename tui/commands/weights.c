@@ -254,6 +254,8 @@ static const char *element_text(mt_arena *arena, const mt_tensor *tensor, uint64
     if (!mt_dtype_is_float(tensor->dtype))
         return mt_arena_printf(arena, "%" PRId64, mt_tensor_int_at(tensor, index));
     double value = mt_tensor_at(tensor, index);
+    if (fabs(value) < 1e9 && value == floor(value))
+        return mt_arena_printf(arena, "%.0f", value);
     for (int digits = 6;; digits++) {
         const char *text = mt_arena_printf(arena, "%.*g", digits, value);
         if (!isfinite(value) || digits == 17 ||
