@@ -105,7 +105,10 @@ mt_libraries mt_runtime_candidates(mt_arena *arena)
 /* The table of functions, or NULL. `problem` is set unless the library is merely not on the system. */
 static const mt_ort_slot *open_library(mt_child *child, const char *name, char *problem, size_t size)
 {
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    /* A library finds those that it needs from its own folder, not from that of a link to it. */
+    char resolved[PATH_MAX];
+    void *library =
+        dlopen(strchr(name, '/') && realpath(name, resolved) ? resolved : name, RTLD_NOW | RTLD_LOCAL);
     void *symbol = library ? dlsym(library, "OrtGetApiBase") : NULL;
     if (!symbol) {
         if (library || strchr(name, '/') || variable("MANTISSA_ORT"))
@@ -133,7 +136,10 @@ void mt_child_load_runtime(mt_child *child, mt_libraries candidates)
             child,
             "running a model needs ONNX Runtime, and %s%s. Get it with `pip install onnxruntime` in the "
             "active Python environment, or set MANTISSA_ORT to the path of libonnxruntime",
-            variable("MANTISSA_ORT") ? "MANTISSA_ORT does not name it" : "it was not found", problem);
+            variable("MANTISSA_ORT") ? "MANTISSA_ORT does not name it"
+            : problem[0]             ? "it does not load"
+                                     : "it was not found",
+            problem);
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a type name */
 #define BIND(slot, result, name, parameters) child->ort.name = (result(*) parameters)slots[slot];

@@ -2,6 +2,7 @@
 #include "core/onnx/onnx.h"
 #include "passes/measure/keep.h"
 #include "passes/select.h"
+#include "tui/commands/histogram.h"
 #include "tui/commands/measuring.h"
 #include "tui/commands/table.h"
 
@@ -127,7 +128,9 @@ static void list_value(const mt_call *call, const mt_measurement *measurement, c
     if (!value || !measurement->values[value->id] || listed[value->id])
         return;
     listed[value->id] = true;
-    mt_json_measured(call->arena, list, measurement, value);
+    json_t *object = mt_json_measured(call->arena, list, measurement, value);
+    if (object && measurement->values[value->id]->stats)
+        mt_json_histogram(object, measurement->values[value->id]->stats);
     if (table)
         mt_measured_row(table, measurement, value);
 }
@@ -172,6 +175,8 @@ static void show_one(const mt_call *call, const mt_measurement *measurement, con
         mt_say(call->reply, "Of %" PRIu64 " elements, %" PRIu64 " overflow in %s and %" PRIu64 " become 0.",
                measured->count, measured->loss.overflow, mt_dtype_name(measured->rounded_to),
                measured->loss.underflow);
+    if (measured->stats)
+        mt_say_histogram(call, measured->stats, measured->rounded_to);
 }
 
 static void show_report(const mt_call *call, const mt_measurement *measurement,
