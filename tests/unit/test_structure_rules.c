@@ -1,0 +1,99 @@
+/* The structure rules, and checking again after an edit. */
+#include "tests/unit/support/support.h"
+
+#include <string.h>
+
+/* The model's one error, or its one finding if `rule` is a note's. */
+static const mt_finding *only_finding(const char *text, const char *rule)
+{
+    const mt_findings *findings = test_check(test_graph(text), MT_UNKNOWN);
+    const mt_finding *finding = test_finding(findings, rule);
+    assert_non_null(finding);
+    assert_int_equal(findings->counts[MT_ERROR], finding->severity == MT_ERROR);
+    return finding;
+}
+
+static void a_sound_model_is_quiet(void **state)
+{
+    const mt_graph *graph = test_graph("input x f32[2]; input c bool[];"
+                                       "y = If(c) then_branch={ y = Abs(x); output y } else_branch={ weight "
+                                       "x f32[2] 1; y = Neg(x); output y };"
+                                       "output y f32[2]");
+    assert_int_equal(test_check(graph, MT_UNKNOWN)->list.count, 0);
+}
+
+static void each_fault_gives_one_finding(void **state)
+{
+    assert_contains(only_finding("input x f32; y = Add(x, nowhere); output y", "undefined-value")->message,
+                    "'nowhere'");
+    assert_contains(only_finding("input x f32; output y", "undefined-value")->message, "the output 'y'");
+    assert_contains(only_finding("input x f32; y = Neg(x); y = Abs(x); output y", "duplicate-value")->message,
+                    "Abs");
+    only_finding("input x f32; a = Add(x, y); y = Neg(a); output y", "cycle");
+    only_finding("input x f32; h = Cast(x) to=f16; y = Add(x, h); z = Neg(y); output z", "type-mismatch");
+    only_finding("input x i64; y = Sqrt(x); output y", "type-unsupported");
+    only_finding("opset acme 1; input x f32; y = acme.Magic(x); output y f32", "unknown-op");
+}
+
+static void a_subgraph_may_not_make_an_outer_name_again(void **state)
+{
+    only_finding(
+        "input x f32; input c bool[]; a = Neg(x);"
+        "y = If(c) then_branch={ a = Abs(x); output a } else_branch={ e = Neg(a); output e }; output y",
+        "duplicate-value");
+}
+
+static void fixes_mend_what_they_name(void **state)
+{
+    static const char *const cases[][2] = {
+        {"input x f32; y = Neg(a); a = Abs(x); output y", "unsorted-nodes"},
+        {"input x f32; input c bool[]; y = If(c) then_branch={ t = Abs(a); output t } else_branch={ e = "
+         "Neg(x); output e }; a = Abs(x); output y",
+         "unsorted-nodes"},
+        {"input x f32; y = Neg(x); unread = Abs(x); output y", "dead-node"},
+    };
+    for (size_t i = 0; i < MT_COUNT(cases); i++) {
+        const char *fix = only_finding(cases[i][0], cases[i][1])->fix + strlen("apply ");
+        assert_int_equal(test_check(test_apply(test_graph(cases[i][0]), fix), MT_UNKNOWN)->list.count, 0);
+    }
+}
+
+static void an_update_equals_a_fresh_check(void **state)
+{
+    mt_text text = {.arena = test_arena()};
+    mt_text_add(&text, "input v0 f16[2];");
+    for (int i = 0; i < 60; i++)
+        mt_text_printf(&text, "n%d: v%d = %s(v%d); d%d = Abs(v%d);", i, i + 1, i % 2 ? "Exp" : "Neg", i, i,
+                       i);
+    mt_text_add(&text, "output v60 f16[2]");
+    const mt_graph *graph = test_graph(mt_text_string(&text));
+    static const char *const steps[] = {"autocast --only n21", "add-output d7", "bypass n33",
+                                        "rename v41 other", "prune --only value:d50"};
+    const mt_check_options quick = {.quick = true};
+    mt_findings *updated = NULL, *fresh = NULL;
+    mt_error err;
+    assert_int_equal(mt_check(graph, &quick, &updated, &err), MT_OK);
+    for (size_t i = 0; i < MT_COUNT(steps); i++) {
+        graph = test_plan(graph, steps[i])->result;
+        assert_int_equal(
+            mt_check_update(mt_findings_owned_by(test_arena(), updated), graph, &quick, &updated, &err),
+            MT_OK);
+        assert_int_equal(mt_check(graph, &quick, &fresh, &err), MT_OK);
+        assert_int_equal(updated->list.count, mt_findings_owned_by(test_arena(), fresh)->list.count);
+        for (size_t k = 0; k < fresh->list.count; k++)
+            assert_string_equal(updated->list.items[k].message, fresh->list.items[k].message);
+    }
+    mt_findings_free(updated);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_sound_model_is_quiet),
+        cmocka_unit_test(each_fault_gives_one_finding),
+        cmocka_unit_test(a_subgraph_may_not_make_an_outer_name_again),
+        cmocka_unit_test(fixes_mend_what_they_name),
+        cmocka_unit_test(an_update_equals_a_fresh_check),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
