@@ -94,6 +94,7 @@ CASES = {
     "crop-sized": (7, unary("y = Crop<border=[1,2,0,0], scale=[2,3]>(x)")),
     "dynamic-slice": (9, unary("y = DynamicSlice(x, a, b, a)"), {"a": np.array([1]), "b": np.array([3])}),
     "mean-variance": (7, unary("y = MeanVarianceNormalization<across_channels=1>(x)")),
+    "mean-variance-default": (9, unary("y = MeanVarianceNormalization(x)")),
     "subgraph": (
         11,
         """g (float[N,4,5] x, bool c) => (float[?,?,?] y) { y = If(c) <

@@ -275,6 +275,16 @@ static mt_status group_norm_21(mt_upgrade *up, mt_error *err)
     return MT_OK;
 }
 
+/* The default is unchanged, but from opset 18 on onnx's own shape inference fails without the attribute. */
+static mt_status mean_variance_18(mt_upgrade *up, mt_error *err)
+{
+    (void)err;
+    if (!mt_node_attr(mt_upgrade_subject(up), "axes"))
+        mt_edit_set_attr(up->edit, up->node,
+                         mt_attr_ints(mt_edit_arena(up->edit), "axes", 3, (const int64_t[]){0, 2, 3}));
+    return MT_OK;
+}
+
 /* They worked on all the axes from `axis` on, by default 1, and now work on one, by default the last. */
 static mt_status softmax_13(mt_upgrade *up, mt_error *err)
 {
@@ -514,6 +524,7 @@ const mt_upgrade_row mt_upgrades[] = {
      "ReduceSumSquare",
      {"axes"},
      list_to_input},
+    {18, "MeanVarianceNormalization", {NULL}, mean_variance_18},
     {18, "Split", {NULL}, split_18},
     {20, "DFT", {"axis"}, dft_20},
     {20, "GridSample", {"mode"}, grid_sample_20},
