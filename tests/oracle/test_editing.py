@@ -86,6 +86,27 @@ def test_inlining_resolves_attributes_operands_and_subgraphs(tmp_path):
     assert error(run(out, x=X, c=np.array(False)), [-abs(X), z, X]) == 0
 
 
+def test_inlining_copies_a_graph_passed_as_an_attribute(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 21, "local" : 1]>
+        g (float[N,3] x, bool c) => (float[N,3] y) {
+            y = local.Twice<work = w () => (float[?,?] r) { a = Abs(x) r = Neg(a) }>(c) }
+        <domain: "local", opset_import: ["" : 21]>
+        Twice <work> (c) => (v) { v = If<then_branch: graph = @work, else_branch: graph = @work>(c) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    out = applied(tmp_path / "m.onnx", tmp_path, "inline-functions")
+    assert error(run(out, x=X, c=np.array(False)), [-abs(X)]) == 0
+
+
+def test_inlining_reconciles_opsets(tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 21, "local" : 1]>
+        g (float[N,3] x) => (float[N,1] y) { y = local.Mean(x) }
+        <domain: "local", opset_import: ["" : 13]>
+        Mean (u) => (v) { v = ReduceMean<axes=[1]>(u) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    out = applied(tmp_path / "m.onnx", tmp_path, "inline-functions")
+    assert error(run(out, x=X), [X.mean(1, keepdims=True)]) < 1e-6
+
+
 def test_sort_and_prune_mend_a_jumbled_model(chain, tmp_path):
     model = onnx.load(chain)
     jumbled = [helper.make_node("Add", ["h", "spare"], ["dead"]), *reversed(model.graph.node)]

@@ -126,6 +126,14 @@ static void bypass_skips_a_node_whose_other_output_is_used(void **state)
     assert_contains(plan->skipped.items[0].reason, "'m'");
 }
 
+static void bypass_changes_a_shape_only_when_told(void **state)
+{
+    const mt_graph *graph = test_graph("input x f32[2,3]; t = Transpose(x); y = Neg(t); output y f32[3,2]");
+    assert_contains(test_plan(graph, "bypass #0")->skipped.items[0].reason, "[2,3] into [3,2]");
+    graph = test_plan(graph, "bypass #0 --any-shape")->result;
+    assert_string_equal(mt_shape_text(test_arena(), test_value(graph, "y")->declared), "[2,3]");
+}
+
 static void add_output_declares_the_value(void **state)
 {
     const mt_graph *graph = test_apply(test_graph(CHAIN), "add-output h");
@@ -189,6 +197,7 @@ int main(void)
         cmocka_unit_test(insert_cast_mends_a_mismatch_at_one_reader),
         cmocka_unit_test(bypass_passes_the_data_on_and_keeps_output_names),
         cmocka_unit_test(bypass_skips_a_node_whose_other_output_is_used),
+        cmocka_unit_test(bypass_changes_a_shape_only_when_told),
         cmocka_unit_test(add_output_declares_the_value),
         cmocka_unit_test(extract_cuts_at_values_and_weights),
         cmocka_unit_test(bad_requests_say_why),
