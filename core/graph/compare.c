@@ -123,8 +123,9 @@ mt_tensor_difference mt_tensor_compare(const mt_tensor *before, const mt_tensor 
                    ? mt_tensor_compare(before->source, after->source)
                    : result;
     if (before->dtype == MT_STRING && after->dtype == MT_STRING) {
-        result.same = before->size == after->size &&
-                      (!before->size || memcmp(before->bytes, after->bytes, before->size) == 0);
+        result.same = true;
+        for (uint64_t i = 0; result.same && i < before->count; i++)
+            result.same = same_string(before->strings[i], after->strings[i]);
         return result;
     }
     result.same = before->dtype == after->dtype && !compare_all(before, after, false).differing;
@@ -244,8 +245,8 @@ static void add_item(mt_text *text, mt_attr item)
                        mt_number_text(mt_tensor_at(item.tensor, 0)).chars);
     else if (has_tensor)
         mt_text_add(text, mt_tensor_brief(text->arena, item.tensor));
-    else if (item.kind == MT_ATTR_TYPE && mt_type_name(text->arena, item.type))
-        mt_text_add(text, mt_type_name(text->arena, item.type));
+    else if (item.kind == MT_ATTR_TYPE)
+        mt_text_add(text, mt_type_text(text->arena, item.type));
     else
         mt_text_add(text, item.kind == MT_ATTR_GRAPH ? "a graph" : "?");
 }

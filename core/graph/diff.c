@@ -35,8 +35,7 @@ static const char *arrow(differ *d, const char *from, const char *to)
 
 static const char *type_text(differ *d, const mt_type *type)
 {
-    const char *name = mt_type_name(d->arena, type);
-    return mt_arena_printf(d->arena, "%s%s", name ? name : "?", mt_shape_text(d->arena, type));
+    return mt_arena_printf(d->arena, "%s%s", mt_type_text(d->arena, type), mt_shape_text(d->arena, type));
 }
 
 /* What inference knows of the elements is left out: it follows from weights, which are compared themselves.
@@ -296,8 +295,7 @@ static void diff_operands(differ *d, const mt_node *old, const mt_node *new, boo
 static bool is_plain_constant(const mt_graph *graph, const mt_node *node)
 {
     const mt_value *output = mt_node_output(graph, node, 0);
-    return output && output->tensor && node->attr_count == 1 && node->attrs[0].kind != MT_ATTR_STRING &&
-           node->attrs[0].kind != MT_ATTR_STRINGS;
+    return output && output->tensor && node->attr_count == 1;
 }
 
 static const char *node_changes(differ *d, const mt_node *old, const mt_node *new)

@@ -114,7 +114,7 @@ static void insert_cast_mends_a_mismatch_at_one_reader(void **state)
 static void bypass_passes_the_data_on_and_keeps_output_names(void **state)
 {
     assert_string_equal(test_describe(result(CHAIN, "bypass scale,op:Neg")),
-                        "input x f32; r: y:f32 = LeakyRelu(x) alpha=0.5; output y");
+                        "input x f32; y:f32 = LeakyRelu(x) alpha=0.5; output y f32");
     assert_contains(test_describe(result(CHAIN, "bypass scale,r,op:Neg")), "y:f32 = Identity(x)");
 }
 
@@ -149,9 +149,9 @@ static void add_output_declares_the_value(void **state)
 static void extract_cuts_at_values_and_weights(void **state)
 {
     assert_string_equal(after(CHAIN, "extract --from h --to r"),
-                        "input h f32; r: r:f32 = LeakyRelu(h) alpha=0.5; output r");
+                        "input h f32; r:f32 = LeakyRelu(h) alpha=0.5; output r f32");
     assert_string_equal(after(CHAIN, "extract --from k --to h"),
-                        "input k f32; input x f32; scale: h:f32 = Mul(k, x); output h");
+                        "input k f32; input x f32; h:f32 = Mul(k, x); output h f32");
 }
 
 static void bad_requests_say_why(void **state)

@@ -16,7 +16,7 @@ static const char DEAD_CHAIN[] = "input x f32[2]; weight w f32[2] 1; a: p = Add(
 
 static void prune_removes_a_dead_chain_with_its_weight(void **state)
 {
-    assert_string_equal(after(DEAD_CHAIN, "prune"), "input x f32; y:f32 = Abs(x); output y");
+    assert_string_equal(after(DEAD_CHAIN, "prune"), "input x f32; y:f32 = Abs(x); output y f32");
 }
 
 static void prune_keeps_what_a_left_node_reads(void **state)
@@ -72,7 +72,7 @@ static void inlining_passes_attributes_down(void **state)
 {
     const mt_graph *graph = test_apply(test_graph(NESTED), "inline-functions");
     assert_string_equal(test_describe(graph),
-                        "input x f32; call/m:f32 = Elu(x) alpha=0.5; y:f32 = Elu(call/m); output y");
+                        "input x f32; call/m:f32 = Elu(x) alpha=0.5; y:f32 = Elu(call/m); output y f32");
     assert_int_equal(mt_scope_opset(graph, MT_MAIN, "local"), 0);
 }
 

@@ -15,8 +15,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
         const mt_type *type;
         MT_TRY(mt_port_type(rw, value, &type, err));
         if (!mt_site_at_value(rw, value, "make '%s' output %zu, as %s %s", value->name, count,
-                              mt_type_name(rw->scratch, type) ? mt_type_name(rw->scratch, type) : "?",
-                              mt_shape_text(rw->scratch, type)))
+                              mt_type_text(rw->scratch, type), mt_shape_text(rw->scratch, type)))
             continue;
         if (!value->is_input)
             mt_edit_declare(rw->edit, value->id, type);

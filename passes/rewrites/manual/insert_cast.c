@@ -153,7 +153,8 @@ const mt_pass mt_pass_insert_cast = {
         "mends a type error or changes nothing downstream. Any other gets it cast back, so that the value "
         "is rounded to the type and the model stays valid: a quick way to see what one value's precision "
         "is worth.\n\n"
-        "With --direct nothing is cast back, and an edit that would break a node is refused. The opset is "
+        "With --direct nothing is cast back, and an edit that would give a node a type that it cannot take "
+        "is refused. The opset is "
         "raised if no Cast has that type yet.\n\n"
         "  mantissa apply model.onnx insert-cast scores --to f16 --only softmax -o out.onnx",
     .params = params,

@@ -207,8 +207,8 @@ const mt_pass mt_pass_set_attr = {
         "The operator's schema says whether the value is an integer, a float, a text or a list. Where an "
         "integer names a type, the name will do. For an operator without a schema the attribute keeps its "
         "kind, and a new one takes --kind or what its value looks like.\n\n"
-        "Types and shapes downstream follow, those of the model's outputs too. An edit that would break a "
-        "node is refused.\n\n"
+        "Types and shapes downstream follow, those of the model's outputs too. An edit that would give a "
+        "node a type that it cannot take is refused.\n\n"
         "  mantissa apply model.onnx set-attr op:LayerNormalization epsilon 1e-4 -o out.onnx",
     .params = params,
     .run = run,
