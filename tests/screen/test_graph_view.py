@@ -70,7 +70,7 @@ def test_a_pass_runs_on_the_marked_matches_of_a_filter(tmp_path):
         screen.see("2 of 15")
         screen.press("*")
         screen.see("2 marked")
-        screen.enter(":apply convert --to f16")
+        screen.enter(":apply convert --to f16 --all")
         screen.see("Applied")
         screen.enter(":filter dtype:f16 !op:Cast")
         screen.see("layer.2/masked", "layer.2/residual", " 2 of ")

@@ -82,7 +82,7 @@ def test_passes_show_their_sites(tmp_path):
     with Screen(tmp_path, MATH) as screen:
         screen.see("f16")
         screen.press("p")
-        screen.on("bf16-io", "none")
+        screen.on("convert", "none")
         screen.enter("/autocast")
         screen.on("autocast", " sites")
         screen.see("--each")
@@ -126,7 +126,7 @@ def test_measurement_colours_the_graph_and_prices_a_preview(tmp_path):
         screen.on("inf")
         first = screen.selected()
         screen.press("g", "M")
-        screen.see("Errors, as f16", "adds", "made-up")
+        screen.see("Measured, as f16", "adds", "made-up")
         screen.press("b")
         screen.on(first[:60].split()[-3])
         screen.press("T", "Enter")

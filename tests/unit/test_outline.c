@@ -39,7 +39,8 @@ static const char *row_text(const mt_outline *outline, mt_row row)
         return mt_arena_printf(test_arena(), "%s%s", signs[outline->badges[row.id].change],
                                mt_outline_node(outline, row.id, NULL)->op);
     }
-    return row.kind == MT_ROW_BODY ? mt_graph_scope(graph, row.id)->name : mt_graph_value(graph, row.id)->name;
+    return row.kind == MT_ROW_BODY ? mt_graph_scope(graph, row.id)->name
+                                   : mt_graph_value(graph, row.id)->name;
 }
 
 static const char *rows(const mt_outline *outline)
@@ -57,7 +58,8 @@ static const char *selected(const mt_outline *outline)
 
 static void go_to(mt_outline *outline, const char *value)
 {
-    assert_true(mt_outline_go(outline, mt_spot_of_value(outline, test_value(outline->index->graph, value)->id), false));
+    assert_true(mt_outline_go(
+        outline, mt_spot_of_value(outline, test_value(outline->index->graph, value)->id), false));
 }
 
 static void shape_arithmetic_is_hidden_until_asked_for(void **state)
@@ -202,13 +204,15 @@ static void an_updated_index_equals_a_fresh_one(void **state)
     (void)state;
     const mt_graph *graph = test_graph(LAYERS);
     mt_outline *updated = outline_of(graph);
-    static const char *const steps[] = {"convert --to f16", "rename head /m/l.1/head", "autocast", "bypass /m/l.0/act", "convert --to f32"};
+    static const char *const steps[] = {"convert --to f16", "rename head /m/l.1/head", "autocast",
+                                        "bypass /m/l.0/act", "convert --to f32"};
     for (size_t step = 0; step < MT_COUNT(steps); step++) {
         graph = test_plan(graph, steps[step])->result;
         mt_outline_show(updated, graph, NULL);
         const mt_outline *fresh = outline_of(graph);
         assert_string_equal(rows(updated), rows(fresh));
-        assert_memory_equal(updated->index->nodes, fresh->index->nodes, fresh->index->count * sizeof(mt_node_id));
+        assert_memory_equal(updated->index->nodes, fresh->index->nodes,
+                            fresh->index->count * sizeof(mt_node_id));
         mt_row all = {.count = fresh->member_count};
         mt_row_sum got = mt_outline_sum(updated, all), want = mt_outline_sum(fresh, all);
         assert_memory_equal(got.by_dtype, want.by_dtype, sizeof want.by_dtype);
@@ -281,7 +285,8 @@ static const char *picture(const mt_outline *outline, unsigned limit, uint32_t c
 static void lanes_fork_and_join_and_light_the_selection(void **state)
 {
     (void)state;
-    const mt_outline *outline = outline_of(test_graph("input x f32[2]; a = Relu(x); b = Exp(a); y = Add(x, b); output y"));
+    const mt_outline *outline =
+        outline_of(test_graph("input x f32[2]; a = Relu(x); b = Exp(a); y = Add(x, b); output y"));
     mt_lanes lanes = {0};
     assert_string_equal(picture(outline, 4, MT_NO_ROW, &lanes), "o  \n├─o\n│ o\no─╯\no  \n");
     assert_string_equal(picture(outline, 4, 3, &lanes), "o  \n┣─o\n┃ o\no━┛\no  \n");

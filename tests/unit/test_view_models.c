@@ -46,14 +46,25 @@ static void keys_are_rebound_except_the_fixed_ones(void **state)
 static void names_lose_what_their_neighbours_share(void **state)
 {
     (void)state;
-    const char *names[] = {"/model/layers.3/self_attn/q_proj/MatMul", "/model/layers.3/self_attn/k_proj/MatMul",
+    const char *names[] = {"/model/layers.3/self_attn/q_proj/MatMul",
+                           "/model/layers.3/self_attn/k_proj/MatMul",
                            "/model/layers.4/self_attn/q_proj/MatMul"};
     assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 39), names[0]);
     assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 30), "…/layers.3/…/q_proj/MatMul");
     assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 10), "…/MatMul");
     assert_string_equal(mt_shorten(test_arena(), "abcdefghijklmnop12", NULL, 0, 10), "abc…mnop12");
     for (int width = -1; width < 40; width++)
-        assert_true(mt_text_width(mt_shorten(test_arena(), names[1], names, 3, width)) <= (width < 0 ? 0 : width));
+        assert_true(mt_text_width(mt_shorten(test_arena(), names[1], names, 3, width)) <=
+                    (width < 0 ? 0 : width));
+}
+
+static void shapes_lose_their_symbols_and_then_their_first_sizes(void **state)
+{
+    (void)state;
+    const mt_type *type = test_value(test_graph("input x f32[batch,tokens,12,64]; output x"), "x")->type;
+    assert_string_equal(mt_shorten_shape(test_arena(), type, 20), "[batch,tokens,12,64]");
+    assert_string_equal(mt_shorten_shape(test_arena(), type, 19), "[b,t,12,64]");
+    assert_string_equal(mt_shorten_shape(test_arena(), type, 10), "[…,12,64]");
 }
 
 static void what_could_steer_a_terminal_is_not_passed_on(void **state)
@@ -66,8 +77,9 @@ static void what_could_steer_a_terminal_is_not_passed_on(void **state)
     assert_int_equal(mt_char_next(&text), 0xe9);
 }
 
-static const char RISKY[] = "input x f32[2]; input h f16[2]; weight small f32[2] 1 2; weight large f32[2] 1 1e6\n"
-                            "a = Mul(x, small); y = Mul(a, large); e = Exp(h); s = Sqrt(e); output y; output s";
+static const char RISKY[] =
+    "input x f32[2]; input h f16[2]; weight small f32[2] 1 2; weight large f32[2] 1 1e6\n"
+    "a = Mul(x, small); y = Mul(a, large); e = Exp(h); s = Sqrt(e); output y; output s";
 
 static void findings_are_stepped_through_by_rule_and_keep_their_place(void **state)
 {
@@ -102,7 +114,7 @@ static void the_analysis_follows_its_subject(void **state)
     mt_analysis_set(&analysis, (mt_subject){graph, MT_BF16});
     mt_analysis_step(&analysis);
     assert_true(mt_analysis_set(&analysis, (mt_subject){graph, MT_F16})); /* while the first is under way */
-    const char *lines[] = {"autocast", NULL, "rename nothing new"};
+    const char *lines[] = {"autocast", NULL, "raise-opset --to 7"};
     mt_analysis_count_passes(&analysis, (mt_words){lines, MT_COUNT(lines)});
     finish(&analysis);
     assert_ptr_equal(analysis.findings, analysis.full);
@@ -111,7 +123,7 @@ static void the_analysis_follows_its_subject(void **state)
     assert_int_equal(analysis.weights->rows.items[0].loss.overflow, 1);
     assert_int_equal(analysis.passes.items[0].sites, 2);
     assert_false(analysis.passes.items[1].counted);
-    assert_contains(analysis.passes.items[2].refusal, "nothing");
+    assert_true(analysis.passes.items[2].counted);
 
     mt_analysis_set(&analysis, (mt_subject){test_apply(graph, "autocast"), MT_F16});
     analysis.stopped = true;
@@ -127,6 +139,7 @@ int main(void)
         cmocka_unit_test(every_action_has_a_key_that_reaches_it),
         cmocka_unit_test(keys_are_rebound_except_the_fixed_ones),
         cmocka_unit_test(names_lose_what_their_neighbours_share),
+        cmocka_unit_test(shapes_lose_their_symbols_and_then_their_first_sizes),
         cmocka_unit_test(what_could_steer_a_terminal_is_not_passed_on),
         cmocka_unit_test(findings_are_stepped_through_by_rule_and_keep_their_place),
         cmocka_unit_test(the_analysis_follows_its_subject),

@@ -19,7 +19,7 @@ typedef enum {
     MT_VIEW_WEIGHTS,
     MT_VIEW_PASSES,
     MT_VIEW_HISTORY,
-    MT_VIEW_ERRORS,
+    MT_VIEW_MEASURED,
     MT_VIEW_OVERVIEW,
     MT_VIEW_DETAIL,
     MT_VIEW_HELP,
@@ -44,7 +44,7 @@ typedef struct {
 } mt_view;
 
 extern const mt_view mt_graph_view, mt_findings_view, mt_weights_view, mt_passes_view, mt_history_view,
-    mt_errors_view, mt_overview_view, mt_detail_view, mt_help_view, mt_report_view, mt_picker_view;
+    mt_measured_view, mt_overview_view, mt_detail_view, mt_help_view, mt_report_view, mt_picker_view;
 extern const mt_view *const mt_views[MT_VIEW_COUNT];
 
 typedef struct {
@@ -286,7 +286,9 @@ void mt_findings_fix(mt_app *app);
 
 void mt_preview_begin(mt_app *app); /* of the session's new plan */
 void mt_preview_panel(mt_app *app, mt_box *box);
-void mt_preview_follow(mt_app *app); /* makes the selected row's site the current one */
+void mt_preview_follow(mt_app *app);               /* makes the selected row's site the current one */
+const mt_site *mt_preview_site(const mt_app *app); /* the current site or refusal, or NULL */
+mt_spot mt_preview_spot(const mt_app *app, const mt_site *site);
 bool mt_preview_act(mt_app *app, mt_action action);
 
 void mt_report_show(mt_app *app, const char *title, const char *text);

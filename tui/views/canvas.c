@@ -31,8 +31,8 @@ static const ink inks[MT_INK_COUNT] = {
 enum { DARK_GROUND = 237, DARK_TEXT = 255, LIGHT_GROUND = 254, LIGHT_TEXT = 232 };
 
 /* Each glyph in the first string is drawn as the character under it where the locale is not UTF-8. */
-static const char glyphs[] = "─━│┃╵╹╯┛╰┗┴┻┤┫├┣┼╋┬└┘╭●○◉◆◇▸▾✗▲·…↑↓↕←→›✓▁▂▃▄▅▆▇█░▌≈±";
-static const char stand_ins[] = "-=|#''''``++++++++-[],*o@<>>vx!.~^v:<>>y__..::##.|~~";
+static const char glyphs[] = "─━│┃╵╹╯┛╰┗┴┻┤┫├┣┼╋┬└┘╭●○◉◆◇■▸▾✗▲·…↑↓↕←→›✓▁▂▃▄▅▆▇█░▌≈±";
+static const char stand_ins[] = "-=|#''''``++++++++-[],*o@><#>vx!.~^v:<>>y__..::##.|~~";
 
 static struct {
     bool ascii;

@@ -5,7 +5,15 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { LABEL = 4, MOST_LISTED = 40, MOST_NUMBERS = 8, MOST_HISTOGRAMS = 6, LONGEST_TEXT = 400 };
+enum {
+    LABEL = 4,
+    MOST_LISTED = 40,
+    MOST_NUMBERS = 8,
+    SMALL_WEIGHT = 256,
+    LOW_PANE = 12,
+    MOST_HISTOGRAMS = 6,
+    LONGEST_TEXT = 400
+};
 
 static const char *numbers_text(mt_arena *arena, const mt_tensor *tensor)
 {
@@ -20,10 +28,13 @@ static const char *numbers_text(mt_arena *arena, const mt_tensor *tensor)
     return mt_text_string(&text);
 }
 
+/* A name or a phrase that is better moved to the next line than broken. */
 static void put_word(mt_page *page, mt_style style, const char *text)
 {
     if (!*text)
         return;
+    if (page->pen.x > page->box.x + LABEL && mt_text_width(text) >= mt_pen_room(&page->pen))
+        mt_page_line(page)->x += LABEL;
     page->pen.x += page->pen.x > page->box.x + LABEL;
     mt_page_wrap(page, style, LABEL, text);
 }
@@ -44,7 +55,7 @@ static void put_value(mt_app *app, mt_page *page, const char *label, const mt_va
         put_word(page, MT_BAD, tensor->problem);
     else if (tensor && tensor->count && tensor->count <= MOST_NUMBERS && mt_tensor_readable(tensor))
         put_word(page, MT_ACCENT, numbers_text(arena, tensor));
-    else if (tensor)
+    else if (tensor && tensor->count > SMALL_WEIGHT)
         put_word(page, MT_DIM, mt_arena_printf(arena, "(%s)", mt_bytes_text(mt_tensor_bytes(tensor)).chars));
     else if (!mt_value_is_defined(value))
         put_word(page, MT_BAD, "(undefined)");
@@ -169,23 +180,38 @@ static bool has_histogram(const mt_value *value)
     return value && value->tensor && value->tensor->count && mt_tensor_has_stats(value->tensor);
 }
 
-/* The weight that the current finding is about comes first; a lone number needs no histogram otherwise. */
-static void put_weights(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
+static const mt_value *blamed_weight(const mt_app *app, const mt_graph *graph, const mt_node *node)
 {
     const mt_finding *finding = app->desk.result ? NULL : mt_digest_current(&app->desk.digest);
-    const mt_value *first =
-        finding && finding->node == node->id ? mt_graph_value(graph, finding->value) : NULL;
-    if (!has_histogram(first))
-        first = mt_node_output(graph, node, 0);
-    if (has_histogram(first))
-        put_weight(app, page, graph, first);
-    for (size_t slot = 0, shown = 0; slot < node->input_count && shown < MOST_HISTOGRAMS; slot++) {
-        const mt_value *input = mt_node_input(graph, node, slot);
-        if (input != first && has_histogram(input) && input->tensor->count > 1) {
-            put_weight(app, page, graph, input);
+    const mt_value *value = finding ? mt_graph_value(graph, finding->value) : NULL;
+    for (size_t slot = 0; has_histogram(value) && slot < node->input_count; slot++)
+        if (node->inputs[slot] == value->id)
+            return value;
+    return NULL;
+}
+
+/* A lone number needs no histogram. */
+static void put_weights(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node,
+                        const mt_value *except)
+{
+    for (size_t slot = 0, shown = 0; slot <= node->input_count && shown < MOST_HISTOGRAMS; slot++) {
+        const mt_value *value =
+            slot < node->input_count ? mt_node_input(graph, node, slot) : mt_node_output(graph, node, 0);
+        if (value != except && has_histogram(value) && value->tensor->count > 1) {
+            put_weight(app, page, graph, value);
             shown++;
         }
     }
+}
+
+/* The panel of sites cuts a long reason short. */
+static void put_site(mt_app *app, mt_page *page, mt_node_id node)
+{
+    const mt_site *site = mt_preview_site(app);
+    if (!site || mt_preview_spot(app, site).id != node)
+        return;
+    mt_page_heading(page, app->desk.site < app->session->preview->sites.count ? "Site " : "Skipped ");
+    mt_page_wrap(page, MT_PLAIN, 2, mt_printable(&app->frame, site->reason));
 }
 
 static void put_measured(mt_app *app, mt_page *page, const mt_value *value)
@@ -233,7 +259,7 @@ const char *mt_detail_title(const mt_node *node, int pane_width)
     return *node->name && fits_title(node, pane_width) ? node->name : "Node";
 }
 
-void mt_detail_node(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
+static void put_identity(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
 {
     static const char *const verbs[] = {"", "added", "removed", "retyped", "changed"};
     const mt_outline *outline = &app->desk.outline;
@@ -244,10 +270,10 @@ void mt_detail_node(mt_app *app, mt_page *page, const mt_graph *graph, const mt_
     mt_put(mt_page_line(page), MT_ACCENT | MT_BOLD, node->op);
     mt_putf(&page->pen, MT_DIM, "  %s %" PRId64, *node->domain ? node->domain : "opset",
             mt_node_opset(graph, node));
-    mt_change change = outline->base ? outline->badges[node->id].change : MT_UNCHANGED;
     const mt_index *numbered = outline->base ? outline->base : outline->index;
     if (mt_index_has(numbered, node->id))
         mt_putf(&page->pen, MT_DIM, "  #%u", numbered->numbers[node->id]);
+    mt_change change = outline->badges[node->id].change;
     if (change)
         mt_putf(&page->pen, mt_change_style(change), "  %s %s", mt_change_glyph(change), verbs[change]);
     if (node->callee)
@@ -255,15 +281,24 @@ void mt_detail_node(mt_app *app, mt_page *page, const mt_graph *graph, const mt_
     put_values(app, page, "in", graph, node->inputs, node->input_count);
     put_values(app, page, "out", graph, node->outputs, node->output_count);
     put_attrs(app, page, graph, node);
-    const mt_finding *finding = mt_digest_current(&app->desk.digest);
-    bool about_weight =
-        finding && finding->node == node->id && has_histogram(mt_graph_value(graph, finding->value));
-    if (about_weight)
-        put_weights(app, page, graph, node);
+}
+
+/* A weight that the current finding blames comes early, and in a low pane first. */
+void mt_detail_node(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *blamed = blamed_weight(app, graph, node);
+    bool leads = blamed && page->box.height < LOW_PANE;
+    if (leads) {
+        mt_detail_weight(app, page, graph, blamed);
+        mt_page_line(page);
+    }
+    put_identity(app, page, graph, node);
+    if (blamed && !leads)
+        put_weight(app, page, graph, blamed);
     for (size_t slot = 0; slot < node->output_count && slot < MOST_HISTOGRAMS; slot++)
         put_measured(app, page, mt_node_output(graph, node, slot));
-    if (!about_weight)
-        put_weights(app, page, graph, node);
+    put_site(app, page, node->id);
+    put_weights(app, page, graph, node, blamed);
     put_findings(app, page, node->id, MT_NONE);
 }
 
@@ -305,6 +340,28 @@ static void put_body(mt_app *app, mt_page *page, const mt_graph *graph, const mt
         put_value(app, page, i ? "" : "out", mt_graph_value(graph, body->outputs[i].value));
 }
 
+/* The first screen has an input selected, about which there is little to say. */
+static void put_first_steps(mt_app *app, mt_page *page)
+{
+    static const struct {
+        mt_action action;
+        const char *help;
+    } steps[] = {
+        {MT_DO_TARGET, "ask what would break in f16 or float8"},
+        {MT_DO_NEXT_FINDING, "go to a finding"},
+        {MT_DO_FIX, "preview its fix; Enter applies it"},
+        {MT_DO_MEASURE, "run the model with true rounding"},
+        {MT_DO_OVERVIEW, "see the whole model at once"},
+    };
+    if (page->line + 2 + (int)MT_COUNT(steps) > page->box.height)
+        return;
+    mt_page_heading(page, "Where to start");
+    for (size_t i = 0; i < MT_COUNT(steps); i++) {
+        mt_putf(mt_page_line(page), MT_ACCENT | MT_BOLD, "%s ", mt_app_key(app, steps[i].action).chars);
+        mt_put(&page->pen, MT_DIM, steps[i].help);
+    }
+}
+
 static void put_port(mt_app *app, mt_page *page, const mt_graph *graph, mt_row row)
 {
     const mt_value *value = mt_graph_value(graph, row.id);
@@ -315,6 +372,8 @@ static void put_port(mt_app *app, mt_page *page, const mt_graph *graph, mt_row r
     }
     put_measured(app, page, value);
     put_findings(app, page, MT_NONE, value->id);
+    if (value->scope == MT_MAIN && !app->session->history.current && !app->desk.result)
+        put_first_steps(app, page);
 }
 
 static const char *title_of(mt_app *app, int width)

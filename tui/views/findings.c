@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MOST_MESSAGE_LINES = 3, RULE_WIDTH = 20 };
+enum { MOST_MESSAGE_LINES = 3, RULE_WIDTH = 20, READABLE = 36 /* columns of a message */ };
 
 static const char *place_of(const mt_app *app, const mt_finding *finding)
 {
@@ -17,7 +17,8 @@ void mt_findings_go(mt_app *app)
     size_t position = digest->current;
     const mt_finding *finding = mt_digest_current(digest);
     const mt_value *value = mt_graph_value(app->desk.graph, finding->value);
-    bool at_reader = !finding->node || (value && value->tensor && value->producer == finding->node);
+    bool at_reader =
+        !finding->node || (value && value->tensor && value->producer == finding->node && value->use_count);
     mt_spot spot =
         at_reader ? mt_spot_of_value(outline, finding->value) : mt_spot_of_node(outline, finding->node);
     if (!mt_app_jump(app, spot))
@@ -164,9 +165,10 @@ static void put_row(mt_app *app, mt_pen pen, item at)
         mt_put(&pen, MT_DIM, finding->rule->summary);
         return;
     }
-    int width = mt_clamp(mt_pen_room(&pen) / 2, 1, 36);
-    mt_put_left(&pen, width, MT_PLAIN, mt_shorten(&app->frame, place_of(app, finding), NULL, 0, width));
-    mt_put(&pen, MT_DIM, finding->message);
+    mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, place_of(app, finding), NULL, 0, mt_pen_room(&pen)));
+    pen.x += 2;
+    if (mt_pen_room(&pen) >= READABLE)
+        mt_put(&pen, MT_DIM, finding->message);
 }
 
 static void draw_explanation(mt_app *app, mt_box box, const mt_finding *finding)

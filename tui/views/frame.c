@@ -21,6 +21,10 @@ static void put_status(const mt_app *app, mt_pen *pen)
         mt_putf(pen, mt_dtype_style(app->session->target) | MT_BOLD, "%s  ",
                 mt_dtype_name(app->session->target));
     }
+    if (desk->result) { /* the findings are of the snapshot, and the rest of the header is not */
+        mt_put(pen, MT_ACCENT | MT_BOLD, "preview, not applied  ");
+        return;
+    }
     for (mt_severity severity = MT_ERROR; analysis->findings && severity <= MT_WARNING; severity++) {
         size_t count = analysis->findings->counts[severity];
         if (count)
@@ -44,7 +48,7 @@ static void put_if_room(mt_pen *pen, mt_style style, const char *text)
         mt_putf(pen, style, "  %s", text);
 }
 
-/* The commonest types, by values. */
+/* The commonest types by values, floats first. */
 static void put_mix(mt_arena *arena, mt_pen *pen, const mt_census *census)
 {
     mt_dtype_set shown = 0;
@@ -52,8 +56,13 @@ static void put_mix(mt_arena *arena, mt_pen *pen, const mt_census *census)
         mt_dtype most = MT_UNKNOWN;
         uint64_t values = 0;
         for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
-            if (!(shown & MT_DTYPE_BIT(dtype)) && census->by_dtype[dtype].values > values)
-                values = census->by_dtype[most = dtype].values;
+            if (!(shown & MT_DTYPE_BIT(dtype)) && census->by_dtype[dtype].values &&
+                mt_dtype_is_float(dtype) - mt_dtype_is_float(most) +
+                        (census->by_dtype[dtype].values > values) >
+                    0) {
+                most = dtype;
+                values = census->by_dtype[dtype].values;
+            }
         if (!most)
             return;
         shown |= MT_DTYPE_BIT(most);

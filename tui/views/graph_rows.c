@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ERROR_WIDTH = 7, PEAK_WIDTH = 7, WEIGHT_WIDTH = 8, LEAST_NAME = 14 };
+enum { ERROR_WIDTH = 7, PEAK_WIDTH = 7, WEIGHT_WIDTH = 8, LEAST_NAME = 14, LONG_OPERATOR = 12 };
 
 /* What a row says, before it is fitted to the columns. */
 typedef struct {
@@ -36,6 +36,15 @@ static void add_measured(const mt_app *app, line *text, const mt_value *value)
                                                            : NAN);
 }
 
+/* Which weight a row shows: the largest, or of lone floats the greatest. 0 for axes and the like. */
+static double importance(const mt_tensor *tensor)
+{
+    bool is_float = mt_dtype_is_float(tensor->dtype);
+    if (is_float && tensor->count == 1 && mt_tensor_readable(tensor))
+        return 1.5 - 0.5 / (1 + log1p(fmin(fabs(mt_tensor_at(tensor, 0)), 1e300)));
+    return is_float || tensor->count > 16 ? (double)tensor->count : 0;
+}
+
 static void describe_nodes(mt_app *app, line *text)
 {
     const mt_outline *outline = &app->desk.outline;
@@ -57,8 +66,8 @@ static void describe_nodes(mt_app *app, line *text)
     text->op = node->op;
     for (size_t slot = 0; slot < node->input_count; slot++) {
         const mt_value *input = mt_node_input(graph, node, slot);
-        if (input && input->tensor && mt_dtype_is_float(input->tensor->dtype) + (input->tensor->count > 16) &&
-            (!text->weight || input->tensor->count > text->weight->tensor->count))
+        if (input && input->tensor &&
+            importance(input->tensor) > (text->weight ? importance(text->weight->tensor) : 0))
             text->weight = input;
     }
 }
@@ -122,12 +131,18 @@ static void widen(int *room, int *width, int wanted)
     *room -= more;
 }
 
+static int indent_of(const line *text)
+{
+    return text->row.kind == MT_ROW_BODY ? 2 : 0;
+}
+
 static columns lay_out(mt_app *app, const line *lines, int count, int room)
 {
     mt_desk *desk = &app->desk;
     int type = 4, weight = 0;
     for (int i = 0; i < count; i++) {
-        desk->name_width = mt_clamp(mt_text_width(lines[i].name), desk->name_width, 100);
+        desk->name_width =
+            mt_clamp(indent_of(&lines[i]) + mt_text_width(lines[i].name), desk->name_width, 100);
         desk->op_width = mt_clamp(mt_text_width(lines[i].op), desk->op_width, 24);
         desk->shape_width = mt_clamp(mt_text_width(lines[i].shape), desk->shape_width, 44);
         int was = lines[i].was ? 1 + (int)strlen(mt_dtype_name(lines[i].was)) : 0;
@@ -146,9 +161,11 @@ static columns lay_out(mt_app *app, const line *lines, int count, int room)
     widths.peak = allot(&room, PEAK_WIDTH, measured ? PEAK_WIDTH : 0);
     widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 24));
     widths.shape = allot(&room, 8, mt_clamp(desk->shape_width, 0, 14));
-    widen(&room, &widths.op, mt_clamp(desk->op_width, 1, 18));
-    widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 30));
+    widen(&room, &widths.op, mt_clamp(desk->op_width, 1, 13));
+    widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 32));
+    widen(&room, &widths.shape, mt_clamp(desk->shape_width, 0, 18));
     widths.weight = allot(&room, 20, weight);
+    widen(&room, &widths.op, mt_clamp(desk->op_width, 1, 18));
     widen(&room, &widths.shape, mt_clamp(desk->shape_width, 0, 24));
     widen(&room, &widths.name, desk->name_width);
     widen(&room, &widths.shape, desk->shape_width);
@@ -166,7 +183,7 @@ static const char *node_glyph(const line *text, const mt_lane_row *lanes, bool s
     case MT_ROW_OUTPUT:
         return "◆";
     case MT_ROW_FOLD:
-        return "▸";
+        return "■";
     default:
         return selected ? "◉" : lanes->reads ? "●" : "○";
     }
@@ -222,6 +239,19 @@ static void put_number(mt_app *app, mt_pen *pen, int width, const line *text)
                  mt_index_has(index, first) ? mt_arena_printf(&app->frame, "%u", index->numbers[first]) : "");
 }
 
+/* Exporters end a name with its operator, which has a column of its own: where room is short, that goes. */
+static const char *fit_name(mt_arena *arena, const line *text, const char *const *names, size_t count,
+                            int width)
+{
+    const char *name = mt_shorten(arena, text->name, names, count, width - indent_of(text));
+    const char *last = strrchr(text->name, '/');
+    if (name == text->name || !last || last == text->name || strlen(text->op) < LONG_OPERATOR ||
+        strcmp(last + 1, text->op) != 0)
+        return name;
+    const char *scope = mt_arena_strndup(arena, text->name, (size_t)(last + 1 - text->name));
+    return mt_arena_printf(arena, "%s…", mt_shorten(arena, scope, names, count, width - 1));
+}
+
 /* The scope of a name is dim, so that its last part stands out. */
 static void put_name(mt_app *app, mt_pen pen, const line *text, const char *name, bool related)
 {
@@ -234,17 +264,25 @@ static void put_name(mt_app *app, mt_pen pen, const line *text, const char *name
         mt_put(&pen, MT_ACCENT, "▸ ");
         style = MT_ACCENT;
     }
-    size_t scope = *name ? strlen(name) - 1 : 0;
+    const char *cut = strstr(name, "/…");
+    size_t scope = cut && !cut[strlen("/…")] ? (size_t)(cut - name) : *name ? strlen(name) - 1 : 0;
     while (scope > 0 && name[scope - 1] != '/')
         scope--;
     mt_putf(&pen, MT_DIM | (style & MT_UNDERLINED), "%.*s", (int)scope, name);
     mt_put(&pen, style, name + scope);
 }
 
-/* In the place of a type and a shape: how many of its nodes give each type, and its findings. */
-static void put_fold_sum(mt_pen pen, const line *text)
+/* In the place of a type and a shape: how many of its nodes give each type, its findings,
+ * and its bytes where those have no column. */
+static void put_fold_sum(mt_pen pen, const line *text, bool with_bytes)
 {
     mt_row_sum sum = text->sum;
+    mt_short_text bytes = mt_bytes_text(sum.weight_bytes);
+    if (with_bytes && sum.weight_bytes && mt_pen_room(&pen) >= 2 * WEIGHT_WIDTH) {
+        mt_pen end = pen;
+        pen.end = end.x = pen.end - (int)strlen(bytes.chars);
+        mt_put(&end, MT_DIM, bytes.chars);
+    }
     char counts[40] = "";
     mt_severity worst = sum.findings[MT_ERROR] ? MT_ERROR : MT_WARNING;
     if (sum.findings[worst])
@@ -268,15 +306,17 @@ static void put_fold_sum(mt_pen pen, const line *text)
 static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, const line *text)
 {
     if (text->row.kind == MT_ROW_FOLD) {
-        put_fold_sum(mt_pen_column(pen, widths->type + (widths->shape ? widths->shape + 1 : 0)), text);
+        put_fold_sum(mt_pen_column(pen, widths->type + (widths->shape ? widths->shape + 1 : 0)), text,
+                     !widths->weight);
         return;
     }
-    mt_pen type = mt_pen_column(pen, widths->type);
+    mt_pen type = mt_pen_column(pen, widths->type), shape = mt_pen_column(pen, widths->shape);
     if (text->was)
         mt_putf(&type, MT_DIM, "%s→", mt_dtype_name(text->was));
     if (text->value)
         mt_put_type(&app->frame, &type, text->value->type);
-    mt_put_left(pen, widths->shape, MT_DIM, text->shape);
+    if (text->value)
+        mt_put(&shape, MT_DIM, mt_shorten_shape(&app->frame, text->value->type, widths->shape));
 }
 
 static void put_weight(mt_pen pen, const line *text)
@@ -366,7 +406,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
         names[i] = lines[i].name;
     }
     int gutter = 2 + 2 * (int)app->desk.lanes.width + 2;
-    columns widths = lay_out(app, lines, count, box.width - gutter);
+    columns widths = lay_out(app, lines, count, box.width - gutter - 1);
     heads.x += gutter;
     put_heads(heads, &widths);
 
@@ -381,9 +421,9 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
         put_lanes(app, &pen, text, index, related);
         put_badge(&pen, text);
         put_number(app, &pen, widths.number, text);
-        int indent = text->row.kind == MT_ROW_BODY ? 2 : 0;
+
         put_name(app, mt_pen_column(&pen, widths.name), text,
-                 mt_shorten(&app->frame, text->name, names, (size_t)count, widths.name - indent), related);
+                 fit_name(&app->frame, text, names, (size_t)count, widths.name), related);
         mt_put_left(&pen, widths.op, text->row.kind == MT_ROW_NODE ? MT_PLAIN : MT_DIM, text->op);
         put_type_and_shape(app, &pen, &widths, text);
         mt_put_right(&pen, widths.error, mt_error_style(text->error),

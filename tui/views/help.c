@@ -6,7 +6,8 @@ enum { KEYS_WIDTH = 17, TWO_COLUMNS_FROM = 140 };
 
 static const mt_action_info signs[] = {
     {.keys = "● ○", .help = "a node; one that no lane leads to"},
-    {.keys = "◇ ◆ ▸", .help = "an input, an output, a fold or a body"},
+    {.keys = "◇ ◆", .help = "an input, an output"},
+    {.keys = "■ ▸", .help = "a fold, a body"},
     {.keys = "↑ ↓", .help = "an input, or a reader, too far away for a lane"},
     {.keys = "✗ ▲ ·", .help = "an error, a warning, a note"},
     {.keys = "+ - ~", .help = "in a preview: added, removed, changed"},

@@ -14,22 +14,38 @@ typedef struct {
     bool selected;
 } slice;
 
-static slice *cut_slices(mt_app *app, int columns)
+/* Constants and shape arithmetic are left out, unless they have a finding. */
+static mt_id_list strip_nodes(mt_app *app)
 {
     const mt_outline *outline = &app->desk.outline;
     const mt_index *index = outline->index;
-    slice *slices = MT_NEW_ARRAY(&app->frame, slice, (size_t)columns);
-    for (uint64_t column = 0; column < (uint64_t)columns && index->count; column++) {
-        uint64_t from = column * index->count / (uint64_t)columns,
-                 to = (column + 1) * index->count / (uint64_t)columns;
+    mt_id_list nodes = {MT_NEW_ARRAY(&app->frame, uint32_t, index->count + 1)};
+    for (uint32_t number = 0; number < index->count; number++) {
+        mt_node_id id = index->nodes[number];
+        const uint16_t *findings = outline->badges[id].findings;
+        if (!index->entries[id].plumbing || findings[MT_ERROR] || findings[MT_WARNING])
+            nodes.items[nodes.count++] = id;
+    }
+    return nodes;
+}
+
+/* With fewer nodes than columns a node fills several, and its signs go in the last. */
+static slice *cut_slices(mt_app *app, size_t columns)
+{
+    const mt_outline *outline = &app->desk.outline;
+    mt_id_list nodes = strip_nodes(app);
+    slice *slices = MT_NEW_ARRAY(&app->frame, slice, columns);
+    for (size_t column = 0; column < columns && nodes.count; column++) {
+        size_t from = column * nodes.count / columns, to = (column + 1) * nodes.count / columns;
         slice *part = &slices[column];
-        for (uint64_t number = from; number < to || number == from; number++) {
-            mt_node_id id = index->nodes[number];
-            part->count += !index->entries[id].plumbing;
-            part->by_dtype[index->entries[id].dtype] += !index->entries[id].plumbing;
-            part->selected |= outline->spot.kind == MT_ROW_NODE && outline->spot.id == id && number < to;
-            for (mt_severity severity = MT_ERROR;
-                 severity <= MT_NOTE && number < to && !index->entries[id].has_bodies; severity++)
+        for (size_t at = from; at < to || at == from; at++) {
+            mt_node_id id = nodes.items[at];
+            const mt_entry *entry = &outline->index->entries[id];
+            part->count++;
+            part->by_dtype[entry->dtype]++;
+            part->selected |= at < to && outline->spot.kind == MT_ROW_NODE && outline->spot.id == id;
+            for (mt_severity severity = MT_ERROR; severity <= MT_NOTE && at < to && !entry->has_bodies;
+                 severity++)
                 part->findings[severity] += outline->badges[id].findings[severity];
         }
     }
@@ -41,7 +57,7 @@ static void put_strip(mt_app *app, mt_page *page)
 {
     static const char *const heights[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇"};
     int columns = mt_clamp(page->box.width - LABEL - 1, 1, 400);
-    const slice *slices = cut_slices(app, columns);
+    const slice *slices = cut_slices(app, (size_t)columns);
     mt_page_heading(page, "The nodes from first to last");
     for (mt_dtype dtype = MT_UNKNOWN; dtype < MT_DTYPE_COUNT; dtype++) {
         bool occurs = false;

@@ -75,7 +75,7 @@ static void draw_options(mt_app *app, mt_box box, const mt_pass *pass, const mt_
     mt_page_wrap(&page, MT_ACCENT, 2,
                  mt_arena_printf(&app->frame, "%s%s", pass->name,
                                  pass->params ? mt_params_usage(&app->frame, pass->params) : ""));
-    if (counted->counted) {
+    if (counted->counted && counted->line) {
         mt_page_line(&page);
         mt_page_wrap(&page, counted->refusal ? MT_RISKY : MT_PLAIN, 0,
                      counted->refusal
@@ -127,7 +127,9 @@ static bool act(mt_app *app, mt_action action)
     if (!pass || (action != MT_DO_CHOOSE && action != MT_DO_OPEN))
         return false;
     const char *line = ready_line(app, pass);
-    if (line && action == MT_DO_CHOOSE)
+    const mt_analysis *analysis = &app->desk.analysis;
+    size_t row = app->lists[MT_VIEW_PASSES].cursor;
+    if (line && action == MT_DO_CHOOSE && (row >= analysis->passes.count || analysis->passes.items[row].line))
         mt_app_run(app, mt_arena_printf(&app->work, "preview %s", line));
     else
         mt_app_ask_command(app, mt_arena_printf(&app->work, "preview %s ", line ? line : pass->name));

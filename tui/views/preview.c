@@ -1,4 +1,5 @@
 /* A preview: the graph shows the plan's result, and this panel under it steps through the sites. */
+#include "core/graph/query.h"
 #include "tui/views/app.h"
 
 #include <string.h>
@@ -6,43 +7,65 @@
 static const double QUICK_MEASUREMENT =
     1.0; /* seconds: a preview repeats one this quick without being asked */
 
-/* A site that a pass has removed, or made in an earlier stage, is found by its value. */
-static mt_spot spot_of(const mt_app *app, const mt_site *site)
+/* The panel lists the sites, and after them the refusals. */
+static size_t entry_count(const mt_plan *plan)
 {
-    mt_spot spot = mt_spot_of_node(&app->desk.outline, site->node);
-    return spot.kind ? spot : mt_spot_of_value(&app->desk.outline, site->value);
+    return plan->sites.count + plan->skipped.count;
+}
+
+static const mt_site *site_or_refusal(const mt_plan *plan, size_t index)
+{
+    return index < plan->sites.count ? &plan->sites.items[index]
+                                     : &plan->skipped.items[index - plan->sites.count];
+}
+
+const mt_site *mt_preview_site(const mt_app *app)
+{
+    const mt_plan *plan = app->session->preview;
+    return plan && app->desk.site < entry_count(plan) ? site_or_refusal(plan, app->desk.site) : NULL;
+}
+
+/* A site whose node was only there between two stages of the pass is found by its value. */
+mt_spot mt_preview_spot(const mt_app *app, const mt_site *site)
+{
+    const mt_outline *outline = &app->desk.outline;
+    const mt_value *value = mt_graph_value(outline->index->graph, site->value);
+    if (!site->node && value && value->output_count)
+        return (mt_spot){MT_ROW_OUTPUT, value->id, value->scope};
+    const mt_node *node = mt_graph_node(outline->index->graph, site->node);
+    const mt_value *result = node ? mt_node_output(outline->index->graph, node, 0) : NULL;
+    mt_spot spot = result && result->tensor ? mt_spot_of_value(outline, result->id)
+                                            : mt_spot_of_node(outline, site->node);
+    return spot.kind ? spot : mt_spot_of_value(outline, site->value);
 }
 
 static void go_to_site(mt_app *app, size_t index)
 {
-    const mt_plan *plan = app->session->preview;
-    if (index >= plan->sites.count)
-        return;
     app->desk.site = index;
     app->detail_scroll = 0;
-    const mt_site *site = &plan->sites.items[index];
-    const mt_value *value = site->node ? NULL : mt_graph_value(plan->base, site->value);
-    mt_spot output = {MT_ROW_OUTPUT, site->value, value ? value->scope : MT_NONE};
-    bool is_output = value && value->output_count && mt_outline_find(&app->desk.outline, output) != MT_NO_ROW;
-    mt_outline_go(&app->desk.outline, is_output ? output : spot_of(app, site), true);
+    if (mt_preview_site(app))
+        mt_outline_go(&app->desk.outline, mt_preview_spot(app, mt_preview_site(app)), true);
 }
 
 static bool is_selected(const mt_app *app, const mt_site *site)
 {
     const mt_outline *outline = &app->desk.outline;
     mt_row row = mt_outline_selected(outline);
-    if (row.kind == MT_ROW_INPUT || row.kind == MT_ROW_OUTPUT)
-        return !site->node && site->value == row.id;
-    return site->node && mt_outline_row_of(outline, site->node) == outline->cursor;
+    if (!row.count)
+        return row.kind != MT_ROW_BODY && !site->node && site->value == row.id;
+    mt_node_id node = site->node                                       ? site->node
+                      : mt_preview_spot(app, site).kind == MT_ROW_NODE ? mt_preview_spot(app, site).id
+                                                                       : MT_NONE;
+    return mt_outline_row_of(outline, node) == outline->cursor;
 }
 
 void mt_preview_follow(mt_app *app)
 {
     const mt_plan *plan = app->session->preview;
-    if (app->desk.site < plan->sites.count && is_selected(app, &plan->sites.items[app->desk.site]))
+    if (mt_preview_site(app) && is_selected(app, mt_preview_site(app)))
         return;
-    for (size_t i = 0; i < plan->sites.count; i++)
-        if (is_selected(app, &plan->sites.items[i])) {
+    for (size_t i = 0; i < entry_count(plan); i++)
+        if (is_selected(app, site_or_refusal(plan, i))) {
             app->desk.site = i;
             return;
         }
@@ -102,6 +125,11 @@ static void decide(mt_app *app, bool leave, bool all)
 {
     const mt_plan *plan = app->session->preview;
     size_t count = plan->sites.count, current = app->desk.site;
+    if (!all && current >= count) {
+        mt_app_say(app, MT_PLAIN, "The pass skips this one; %s goes on to the sites.",
+                   mt_app_key(app, MT_DO_NEXT_SITE).chars);
+        return;
+    }
     bool *left = MT_NEW_ARRAY(&app->work, bool, count + 1), changed = false;
     for (size_t i = 0; i < count; i++) {
         left[i] = all || i == current ? leave : plan->sites.items[i].left;
@@ -137,19 +165,13 @@ static void end_preview(mt_app *app, bool apply)
     mt_app_sync(app);
 }
 
-static const mt_site *site_or_refusal(const mt_plan *plan, size_t index)
-{
-    return index < plan->sites.count ? &plan->sites.items[index]
-                                     : &plan->skipped.items[index - plan->sites.count];
-}
-
 static void list_sites(mt_app *app)
 {
     const mt_plan *plan = app->session->preview;
     mt_text text = {.arena = &app->work};
     for (size_t i = 0; i < plan->notes.count; i++)
         mt_text_printf(&text, "note     %s\n", mt_printable(&app->work, plan->notes.items[i]));
-    for (size_t i = 0; i < plan->sites.count + plan->skipped.count; i++) {
+    for (size_t i = 0; i < entry_count(plan); i++) {
         bool refused = i >= plan->sites.count;
         const mt_site *site = site_or_refusal(plan, i);
         mt_text_printf(&text, "%-8s %s: %s\n",
@@ -164,7 +186,7 @@ static void list_sites(mt_app *app)
 
 bool mt_preview_act(mt_app *app, mt_action action)
 {
-    size_t count = app->session->preview->sites.count;
+    size_t count = entry_count(app->session->preview);
     switch (action) {
     case MT_DO_TAKE:
     case MT_DO_LEAVE:
@@ -245,18 +267,21 @@ static void draw_title(mt_app *app, mt_box *panel)
     size_t left = plan->sites.count - mt_plan_taken(plan);
     mt_pen pen = mt_box_rule(panel);
     mt_putf(&pen, MT_ACCENT | MT_BOLD, " Preview %s ", plan->pass->name);
-    mt_putf(&pen, MT_PLAIN, " site %zu of %zu", app->desk.site + 1, plan->sites.count);
+    if (app->desk.site < plan->sites.count)
+        mt_putf(&pen, MT_PLAIN, " site %zu of %zu", app->desk.site + 1, plan->sites.count);
+    else
+        mt_putf(&pen, MT_PLAIN, " %zu site%s", plan->sites.count, mt_plural(plan->sites.count));
     if (left)
         mt_putf(&pen, MT_PLAIN, ", %zu left", left);
     if (plan->skipped.count)
         mt_putf(&pen, MT_RISKY, ", %zu skipped", plan->skipped.count);
-    mt_putf(&pen, MT_DIM, " %s ", mt_args_line(&app->frame, &plan->args));
+    mt_putf(&pen, MT_DIM, "%s%s ", plan->args.count ? " " : "", mt_args_line(&app->frame, &plan->args));
 }
 
 void mt_preview_panel(mt_app *app, mt_box *box)
 {
     const mt_plan *plan = app->session->preview;
-    size_t total = plan->sites.count + plan->skipped.count;
+    size_t total = entry_count(plan);
     int most = mt_clamp(box->height / 4, 4, 9),
         extra = 1 + (app->desk.trial != NULL) + mt_clamp((int)plan->notes.count, 0, 2);
     mt_box panel = mt_box_take_bottom(

@@ -132,7 +132,7 @@ static void show_measurement(mt_app *app, const mt_measurement *measurement)
     if (bad && mt_app_jump(app, mt_spot_of_value(&app->desk.outline, bad->id)))
         mt_app_say(app, MT_RISKY,
                    "%s. This is the first bad value; %s ranks the nodes by the error that they add.", error,
-                   mt_app_key(app, MT_DO_ERRORS).chars);
+                   mt_app_key(app, MT_DO_MEASURED).chars);
     else
         mt_app_say(app, MT_GOOD, "%s; no value is off by more than 5%%.", error);
 }

@@ -12,6 +12,10 @@
 #include <termios.h>
 #include <unistd.h>
 
+#ifndef BUTTON5_PRESSED /* before ncurses 6 the wheel only turns one way */
+#define BUTTON5_PRESSED 0
+#endif
+
 /* The first three ask the program to end, and are given the time to tidy up. */
 static const int fatal_signals[] = {SIGHUP,  SIGINT, SIGTERM, SIGQUIT, SIGABRT,
                                     SIGSEGV, SIGILL, SIGFPE,  SIGXCPU};
@@ -161,10 +165,8 @@ static mt_key mouse_key(void)
         return MT_KEY_NONE;
     terminal.click_y = event.y;
     terminal.click_x = event.x;
-#ifdef BUTTON5_PRESSED
     if (event.bstate & BUTTON5_PRESSED)
         return MT_KEY_WHEEL_DOWN;
-#endif
     if (event.bstate & BUTTON4_PRESSED)
         return MT_KEY_WHEEL_UP;
     return event.bstate & BUTTON1_PRESSED ? MT_KEY_CLICK : MT_KEY_NONE;
@@ -254,7 +256,7 @@ void mt_terminal_click(int *y, int *x)
 void mt_terminal_use_mouse(bool on)
 {
     mouseinterval(0);
-    mousemask(on ? ALL_MOUSE_EVENTS : 0, NULL);
+    mousemask(on ? BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED : 0, NULL);
 }
 
 /* Curses' own handler gives the terminal back, and takes it again afterwards. */

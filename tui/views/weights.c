@@ -88,7 +88,7 @@ static void draw(mt_app *app, mt_box box)
     mt_pen title = mt_box_rule(&box);
     mt_put(&title, MT_BOLD, " Weights ");
     mt_putf(&title, MT_DIM, "%zu, by %s, in %s ", count(app), mt_weight_order_name(table->order),
-            target ? mt_dtype_name(target) : "f16 (no target is set)");
+            target ? mt_dtype_name(target) : "f16 or their own type");
     int name_width = mt_clamp(box.width - 4 - (TYPE_WIDTH + 1) - 4 * (FIGURE_WIDTH + 1), 8, 70);
     put_heads(mt_pen_at(mt_box_take_top(&box, 1), 0), name_width);
 

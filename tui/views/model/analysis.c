@@ -97,7 +97,9 @@ static void adopt_count(mt_analysis *analysis)
     count->counted = true;
     count->sites = analysis->task.sites;
     count->skipped = analysis->task.skipped;
-    if (analysis->job.status != MT_OK)
+    if (analysis->job.status == MT_ERR_USAGE) /* it needs one of several options */
+        count->line = NULL;
+    else if (analysis->job.status != MT_OK)
         count->refusal = mt_arena_strdup(&analysis->pass_arena, analysis->job.error.message);
 }
 

@@ -1,9 +1,10 @@
 #include "tui/views/model/names.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <wchar.h>
 
-enum { MOST_PARTS = 24 };
+enum { MOST_PARTS = 24, USEFUL_STUB = 4 };
 
 void mt_utf8_encode(uint32_t code, char *out)
 {
@@ -107,15 +108,45 @@ const char *mt_shorten(mt_arena *arena, const char *name, const char *const *oth
             parts[i].sharers += strstr(others[other], parts[i].text) != NULL;
 
     for (size_t round = 0; round + 1 < count; round++) {
-        name_part *commonest = NULL;
-        for (size_t i = 0; i + 1 < count; i++)
-            if (!parts[i].dropped && (!commonest || parts[i].sharers > commonest->sharers))
+        name_part *commonest = parts;
+        for (size_t i = 1; i + 1 < count; i++)
+            if (commonest->dropped || (!parts[i].dropped && parts[i].sharers > commonest->sharers))
                 commonest = &parts[i];
-        if (commonest)
-            commonest->dropped = true;
-        name = join(arena, parts, count);
-        if (mt_text_width(name) <= width)
-            return name;
+        commonest->dropped = true;
+        const char *shorter = join(arena, parts, count);
+        int spare = width - mt_text_width(shorter);
+        if (round + 2 == count &&
+            spare >= USEFUL_STUB) /* the end of the last part to go is better than none */
+            return cut_middle(arena, mt_arena_printf(arena, "…%s%s", commonest->text, parts[count - 1].text),
+                              width);
+        if (spare >= 0)
+            return shorter;
+        name = shorter;
     }
     return cut_middle(arena, name, width);
+}
+
+const char *mt_shorten_shape(mt_arena *arena, const mt_type *type, int width)
+{
+    const char *shape = mt_shape_text(arena, type);
+    int32_t rank = mt_type_rank(type);
+    if (rank <= 0 || mt_text_width(shape) <= width)
+        return shape;
+    mt_text text = {.arena = arena};
+    for (int32_t i = 0; i < rank; i++) {
+        mt_dim dim = type->dims[i];
+        mt_text_add(&text, i ? "," : "[");
+        if (dim.size != MT_DIM_UNKNOWN)
+            mt_text_printf(&text, "%" PRId64, dim.size);
+        else
+            mt_text_add_bytes(&text, dim.name ? dim.name : "?", dim.name ? mt_text_fit(dim.name, 1) : 1);
+    }
+    mt_text_add(&text, "]");
+    shape = mt_text_string(&text);
+    if (mt_text_width(shape) <= width)
+        return shape;
+    for (const char *rest = shape; (rest = strchr(rest + 1, ','));)
+        if (2 + mt_text_width(rest) <= width)
+            return mt_arena_printf(arena, "[…%s", rest);
+    return shape;
 }

@@ -3,6 +3,7 @@
 #define MT_VIEWS_MODEL_NAMES_H
 
 #include "core/base/text.h"
+#include "core/graph/type.h"
 
 /* Writes the character and a NUL into `out`, which has room for five bytes. */
 void mt_utf8_encode(uint32_t code, char *out);
@@ -20,5 +21,8 @@ size_t mt_text_fit(const char *text, int width);
 /* `name` in at most `width` columns. What it shares with most of `others` goes first, its last part last. */
 const char *mt_shorten(mt_arena *arena, const char *name, const char *const *others, size_t other_count,
                        int width);
+
+/* The shape in at most `width` columns: symbols shrink to their initials, and then the first sizes go. */
+const char *mt_shorten_shape(mt_arena *arena, const mt_type *type, int width);
 
 #endif

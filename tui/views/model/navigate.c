@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONG_SCOPE = 250, FIRST_LOOK_ROWS = 120, FEWEST_ROWS = 6 };
+enum { LONG_SCOPE = 250, FIRST_LOOK_ROWS = 70, FEWEST_ROWS = 6 };
 
 mt_spot mt_spot_of_node(const mt_outline *outline, mt_node_id id)
 {

@@ -84,8 +84,8 @@ static void draw(mt_app *app, mt_box box)
     mt_box side = mt_split(&box, box.height / 3);
     mt_page page = mt_pane_begin(
         box,
-        measurement->as ? mt_arena_printf(&app->frame, "Errors, as %s", mt_dtype_name(measurement->as))
-                        : "Errors",
+        measurement->as ? mt_arena_printf(&app->frame, "Measured, as %s", mt_dtype_name(measurement->as))
+                        : "Measured",
         0);
     put_summary(app, &page, measurement);
     mt_box_take_top(&box, page.line + 1);
@@ -97,7 +97,7 @@ static void draw(mt_app *app, mt_box box)
     mt_put_left(&heads, OP_WIDTH, MT_DIM | MT_UNDERLINED, "operator");
     int rows = mt_list_fit(app, box, count(app)), name_width = mt_pen_room(&heads);
     mt_put(&heads, MT_DIM | MT_UNDERLINED, "node");
-    const mt_list *list = &app->lists[MT_VIEW_ERRORS];
+    const mt_list *list = &app->lists[MT_VIEW_MEASURED];
     for (int line = 0; line < rows; line++)
         put_row(app, mt_list_pen(app, line), list->top + (size_t)line, name_width);
 
@@ -111,14 +111,14 @@ static void draw(mt_app *app, mt_box box)
 
 static bool act(mt_app *app, mt_action action)
 {
-    size_t cursor = app->lists[MT_VIEW_ERRORS].cursor;
+    size_t cursor = app->lists[MT_VIEW_MEASURED].cursor;
     return action == MT_DO_CHOOSE && cursor < count(app) &&
            mt_app_jump(app, mt_spot_of_node(&app->desk.outline, culprit(app, cursor)->id));
 }
 
-const mt_view mt_errors_view = {
-    .title = "Errors",
-    .opener = MT_DO_ERRORS,
+const mt_view mt_measured_view = {
+    .title = "Measured",
+    .opener = MT_DO_MEASURED,
     .choose_hint = "go to node",
     .hints = {MT_DO_CHOOSE, MT_DO_FIRST_BAD, MT_DO_MEASURE, MT_DO_TUNE, MT_DO_SEARCH, MT_DO_CLOSE,
               MT_DO_HELP},
