@@ -42,7 +42,7 @@ typedef struct {
     MT_LIST(weight_site) weights;
     MT_LIST(activation_site) activations;
     uint64_t bytes_before, bytes_after;
-    bool dequantizes_both; /* some MatMul has both operands from a DequantizeLinear */
+    bool dequantizes_both; /* some product has both operands from a DequantizeLinear */
 } quantizer;
 
 static bool is_product(const mt_node *node)
@@ -314,7 +314,7 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
             MT_TRY(find_peaks(q, err));
         dequantized = decide_activation(q, node, 1 - slot);
     }
-    q->dequantizes_both |= dequantized && mt_node_is(node, "MatMul");
+    q->dequantizes_both |= dequantized;
     return MT_OK;
 }
 
@@ -435,8 +435,8 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
                         mt_bytes_text(q.bytes_after).chars);
     if (q.dequantizes_both)
         mt_rewrite_note(rw,
-                        "ONNX Runtime's CPU provider loads a MatMul between two DequantizeLinear nodes with "
-                        "float8 only at the optimisation level ORT_ENABLE_BASIC or below");
+                        "ONNX Runtime 1.24 mistakes float8 activations for integers as it optimises: load "
+                        "the model with the session option session.disable_quant_qdq=1, or use 1.32");
     MT_TRY(mt_admit_float8(rw, q.products, err));
     rewrite_all(&q);
     return MT_OK;

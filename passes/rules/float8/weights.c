@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { ZERO_POINT_SLOT = 2, LEAST_HEADROOM = 16 };
+enum { ZERO_POINT_SLOT = 2, LEAST_HEADROOM = 16, NOTABLE_HEADROOM = 64, NOTABLE_COUNT = 16 };
 static const double least_clipped_share = 0.001, least_subnormal_share = 0.1;
 
 /* A weight in float8: stored so, or converted by a node with a constant scale. */
@@ -116,13 +116,11 @@ static bool owns_scale(const mt_graph *graph, const mt_node *node, const mt_valu
 }
 
 /* While the wide weight is in the file, a better scale repairs the damage. */
-static void report_use(mt_lint *lint, const coded_weight *c, const char *damage)
+static mt_finding *report_use(mt_lint *lint, const coded_weight *c, const char *damage)
 {
-    if (!c->converter) {
-        mt_report(lint, NULL, c->weight, "'%s': %s; quantise it again from the wide weight", c->weight->name,
-                  damage);
-        return;
-    }
+    if (!c->converter)
+        return mt_report(lint, NULL, c->weight, "'%s': %s; quantise it again from the wide weight",
+                         c->weight->name, damage);
     mt_finding *finding =
         mt_report(lint, c->converter, c->weight, "'%s' under the scale '%s' of %s: %s", c->weight->name,
                   c->scale->name, mt_node_label(lint->arena, lint->graph, c->converter), damage);
@@ -131,6 +129,7 @@ static void report_use(mt_lint *lint, const coded_weight *c, const char *damage)
         owns_scale(lint->graph, c->converter, c->scale))
         finding->fix =
             mt_set_scale_fix(lint, c->scale, mt_scale_for(mt_stats_peak(&c->stats), c->format, dtype, false));
+    return finding;
 }
 
 static double percent(uint64_t part, uint64_t whole)
@@ -191,24 +190,28 @@ static bool scale_is_least(const mt_graph *graph, const coded_weight *c)
            stats.min <= mt_dtype_row(scale->tensor->dtype)->min_normal;
 }
 
-/* Unused range alone is harmless in a float format. It costs once elements fall among the subnormals. */
+/* Unused range costs a float format little until elements fall among the subnormals: till then it is a note.
+ */
 static void judge_headroom(mt_lint *lint, const coded_weight *c)
 {
     const mt_dtype_info *format = mt_dtype_row(c->format);
-    double true_zeros = (double)c->stats.zero * c->census.coverage;
-    double nonzero = (double)c->census.seen - true_zeros;
-    double starved = (double)c->census.subnormal + (c->converter ? (double)c->census.zero - true_zeros : 0);
-    if (c->peak == 0 || c->peak * LEAST_HEADROOM > format->max || c->census.not_finite || starved < 2 ||
-        starved < least_subnormal_share * nonzero || scale_is_least(lint->graph, c))
+    if (c->peak == 0 || c->census.not_finite)
         return;
-    report_use(
-        lint, c,
-        mt_arena_printf(lint->arena,
-                        "it peaks at %s of %s's %s, leaving a factor of 2^%d unused, while %.3g%% of its "
-                        "non-zero elements are below %s and lose digits",
-                        mt_number_text(c->peak).chars, format->name, mt_number_text(format->max).chars,
-                        ilogb(format->max / c->peak), fmin(100, 100 * starved / nonzero),
-                        mt_number_text(format->min_normal).chars));
+    double true_zeros = (double)c->stats.zero * c->census.coverage;
+    double nonzero = fmax(1, (double)c->census.seen - true_zeros);
+    double starved = (double)c->census.subnormal + (c->converter ? (double)c->census.zero - true_zeros : 0);
+    double unused = format->max / c->peak;
+    bool harmful = unused >= LEAST_HEADROOM && starved >= 2 && starved >= least_subnormal_share * nonzero;
+    bool notable = unused >= NOTABLE_HEADROOM && nonzero >= NOTABLE_COUNT;
+    if (!(harmful || notable) || scale_is_least(lint->graph, c))
+        return;
+    const char *damage = mt_arena_printf(
+        lint->arena,
+        "it peaks at %s of %s's %s, leaving a factor of 2^%d unused, and %.3g%% of its "
+        "non-zero elements are below %s, where digits are lost",
+        mt_number_text(c->peak).chars, format->name, mt_number_text(format->max).chars, ilogb(unused),
+        fmin(100, fmax(0, 100 * starved / nonzero)), mt_number_text(format->min_normal).chars);
+    report_use(lint, c, damage)->severity = harmful ? MT_WARNING : MT_NOTE;
 }
 
 static void check_stored_headroom(mt_lint *lint, const mt_value *value)
@@ -250,7 +253,8 @@ const mt_rule mt_rule_fp8_headroom = {
     .help =
         "A scale that is too large, or none, leaves small elements among the subnormals, where they keep "
         "one or two bits or become 0. The rule fires when the peak is at most a sixteenth of the limit "
-        "and a tenth of the non-zero elements are subnormal.\n\n"
+        "and a tenth of the non-zero elements are subnormal. With fewer of those it is a note, from a "
+        "sixty-fourth of the limit down, for a weight of 16 elements or more.\n\n"
         "Example: weights near 0.02 cast to e4m3fn without a scale; its normal numbers start at 0.0156.\n\n"
         "Where the wide weight is in the file, the fix sets a scale that fits. Otherwise the digits are "
         "lost: run fp8-quantize on the original model.",
