@@ -14,7 +14,7 @@ typedef enum {
     MT_FLOW_SQUARE,  /* a square: through sums and means, up to the root */
     MT_FLOW_GUARD,   /* kept from zero by an epsilon: up to the division or the logarithm */
     MT_FLOW_ROOT,    /* the root of such a value, which only a division can still be hurt by */
-    MT_FLOW_INVERSE, /* its reciprocal: up to the next operator */
+    MT_FLOW_INVERSE, /* its reciprocal, or other that the next operator scales back */
     MT_FLOW_COUNT,
 } mt_flow;
 

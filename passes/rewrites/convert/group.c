@@ -37,6 +37,13 @@ bool mt_typing_covers(const mt_typing *typing, const mt_node *node)
     return typing->request->whole_model || typing->named[node->id];
 }
 
+mt_stance mt_typing_wide_stance(const mt_typing *typing, const mt_group *group)
+{
+    const mt_retype_request *request = typing->request;
+    return request->whole_model && request->target == MT_F16 && group->before == MT_BF16 ? MT_WIDENS
+                                                                                         : MT_STAYS;
+}
+
 static mt_group_id add_group(mt_typing *typing, mt_dtype dtype, mt_stance stance)
 {
     if (dtype == MT_UNKNOWN)
@@ -47,14 +54,24 @@ static mt_group_id add_group(mt_typing *typing, mt_dtype dtype, mt_stance stance
     return id;
 }
 
+static void insist(mt_group *group, mt_stance stance, const char *reason)
+{
+    group->stance = stance > group->stance ? stance : group->stance;
+    if (!group->reason && group->before)
+        group->reason = reason;
+}
+
+/* It stays exactly as it is. */
 static void pin(mt_typing *typing, mt_group_id id, const char *reason)
 {
-    if (!id)
-        return;
+    insist(mt_typing_find(typing, id), MT_STAYS, reason);
+}
+
+/* It cannot, or should not, have the target type. */
+static void keep_wide(mt_typing *typing, mt_group_id id, const char *reason)
+{
     mt_group *group = mt_typing_find(typing, id);
-    group->stance = MT_STAYS;
-    if (!group->reason)
-        group->reason = reason;
+    insist(group, mt_typing_wide_stance(typing, group), reason);
 }
 
 /* Groups of different types cannot be one. Whatever links them then works as it is, so both stay. */
@@ -85,17 +102,18 @@ static bool is_held(const grouping *g, const mt_node *node, const char **reason)
         *reason = "kept, as asked";
     else if (g->is_generic[node->callee] || g->is_generic[mt_graph_scope(typing->graph, node->scope)->root])
         *reason = "the function is not called with one set of types; apply inline-functions first";
-    else if (typing->chains)
-        *reason = mt_chains_node_reason(typing->chains, node->id);
+
     return *reason != NULL;
 }
 
-static void pin_all(mt_typing *typing, const mt_node *node, const char *reason)
+typedef void restraint(mt_typing *typing, mt_group_id id, const char *reason);
+
+static void restrain_all(mt_typing *typing, const mt_node *node, restraint *restrain, const char *reason)
 {
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         mt_group_id id = typing->slots[node->id][i];
         if (id && mt_typing_find(typing, id)->stance != MT_FOLLOWS_MAKER)
-            pin(typing, id, reason);
+            restrain(typing, id, reason);
     }
 }
 
@@ -225,44 +243,50 @@ static mt_stance stance_of(const mt_typing *typing, const mt_node *node)
                                                                                    : MT_CHANGES;
 }
 
-/* Pins each group that its operator does not take in the target type. Gives the reason for the leading one.
+/* Keeps wide each group that cannot take the target type. If the leading one cannot, gives the reason.
  */
-static const char *pin_refused(mt_typing *typing, const mt_node *node, const mt_op *op)
+static const char *keep_refused(mt_typing *typing, const mt_node *node, const mt_op *op)
 {
     const mt_group_id *slots = typing->slots[node->id];
     mt_group_id leader = leading_group(typing, node);
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         const mt_group *group = mt_typing_find(typing, slots[i]);
-        if (group->stance == MT_STAYS || group->stance == MT_FOLLOWS_MAKER)
+        if (group->stance >= MT_WIDENS || group->stance == MT_FOLLOWS_MAKER)
             continue;
         const char *reason = refusal(typing, node, op, i);
         if (reason && slots[i] == leader)
             return reason;
         if (reason)
-            pin(typing, slots[i], reason);
+            keep_wide(typing, slots[i], reason);
     }
     for (size_t slot = 0; slot < node->output_count; slot++) {
-        bool is_fixed = mt_typing_find(typing, slots[node->input_count + slot])->stance == MT_STAYS;
+        bool is_fixed = mt_typing_find(typing, slots[node->input_count + slot])->stance >= MT_WIDENS;
         if (!is_fixed && !tie_to_inputs(typing, node, op, slot))
             return "nothing in it chooses the type of its output";
     }
     return NULL;
 }
 
-/* Gives the reason why all of its operands must stay, or NULL. */
+/* Gives the reason why all of its operands must stay exactly as they are, or NULL. */
 static const char *group_operator(mt_typing *typing, const mt_node *node, bool is_free)
 {
     const mt_op *op = mt_op_of(typing->graph, node);
-    const char *reason = mt_node_is_rigid(typing->graph, node, op);
-    if (!reason && !group_by_variable(typing, node, op, stance_of(typing, node)))
-        reason = "its operands differ in type";
-    if (!reason && is_free)
-        reason = pin_refused(typing, node, op);
-    if (reason)
+    const char *rigid = mt_node_is_rigid(typing->graph, node, op);
+    if (!rigid && !group_by_variable(typing, node, op, stance_of(typing, node)))
+        rigid = "its operands differ in type";
+    if (rigid) {
         group_apart(typing, node, MT_STAYS);
-    else
-        tie_elements(typing, node);
-    return reason;
+        return rigid;
+    }
+
+    const char *refused = is_free ? keep_refused(typing, node, op) : NULL;
+    for (size_t i = 0; refused && i < mt_operand_count(node); i++)
+        keep_wide(typing, typing->slots[node->id][i], refused);
+    const char *hazard = is_free && typing->chains ? mt_chains_node_reason(typing->chains, node->id) : NULL;
+    if (hazard)
+        restrain_all(typing, node, keep_wide, hazard);
+    tie_elements(typing, node);
+    return NULL;
 }
 
 static void join_port(mt_typing *typing, mt_group_id *channel, bool *is_first, mt_group_id port)
@@ -307,7 +331,7 @@ static void group_conduit(const grouping *g, const mt_node *node, const mt_chann
         if (id && !reason && typing->chains)
             reason = mt_chains_value_reason(typing->chains, value->id);
         if (reason)
-            pin(typing, id, reason);
+            keep_wide(typing, id, reason);
     }
     for (size_t i = 0; i < channels->list.count; i++)
         group_channel(g, node, channels, channels->list.items[i]);
@@ -341,7 +365,7 @@ static void group_node(const grouping *g, const mt_node *node)
         pin_ports(g, mt_graph_scope(typing->graph, node->callee), refused_for);
     }
     if (held || refused_for || left)
-        pin_all(typing, node, held ? held_for : refused_for);
+        restrain_all(typing, node, pin, held ? held_for : refused_for);
 
     const mt_group_id *slots = typing->slots[node->id];
     for (uint32_t i = 0; i < node->input_count; i++)

@@ -2,10 +2,9 @@
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
-#include "core/graph/tensor_stats.h"
 #include "core/infer/runtime_limits.h"
 #include "passes/rewrites/convert/operands.h"
-#include "passes/rewrites/convert/roles.h"
+#include "passes/rewrites/convert/quantised.h"
 #include "passes/rewrites/convert/typing.h"
 #include "passes/rewrites/tidy/tidy.h"
 
@@ -36,32 +35,13 @@ static bool *mark_with_contents(mt_arena *arena, const mt_graph *graph, mt_id_li
     return marked;
 }
 
-/* A scale multiplies a whole tensor, so it matters long before it vanishes: here, once two bits are gone. */
-static void keep_fine_scales(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains)
-{
-    MT_EACH_NODE (node, graph) {
-        if (!mt_node_is_any(node, "QuantizeLinear DequantizeLinear"))
-            continue;
-        const mt_value *scale = mt_node_input(graph, node, 1);
-        if (!scale || !scale->tensor || !mt_tensor_has_stats(scale->tensor))
-            continue;
-        mt_stats stats;
-        mt_tensor_stats(scale->tensor, &stats);
-        if (stats.min_magnitude < mt_dtype_row(target)->min_normal / 4)
-            mt_chains_add_end(
-                chains, node,
-                mt_arena_printf(arena, "its scale '%s' goes down to %s, where %s has few digits", scale->name,
-                                mt_number_text(stats.min_magnitude).chars, mt_dtype_name(target)));
-    }
-}
-
 static const mt_chains *find_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target)
 {
     mt_chains *chains = mt_chains_new(arena, graph);
     mt_hazards hazards = mt_hazards_find(arena, graph, target);
     for (size_t i = 0; i < hazards.count; i++)
         mt_chains_add_hazard(chains, &hazards.items[i]);
-    keep_fine_scales(arena, graph, target, chains);
+    mt_chains_add_quantised(arena, graph, target, chains);
     return chains;
 }
 
@@ -146,7 +126,10 @@ static void report_node(const mt_typing *typing, const mt_node *node)
     if (!group || (!changed && !mt_typing_covers(typing, node)))
         return;
     const char *before = mt_dtype_name(group->before);
-    if (changed || (!group->reason && !mt_site_wanted(typing->rw, node)))
+    bool would_change = !group->reason || mt_typing_wide_stance(typing, group) == MT_WIDENS;
+    if (group->stance == MT_WIDENS)
+        mt_site_at(typing->rw, node, "%s becomes f32: %s", before, group->reason);
+    else if (changed || (would_change && !mt_site_wanted(typing->rw, node)))
         mt_site_at(typing->rw, node, "%s becomes %s", before,
                    mt_dtype_name(changed ? changed->after : target));
     else

@@ -76,13 +76,21 @@ static void set_type_attr(rewiring *r, const mt_node *node, const char *name, co
     }
 }
 
+static bool is_given_up(const rewiring *r, mt_dtype dtype)
+{
+    const mt_retype_request *request = r->typing->request;
+    if (request->target == MT_F16)
+        return request->whole_model && dtype == MT_BF16;
+    return request->target == MT_F32 && mt_dtype_is_half(dtype);
+}
+
 /* Attributes that name the type in which an operator works inside. Narrowing leaves them, since sums are what
- * needs width most. Going to f32 must take them along: a CPU has kernels for no other. */
+ * needs width most. But a narrow type that is given up must go from them too. */
 static void widen_inner_types(rewiring *r, const mt_node *node)
 {
     static const char *const names[] = {"stash_type", "softmax_precision", "precision"};
     for (size_t i = 0; i < MT_COUNT(names); i++)
-        if (mt_dtype_is_half(mt_dtype_from_onnx(mt_node_int(node, names[i], 0))))
+        if (is_given_up(r, mt_dtype_from_onnx(mt_node_int(node, names[i], 0))))
             mt_edit_set_attr(r->edit, node->id, mt_attr_int(names[i], MT_F32));
 }
 
@@ -96,7 +104,7 @@ static bool follows_scale(const rewiring *r, const mt_node *node, mt_dtype dtype
 static void retype_node(rewiring *r, const mt_node *node)
 {
     const mt_op *op = node->callee ? NULL : mt_op_of(r->graph, node);
-    if (op && r->typing->request->target == MT_F32)
+    if (op)
         widen_inner_types(r, node);
     for (size_t slot = 0; slot < node->output_count; slot++) {
         const mt_value *output = mt_node_output(r->graph, node, slot);

@@ -19,6 +19,15 @@ static void stay(mt_group *group, const char *reason)
     group->reason = reason;
 }
 
+static void stay_wide(const mt_typing *typing, mt_group *group, const char *reason)
+{
+    stay(group, reason);
+    if (mt_typing_wide_stance(typing, group) == MT_WIDENS) {
+        group->stance = MT_WIDENS;
+        group->after = MT_F32;
+    }
+}
+
 /* ---- The model's inputs and outputs */
 
 static void settle_port(mt_typing *typing, mt_value_id id, mt_group *group, const char *what)
@@ -28,8 +37,8 @@ static void settle_port(mt_typing *typing, mt_value_id id, mt_group *group, cons
     if (group->before == MT_UNKNOWN || group->before == target || group->stance == MT_FOLLOWS_READERS)
         return;
     const char *hazard = typing->chains ? mt_chains_value_reason(typing->chains, id) : NULL;
-    if (hazard && group->stance != MT_STAYS)
-        stay(group, hazard);
+    if (group->stance == MT_WIDENS || (hazard && group->stance != MT_STAYS))
+        stay(group, hazard ? hazard : group->reason);
     if (typing->opset_ceiling)
         return;
     if (group->stance == MT_STAYS && group->reason)
@@ -144,7 +153,8 @@ static void keep_wide_paths(mt_typing *typing)
     search_run(typing->arena, &up);
     for (size_t id = 0; id < typing->groups.count; id++)
         if (down.reached[id] && up.reached[id])
-            stay(&typing->groups.items[id], "it only moves data that is made wide and read wide");
+            stay_wide(typing, &typing->groups.items[id],
+                      "it only moves data that is made wide and read wide");
 }
 
 enum { NARROW = 1, WIDE = 2 };
@@ -210,7 +220,7 @@ static void keep_cheaper_regions(mt_typing *typing)
     for (mt_group_id id = 1; id < typing->groups.count; id++) {
         mt_group *group = &typing->groups.items[id];
         if (group->joined_to == id && is_undecided(group) && saving[region_of(regions, id)] > 0)
-            stay(group, "it only moves data, and needs fewer Casts as it is");
+            stay_wide(typing, group, "it only moves data, and needs fewer Casts as it is");
     }
 }
 
@@ -306,6 +316,8 @@ void mt_typing_settle(mt_typing *typing)
             group->stance = MT_CHANGES;
         if (group->stance == MT_CHANGES || is_undecided(group))
             group->after = request->target;
+        else if (group->stance == MT_WIDENS)
+            group->after = MT_F32;
     }
     if (request->whole_model)
         keep_wide_paths(typing);

@@ -18,6 +18,7 @@ typedef enum {
     MT_FOLLOWS_READERS, /* a weight, or the output of a Cast from an integer */
     MT_FOLLOWS_BOTH,    /* data on the move: it changes unless it is better off with its neighbours */
     MT_CHANGES,
+    MT_WIDENS, /* bf16 that cannot be f16: it becomes f32, as ONNX Runtime has no kernels for it */
     MT_STAYS,
 } mt_stance;
 
@@ -28,7 +29,7 @@ typedef struct {
     mt_stance stance;
     mt_dtype before, after;
     int opset;          /* that the change needs, or 0 */
-    const char *reason; /* why it stays; NULL where there is nothing to tell */
+    const char *reason; /* why it does not take the target type; NULL where there is nothing to tell */
 } mt_group;
 
 /* One reading of a value of a compute type: by a node, or as an output of a scope. */
@@ -69,6 +70,9 @@ mt_group *mt_typing_source(const mt_typing *typing, mt_value_id value);
 
 /* Whether the request covers the node, before anything speaks against changing it. */
 bool mt_typing_covers(const mt_typing *typing, const mt_node *node);
+
+/* The stance of a group that the engine, and not the user, keeps from the target type. */
+mt_stance mt_typing_wide_stance(const mt_typing *typing, const mt_group *group);
 
 bool mt_typing_changes_any(const mt_typing *typing);
 
