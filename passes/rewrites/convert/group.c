@@ -67,6 +67,14 @@ static void pin(mt_typing *typing, mt_group_id id, const char *reason)
     insist(mt_typing_find(typing, id), MT_STAYS, reason);
 }
 
+/* The same, for a reason that says more than any found so far. */
+static void hold(mt_typing *typing, mt_group_id id, const char *reason)
+{
+    if (reason)
+        mt_typing_find(typing, id)->reason = NULL;
+    pin(typing, id, reason);
+}
+
 /* It cannot, or should not, have the target type. */
 static void keep_wide(mt_typing *typing, mt_group_id id, const char *reason)
 {
@@ -365,7 +373,7 @@ static void group_node(const grouping *g, const mt_node *node)
         pin_ports(g, mt_graph_scope(typing->graph, node->callee), refused_for);
     }
     if (held || refused_for || left)
-        restrain_all(typing, node, pin, held ? held_for : refused_for);
+        restrain_all(typing, node, hold, held ? held_for : refused_for);
 
     const mt_group_id *slots = typing->slots[node->id];
     for (uint32_t i = 0; i < node->input_count; i++)
