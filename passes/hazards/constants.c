@@ -204,6 +204,16 @@ static double error_threshold(mt_dtype dtype)
     return fmax(harmful_error, ldexp(1, -mt_dtype_row(dtype)->mantissa_bits));
 }
 
+/* Whether the range alone shows that nothing is flushed, and that the peak outweighs all subnormals' errors.
+ */
+static bool is_clear_of_underflow(const mt_range *range, mt_dtype dtype)
+{
+    const mt_dtype_info *row = mt_dtype_row(dtype);
+    return range->min_magnitude >= row->min_normal ||
+           (!mt_underflows(dtype, range->min_magnitude) &&
+            sqrt((double)range->count) * row->min_positive < mt_range_peak(range) * error_threshold(dtype));
+}
+
 /* From the histogram, which spares nearly every weight a second read. */
 static bool may_round_badly(const mt_stats *stats, mt_dtype dtype)
 {
@@ -310,7 +320,7 @@ static void check_constant(mt_hazard_search *search, const mt_value *value, cons
     weight.range = mt_tensor_range(tensor);
     if (mt_overflows(weight.narrow, mt_range_peak(&weight.range)))
         report_overflow(search, &weight);
-    else if (weight.range.min_magnitude < mt_dtype_row(weight.narrow)->min_normal)
+    else if (!is_clear_of_underflow(&weight.range, weight.narrow))
         check_underflow(search, &weight);
 }
 

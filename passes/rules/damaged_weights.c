@@ -11,7 +11,7 @@
 /* Converters clamp to these. onnxconverter-common's floor of 1e-7 is stored in f16 as 2^-23. */
 static const double usual_ceilings[] = {10000, 65504};
 static const double usual_floor = 0x1p-23;
-enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, BLOCK = 1024 };
+enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, CHANCE = 3, BLOCK = 1024 };
 
 static const char start_again[] = "; convert the original model instead";
 
@@ -131,14 +131,15 @@ static bool check_ceiling(mt_lint *lint, const mt_value *weight, const mt_range 
     return true;
 }
 
-/* Rounding spreads small values evenly over the subnormals, and the bin above the floor's holds two of them.
+/* A handful at the floor may be chance. Rounding spreads small values evenly over the subnormals, and the bin
+ * above the floor's holds two of them.
  */
 static void check_floor(mt_lint *lint, const mt_value *weight)
 {
     mt_stats stats;
     mt_tensor_stats(weight->tensor, &stats);
     uint64_t pile = stats.histogram[FLOOR_BIN];
-    if (pile < PILE || pile <= PILE * stats.histogram[FLOOR_BIN + 1])
+    if (pile <= PILE * (stats.histogram[FLOOR_BIN + 1] + CHANCE))
         return;
     const char *what = mt_arena_printf(
         lint->arena, "has %" PRIu64 " of %" PRIu64 " values at 1e-7, where converters clamp smaller ones",

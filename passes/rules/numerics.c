@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
 #include "passes/rewrites/convert/chains.h"
 #include "passes/select.h"
 
@@ -199,6 +200,18 @@ static void report_present(mt_lint *lint, const survey *found, mt_hazard_kind ki
     mt_scratch_close(&scratch);
 }
 
+static void report_kept_wide(mt_lint *lint, const mt_hazard *hazard)
+{
+    const mt_node *reader = mt_graph_node(lint->graph, hazard->culprit);
+    const mt_value *weight = mt_graph_value(lint->graph, hazard->value);
+    mt_range range = mt_tensor_range(weight->tensor);
+    mt_finding *finding = mt_report(
+        lint, reader, weight, "'%s' is kept in %s: its magnitude of %s would overflow %s; %s", weight->name,
+        mt_dtype_name(weight->tensor->dtype), mt_number_text(mt_range_peak(&range)).chars,
+        mt_dtype_name(hazard->dtype), mt_readers_text(lint->arena, lint->graph, weight, reader));
+    finding->severity = MT_NOTE;
+}
+
 static void report_foreseen(mt_lint *lint, const survey *found, const mt_hazard *hazard)
 {
     bool overflows = is_overflowing_weight(lint->graph, hazard);
@@ -206,7 +219,7 @@ static void report_foreseen(mt_lint *lint, const survey *found, const mt_hazard 
         return;
     if (found->converted) {
         if (overflows)
-            report(lint, hazard, "; it is kept wide, so it does no harm")->severity = MT_NOTE;
+            report_kept_wide(lint, hazard);
         return;
     }
     const char *fix = foreseen_fix(lint, hazard);

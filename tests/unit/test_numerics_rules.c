@@ -219,8 +219,9 @@ static void clamping_is_told_from_round_numbers(void **state)
                  MT_WARNING, "3 of 4 values at exactly 10000");
     assert_fires("input x f16[4]; weight w f16[] 65504; y = Mul(x, w); output y", MT_UNKNOWN, rule,
                  MT_WARNING, "is exactly 65504");
-    assert_fires("input x f16[9]; weight w f16[9] 1 1e-7; y = Mul(x, w); output y", MT_UNKNOWN, rule, MT_NOTE,
-                 "8 of 9 values at 1e-7");
+    assert_fires("input x f16[20]; weight w f16[20] 1 1e-7; y = Mul(x, w); output y", MT_UNKNOWN, rule,
+                 MT_NOTE, "19 of 20 values at 1e-7");
+    assert_quiet("input x f16[6]; weight w f16[6] 1 1e-7; y = Mul(x, w); output y", MT_UNKNOWN, rule);
     assert_quiet("input x f16[4]; weight w f16[] -10000; m = Mul(x, w); y = Softmax(m); output y", MT_UNKNOWN,
                  rule);
     assert_quiet("input x f16[4]; weight w f16[] 10000; y = Pow(w, x); output y", MT_UNKNOWN, rule);
