@@ -10,7 +10,7 @@
 
 /* Calls can nest so that a small file describes an astronomic number of them. Beyond these they are not
  * followed, and their results have only declared types. */
-enum { DEPTH_LIMIT = 256, WORK_LIMIT = 8000000 };
+enum { DEPTH_LIMIT = 256, WORK_LIMIT = 4000000 };
 
 struct mt_frame {
     const mt_scope *function;
@@ -21,6 +21,10 @@ typedef struct {
     const mt_type *current, *agreed;
     bool typed, listed;
 } local_value;
+
+typedef struct {
+    mt_fault current, worst; /* none without a message */
+} local_fault;
 
 typedef struct {
     bool active, walked;
@@ -52,16 +56,27 @@ void mt_calls_set_type(mt_walk *walk, const mt_value *value, const mt_type *type
 
 const mt_fault *mt_calls_fault(const mt_walk *walk, mt_node_id node)
 {
-    return mt_id_map_find(&walk->calls.faults, node);
+    const local_fault *local = mt_id_map_find(&walk->calls.faults, node);
+    return local && local->current.message ? &local->current : NULL;
+}
+
+/* Any total order with errors first will do: which fault is shown must not depend on the order of calls. */
+static bool is_worse(const mt_fault *a, const mt_fault *b)
+{
+    if (!b->message || a->kind != b->kind)
+        return !b->message || b->kind == MT_FAULT_UNKNOWN_OP ||
+               (a->kind < b->kind && a->kind != MT_FAULT_UNKNOWN_OP);
+    return strcmp(a->message, b->message) < 0;
 }
 
 void mt_calls_set_fault(mt_walk *walk, mt_node_id node, const mt_fault *fault)
 {
-    if (!fault)
+    if (!fault && !mt_calls_fault(walk, node))
         return;
-    mt_fault *kept = mt_id_map_get(walk->scratch, &walk->calls.faults, node, sizeof *kept);
-    if (!kept->message || (kept->kind == MT_FAULT_UNKNOWN_OP && fault->kind != MT_FAULT_UNKNOWN_OP))
-        *kept = *fault;
+    local_fault *local = mt_id_map_get(walk->scratch, &walk->calls.faults, node, sizeof *local);
+    local->current = fault ? *fault : (mt_fault){0};
+    if (fault && is_worse(fault, &local->worst))
+        local->worst = *fault;
 }
 
 /* The call's attribute, or the function's default, or NULL. */
@@ -265,7 +280,8 @@ static void store_scope(mt_walk *walk, const mt_scope *scope)
     MT_EACH_NODE_IN (node, walk->graph, scope->id) {
         for (size_t slot = 0; slot < node->output_count; slot++)
             store_agreed_type(walk, node->outputs[slot]);
-        mt_edit_set_fault(walk->edit, node->id, mt_calls_fault(walk, node->id));
+        const local_fault *local = mt_id_map_find(&walk->calls.faults, node->id);
+        mt_edit_set_fault(walk->edit, node->id, local ? &local->worst : NULL);
     }
 }
 

@@ -27,26 +27,39 @@ static const mt_type *declare(mt_walk *walk, const mt_value *value, const mt_typ
     return type;
 }
 
-/* Whether `now` has lost a rank or a size that `before` had. */
-static bool lost_shape(const mt_type *before, const mt_type *now)
+/* Whether a rank or a size that `before` had is now another, or a symbol. One that is merely no longer known
+ * (a constant has moved behind a Cast, say) has not changed. */
+static bool shape_changed(const mt_type *before, const mt_type *now)
 {
     int32_t rank = mt_type_rank(before);
-    if (rank == MT_RANK_UNKNOWN || rank != mt_type_rank(now))
-        return rank != MT_RANK_UNKNOWN;
-    for (int32_t i = 0; i < rank; i++)
-        if (mt_dim_is_number(before->dims[i]) && before->dims[i].size != now->dims[i].size)
-            return true;
-    return false;
+    if (rank == MT_RANK_UNKNOWN || mt_type_rank(now) == MT_RANK_UNKNOWN)
+        return false;
+    bool changed = rank != now->rank;
+    for (int32_t i = 0; !changed && i < rank; i++) {
+        mt_dim old = before->dims[i], dim = now->dims[i];
+        changed = mt_dim_is_number(old) && old.size != dim.size && (mt_dim_is_number(dim) || dim.name);
+    }
+    return changed;
+}
+
+/* Whether `inferred` bears out the rank and every size that is declared. */
+static bool confirms(const mt_type *inferred, const mt_type *declared)
+{
+    int32_t rank = mt_type_rank(declared);
+    bool confirmed = rank == MT_RANK_UNKNOWN || rank == mt_type_rank(inferred);
+    for (int32_t i = 0; confirmed && i < rank; i++)
+        confirmed = declared->dims[i].size <= 0 || declared->dims[i].size == inferred->dims[i].size;
+    return confirmed;
 }
 
 /* Then what is declared of its results' shapes may be untrue even where nothing contradicts it. */
-static bool operands_lost_shape(const mt_walk *walk, const mt_inference *it)
+static bool operand_shapes_changed(const mt_walk *walk, const mt_inference *it)
 {
     const mt_node *old = mt_graph_node(walk->base, it->node->id);
     if (!old || old->input_count != it->node->input_count || strcmp(old->op, it->node->op) != 0)
         return false;
     for (size_t slot = 0; slot < old->input_count; slot++)
-        if (lost_shape(type_before(walk, old->inputs[slot]), it->inputs[slot]))
+        if (shape_changed(type_before(walk, old->inputs[slot]), it->inputs[slot]))
             return true;
     return false;
 }
@@ -54,11 +67,11 @@ static bool operands_lost_shape(const mt_walk *walk, const mt_inference *it)
 static bool shape_is_outdated(const mt_walk *walk, const mt_inference *it, const mt_value *value,
                               const mt_type *inferred)
 {
-    if (!mt_shape_fits(inferred, value->declared))
-        return !mt_type_equal(inferred, type_before(walk, value->id)) &&
-               (!mt_shape_fits(inferred, type_before(walk, value->id)) ||
-                mt_shape_fits(type_before(walk, value->id), value->declared));
-    if (!it || !lost_shape(value->declared, inferred) || !operands_lost_shape(walk, it))
+    if (!mt_shape_fits(inferred, value->declared)) { /* a conflict that the file came with is left alone */
+        const mt_type *before = type_before(walk, value->id);
+        return mt_shape_fits(before, value->declared) || !mt_shape_fits(inferred, before);
+    }
+    if (!it || confirms(inferred, value->declared) || !operand_shapes_changed(walk, it))
         return false;
     /* A model's output must declare a rank, and the old one is the best guess. */
     return mt_type_rank(inferred) != MT_RANK_UNKNOWN || !is_model_output(walk, value);
@@ -93,8 +106,7 @@ static const mt_type *follow(mt_walk *walk, const mt_inference *it, const mt_val
         if (!mt_types_agree(inferred, declared))
             return declare(walk, value, inferred);
     }
-    if (shape_is_outdated(walk, it, value, inferred) &&
-        mt_types_agree(mt_pool_with_leaf(&walk->pool, inferred, MT_UNKNOWN), declared))
+    if (shape_is_outdated(walk, it, value, inferred) && inferred && inferred->kind == declared->kind)
         declared = mt_pool_with_leaf(&walk->pool, inferred, mt_type_leaf(declared));
     return declared == value->declared ? declared : declare(walk, value, declared);
 }

@@ -54,6 +54,11 @@ static node_state *state_of(mt_walk *walk, mt_node_id node)
     return mt_id_map_get(walk->scratch, &walk->pending->states, node, sizeof(node_state));
 }
 
+static bool needs_full_walk(const mt_scope *scope)
+{
+    return scope->unsorted || scope->root != MT_MAIN;
+}
+
 /* A body is reached through its owner, so that waits too. */
 static void add_node(mt_walk *walk, mt_node_id id)
 {
@@ -61,7 +66,7 @@ static void add_node(mt_walk *walk, mt_node_id id)
     for (const mt_node *node = mt_graph_node(walk->graph, id); node;) {
         const mt_scope *scope = mt_graph_scope(walk->graph, node->scope);
         node_state *state = state_of(walk, node->id);
-        pending->failed |= *state == VISITED || scope->root != MT_MAIN;
+        pending->failed |= *state == VISITED || needs_full_walk(scope);
         if (*state != UNSEEN)
             return;
         *state = WAITING;
@@ -145,7 +150,7 @@ static void seed_scope(mt_walk *walk, mt_scope_id id)
 {
     const mt_scope *scope = mt_graph_scope(walk->graph, id), *old = mt_graph_scope(walk->base, id);
     const mt_scope *either = scope ? scope : old;
-    if (either && (either->root != MT_MAIN || (scope && old && !same_opsets(scope, old))))
+    if (either && (needs_full_walk(either) || (scope && old && !same_opsets(scope, old))))
         walk->pending->failed = true;
     const mt_node *owner = scope ? mt_graph_node(walk->graph, scope->owner) : NULL;
     for (size_t i = 0; owner && i < scope->output_count; i++)

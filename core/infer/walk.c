@@ -111,29 +111,42 @@ void mt_walk_node(mt_walk *walk, const mt_node *node, bool closes_cycle)
     set_fault(walk, node, it.fault.message && !excused ? &it.fault : NULL);
 }
 
-typedef struct {
-    mt_sorted sorted;
-    mt_id_map cycles; /* has a record for each node in sorted.cycles */
-} scope_order;
-
-static void find_order(mt_walk *walk, mt_scope_id scope, scope_order *order)
+static mt_sorted order_of(mt_walk *walk, mt_scope_id scope)
 {
-    order->sorted = mt_sort_scope(walk->scratch, walk->graph, scope);
-    for (size_t i = 0; i < order->sorted.cycles.count; i++)
-        mt_id_map_get(walk->scratch, &order->cycles, order->sorted.cycles.items[i], 1);
+    mt_sorted own = {0};
+    mt_sorted *order =
+        walk->calls.frame ? mt_id_map_get(walk->scratch, &walk->orders, scope, sizeof own) : &own;
+    if (!order->nodes.count) {
+        *order = mt_sort_scope(walk->scratch, walk->graph, scope);
+        mt_ids_sort_unique(&order->cycles);
+    }
+    return *order;
+}
+
+/* In a cycle something is read before it is made, and must not have a type from before the edit. */
+static void forget_results(mt_walk *walk, mt_scope_id scope)
+{
+    MT_EACH_NODE_IN (node, walk->graph, scope) {
+        for (size_t slot = 0; slot < node->output_count; slot++)
+            if (node->outputs[slot] != MT_NONE)
+                mt_edit_set_type(walk->edit, node->outputs[slot], NULL);
+        mt_edit_set_fault(walk->edit, node->id, NULL);
+    }
 }
 
 static void visit_all(mt_walk *walk, mt_scope_id scope)
 {
-    scope_order own = {0};
-    scope_order *order =
-        walk->calls.frame ? mt_id_map_get(walk->scratch, &walk->orders, scope, sizeof own) : &own;
-    if (!order->sorted.nodes.count)
-        find_order(walk, scope, order);
-    for (size_t i = 0; i < order->sorted.nodes.count; i++) {
-        mt_node_id node = order->sorted.nodes.items[i];
-        mt_walk_node(walk, mt_graph_node(walk->graph, node), mt_id_map_find(&order->cycles, node) != NULL);
+    mt_sorted order = order_of(walk, scope);
+    bool unsorted = order.cycles.count != 0;
+    if (unsorted && !walk->calls.frame)
+        forget_results(walk, scope);
+    for (size_t i = 0; i < order.nodes.count; i++) {
+        const mt_node *node = mt_graph_node(walk->graph, order.nodes.items[i]);
+        unsorted |= i && node->previous != order.nodes.items[i - 1];
+        mt_walk_node(walk, node, mt_ids_contain(&order.cycles, node->id));
     }
+    if (walk->edit)
+        mt_edit_set_unsorted(walk->edit, scope, unsorted);
 }
 
 void mt_walk_scope(mt_walk *walk, mt_scope_id scope)
