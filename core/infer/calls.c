@@ -238,6 +238,19 @@ static const mt_type **follow_call(mt_walk *walk, mt_inference *it, const mt_sco
     return outputs;
 }
 
+/* Whether the call passes what it passed before the edit. */
+static bool is_as_before(const mt_walk *walk, const mt_inference *it)
+{
+    const mt_node *node = it->node, *old = mt_graph_node(walk->base, node->id);
+    bool same = old && old->callee == node->callee && old->input_count == node->input_count &&
+                old->attrs == node->attrs && old->attr_count == node->attr_count;
+    for (size_t slot = 0; same && slot < node->input_count; slot++) {
+        const mt_value *input = mt_node_input(walk->base, old, slot);
+        same = mt_type_equal(input ? input->type : NULL, it->inputs[slot]);
+    }
+    return same;
+}
+
 void mt_walk_call(mt_walk *walk, mt_inference *it)
 {
     const mt_node *node = it->node;
@@ -245,7 +258,8 @@ void mt_walk_call(mt_walk *walk, mt_inference *it)
     if (!function)
         return;
 
-    walk->calls.visited = true;
+    if (walk->pending && !walk->calls.frame)
+        walk->calls.changed |= !is_as_before(walk, it);
     const mt_type **outputs = follow_call(walk, it, function);
     for (size_t slot = 0; outputs && slot < node->output_count && slot < function->output_count; slot++)
         it->outputs[slot] = outputs[slot];

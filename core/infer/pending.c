@@ -175,7 +175,7 @@ static void seed_moved_node(mt_walk *walk, const mt_node *node)
 static void seed_node(mt_walk *walk, mt_node_id id)
 {
     const mt_node *node = mt_graph_node(walk->graph, id), *old = mt_graph_node(walk->base, id);
-    walk->calls.visited |= old && old->callee;
+    walk->calls.changed |= old && old->callee && (!node || node->callee != old->callee);
     add_node(walk, id);
     if (node && (!old || old->position != node->position))
         seed_moved_node(walk, node);
@@ -232,7 +232,7 @@ bool mt_pending_run(mt_walk *walk)
     mt_walk_scope(walk, MT_MAIN);
     walk->pending = NULL;
 
-    if (!pending.failed && walk->calls.visited)
+    if (!pending.failed && walk->calls.changed)
         update_functions(walk);
     return !pending.failed;
 }

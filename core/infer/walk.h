@@ -11,7 +11,7 @@ typedef struct {
     const struct mt_frame *frame; /* the call whose body is being walked, or NULL outside functions */
     mt_id_map values, faults, functions, results;
     uint64_t work; /* operands and nodes visited inside calls */
-    bool visited;  /* a call was met */
+    bool changed;  /* the edit added, removed or changed a call */
 } mt_calls;
 
 typedef struct {
