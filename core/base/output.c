@@ -182,7 +182,13 @@ mt_status mt_output_finish(mt_output *output, mt_error *err)
     mt_output_reserve(output, 0);
     if (!output->error && (fails_on_purpose() || (fsync(output->descriptor) != 0 && errno != EINVAL)))
         note_failure(output);
-    if (!output->error && !output->temporary) {
+    return outcome(output, err);
+}
+
+mt_status mt_output_stage(mt_output *output, mt_error *err)
+{
+    MT_TRY(mt_output_finish(output, err));
+    if (!output->temporary) {
         output->temporary = claim_name(output, name_the_unnamed);
         if (!output->temporary)
             note_failure(output);
@@ -209,7 +215,7 @@ static bool rename_to_path(const mt_output *output, const char *name)
 
 mt_status mt_output_commit(mt_output *output, mt_error *err)
 {
-    MT_TRY(mt_output_finish(output, err));
+    MT_TRY(mt_output_stage(output, err));
     if (rename_to_path(output, output->temporary))
         output->temporary = NULL;
     else

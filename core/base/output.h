@@ -23,14 +23,17 @@ void mt_output_write_at(mt_output *output, uint64_t offset, const void *bytes, s
 
 bool mt_output_failed(const mt_output *output);
 
-/* Puts all that was written on the disk, under a hidden temporary name in the same folder. */
+/* Puts all that was written on the disk. */
 mt_status mt_output_finish(mt_output *output, mt_error *err);
+
+/* Finishes it, and gives it a hidden temporary name in the same folder. Committing it then needs no memory. */
+mt_status mt_output_stage(mt_output *output, mt_error *err);
 const char *mt_output_temporary_path(const mt_output *output);
 
-/* Finishes it and renames it to its path. */
+/* Stages it and renames it to its path. */
 mt_status mt_output_commit(mt_output *output, mt_error *err);
 
-/* Gives a finished file its path as a second name. False, with nothing changed, where that cannot be done. */
+/* Gives a staged file its path as a second name. False, with nothing changed, where that cannot be done. */
 bool mt_output_link(mt_output *output);
 
 /* Whether the temporary name outlives the arena, because another file refers to it. */

@@ -1,0 +1,88 @@
+"""The program as a pipeline and a shell meet it."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from harness import CASES, PROGRAM, mantissa, report
+
+SOUND, FAULTY = CASES / "float8/ok-qdq.onnx", CASES / "float8/fp8-nan.onnx"
+MATH = CASES / "autocast/math.onnx"
+
+
+def test_check_takes_many_files():
+    got = report("check", SOUND, FAULTY, expect=[1])
+    assert [(f["file"], f["rule"]) for f in got["findings"] if f["severity"] == "error"] == [(str(FAULTY), "fp8-nan")]
+    mantissa("check", "--ignore", "fp8-nan", SOUND, FAULTY)
+
+
+def test_an_unreadable_file_does_not_stop_the_others(tmp_path):
+    got = report("check", tmp_path / "absent.onnx", FAULTY, expect=[2])
+    assert (got["errors"], len(got["unreadable"])) == (1, 1)
+
+
+def test_sarif(tmp_path):
+    path = shutil.copy(FAULTY, tmp_path / "a model.onnx")
+    log = json.loads(mantissa("check", path, "--sarif", expect=[1]).stdout)
+    [run] = log["runs"]
+    result = run["results"][0]
+    assert (log["version"], result["ruleId"], result["level"]) == ("2.1.0", "fp8-nan", "error")
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].endswith("/a%20model.onnx")
+    assert "fp8-nan" in [rule["id"] for rule in run["tool"]["driver"]["rules"]]
+    assert run["invocations"][0]["executionSuccessful"]
+
+
+def test_many_findings_of_one_rule_fold():
+    rule = "narrow-sensitive-op"
+    count = len(report("check", MATH, "--only", rule)["findings"])
+    assert mantissa("check", MATH).stdout.count(f"{rule} ({count} times") == 1
+    assert mantissa("check", MATH, "--only", rule).stdout.count(f"{rule}:") == count > 3
+
+
+def test_json_is_one_object_for_every_command(tmp_path):
+    out = tmp_path / "out.onnx"
+    assert report("apply", MATH, "autocast", "-o", out)["export"]["bytes"] == out.stat().st_size
+    done = mantissa("script", MATH, "-", "--json", stdin="# a comment\napply autocast\nhistory\n")
+    assert [step["line"] for step in json.loads(done.stdout)["steps"]] == ["apply autocast", "history"]
+    for command in (["passes"], ["rules"], ["help"], ["info", MATH], ["weights", MATH], ["diff", MATH, out]):
+        assert report(*command)
+
+
+@pytest.mark.parametrize(
+    ("args", "advice"),
+    [
+        ([MATH], "needs a terminal"),
+        (["apply", MATH, "autocast"], "-o OUT"),
+        (["chekc", MATH], "did you mean 'check'"),
+        ([MATH, "check"], "the command comes first"),
+        (["info"], "needs MODEL"),
+        (["absent.onnx"], "No such file"),
+    ],
+    ids=lambda v: v if isinstance(v, str) else "",
+)
+def test_misuse_gets_advice(args, advice):
+    done = mantissa(*args, expect=[2])
+    assert done.stderr.startswith("mantissa: ")
+    assert advice in done.stderr
+    assert not done.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "candidate"),
+    [
+        ("che", "check"),
+        ("apply m.onnx conv", "convert"),
+        ("apply m.onnx convert --ke", "--keep"),
+        ("apply m.onnx convert --to b", "bf16"),
+        ("check --ignore dead", "dead-node"),
+        ("info ma", "math.onnx"),
+    ],
+)
+def test_bash_completes(line, candidate):
+    script = (
+        f'source <("$0" manual bash); COMP_WORDS=(mantissa {line}); COMP_CWORD={len(line.split())};'
+        '_mantissa; echo "${COMPREPLY[@]}"'
+    )
+    done = subprocess.run(["bash", "-c", script, PROGRAM], cwd=MATH.parent, capture_output=True, text=True, check=True)
+    assert (done.stdout.split(), done.stderr) == ([candidate], "")
