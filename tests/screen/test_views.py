@@ -130,9 +130,11 @@ def test_measurement_colours_the_graph_and_prices_a_preview(tmp_path):
         screen.press("b")
         screen.on(first[:60].split()[-3])
         screen.press("T", "Enter")
-        screen.see("Preview")
-        screen.press("m")
-        screen.see("output error inf (as f16) → ")
+        screen.see("Preview", "tolerance is met", "output error inf (as f16) → ")
+        screen.press("Enter", "M")
+        screen.see("none is off by more than 5%")
+        screen.press("R")
+        screen.see("─ tune --to f16")
 
 
 def test_a_report_scrolls_and_takes_commands(tmp_path):

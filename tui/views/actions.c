@@ -160,6 +160,14 @@ static void help(mt_app *app)
         mt_app_show(app, MT_VIEW_HELP);
 }
 
+static void report(mt_app *app)
+{
+    if (app->report.lines.count)
+        mt_app_show(app, MT_VIEW_REPORT);
+    else
+        mt_app_say(app, MT_PLAIN, "No command has reported yet.");
+}
+
 static void next_match(mt_app *app)
 {
     mt_find_again(app, false);
@@ -327,6 +335,7 @@ static const struct {
     [MT_DO_PROMPT] = {prompt},
     [MT_DO_SEARCH] = {mt_find_ask},
     [MT_DO_HELP] = {help},
+    [MT_DO_REPORT] = {report},
     [MT_DO_CLOSE] = {close_or_quit},
     [MT_DO_QUIT] = {mt_app_quit},
     [MT_DO_CANCEL] = {cancel},

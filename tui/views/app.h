@@ -95,7 +95,11 @@ typedef struct {
     size_t site;           /* of the preview */
     mt_spot preview_from;  /* the selection before it */
     mt_measurement *trial; /* of its result, or NULL */
-    double measure_seconds;
+    struct {
+        const mt_graph *graph; /* the snapshot last measured, or NULL; the history keeps it alive */
+        double output_error, seconds;
+        mt_dtype as;
+    } baseline; /* outlasts that measurement, which `tune` replaces */
 
     size_t pinned; /* a step of the history, from 1; or 0 */
     struct {
@@ -284,13 +288,15 @@ void mt_findings_panel(mt_app *app, mt_box *box); /* takes its lines off the bot
 void mt_findings_go(mt_app *app);                 /* to the current one */
 void mt_findings_fix(mt_app *app);
 
-void mt_preview_begin(mt_app *app); /* of the session's new plan */
+void mt_preview_begin(mt_app *app);                         /* of the session's new plan */
+void mt_preview_note_baseline(mt_app *app, double seconds); /* the session's measurement took that long */
 void mt_preview_panel(mt_app *app, mt_box *box);
 void mt_preview_follow(mt_app *app);               /* makes the selected row's site the current one */
 const mt_site *mt_preview_site(const mt_app *app); /* the current site or refusal, or NULL */
 mt_spot mt_preview_spot(const mt_app *app, const mt_site *site);
 bool mt_preview_act(mt_app *app, mt_action action);
 
+void mt_report_keep(mt_app *app, const char *title, const char *text); /* for when it is asked for */
 void mt_report_show(mt_app *app, const char *title, const char *text);
 
 #endif

@@ -227,10 +227,10 @@ static void put_measured(mt_app *app, mt_page *page, const mt_value *value)
                                  mt_error_cell(measured->added_error).chars));
     const mt_stats *stats = measured->stats;
     put_range(app, page, stats ? stats->min : measured->min, stats ? stats->max : measured->max);
-    mt_dtype dtype = mt_type_leaf(value->type), as = mt_app_measurement(app)->as;
+    mt_dtype dtype = mt_type_leaf(value->type);
     if (stats && mt_dtype_is_float(dtype))
         mt_histogram_draw(page, stats, measured->loss, dtype,
-                          mt_weight_yardstick(dtype, dtype == MT_F32 ? as : MT_UNKNOWN));
+                          measured->rounded_to ? measured->rounded_to : dtype);
 }
 
 static void put_findings(mt_app *app, mt_page *page, mt_node_id node, mt_value_id value)
@@ -238,7 +238,7 @@ static void put_findings(mt_app *app, mt_page *page, mt_node_id node, mt_value_i
     const mt_digest *digest = &app->desk.digest;
     for (size_t i = 0, shown = 0; !app->desk.result && i < digest->count && shown < MOST_HISTOGRAMS; i++) {
         const mt_finding *finding = digest->list[i];
-        if (node ? finding->node != node : finding->value != value)
+        if (node ? digest->nodes[i] != node : finding->value != value)
             continue;
         mt_page_line(page);
         mt_putf(mt_page_line(page), mt_severity_style(finding->severity) | MT_BOLD, "%s %s ",

@@ -16,11 +16,8 @@ void mt_findings_go(mt_app *app)
     mt_digest *digest = &app->desk.digest;
     size_t position = digest->current;
     const mt_finding *finding = mt_digest_current(digest);
-    const mt_value *value = mt_graph_value(app->desk.graph, finding->value);
-    bool at_reader =
-        !finding->node || (value && value->tensor && value->producer == finding->node && value->use_count);
-    mt_spot spot =
-        at_reader ? mt_spot_of_value(outline, finding->value) : mt_spot_of_node(outline, finding->node);
+    mt_node_id node = mt_finding_node(app->desk.graph, finding);
+    mt_spot spot = node ? mt_spot_of_node(outline, node) : mt_spot_of_value(outline, finding->value);
     if (!mt_app_jump(app, spot))
         mt_app_show(app, MT_VIEW_GRAPH);
     mt_digest_visit(digest, position);

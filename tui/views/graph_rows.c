@@ -16,7 +16,8 @@ typedef struct {
     const mt_value *value;  /* its result, or NULL */
     const mt_value *weight; /* the largest that it reads, or NULL */
     mt_dtype was;           /* in a preview, the type that its result had, if another */
-    double error, peak;     /* measured, or NaN */
+    bool has_nan;
+    double error, peak; /* measured, or NaN */
 } line;
 
 typedef struct {
@@ -29,6 +30,7 @@ static void add_measured(const mt_app *app, line *text, const mt_value *value)
     const mt_measured *measured = mt_app_measured(app, value);
     if (!measured)
         return;
+    text->has_nan |= measured->nan > 0;
     text->error = fmax(text->error, measured->error);
     text->peak =
         fmax(text->peak, measured->inf                     ? INFINITY
@@ -159,7 +161,7 @@ static columns lay_out(mt_app *app, const line *lines, int count, int room)
     widths.error = allot(&room, ERROR_WIDTH, measured ? ERROR_WIDTH : 0);
     widths.number = allot(&room, 9, snprintf(NULL, 0, "%u", desk->outline.index->count));
     widths.peak = allot(&room, PEAK_WIDTH, measured ? PEAK_WIDTH : 0);
-    widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 24));
+    widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 22));
     widths.shape = allot(&room, 8, mt_clamp(desk->shape_width, 0, 14));
     widen(&room, &widths.op, mt_clamp(desk->op_width, 1, 13));
     widen(&room, &widths.name, mt_clamp(desk->name_width, 1, 32));
@@ -319,6 +321,16 @@ static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, 
         mt_put(&shape, MT_DIM, mt_shorten_shape(&app->frame, text->value->type, widths->shape));
 }
 
+static void put_measured(mt_pen *pen, const columns *widths, const line *text)
+{
+    mt_put_right(pen, widths->error, mt_error_style(text->error),
+                 isnan(text->error) ? "" : mt_brief_text(text->error).chars);
+    mt_put_right(pen, widths->peak, text->has_nan || isinf(text->peak) ? MT_BAD : MT_DIM,
+                 text->has_nan       ? "NaN"
+                 : isnan(text->peak) ? ""
+                                     : mt_brief_text(text->peak).chars);
+}
+
 static void put_weight(mt_pen pen, const line *text)
 {
     if (!text->weight && (text->row.kind != MT_ROW_FOLD || !text->sum.weight_bytes))
@@ -426,10 +438,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
                  fit_name(&app->frame, text, names, (size_t)count, widths.name), related);
         mt_put_left(&pen, widths.op, text->row.kind == MT_ROW_NODE ? MT_PLAIN : MT_DIM, text->op);
         put_type_and_shape(app, &pen, &widths, text);
-        mt_put_right(&pen, widths.error, mt_error_style(text->error),
-                     isnan(text->error) ? "" : mt_error_cell(text->error).chars);
-        mt_put_right(&pen, widths.peak, isinf(text->peak) ? MT_BAD : MT_DIM,
-                     isnan(text->peak) ? "" : mt_brief_text(text->peak).chars);
+        put_measured(&pen, &widths, text);
         put_weight(mt_pen_column(&pen, widths.weight), text);
     }
     draw_scrollbar(app, box);

@@ -52,6 +52,7 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_HISTORY] = {"history", "H 5", "history", "the history of snapshots"},
     [MT_DO_MEASURED] = {"measured", "M 6", "ranking", "the measurement: nodes by the error that they add"},
     [MT_DO_OVERVIEW] = {"overview", "o 7", "overview", "an overview of the model"},
+    [MT_DO_REPORT] = {"report", "R", "report", "the last command's full report"},
     [MT_DO_NEXT_VIEW] = {"next-view", "Tab", "next view", "the next view"},
     [MT_DO_PREVIOUS_VIEW] = {"previous-view", "Shift-Tab", "previous", "the previous view"},
 

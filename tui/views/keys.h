@@ -86,6 +86,7 @@ typedef enum {
     MT_DO_HISTORY,
     MT_DO_MEASURED,
     MT_DO_OVERVIEW,
+    MT_DO_REPORT,
     MT_DO_NEXT_VIEW,
     MT_DO_PREVIOUS_VIEW,
 

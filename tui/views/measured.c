@@ -51,19 +51,24 @@ static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measur
                         "sampled; sums inside one node stay f32.",
                         measurement->samples, measurement->made_up_inputs ? "made-up " : "",
                         mt_plural(measurement->samples)));
+    if (measurement->failure) {
+        mt_page_line(page);
+        mt_page_wrap(
+            page, MT_BAD, 0,
+            mt_arena_printf(&app->frame, "The rounded run stopped early. %.200s", measurement->failure));
+    }
+    for (size_t i = 0; i < measurement->notes.count && page->line < page->box.height / 2; i++) {
+        mt_page_line(page);
+        mt_page_wrap(page, MT_RISKY, 0, measurement->notes.items[i]);
+    }
     mt_page_line(page);
 }
 
 static void put_row(mt_app *app, mt_pen pen, size_t row, int name_width)
 {
-    const mt_graph *graph = mt_app_measurement(app)->graph;
     const mt_node *node = culprit(app, row);
-    double added = NAN, error = NAN;
-    for (size_t slot = 0; slot < node->output_count; slot++) {
-        const mt_measured *measured = mt_app_measured(app, mt_node_output(graph, node, slot));
-        added = measured ? fmax(added, measured->added_error) : added;
-        error = measured ? fmax(error, measured->error) : error;
-    }
+    const mt_measured *measured = mt_app_measured(app, mt_measured_output(mt_app_measurement(app), node));
+    double added = measured ? measured->added_error : NAN, error = measured ? measured->error : NAN;
     mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(added) | MT_BOLD, mt_error_cell(added).chars);
     mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(error), mt_error_cell(error).chars);
     pen.x++;
@@ -120,8 +125,8 @@ const mt_view mt_measured_view = {
     .title = "Measured",
     .opener = MT_DO_MEASURED,
     .choose_hint = "go to node",
-    .hints = {MT_DO_CHOOSE, MT_DO_FIRST_BAD, MT_DO_MEASURE, MT_DO_TUNE, MT_DO_SEARCH, MT_DO_CLOSE,
-              MT_DO_HELP},
+    .hints = {MT_DO_CHOOSE, MT_DO_FIRST_BAD, MT_DO_MEASURE, MT_DO_TUNE, MT_DO_REPORT, MT_DO_SEARCH,
+              MT_DO_CLOSE, MT_DO_HELP},
     .draw = draw,
     .act = act,
     .count = count,

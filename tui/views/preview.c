@@ -1,5 +1,6 @@
 /* A preview: the graph shows the plan's result, and this panel under it steps through the sites. */
 #include "core/graph/query.h"
+#include "tui/commands/measuring.h"
 #include "tui/views/app.h"
 
 #include <string.h>
@@ -71,28 +72,42 @@ void mt_preview_follow(mt_app *app)
         }
 }
 
+void mt_preview_note_baseline(mt_app *app, double seconds)
+{
+    const mt_measurement *measurement = app->session->measurement;
+    app->desk.baseline.graph = measurement->graph;
+    app->desk.baseline.output_error = measurement->output_error;
+    app->desk.baseline.as = measurement->as;
+    app->desk.baseline.seconds = seconds;
+}
+
 static mt_status measure_both(void *context, mt_error *err)
 {
     mt_app *app = context;
+    mt_desk *desk = &app->desk;
     mt_session *session = app->session;
-    const mt_outline *outline = &app->desk.outline;
-    mt_measure_options options = session->measure_options;
-    if (!mt_session_measurement(session)) {
+    mt_measure_options options = {.inputs = session->measure_options.inputs};
+    if (desk->baseline.graph != desk->graph) {
         mt_measurement *before;
-        options.as = MT_UNKNOWN;
-        MT_TRY(mt_measure(mt_session_graph(session), mt_session_original(session), &options, &before, err));
-        mt_measurement_free(session->measurement);
-        session->measurement = before;
+        double start = mt_seconds();
+        MT_TRY(mt_measure(desk->graph, mt_session_original(session), &options, &before, err));
+        mt_session_set_measurement(session, before, options);
+        mt_preview_note_baseline(app, mt_seconds() - start);
     }
     /* A what-if ends where the preview brings that type in. */
-    mt_dtype as = session->measurement->as;
-    options.as = outline->index->census.by_dtype[as].values > outline->base->census.by_dtype[as].values
-                     ? MT_UNKNOWN
-                     : as;
-    mt_measurement_free(app->desk.trial);
-    app->desk.trial = NULL;
-    return mt_measure(session->preview->result, mt_session_original(session), &options, &app->desk.trial,
-                      err);
+    mt_dtype as = desk->baseline.as;
+    if (desk->outline.index->census.by_dtype[as].values <= desk->outline.base->census.by_dtype[as].values)
+        options.as = as;
+    mt_measurement_free(desk->trial);
+    desk->trial = NULL;
+    return mt_measure(desk->result, mt_session_original(session), &options, &desk->trial, err);
+}
+
+static void measure_if_quick(mt_app *app)
+{
+    const mt_desk *desk = &app->desk;
+    if (!desk->trial && desk->baseline.graph == desk->graph && desk->baseline.seconds < QUICK_MEASUREMENT)
+        mt_app_work(app, measure_both, app);
 }
 
 void mt_preview_begin(mt_app *app)
@@ -103,8 +118,7 @@ void mt_preview_begin(mt_app *app)
     mt_app_show(app, MT_VIEW_GRAPH);
     mt_preview_follow(app);
     go_to_site(app, desk->site);
-    if (mt_session_measurement(app->session) && desk->measure_seconds < QUICK_MEASUREMENT)
-        mt_app_work(app, measure_both, app);
+    measure_if_quick(app);
 }
 
 typedef struct {
@@ -140,6 +154,7 @@ static void decide(mt_app *app, bool leave, bool all)
     mt_app_sync(app);
     count = app->session->preview->sites.count;
     go_to_site(app, !all && current + 1 < count ? current + 1 : current < count ? current : 0);
+    measure_if_quick(app);
 }
 
 static void end_preview(mt_app *app, bool apply)
@@ -157,6 +172,7 @@ static void end_preview(mt_app *app, bool apply)
             mt_measurement_free(session->measurement);
             session->measurement = desk->trial;
             desk->trial = NULL;
+            mt_preview_note_baseline(app, desk->baseline.graph ? desk->baseline.seconds : QUICK_MEASUREMENT);
         }
     } else {
         mt_app_say(app, MT_PLAIN, apply ? "Every site was left; nothing changed." : "Cancelled the preview.");
@@ -219,16 +235,20 @@ bool mt_preview_act(mt_app *app, mt_action action)
 
 static void put_error_change(const mt_app *app, mt_page *page)
 {
-    const mt_measurement *before = mt_session_measurement(app->session), *after = app->desk.trial;
-    if (!before || !after)
+    const mt_desk *desk = &app->desk;
+    const mt_measurement *after = desk->trial;
+    if (!after)
         return;
     if (mt_pen_room(&page->pen) < 44)
         mt_page_line(page);
     mt_put(&page->pen, MT_DIM, "output error ");
-    mt_put(&page->pen, mt_error_style(before->output_error), mt_error_cell(before->output_error).chars);
-    if (before->as)
-        mt_putf(&page->pen, MT_DIM, " (as %s)", mt_dtype_name(before->as));
-    mt_put(&page->pen, MT_BOLD, " → ");
+    if (desk->baseline.graph == desk->graph) {
+        mt_put(&page->pen, mt_error_style(desk->baseline.output_error),
+               mt_error_cell(desk->baseline.output_error).chars);
+        if (desk->baseline.as)
+            mt_putf(&page->pen, MT_DIM, " (as %s)", mt_dtype_name(desk->baseline.as));
+        mt_put(&page->pen, MT_BOLD, " → ");
+    }
     mt_put(&page->pen, mt_error_style(after->output_error) | MT_BOLD,
            mt_error_cell(after->output_error).chars);
     if (after->made_up_inputs)

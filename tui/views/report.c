@@ -5,7 +5,7 @@
 
 enum { SHIFT_STEP = 20 };
 
-void mt_report_show(mt_app *app, const char *title, const char *text)
+void mt_report_keep(mt_app *app, const char *title, const char *text)
 {
     app->view = app->under;
     mt_arena_free(&app->report.arena);
@@ -18,6 +18,11 @@ void mt_report_show(mt_app *app, const char *title, const char *text)
         if (*line)
             *line++ = '\0';
     }
+}
+
+void mt_report_show(mt_app *app, const char *title, const char *text)
+{
+    mt_report_keep(app, title, text);
     mt_app_show(app, MT_VIEW_REPORT);
 }
 

@@ -112,13 +112,10 @@ static mt_status add_marks(request *asked, mt_error *err)
 static void show_reply(mt_app *app, const request *asked)
 {
     const char *text = mt_text_string(&asked->reply.text);
-    size_t lines = 0;
-    for (const char *at = text; (at = strchr(at, '\n')); at++)
-        lines++;
     bool wrote = strcmp(asked->words.items[0], "export") == 0 || strcmp(asked->words.items[0], "recipe") == 0;
-    if (lines > 2 && !wrote)
-        mt_report_show(app, asked->line, text);
-    else if (lines)
+    if (app->report.lines.count > 2 && *text && !wrote)
+        mt_app_show(app, MT_VIEW_REPORT);
+    else if (*text)
         mt_app_say(app, wrote ? MT_GOOD : MT_PLAIN, "%.*s", (int)strlen(text) - 1, text);
 }
 
@@ -127,14 +124,34 @@ static void show_measurement(mt_app *app, const mt_measurement *measurement)
     const char *error =
         mt_arena_printf(&app->work, "Output error %s%s", mt_error_cell(measurement->output_error).chars,
                         measurement->made_up_inputs ? " on made-up inputs" : "");
-    const mt_value *bad = mt_graph_value(measurement->graph, measurement->first_bad);
+    mt_short_text report = mt_app_key(app, MT_DO_REPORT);
     mt_app_show(app, MT_VIEW_GRAPH);
-    if (bad && mt_app_jump(app, mt_spot_of_value(&app->desk.outline, bad->id)))
-        mt_app_say(app, MT_RISKY,
-                   "%s. This is the first bad value; %s ranks the nodes by the error that they add.", error,
-                   mt_app_key(app, MT_DO_MEASURED).chars);
+    if (mt_app_jump(app, mt_spot_of_value(&app->desk.outline, measurement->first_bad)))
+        mt_app_say(app, MT_RISKY, "%s; the first bad value is here. %s ranks the nodes, %s has the report.",
+                   error, mt_app_key(app, MT_DO_MEASURED).chars, report.chars);
     else
-        mt_app_say(app, MT_GOOD, "%s; no value is off by more than 5%%.", error);
+        mt_app_say(app, mt_error_style(measurement->output_error), "%s. %s has the report.", error,
+                   report.chars);
+}
+
+/* `measure VALUE` and its options for listing ask for the report itself. */
+static bool asks_for_figures(mt_words words)
+{
+    return has_word(words, "--all") || has_word(words, "--top") ||
+           (words.count > 1 && words.items[1][0] != '-');
+}
+
+static void show_preview(mt_app *app, const request *asked)
+{
+    mt_session *session = app->session;
+    if (session->measurement && session->measurement->graph == session->preview->result &&
+        !mt_session_measurement(session)) {
+        app->desk.trial = session->measurement; /* from `tune` */
+        session->measurement = NULL;
+        mt_app_say(app, asked->reply.negative ? MT_BAD : MT_GOOD, "The tolerance is %s; %s has the report.",
+                   asked->reply.negative ? "missed" : "met", mt_app_key(app, MT_DO_REPORT).chars);
+    }
+    mt_preview_begin(app);
 }
 
 /* The new plan or measurement is made before the old one is freed, so a new address tells that there is one.
@@ -158,21 +175,20 @@ static mt_status run_command(request *asked, mt_error *err)
         previewed = false;
     }
     mt_app_sync(app);
-    if (previewed) {
-        mt_preview_begin(app);
-        if (asked->reply.negative)
-            show_reply(app, asked);
-    } else if (session->history.steps.count == steps + 1) {
+    if (asked->reply.text.length)
+        mt_report_keep(app, asked->line, mt_text_string(&asked->reply.text));
+    bool measured = session->measurement != measurement && mt_session_measurement(session);
+    if (measured)
+        mt_preview_note_baseline(app, mt_seconds() - start);
+    if (previewed)
+        show_preview(app, asked);
+    else if (session->history.steps.count == steps + 1)
         mt_app_say_step(app, "Applied", session->history.current);
-    } else if (session->measurement != measurement && mt_session_measurement(session)) {
-        app->desk.measure_seconds = mt_seconds() - start;
-        if (session->preview)
-            show_reply(app, asked);
-        else
-            show_measurement(app, session->measurement);
-    } else {
+    else if (measured && !session->preview && strcmp(asked->words.items[0], "measure") == 0 &&
+             !asks_for_figures(asked->words))
+        show_measurement(app, session->measurement);
+    else
         show_reply(app, asked);
-    }
     return MT_OK;
 }
 

@@ -180,7 +180,7 @@ mt_short_text mt_error_cell(double error)
 
 mt_style mt_error_style(double error)
 {
-    return isnan(error) ? MT_DIM : error > 0.05 ? MT_BAD : error > 0.01 ? MT_RISKY : MT_GOOD;
+    return isnan(error) ? MT_DIM : error > MT_BAD_ERROR ? MT_BAD : error > 0.01 ? MT_RISKY : MT_GOOD;
 }
 
 const char *mt_display_name(const mt_graph *graph, const mt_node *node)

@@ -1,5 +1,7 @@
 #include "tui/views/model/digest.h"
 
+#include "tui/views/model/filter.h"
+
 static mt_finding_group *group_for(mt_digest *digest, const mt_finding *finding)
 {
     for (size_t i = digest->groups.count; i-- > 0;)
@@ -19,6 +21,7 @@ void mt_digest_set(mt_digest *digest, const mt_findings *findings)
         return;
     size_t count = findings->list.count, placed = 0;
     digest->list = MT_NEW_ARRAY(&digest->arena, const mt_finding *, count + 1);
+    digest->nodes = MT_NEW_ARRAY(&digest->arena, mt_node_id, count + 1);
     for (size_t i = 0; i < count; i++)
         group_for(digest, &findings->list.items[i])->count++;
     for (size_t i = 0; i < digest->groups.count; i++) {
@@ -32,6 +35,7 @@ void mt_digest_set(mt_digest *digest, const mt_findings *findings)
         mt_finding_group *group = group_for(digest, finding);
         size_t position = group->first + group->count++;
         digest->list[position] = finding;
+        digest->nodes[position] = mt_finding_node(findings->graph, finding);
         if (finding->rule == chosen.rule && finding->node == chosen.node && finding->value == chosen.value) {
             digest->current = position;
             digest->visited = true;
@@ -63,10 +67,10 @@ void mt_digest_step(mt_digest *digest, bool backward)
 void mt_digest_follow(mt_digest *digest, bool (*wanted)(const void *context, mt_node_id node),
                       const void *context)
 {
-    if (digest->visited && wanted(context, digest->list[digest->current]->node))
+    if (digest->visited && wanted(context, digest->nodes[digest->current]))
         return;
     for (size_t i = 0; i < digest->count; i++)
-        if (wanted(context, digest->list[i]->node)) {
+        if (wanted(context, digest->nodes[i])) {
             mt_digest_visit(digest, i);
             return;
         }

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     mt_arena arena;
     const mt_finding **list;
+    mt_node_id *nodes; /* for each in `list`, the node whose row shows it */
     size_t count;
     MT_LIST(mt_finding_group) groups;
     size_t current;

@@ -82,13 +82,19 @@ static bool has_dtype(const mt_graph *graph, const mt_node *node, mt_dtype dtype
     return false;
 }
 
+mt_node_id mt_finding_node(const mt_graph *graph, const mt_finding *finding)
+{
+    const mt_node *node = mt_graph_node(graph, finding->node);
+    const mt_value *result = node ? mt_node_output(graph, node, 0) : NULL;
+    return result && result->tensor && result->use_count ? result->uses[0].node : node ? node->id : MT_NONE;
+}
+
 static void meet_by_finding(const mt_graph *graph, const mt_findings *findings, const char *choice, bool *met)
 {
     for (size_t i = 0; findings && i < findings->list.count; i++) {
         const mt_finding *finding = &findings->list.items[i];
-        if (mt_graph_node(graph, finding->node) &&
-            (names_findings(choice, finding->severity) || strcmp(choice, finding->rule->id) == 0))
-            met[finding->node] = true;
+        if (names_findings(choice, finding->severity) || strcmp(choice, finding->rule->id) == 0)
+            met[mt_finding_node(graph, finding)] = true;
     }
 }
 

@@ -265,7 +265,8 @@ static void note_findings(mt_outline *outline)
     const mt_graph *graph = outline->index->graph;
     for (size_t i = 0; outline->findings && i < outline->findings->list.count; i++) {
         const mt_finding *finding = &outline->findings->list.items[i];
-        for (const mt_node *node = mt_graph_node(graph, finding->node); node; node = owner_of(graph, node)) {
+        for (const mt_node *node = mt_graph_node(graph, mt_finding_node(graph, finding)); node;
+             node = owner_of(graph, node)) {
             uint16_t *count = &outline->badges[node->id].findings[finding->severity];
             *count += *count < UINT16_MAX;
         }
