@@ -72,3 +72,5 @@ if(MANTISSA_TESTS)
   add_subdirectory(tests/unit)
   add_subdirectory(tests/fuzz)
 endif()
+
+include(cmake/package.cmake)
