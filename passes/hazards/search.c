@@ -100,7 +100,7 @@ static void leave_branch(route_search *search, size_t at)
     const mt_value *value = search->stops[at].value;
     const mt_scope *scope = mt_graph_scope(search->graph, value->scope);
     const mt_node *owner = value->output_count && scope ? mt_graph_node(search->graph, scope->owner) : NULL;
-    if (!mt_node_is(owner, "If"))
+    if (!owner || !mt_node_is(owner, "If"))
         return;
     for (size_t i = 0; i < scope->output_count && i < owner->output_count && i < MT_ROUTE_LIMIT; i++)
         if (scope->outputs[i].value == value->id)

@@ -34,18 +34,31 @@ static bool is_a_bound_or_fill(const mt_graph *graph, const mt_value *weight)
 
 /* ---- NaN and inf */
 
+static const mt_tensor *stored_part(const mt_tensor *tensor)
+{
+    return tensor->storage == MT_STORED_SPARSE ? tensor->source : tensor;
+}
+
+static double first_infinity(const mt_tensor *tensor)
+{
+    double element = 0;
+    for (uint64_t i = 0; i < stored_part(tensor)->count && !isinf(element); i++)
+        element = mt_tensor_at(stored_part(tensor), i);
+    return element;
+}
+
 static bool infinities_are_meant(const mt_graph *graph, const mt_value *weight, const mt_range *range)
 {
+    const mt_node *reader = mt_first_real_reader(graph, weight);
+    bool has_other_numbers = range->inf + range->zero != range->count;
     if (is_a_bound_or_fill(graph, weight))
-        return true;
-    /* An additive mask holds nothing but 0 and inf. Multiplied, a half one is mask-overflow's. */
-    if (range->inf + range->zero != range->count)
+        return reader || !has_other_numbers;
+    if (has_other_numbers || mt_node_is_any(reader, "BatchNormalization Conv Gemm MatMul Div Pow"))
         return false;
-    if (!mt_node_is(mt_first_real_reader(graph, weight), "Mul"))
-        return !mt_node_is_any(mt_first_real_reader(graph, weight),
-                               "BatchNormalization Conv Gemm MatMul Div Pow");
-    return range->count == 1 && mt_dtype_is_half(weight->tensor->dtype) &&
-           mt_tensor_at(weight->tensor, 0) < 0;
+    double fill = first_infinity(weight->tensor);
+    if (mt_node_is(reader, "Mul")) /* never meant, but this one is mask-overflow's to report */
+        return range->count == 1 && mt_dtype_is_half(weight->tensor->dtype) && fill < 0;
+    return mt_is_mask_fill(graph, weight, fill);
 }
 
 static void check_finite(mt_lint *lint, const mt_value *weight)
@@ -87,7 +100,7 @@ static void check_nonfinite(mt_lint *lint)
 static uint64_t pile_at_ceiling(const mt_tensor *tensor, double ceiling)
 {
     double below = ceiling - ldexp(1, ilogb(ceiling) - mt_dtype_row(MT_F16)->mantissa_bits);
-    const mt_tensor *stored = tensor->storage == MT_STORED_SPARSE ? tensor->source : tensor;
+    const mt_tensor *stored = stored_part(tensor);
     uint64_t at = 0, next = 0;
     float values[BLOCK];
     for (uint64_t first = 0; first < stored->count; first += BLOCK) {

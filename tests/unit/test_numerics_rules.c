@@ -206,6 +206,8 @@ static void nan_and_inf_are_reported_unless_they_are_meant(void **state)
                  MT_WARNING, "1 NaN and 1 inf in 3");
     assert_fires("input x f16[3]; weight w f16[] inf; y = Mul(x, w); output y", MT_UNKNOWN, rule, MT_WARNING,
                  "65504");
+    assert_fires("input x f32[2]; weight w f32[2] 0 inf; y = Add(x, w); output y", MT_UNKNOWN, rule,
+                 MT_WARNING, "1 inf in 2");
     assert_quiet("input x f32[2]; weight w f32[2] 0 -inf; y = Add(x, w); output y", MT_UNKNOWN, rule);
     assert_quiet("input x f32[2]; weight w f32[] inf; y = Clip(x, _, w); output y", MT_UNKNOWN, rule);
     assert_quiet("input x f32[2]; input c bool[2]; weight w f32[] nan; y = Where(c, x, w); output y",
