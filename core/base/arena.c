@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Under ASan each allocation is followed by a poisoned gap, so that overruns inside a chunk are seen. */
 #if defined(__has_feature)
@@ -20,7 +21,7 @@ enum { GAP = 0 };
 #endif
 
 /* Chunks grow with the arena, so that a small edit wastes little and a large model makes few calls. */
-enum { ALIGNMENT = 8, SMALLEST_CHUNK = 1024, LARGEST_CHUNK = 1 << 20 };
+enum { ALIGNMENT = 8, SMALLEST_CHUNK = 1024, LARGEST_CHUNK = 16 << 20, HUGE_PAGE = 2 << 20 };
 
 struct mt_chunk {
     struct mt_chunk *next;
@@ -55,19 +56,33 @@ void *mt_calloc(size_t count, size_t size)
     return memory;
 }
 
+/* A large graph is walked by pointers. On huge pages that misses the TLB, and faults, far less often. */
+static void prefer_huge_pages(char *start, size_t size)
+{
+#ifdef MADV_HUGEPAGE
+    size_t lead = -(uintptr_t)start % HUGE_PAGE;
+    if (size >= lead + HUGE_PAGE)
+        madvise(start + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#else
+    (void)start;
+    (void)size;
+#endif
+}
+
 static char *add_chunk(mt_arena *arena, size_t size)
 {
     struct mt_chunk *chunk = mt_calloc(1, sizeof *chunk + size);
     chunk->next = arena->chunks;
     arena->chunks = chunk;
     arena->bytes += size;
+    prefer_huge_pages((char *)chunk, size);
     ASAN_POISON_MEMORY_REGION(chunk->bytes, size);
     return (char *)chunk->bytes;
 }
 
 static char *take_from_new_chunk(mt_arena *arena, size_t size)
 {
-    size_t chunk_size = arena->bytes / 4 / ALIGNMENT * ALIGNMENT;
+    size_t chunk_size = arena->bytes / 2 / ALIGNMENT * ALIGNMENT;
     chunk_size = chunk_size < SMALLEST_CHUNK ? SMALLEST_CHUNK : chunk_size;
     chunk_size = chunk_size > LARGEST_CHUNK ? LARGEST_CHUNK : chunk_size;
     if (size > chunk_size / 2)

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-enum { FEWEST_BUCKETS = 1 << 15, MOST_BUCKETS = 1 << 25, MOST_IDS = 1 << 30 };
+enum { FEWEST_BUCKETS = 1 << 14, MOST_BUCKETS = 1 << 25, MOST_IDS = 1 << 30 };
 
 /* Positions leave room between neighbours, so that adding a node seldom renumbers another. */
 #define POSITION_GAP (UINT64_C(1) << 32)
@@ -39,6 +39,7 @@ void mt_draft_expect_names(mt_edit *edit, size_t names)
     while (buckets < names && buckets < MOST_BUCKETS)
         buckets *= 2;
     edit->draft->name_mask = buckets - 1;
+    edit->draft->first_names = MT_NEW_ARRAY(mt_edit_arena(edit), const struct mt_name_entry *, buckets);
 }
 
 mt_edit *mt_edit_begin(mt_arena *owner, const mt_graph *base)

@@ -15,7 +15,8 @@ struct mt_graph {
     const mt_source *source;
     int64_t ir_version;
     mt_trie nodes, values, scopes;
-    mt_trie names; /* buckets of a hash table */
+    const struct mt_name_entry **first_names; /* the original's hash buckets */
+    mt_trie names;                            /* the buckets that edits have changed */
     uint32_t name_mask;
     uint32_t node_limit, value_limit, scope_limit, node_count;
 };

@@ -1,12 +1,13 @@
-/* The table of names: a hash table whose buckets are a trie, so that snapshots share it too. */
+/* The table of names: a hash table with chains. The file's own buckets are an array. Those that an edit
+ * changes go into a trie, so that snapshots share the table too. */
 #include "core/base/text.h"
 #include "core/graph/draft.h"
 #include "core/graph/query.h"
 
 #include <string.h>
 
-typedef struct entry {
-    const struct entry *next;
+typedef struct mt_name_entry {
+    const struct mt_name_entry *next;
     uint32_t hash, id;
 } entry;
 
@@ -19,11 +20,20 @@ static uint32_t key_of(uint64_t name_hash, mt_scope_id space)
     return (uint32_t)((name_hash + space * UINT64_C(0x632BE59BD9B4E019)) >> 32);
 }
 
+static const entry *bucket_of(const mt_graph *graph, uint32_t key)
+{
+    const entry *changed = mt_trie_get(&graph->names, key & graph->name_mask);
+    return changed ? changed : graph->original->first_names[key & graph->name_mask];
+}
+
 static void enter(mt_graph *draft, uint32_t key, uint32_t id)
 {
     entry *new = MT_NEW(&draft->arena, entry);
-    *new = (entry){.hash = key, .id = id};
-    new->next = mt_trie_set(&draft->names, &draft->arena, key & draft->name_mask, new);
+    *new = (entry){.next = bucket_of(draft, key), .hash = key, .id = id};
+    if (draft->base)
+        mt_trie_set(&draft->names, &draft->arena, key & draft->name_mask, new);
+    else
+        draft->first_names[key & draft->name_mask] = new;
 }
 
 void mt_draft_index_node(mt_edit *edit, const mt_node *node)
@@ -51,8 +61,7 @@ typedef struct {
 static lookup look_up(const mt_graph *graph, const char *name, mt_scope_id space)
 {
     uint32_t key = key_of(mt_hash_text(name), space);
-    return (lookup){graph, name, space == NODE_NAMES, key,
-                    mt_trie_get(&graph->names, key & graph->name_mask)};
+    return (lookup){graph, name, space == NODE_NAMES, key, bucket_of(graph, key)};
 }
 
 static const char *present_name(const lookup *search, uint32_t id)
