@@ -38,6 +38,15 @@ static const char *type_text(differ *d, const mt_type *type)
     return mt_arena_printf(d->arena, "%s%s", mt_type_text(d->arena, type), mt_shape_text(d->arena, type));
 }
 
+/* A shape that stays the same is left out. */
+static const char *type_change(differ *d, const mt_type *from, const mt_type *to)
+{
+    const char *was = mt_type_text(d->arena, from), *now = mt_type_text(d->arena, to);
+    if (strcmp(was, now) != 0 && strcmp(mt_shape_text(d->arena, from), mt_shape_text(d->arena, to)) == 0)
+        return arrow(d, was, now);
+    return arrow(d, type_text(d, from), type_text(d, to));
+}
+
 /* What inference knows of the elements is left out: it follows from weights, which are compared themselves.
  */
 static bool same_type(const mt_type *a, const mt_type *b)
@@ -207,7 +216,7 @@ static void diff_ports(differ *d, const char *kind, port_list old, port_list new
         if (!was)
             entry.detail = type_text(d, port_type(now));
         else if (!same_type(port_type(was), port_type(now)))
-            entry.detail = arrow(d, type_text(d, port_type(was)), type_text(d, port_type(now)));
+            entry.detail = type_change(d, port_type(was), port_type(now));
         else if (in_old[i] <= last)
             entry.detail = mt_arena_printf(d->arena, "place: %u -> %u", in_old[i] - 1, i);
         if (entry.detail)
@@ -333,7 +342,7 @@ static void diff_output_types(differ *d, const mt_node *old, const mt_node *new)
         if (was && now && !(was->tensor && now->tensor) && !same_type(was->type, now->type))
             add(d, MT_DIFF_TYPE, new->scope,
                 (mt_difference){MT_DIFF_CHANGED, "value", now->name,
-                                .detail = arrow(d, type_text(d, was->type), type_text(d, now->type))});
+                                .detail = type_change(d, was->type, now->type)});
     }
 }
 

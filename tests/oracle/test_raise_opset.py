@@ -101,7 +101,10 @@ CASES = {
             then_branch = t () => (float[?,?,?] a) { m = ReduceMean<axes=[1]>(x) a = Softmax<axis=0>(m) },
             else_branch = e () => (float[?,?,?] b) { b = Identity(x) }> }""",
     ),
-    "function": (10, unary("y = local.F(x)") + FUNCTION.format(10) + "F (a) => (b) { c = Clip<max=1.0>(a) b = Softmax(c) }"),
+    "function": (
+        10,
+        unary("y = local.F(x)") + FUNCTION.format(10) + "F (a) => (b) { c = Clip<max=1.0>(a) b = Softmax(c) }",
+    ),
     "function-reference": (
         11,
         unary("t = local.F<k=[1]>(x) y = local.F<k=[2,3]>(t)")

@@ -58,7 +58,7 @@ static void versions_interface_and_types_are_listed(void **state)
     mt_diff diff = diff_texts("opset 19; input x f32[2]; y = Shape(x); a = Neg(x); output y i64[1]",
                               "input x f16[2]; y = Shape(x); a = Neg(x); output y i64[1]");
     assert_string_equal(only(&diff, MT_DIFF_MODEL)->detail, "19 -> 21");
-    assert_string_equal(only(&diff, MT_DIFF_INTERFACE)->detail, "f32[2] -> f16[2]");
+    assert_string_equal(only(&diff, MT_DIFF_INTERFACE)->detail, "f32 -> f16");
     assert_string_equal(only(&diff, MT_DIFF_TYPE)->name, "a");
     assert_int_equal(diff.count, 3);
 }

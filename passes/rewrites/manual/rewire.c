@@ -16,7 +16,7 @@ mt_status mt_port_type(const mt_rewrite *rw, const mt_value *value, const mt_typ
         *out = type;
         return MT_OK;
     }
-    mt_dtype dtype = mt_type_dtype(type) ? type->dtype : mt_args_dtype(rw->args, "--type", MT_UNKNOWN);
+    mt_dtype dtype = type && type->dtype ? type->dtype : mt_args_dtype(rw->args, "--type", MT_UNKNOWN);
     bool has_shape = type && type->rank >= 0;
     int64_t rank = has_shape ? type->rank : mt_args_int(rw->args, "--rank", -1);
     if (dtype == MT_UNKNOWN || rank < 0)
