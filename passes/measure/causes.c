@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MOST_DRIFTS = 10, STEPS_BEFORE_DRIFT = 3 };
+enum { MOST_DRIFTS = 10, STEPS_BEFORE_DRIFT = 3, STEPS_AFTER_EPSILON = 3, MOST_READERS_FOLLOWED = 4 };
 
 typedef struct {
     mt_arena *arena;
@@ -24,6 +24,12 @@ static void add_cause(finder *f, mt_cause_kind kind, const mt_value *value, doub
     f->explained[value->producer] = true;
     for (size_t i = 0; i < value->use_count; i++)
         f->explained[value->uses[i].node] = true;
+}
+
+static const char *share(mt_arena *arena, uint64_t lost, const mt_measured *measured)
+{
+    return measured->count == 1 ? "it becomes"
+           : mt_arena_printf(arena, "%" PRIu64 " of %" PRIu64 " elements become%s", lost, measured->count, lost == 1 ? "s" : "");
 }
 
 /* A value that is inf because its node's input was is no cause, and neither is one that a Cast was told to
@@ -46,50 +52,80 @@ static void find_overflow(finder *f, const mt_value *value, const mt_measured *m
      */
     double reach = measured->error == 0 && f->measurement->first_wild ? INFINITY : measured->reach;
     add_cause(f, MT_CAUSE_OVERFLOW, value, reach,
-              mt_arena_printf(f->arena, "%s %s's %s: %" PRIu64 " of %" PRIu64 " element%s become%s %s", size,
-                              type->name, mt_number_text(type->max).chars, lost, measured->count,
-                              mt_plural(measured->count), lost == 1 ? "s" : "",
-                              type->has_inf ? "inf" : "NaN"));
+              mt_arena_printf(f->arena, "%s %s's %s: %s %s", size, type->name, mt_number_text(type->max).chars,
+                              share(f->arena, lost, measured), type->has_inf ? "inf" : "NaN"));
 }
 
-/* How far the error reaches that a reader adds by dividing by the value, or by taking its root or logarithm.
- */
-static double harm_of_zeros(const finder *f, const mt_value *value)
+/* An earlier NaN hides the overflows that follow it, but the reference's ranges still show where they begin. */
+static void find_hidden_overflow(finder *f, const mt_value *value, const mt_measured *measured)
+{
+    const mt_node *node = mt_value_producer(f->measurement->graph, value);
+    if (!node || value->tensor || node->body_count || measured->loss.overflow || !(measured->error > MT_BAD_ERROR) ||
+        !mt_measured_exceeds(measured, measured->rounded_to))
+        return;
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        if (mt_measured_exceeds(f->measurement->values[node->inputs[slot]], measured->rounded_to))
+            return;
+    const mt_dtype_info *type = mt_dtype_row(measured->rounded_to);
+    add_cause(f, MT_CAUSE_OVERFLOW, value, measured->reach,
+              mt_arena_printf(f->arena, "would overflow next: in the reference it reaches %s, beyond %s's %s",
+                              mt_number_text(measured->reference_peak).chars, type->name, mt_number_text(type->max).chars));
+}
+
+static bool fears_zero(const mt_node *node, size_t slot)
+{
+    return (mt_node_is(node, "Div") && slot == 1) || mt_node_is_any(node, "Log Reciprocal Sqrt Pow");
+}
+
+/* The worst error that reaches an output from a node that divides by the value or takes its root or logarithm,
+ * up to `steps` on. Those nodes need no other explanation. */
+static double harm_of_zeros(finder *f, const mt_value *value, unsigned steps, size_t most_readers)
 {
     double harm = 0;
-    for (size_t i = 0; i < value->use_count; i++) {
+    for (size_t i = 0; i < value->use_count && i < most_readers; i++) {
         const mt_node *reader = mt_graph_node(f->measurement->graph, value->uses[i].node);
         const mt_value *output = mt_measured_output(f->measurement, reader);
-        bool divides = mt_node_is(reader, "Div") && value->uses[i].slot == 1;
-        if (output && (divides || mt_node_is_any(reader, "Log Reciprocal Sqrt Pow")))
-            harm = fmax(harm, fmin(f->measurement->values[output->id]->added_error,
-                                   f->measurement->values[output->id]->reach));
+        if (!output)
+            continue;
+        const mt_measured *measured = f->measurement->values[output->id];
+        double own = fears_zero(reader, value->uses[i].slot) ? fmin(measured->added_error, measured->reach) : 0;
+        if (own > MT_BAD_ERROR && !measured->loss.overflow) {
+            f->explained[reader->id] = true;
+            harm = fmax(harm, own);
+        }
+        if (steps > 1)
+            harm = fmax(harm, harm_of_zeros(f, output, steps - 1, MOST_READERS_FOLLOWED));
+    }
+    return harm;
+}
+
+static double harm_in_readers(const finder *f, const mt_value *weight)
+{
+    double harm = 0;
+    for (size_t i = 0; i < weight->use_count; i++) {
+        const mt_value *output = mt_measured_output(f->measurement, mt_graph_node(f->measurement->graph, weight->uses[i].node));
+        if (output)
+            harm = fmax(harm, fmin(f->measurement->values[output->id]->added_error, f->measurement->values[output->id]->reach));
     }
     return harm;
 }
 
 static void find_underflow(finder *f, const mt_value *value, const mt_measured *measured)
 {
-    bool stored_as_zero = value->tensor && measured->error > MT_BAD_ERROR &&
-                          mt_measured_vanishes(measured, measured->rounded_to);
-    if (!measured->loss.underflow && !stored_as_zero)
+    bool vanishes = measured->error > MT_BAD_ERROR && mt_measured_vanishes(measured, measured->rounded_to) &&
+ (value->tensor || measured->rounding_error > MT_BAD_ERROR);
+    if ((!measured->loss.underflow && !vanishes) || measured->loss.overflow)
         return;
-    double harm = harm_of_zeros(f, value);
-    bool mostly_lost =
-        measured->rounding_error > MT_BAD_ERROR && measured->error > MT_BAD_ERROR && !measured->loss.overflow;
-    if (!stored_as_zero && !mostly_lost && harm <= MT_BAD_ERROR)
+    double harm = harm_of_zeros(f, value, value->tensor ? STEPS_AFTER_EPSILON : 1, SIZE_MAX);
+    bool mostly_lost = vanishes || (measured->rounding_error > MT_BAD_ERROR && measured->error > MT_BAD_ERROR);
+    if (!mostly_lost && harm <= MT_BAD_ERROR)
         return;
     const mt_dtype_info *type = mt_dtype_row(measured->rounded_to);
-    uint64_t lost = measured->loss.underflow ? measured->loss.underflow
-                    : measured->stats        ? measured->stats->zero
-                                             : measured->count;
-    /* What an epsilon's loss does shows only later, so with a bad output the value is taken to be guilty. */
-    double reach = fmax(harm, value->tensor ? f->measurement->output_error : measured->reach);
-    add_cause(f, MT_CAUSE_UNDERFLOW, value, reach,
-              mt_arena_printf(f->arena,
-                              "falls below %s's %s: %" PRIu64 " of %" PRIu64 " element%s become%s 0",
-                              type->name, mt_number_text(type->min_positive).chars, lost, measured->count,
-                              mt_plural(measured->count), lost == 1 ? "s" : ""));
+    uint64_t lost = measured->loss.underflow ? measured->loss.underflow : measured->stats ? measured->stats->zero : 0;
+    const char *least = mt_arena_strdup(f->arena, mt_number_text(type->min_positive).chars);
+    add_cause(f, MT_CAUSE_UNDERFLOW, value, fmax(harm, value->tensor ? harm_in_readers(f, value) : measured->reach),
+              lost ? mt_arena_printf(f->arena, "falls below %s's %s: %s 0", type->name, least, share(f->arena, lost, measured))
+                   : mt_arena_printf(f->arena, "is so close to %s's %s that it is off by %.2g", type->name, least, measured->error));
 }
 
 static const char *drift_message(mt_arena *arena, const mt_measured *measured)
@@ -130,6 +166,7 @@ static void examine(finder *f, const mt_value *value, bool *examined)
         return;
     examined[value->id] = true;
     find_overflow(f, value, measured);
+    find_hidden_overflow(f, value, measured);
     find_underflow(f, value, measured);
 }
 

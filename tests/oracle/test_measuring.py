@@ -16,7 +16,7 @@ RNG = np.random.default_rng(0)
 def script(model, *lines):
     """The JSON object of the last line."""
     out = mantissa("script", model, "-", stdin="\n".join(lines) + " --json\n", expect=(0, 1)).stdout
-    return json.loads(out[out.rindex("\n{") :] if "\n{" in out else out)
+    return json.loads(next(line for line in out.splitlines() if line.startswith("{")))
 
 
 def by_name(result):
@@ -79,6 +79,12 @@ def test_figures_of_one_value(tmp_path):
     assert sum(entry["count"] for entry in square["histogram"]) == 4
     assert (result["first_bad"], result["first_nan"]) == ("s", "y")
     assert [c["value"] for c in result["culprits"]] == ["s"]
+
+
+def test_an_overflow_behind_a_nan_is_found_too(tmp_path):
+    text = "g (float[2] x) => (float[2] y) {s = Mul(x, x) d = Sub(s, s) h = Add(d, x) t = Mul(h, h) y = Sqrt(t)}"
+    result = measured(tmp_path, save(tmp_path / "m.onnx", text), "--as", "f16", x=[300.0, 1])
+    assert result["keep"] == ["value:s", "value:d", "value:t", "value:y"]
 
 
 def test_outputs_are_exact_and_large_inner_values_sampled(tmp_path):
@@ -209,7 +215,7 @@ def test_tune_keeps_the_hazards_of_a_branch_that_did_not_run(tmp_path):
                    else_branch = e () => (float[4] q) { big = Mul(x, huge) q = Tanh(big) }> }"""
     model = save(tmp_path / "m.onnx", text, huge=np.float32(1e6))
     result = report("tune", model, "--to", "f16", "-o", tmp_path / "out.onnx", expect=[0])
-    assert result["kept"][:1] == ["value:big"] and "not run" in result["reasons"][0]["reason"]
+    assert "not run" in {r["node"]: r["reason"] for r in result["reasons"]}["value:big"]
 
 
 def test_quantised_weights_are_compared_with_their_originals(tmp_path):

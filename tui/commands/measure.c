@@ -7,9 +7,9 @@
 #include "tui/commands/table.h"
 
 #include <inttypes.h>
-#include <math.h>
+#include <string.h>
 
-enum { USUAL_TOP = 5, MOST_CAUSES_SHOWN = 4 };
+enum { USUAL_TOP = 5, MOST_CAUSES_SHOWN = 3, MOST_OPERATORS_SHOWN = 5, LONGEST_FIX_SHOWN = 240 };
 
 /* "'y' from Conv 'stem'", or "weight 'w'". */
 static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_value *value)
@@ -81,6 +81,25 @@ static void show_culprits(const mt_call *call, const mt_measurement *measurement
     }
 }
 
+/* "6 Add, 6 Softmax, Mul" */
+static const char *count_operators(const mt_call *call, mt_id_list nodes)
+{
+    const char *ops[MOST_OPERATORS_SHOWN + 1] = {[MOST_OPERATORS_SHOWN] = "more"};
+    size_t counts[MOST_OPERATORS_SHOWN + 1] = {0};
+    for (size_t i = 0; i < nodes.count; i++) {
+        const char *op = mt_graph_node(call->graph, nodes.items[i])->op;
+        size_t at = 0;
+        while (at < MOST_OPERATORS_SHOWN && ops[at] && strcmp(ops[at], op) != 0)
+            at++;
+        ops[at] = ops[at] ? ops[at] : op;
+        counts[at]++;
+    }
+    mt_text text = {.arena = call->arena};
+    for (size_t at = 0; at <= MOST_OPERATORS_SHOWN && counts[at]; at++)
+        mt_text_printf(&text, "%s%zu %s", at ? ", " : "", counts[at], ops[at]);
+    return mt_text_string(&text);
+}
+
 static void show_advice(const mt_call *call, const mt_measurement *measurement, const mt_keep *keep)
 {
     json_t *list = mt_json_array(call->reply->json, "keep");
@@ -91,9 +110,11 @@ static void show_advice(const mt_call *call, const mt_measurement *measurement, 
     const char *fix = mt_keep_fix(keep, measurement);
     mt_json_text(call->reply->json, "fix", fix);
     if (fix) {
-        mt_say(call->reply, "Keep %zu node%s in f32, then measure again:", keep->nodes.count,
-               mt_plural(keep->nodes.count));
-        mt_say(call->reply, "  %s", fix);
+        mt_say(call->reply, "Keep %zu node%s in f32 (%s), then measure again:", keep->nodes.count, mt_plural(keep->nodes.count), count_operators(call, keep->nodes));
+        if (strlen(fix) <= LONGEST_FIX_SHOWN || mt_args_has(call->args, "--all"))
+            mt_say(call->reply, "  %s", fix);
+        else
+            mt_say(call->reply, "  %.*s ... (--all prints it whole)", (int)(strchr(fix, ',') ? strchr(fix, ',') + 1 - fix : LONGEST_FIX_SHOWN), fix);
     } else if (keep->meets_interface) {
         mt_say(call->reply,
                "An input or output of the model is too narrow for its values: `set-io-type` widens it.");
@@ -107,18 +128,27 @@ static void show_causes(const mt_call *call, const mt_measurement *measurement)
 {
     mt_causes causes = mt_causes_find(call->arena, measurement);
     mt_keep keep = mt_keep_new(call->arena, call->graph);
+    json_t *list = mt_json_array(call->reply->json, "causes");
+    size_t shown = 0, harmful = 0;
+    if (causes.count)
+        mt_say_blank(call->reply);
     for (size_t i = 0; i < causes.count; i++) {
         const mt_cause *cause = &causes.items[i];
-        if (cause->harmful)
+        json_t *object = mt_json_object(list, NULL);
+        mt_json_place(call->arena, object, call->graph, cause->value->producer, cause->value->id);
+        mt_json_bool(object, "harmful", cause->harmful);
+        mt_json_text(object, "message", cause->message);
+        if (cause->harmful) {
             mt_keep_cause(&keep, measurement, cause);
-        if (i == 0)
-            mt_say_blank(call->reply);
-        if (i < MOST_CAUSES_SHOWN)
-            mt_say(call->reply, "%s: %s %s", cause->harmful ? "Cause" : "Note",
-                   describe(call->arena, call->graph, cause->value), cause->message);
+            harmful++;
+        }
+        if (mt_args_has(call->args, "--all") || (i < MOST_CAUSES_SHOWN && (cause->harmful || !harmful))) {
+            mt_say(call->reply, "%s: %s %s", cause->harmful ? "Cause" : "Note", describe(call->arena, call->graph, cause->value), cause->message);
+            shown++;
+        }
     }
-    if (causes.count > MOST_CAUSES_SHOWN)
-        mt_say(call->reply, "and %zu more, which `check` now lists", causes.count - MOST_CAUSES_SHOWN);
+    if (shown < causes.count)
+        mt_say(call->reply, "--all lists %zu more%s.", causes.count - shown, shown < harmful ? "" : ", which no output shows");
     show_advice(call, measurement, &keep);
 }
 
@@ -241,7 +271,7 @@ static const mt_param params[] = {
      "f16|bf16|e4m3fn|e4m3fnuz|e5m2|e5m2fnuz"},
     {"--against", MT_ARG_PATH, "OTHER", "the model to compare with, instead of this one as it was opened"},
     {"--top", MT_ARG_INT, "N", "how many of the nodes that add most error to show (5)"},
-    {"--all", MT_ARG_FLAG, .help = "list every value"},
+    {"--all", MT_ARG_FLAG, .help = "list every value and every cause"},
     {0},
 };
 
