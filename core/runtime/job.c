@@ -32,17 +32,32 @@ static wrapped wrap(const mt_child *child, const mt_ort_memory *cpu, const mt_te
     return result;
 }
 
-/* The runtime's messages begin with the path and the C++ signature of the function that gave up. */
+/* What follows the parameters of the C++ signature that begins at `at`, and any assertion after that. */
+static const char *past_signature(const char *at)
+{
+    const char *claim = strstr(at, " was false. ");
+    if (claim && claim[12])
+        return claim + 12;
+    at += strcspn(at, "(");
+    for (int depth = 0; *at && (depth += (*at == '(') - (*at == ')')) > 0;)
+        at++;
+    at += strspn(at, ") ");
+    return strncmp(at, "const ", 6) == 0 ? at + 6 : at;
+}
+
+/* The runtime's messages often name the source file and the function that gave up, at great length. */
 static void check_step(const mt_child *child, mt_ort_status *status, const char *step)
 {
     if (!status)
         return;
-    const char *message = child->ort.GetErrorMessage(status), *claim = strstr(message, " was false. ");
-    const char *detail = strstr(message, "Status Message: ");
-    int head = detail ? (int)(detail - message) : 0;
-    if (claim && claim[12] && claim > message + head)
-        mt_child_fail(child, "ONNX Runtime could not %s the model: %.*s%s", step, head, message, claim + 12);
-    mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step, message);
+    const char *message = child->ort.GetErrorMessage(status);
+    const char *source = strstr(message, "/onnxruntime/core/"), *rest = source ? past_signature(source) : "";
+    if (!*rest)
+        mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step, message);
+    while (source > message && source[-1] != ' ')
+        source--;
+    mt_child_fail(child, "ONNX Runtime could not %s the model: %.*s%s", step, (int)(source - message),
+                  message, rest);
 }
 
 static mt_ort_session *open_session(mt_child *child, const mt_ort_memory *cpu)

@@ -29,7 +29,8 @@ static void add_cause(finder *f, mt_cause_kind kind, const mt_value *value, doub
 static const char *share(mt_arena *arena, uint64_t lost, const mt_measured *measured)
 {
     return measured->count == 1 ? "it becomes"
-           : mt_arena_printf(arena, "%" PRIu64 " of %" PRIu64 " elements become%s", lost, measured->count, lost == 1 ? "s" : "");
+                                : mt_arena_printf(arena, "%" PRIu64 " of %" PRIu64 " elements become%s", lost,
+                                                  measured->count, lost == 1 ? "s" : "");
 }
 
 /* A value that is inf because its node's input was is no cause, and neither is one that a Cast was told to
@@ -52,16 +53,18 @@ static void find_overflow(finder *f, const mt_value *value, const mt_measured *m
      */
     double reach = measured->error == 0 && f->measurement->first_wild ? INFINITY : measured->reach;
     add_cause(f, MT_CAUSE_OVERFLOW, value, reach,
-              mt_arena_printf(f->arena, "%s %s's %s: %s %s", size, type->name, mt_number_text(type->max).chars,
-                              share(f->arena, lost, measured), type->has_inf ? "inf" : "NaN"));
+              mt_arena_printf(f->arena, "%s %s's %s: %s %s", size, type->name,
+                              mt_number_text(type->max).chars, share(f->arena, lost, measured),
+                              type->has_inf ? "inf" : "NaN"));
 }
 
-/* An earlier NaN hides the overflows that follow it, but the reference's ranges still show where they begin. */
+/* An earlier NaN hides the overflows that follow it, but the reference's ranges still show where they begin.
+ */
 static void find_hidden_overflow(finder *f, const mt_value *value, const mt_measured *measured)
 {
     const mt_node *node = mt_value_producer(f->measurement->graph, value);
-    if (!node || value->tensor || node->body_count || measured->loss.overflow || !(measured->error > MT_BAD_ERROR) ||
-        !mt_measured_exceeds(measured, measured->rounded_to))
+    if (!node || value->tensor || node->body_count || measured->loss.overflow ||
+        !(measured->error > MT_BAD_ERROR) || !mt_measured_exceeds(measured, measured->rounded_to))
         return;
     for (size_t slot = 0; slot < node->input_count; slot++)
         if (mt_measured_exceeds(f->measurement->values[node->inputs[slot]], measured->rounded_to))
@@ -69,7 +72,8 @@ static void find_hidden_overflow(finder *f, const mt_value *value, const mt_meas
     const mt_dtype_info *type = mt_dtype_row(measured->rounded_to);
     add_cause(f, MT_CAUSE_OVERFLOW, value, measured->reach,
               mt_arena_printf(f->arena, "would overflow next: in the reference it reaches %s, beyond %s's %s",
-                              mt_number_text(measured->reference_peak).chars, type->name, mt_number_text(type->max).chars));
+                              mt_number_text(measured->reference_peak).chars, type->name,
+                              mt_number_text(type->max).chars));
 }
 
 static bool fears_zero(const mt_node *node, size_t slot)
@@ -77,8 +81,8 @@ static bool fears_zero(const mt_node *node, size_t slot)
     return (mt_node_is(node, "Div") && slot == 1) || mt_node_is_any(node, "Log Reciprocal Sqrt Pow");
 }
 
-/* The worst error that reaches an output from a node that divides by the value or takes its root or logarithm,
- * up to `steps` on. Those nodes need no other explanation. */
+/* The worst error that reaches an output from a node that divides by the value or takes its root or
+ * logarithm, up to `steps` on. Those nodes need no other explanation. */
 static double harm_of_zeros(finder *f, const mt_value *value, unsigned steps, size_t most_readers)
 {
     double harm = 0;
@@ -88,7 +92,8 @@ static double harm_of_zeros(finder *f, const mt_value *value, unsigned steps, si
         if (!output)
             continue;
         const mt_measured *measured = f->measurement->values[output->id];
-        double own = fears_zero(reader, value->uses[i].slot) ? fmin(measured->added_error, measured->reach) : 0;
+        double own =
+            fears_zero(reader, value->uses[i].slot) ? fmin(measured->added_error, measured->reach) : 0;
         if (own > MT_BAD_ERROR && !measured->loss.overflow) {
             f->explained[reader->id] = true;
             harm = fmax(harm, own);
@@ -103,9 +108,11 @@ static double harm_in_readers(const finder *f, const mt_value *weight)
 {
     double harm = 0;
     for (size_t i = 0; i < weight->use_count; i++) {
-        const mt_value *output = mt_measured_output(f->measurement, mt_graph_node(f->measurement->graph, weight->uses[i].node));
+        const mt_value *output =
+            mt_measured_output(f->measurement, mt_graph_node(f->measurement->graph, weight->uses[i].node));
         if (output)
-            harm = fmax(harm, fmin(f->measurement->values[output->id]->added_error, f->measurement->values[output->id]->reach));
+            harm = fmax(harm, fmin(f->measurement->values[output->id]->added_error,
+                                   f->measurement->values[output->id]->reach));
     }
     return harm;
 }
@@ -113,19 +120,25 @@ static double harm_in_readers(const finder *f, const mt_value *weight)
 static void find_underflow(finder *f, const mt_value *value, const mt_measured *measured)
 {
     bool vanishes = measured->error > MT_BAD_ERROR && mt_measured_vanishes(measured, measured->rounded_to) &&
- (value->tensor || measured->rounding_error > MT_BAD_ERROR);
+                    (value->tensor || measured->rounding_error > MT_BAD_ERROR);
     if ((!measured->loss.underflow && !vanishes) || measured->loss.overflow)
         return;
     double harm = harm_of_zeros(f, value, value->tensor ? STEPS_AFTER_EPSILON : 1, SIZE_MAX);
-    bool mostly_lost = vanishes || (measured->rounding_error > MT_BAD_ERROR && measured->error > MT_BAD_ERROR);
+    bool mostly_lost =
+        vanishes || (measured->rounding_error > MT_BAD_ERROR && measured->error > MT_BAD_ERROR);
     if (!mostly_lost && harm <= MT_BAD_ERROR)
         return;
     const mt_dtype_info *type = mt_dtype_row(measured->rounded_to);
-    uint64_t lost = measured->loss.underflow ? measured->loss.underflow : measured->stats ? measured->stats->zero : 0;
+    uint64_t lost = measured->loss.underflow ? measured->loss.underflow
+                    : measured->stats        ? measured->stats->zero
+                                             : 0;
     const char *least = mt_arena_strdup(f->arena, mt_number_text(type->min_positive).chars);
-    add_cause(f, MT_CAUSE_UNDERFLOW, value, fmax(harm, value->tensor ? harm_in_readers(f, value) : measured->reach),
-              lost ? mt_arena_printf(f->arena, "falls below %s's %s: %s 0", type->name, least, share(f->arena, lost, measured))
-                   : mt_arena_printf(f->arena, "is so close to %s's %s that it is off by %.2g", type->name, least, measured->error));
+    add_cause(f, MT_CAUSE_UNDERFLOW, value,
+              fmax(harm, value->tensor ? harm_in_readers(f, value) : measured->reach),
+              lost ? mt_arena_printf(f->arena, "falls below %s's %s: %s 0", type->name, least,
+                                     share(f->arena, lost, measured))
+                   : mt_arena_printf(f->arena, "is so close to %s's %s that it is off by %.2g", type->name,
+                                     least, measured->error));
 }
 
 static const char *drift_message(mt_arena *arena, const mt_measured *measured)

@@ -56,6 +56,22 @@ static void lower_foreign_operators(mt_arena *arena, mt_flat *flat)
     }
 }
 
+/* ONNX Runtime has few kernels below opset 7. If the model cannot be raised, it will say what it misses. */
+static void raise_ancient_opset(mt_arena *arena, mt_flat *flat)
+{
+    static const char *const words[] = {"raise-opset", "--to", "7"};
+    int64_t opset = mt_scope_opset(flat->graph, MT_MAIN, "");
+    if (opset == 0 || opset >= 7)
+        return;
+    mt_plan *plan;
+    mt_error err;
+    mt_status status = mt_plan_from_words(flat->graph, words, MT_COUNT(words), &plan, &err);
+    if (status == MT_ERR_MEMORY || status == MT_ERR_CANCELLED)
+        mt_unwind(status);
+    if (status == MT_OK)
+        flat->graph = mt_plan_owned_by(arena, plan)->result;
+}
+
 static mt_status check_runnable(mt_arena *arena, const mt_graph *graph, mt_error *err)
 {
     if (mt_graph_scope(graph, MT_MAIN)->output_count == 0)
@@ -85,6 +101,7 @@ mt_status mt_flatten(mt_arena *arena, const mt_graph *source, mt_flat *out, mt_e
 {
     *out = (mt_flat){.source = source, .graph = source};
     MT_TRY(inline_functions(arena, out, err));
+    raise_ancient_opset(arena, out);
     if (has_foreign_operators(out->graph))
         lower_foreign_operators(arena, out);
     MT_TRY(check_runnable(arena, out->graph, err));

@@ -39,10 +39,11 @@ typedef struct {
     const mt_tune_options *options;
     mt_tuning *result;
     mt_bench bench;
-    mt_id_list order;    /* each node after those that it reads from */
-    mt_keep keep;        /* all that was ever widened */
-    size_t fixed_count;  /* the first of those did not run, so they stay */
-    size_t range_count;  /* up to here they are kept for a range */
+    mt_id_list order; /* each node after those that it reads from */
+    mt_keep keep;     /* all that was ever widened */
+    size_t grouped;   /* how many of those are in a group, or must stay */
+    mt_hazards hazards;
+    mt_chains *hazard_chains;
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */
     const char **proofs; /* by node: what narrowing it did */
@@ -230,17 +231,32 @@ static void sort_by(mt_arena *arena, mt_id_list nodes, const double *scores)
         nodes.items[i] = items[i].node;
 }
 
-static const mt_chains *find_hazards(search *s)
+static void add_group(search *s, uint32_t *nodes, size_t count, double promise)
 {
-    mt_chains *chains = mt_chains_new(s->arena, s->graph);
-    mt_hazards hazards = mt_hazards_find(s->arena, s->graph, s->options->to);
-    for (size_t i = 0; i < hazards.count; i++)
-        mt_chains_add_hazard(chains, &hazards.items[i]);
-    return chains;
+    if (count)
+        MT_PUSH(s->arena, s->groups, (group){{nodes, count, count}, promise});
+}
+
+/* What was widened since the last call will be tried together. */
+static void close_group(search *s, double promise)
+{
+    size_t count = s->keep.nodes.count - s->grouped;
+    if (count)
+        add_group(s, mt_arena_copy(s->arena, s->keep.nodes.items + s->grouped, count, sizeof(uint32_t)),
+                  count, promise);
+    s->grouped += count;
+}
+
+static void find_hazards(search *s)
+{
+    s->hazard_chains = mt_chains_new(s->arena, s->graph);
+    s->hazards = mt_hazards_find(s->arena, s->graph, s->options->to);
+    for (size_t i = 0; i < s->hazards.count; i++)
+        mt_chains_add_hazard(s->hazard_chains, &s->hazards.items[i]);
 }
 
 /* A branch that these inputs do not take cannot be measured. There, what the file shows must decide. */
-static void keep_unmeasured(search *s, const mt_chains *hazards)
+static void keep_unmeasured(search *s)
 {
     const mt_flat *flat = &s->bench.reference;
     bool *ran = MT_NEW_ARRAY(s->arena, bool, mt_graph_scope_limit(s->graph));
@@ -249,30 +265,40 @@ static void keep_unmeasured(search *s, const mt_chains *hazards)
         if (value && value->producer)
             ran[value->scope] |= s->bench.trace.values[flat->copies.items[i].copy].ran;
     }
-    mt_id_list nodes = mt_chains_nodes(hazards);
+    mt_id_list nodes = mt_chains_nodes(s->hazard_chains);
     for (size_t i = 0; i < nodes.count; i++) {
         const mt_node *node = mt_graph_node(s->graph, nodes.items[i]);
         if (node->scope != MT_MAIN && !ran[node->scope])
             mt_keep_node(&s->keep, node,
                          mt_arena_printf(s->arena, "not run on these inputs; %s",
-                                         mt_chains_node_reason(hazards, node->id)));
+                                         mt_chains_node_reason(s->hazard_chains, node->id)));
     }
-    s->fixed_count = s->range_count = s->keep.nodes.count;
+    s->grouped = s->keep.nodes.count;
 }
 
-static void keep_out_of_range(search *s, const mt_chains *hazards)
+static void keep_if_too_large(search *s, mt_value_id value)
 {
     const mt_measurement *measurement = s->trial.measurement;
-    MT_EACH_VALUE (value, s->graph)
-        if (mt_graph_value(measurement->graph, value->id) &&
-            mt_measured_exceeds(measurement->values[value->id], s->options->to))
-            mt_keep_range(&s->keep, measurement, value->id, s->options->to);
-    s->range_count = s->keep.nodes.count;
+    if (mt_graph_value(measurement->graph, value) &&
+        mt_measured_exceeds(measurement->values[value], s->options->to))
+        mt_keep_range(&s->keep, measurement, value, s->options->to);
+}
 
-    mt_id_list nodes = mt_chains_nodes(hazards);
+/* Most of a mask's chain does as well with -inf. Any other overflow is seldom harmless. */
+static void keep_out_of_range(search *s)
+{
+    for (size_t i = 0; i < s->hazards.count; i++)
+        if (s->hazards.items[i].kind == MT_HAZARD_MASK)
+            keep_if_too_large(s, s->hazards.items[i].value);
+    close_group(s, 1);
+    MT_EACH_VALUE (value, s->graph)
+        keep_if_too_large(s, value->id);
+    close_group(s, 0.05);
+
+    mt_id_list nodes = mt_chains_nodes(s->hazard_chains);
     for (size_t i = 0; i < nodes.count; i++)
         mt_keep_node(&s->keep, mt_graph_node(s->graph, nodes.items[i]),
-                     mt_chains_node_reason(hazards, nodes.items[i]));
+                     mt_chains_node_reason(s->hazard_chains, nodes.items[i]));
 }
 
 /* Each round takes three times the culprits of the one before, and twice as much around each. */
@@ -304,7 +330,7 @@ static void keep_everything(search *s)
         mt_keep_node(&s->keep, node, "the error builds up over many nodes");
 }
 
-static mt_status widen(search *s, const mt_chains *hazards, mt_error *err)
+static mt_status widen(search *s, mt_error *err)
 {
     size_t last_run = s->result->runs + (runs_left(s) + 1) / 2; /* the other half is for narrowing back */
     for (unsigned round = 0; !s->passed.plan && round <= MOST_ROUNDS + 1; round++) {
@@ -313,7 +339,7 @@ static mt_status widen(search *s, const mt_chains *hazards, mt_error *err)
         if (is_last)
             keep_everything(s);
         else if (round == 0)
-            keep_out_of_range(s, hazards);
+            keep_out_of_range(s);
         else
             keep_culprits(s, round - 1);
         double error;
@@ -324,12 +350,6 @@ static mt_status widen(search *s, const mt_chains *hazards, mt_error *err)
 }
 
 /* ---- Narrowing back */
-
-static void add_group(search *s, uint32_t *nodes, size_t count, double promise)
-{
-    if (count)
-        MT_PUSH(s->arena, s->groups, (group){{nodes, count, count}, promise});
-}
 
 static group take_most_promising(search *s)
 {
@@ -374,22 +394,24 @@ static void note_proof(search *s, mt_id_list nodes, double error)
 
 static mt_status narrow_back(search *s, mt_error *err)
 {
-    uint32_t *kept = mt_arena_copy(s->arena, s->keep.nodes.items, s->keep.nodes.count, sizeof *kept);
-    add_group(s, kept + s->fixed_count, s->range_count - s->fixed_count, 0.25);
-    add_group(s, kept + s->range_count, s->keep.nodes.count - s->range_count, 1);
+    close_group(s, 1);
+    size_t fruitless = 0; /* runs in a row that could narrow no group of several nodes */
     while (s->groups.count) {
         group next = take_most_promising(s);
         set_narrowed(s, next.nodes, true);
         const failure *known = failed_before(s);
         double error = known ? known->error : INFINITY;
-        if (!known && !runs_left(s)) {
+        if (!known && (!runs_left(s) || fruitless > s->options->most_runs / 3)) {
             set_narrowed(s, next.nodes, false);
             s->result->ran_out = true;
             break;
         }
         if (!known)
             MT_TRY(run_trial(s, &error, err));
-        if (error > s->options->tolerance) {
+        if (error <= s->options->tolerance) {
+            fruitless = 0;
+        } else {
+            fruitless += !known && next.nodes.count > 2;
             set_narrowed(s, next.nodes, false);
             note_proof(s, next.nodes, error);
             split(s, next);
@@ -425,12 +447,12 @@ static mt_status run_search(search *s, mt_error *err)
     s->blame = MT_NEW_ARRAY(s->arena, double, limit);
     s->proofs = MT_NEW_ARRAY(s->arena, const char *, limit);
 
-    const mt_chains *hazards = find_hazards(s);
-    keep_unmeasured(s, hazards);
+    find_hazards(s);
+    keep_unmeasured(s);
     MT_TRY(run_trial(s, &result->narrow_error, err));
     bool has_choice = !s->passed.plan && s->trial.plan->result != s->graph;
     if (has_choice)
-        MT_TRY(widen(s, hazards, err));
+        MT_TRY(widen(s, err));
     if (has_choice && s->passed.plan)
         MT_TRY(narrow_back(s, err));
     retire_trial(s);

@@ -110,11 +110,13 @@ static void show_advice(const mt_call *call, const mt_measurement *measurement, 
     const char *fix = mt_keep_fix(keep, measurement);
     mt_json_text(call->reply->json, "fix", fix);
     if (fix) {
-        mt_say(call->reply, "Keep %zu node%s in f32 (%s), then measure again:", keep->nodes.count, mt_plural(keep->nodes.count), count_operators(call, keep->nodes));
+        mt_say(call->reply, "Keep %zu node%s in f32 (%s), then measure again:", keep->nodes.count,
+               mt_plural(keep->nodes.count), count_operators(call, keep->nodes));
         if (strlen(fix) <= LONGEST_FIX_SHOWN || mt_args_has(call->args, "--all"))
             mt_say(call->reply, "  %s", fix);
         else
-            mt_say(call->reply, "  %.*s ... (--all prints it whole)", (int)(strchr(fix, ',') ? strchr(fix, ',') + 1 - fix : LONGEST_FIX_SHOWN), fix);
+            mt_say(call->reply, "  %.*s ... (--all prints it whole)",
+                   (int)(strchr(fix, ',') ? strchr(fix, ',') + 1 - fix : LONGEST_FIX_SHOWN), fix);
     } else if (keep->meets_interface) {
         mt_say(call->reply,
                "An input or output of the model is too narrow for its values: `set-io-type` widens it.");
@@ -143,12 +145,14 @@ static void show_causes(const mt_call *call, const mt_measurement *measurement)
             harmful++;
         }
         if (mt_args_has(call->args, "--all") || (i < MOST_CAUSES_SHOWN && (cause->harmful || !harmful))) {
-            mt_say(call->reply, "%s: %s %s", cause->harmful ? "Cause" : "Note", describe(call->arena, call->graph, cause->value), cause->message);
+            mt_say(call->reply, "%s: %s %s", cause->harmful ? "Cause" : "Note",
+                   describe(call->arena, call->graph, cause->value), cause->message);
             shown++;
         }
     }
     if (shown < causes.count)
-        mt_say(call->reply, "--all lists %zu more%s.", causes.count - shown, shown < harmful ? "" : ", which no output shows");
+        mt_say(call->reply, "--all lists %zu more%s.", causes.count - shown,
+               shown < harmful ? "" : ", which no output shows");
     show_advice(call, measurement, &keep);
 }
 
