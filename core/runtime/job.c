@@ -60,6 +60,15 @@ static void check_step(const mt_child *child, mt_ort_status *status, const char 
                   message, rest);
 }
 
+/* The runtime's arena is quicker than malloc, but doubles as it grows and gives nothing back. */
+static bool suits_arena(const mt_job *job)
+{
+    for (size_t i = 0; i < job->load_count; i++)
+        if (job->loads[i]->count > ((uint64_t)1 << 25))
+            return false;
+    return true;
+}
+
 static mt_ort_session *open_session(mt_child *child, const mt_ort_memory *cpu)
 {
     const mt_ort_api *ort = &child->ort;
@@ -72,6 +81,8 @@ static mt_ort_session *open_session(mt_child *child, const mt_ort_memory *cpu)
     mt_child_check(child, ort->SetSessionGraphOptimizationLevel(options, MT_ORT_NO_OPTIMISATION));
     mt_child_check(child, ort->SetIntraOpNumThreads(options, (int)mt_worker_count()));
     mt_child_check(child, ort->DisableMemPattern(options));
+    if (!suits_arena(child->job))
+        mt_child_check(child, ort->DisableCpuMemArena(options));
     /* Prepacking copies weights, and threads that spin would take the processor from the probes. */
     mt_child_check(child, ort->AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
     mt_child_check(child, ort->AddSessionConfigEntry(options, "session.intra_op.allow_spinning", "0"));

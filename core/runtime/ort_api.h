@@ -68,6 +68,7 @@ typedef struct mt_ort_op {
        const char *const *, size_t, mt_ort_value **))                                                       \
     X(10, mt_ort_status *, CreateSessionOptions, (mt_ort_options **))                                       \
     X(17, mt_ort_status *, DisableMemPattern, (mt_ort_options *))                                           \
+    X(19, mt_ort_status *, DisableCpuMemArena, (mt_ort_options *))                                          \
     X(23, mt_ort_status *, SetSessionGraphOptimizationLevel, (mt_ort_options *, int))                       \
     X(24, mt_ort_status *, SetIntraOpNumThreads, (mt_ort_options *, int))                                   \
     X(26, mt_ort_status *, CreateCustomOpDomain, (const char *, mt_ort_domain **))                          \

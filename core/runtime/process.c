@@ -56,14 +56,17 @@ void mt_child_fail(const mt_child *child, const char *format, ...)
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
+    err->message[strcspn(err->message, "\n")] = '\0';
     err->status = MT_ERR_RUNTIME;
     _exit(1);
 }
 
 void mt_child_check(const mt_child *child, mt_ort_status *status)
 {
-    if (status)
-        mt_child_fail(child, "ONNX Runtime failed: %s", child->ort.GetErrorMessage(status));
+    const char *message = status ? child->ort.GetErrorMessage(status) : NULL;
+    if (message)
+        mt_child_fail(child, "ONNX Runtime failed: %s",
+                      strstr(message, "bad_alloc") ? "there is not enough memory" : message);
 }
 
 void *mt_child_alloc(const mt_child *child, size_t count, size_t size)

@@ -27,6 +27,7 @@ typedef struct {
     mt_string model;
     mt_arrays weights; /* the initializers that were detached from `model` */
     const mt_tensor *const *loads;
+    size_t load_count;
     mt_samples samples; /* a run for each, with its arrays as the inputs */
     const char *const *outputs;
     size_t output_count;

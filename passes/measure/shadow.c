@@ -348,6 +348,7 @@ static mt_status encode(builder *b, mt_error *err)
     job->outputs = outputs;
     job->output_count = main->output_count;
     job->loads = b->loads.items;
+    job->load_count = b->loads.count;
     job->probe_count = b->shadow->probes.count;
     MT_TRY(mt_onnx_encode(b->arena, graph, detach_weight, NULL, &job->model, err));
     job->model = mt_shadow_lower_ir(b->arena, graph, job->model);
