@@ -11,6 +11,8 @@ enum { ALIGNMENT = 1 }; /* the runtime's kernels read from any address here */
 enum { ALIGNMENT = 8 };
 #endif
 
+enum { HUGE_WEIGHT = 1 << 25 }; /* elements */
+
 typedef struct {
     mt_ort_value *value;
     void *copy; /* or NULL, where the value reads the tensor's own bytes */
@@ -64,7 +66,10 @@ static void check_step(const mt_child *child, mt_ort_status *status, const char 
 static bool suits_arena(const mt_job *job)
 {
     for (size_t i = 0; i < job->load_count; i++)
-        if (job->loads[i]->count > ((uint64_t)1 << 25))
+        if (job->loads[i]->count > HUGE_WEIGHT)
+            return false;
+    for (size_t i = 0; i < job->weights.count; i++)
+        if (job->weights.items[i].tensor->count > HUGE_WEIGHT)
             return false;
     return true;
 }

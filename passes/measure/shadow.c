@@ -9,6 +9,7 @@
 
 /* Weights of up to this many elements are written into the model, where shape inference can read them. */
 enum { MOST_INLINE_ELEMENTS = 128 };
+enum { MOST_HELD_ELEMENTS = 1 << 20, MOST_RELOADS = 4 };
 
 typedef struct {
     mt_dtype guess;       /* for a value whose type is unknown */
@@ -132,11 +133,18 @@ static const mt_type *f32_like(builder *b, const mt_value *value)
     return mt_type_with_leaf(mt_edit_arena(b->edit), value->type, MT_F32);
 }
 
+/* An embedding table that the last layer reads again is better made twice than held throughout. */
+static bool loads_for_each_reader(const mt_value *weight)
+{
+    return weight->tensor->count > MOST_HELD_ELEMENTS && weight->use_count <= MOST_RELOADS;
+}
+
 /* What the scope being rebuilt reads for `id`, from its end on. */
 static mt_value_id readable(builder *b, mt_value_id id)
 {
     value_plan *plan = &b->plans[id];
-    if (plan->load && plan->loaded_in != b->end.scope) {
+    if (plan->load &&
+        (plan->loaded_in != b->end.scope || loads_for_each_reader(mt_graph_value(b->graph, id)))) {
         const mt_type *type = f32_like(b, mt_graph_value(b->graph, id));
         plan->loaded_in = b->end.scope;
         plan->stand_in = add_value(b, type);
