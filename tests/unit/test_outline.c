@@ -266,6 +266,27 @@ static void search_reaches_every_depth_and_goes_round(void **state)
     assert_string_equal(find(outline, "w", 0), "MatMul");
 }
 
+static void sieves_skip_blocks_and_lose_no_match(void **state)
+{
+    (void)state;
+    mt_text model = {.arena = test_arena()};
+    mt_text_add(&model, "input v0 f32[2]\n");
+    for (int i = 1; i <= 2000; i++)
+        mt_text_printf(&model, "Node%dx: v%d = Relu(v%d)\n", i, i, i - 1);
+    mt_text_add(&model, "output v2000");
+    mt_outline *outline = outline_of(test_graph(mt_text_string(&model)));
+    mt_search search = {0};
+    while (mt_search_prepare(&search, outline))
+        continue;
+    for (int i = 1; i <= 2000; i++) {
+        snprintf(search.pattern, sizeof search.pattern, "node%dx", i);
+        mt_search_again(&search, outline, i % 2);
+        assert_true(mt_search_continue(&search, outline, i % 100 == 55 ? 1000 : UINT32_MAX));
+        assert_int_equal(mt_outline_row_of(outline, search.found.id), i);
+    }
+    mt_search_forget(&search);
+}
+
 static const char *picture(const mt_outline *outline, unsigned limit, uint32_t cursor, mt_lanes *lanes)
 {
     mt_text text = {.arena = test_arena()};
@@ -321,6 +342,7 @@ int main(void)
         cmocka_unit_test(an_updated_index_equals_a_fresh_one),
         cmocka_unit_test(edges_lead_to_each_row_once_and_to_hidden_nodes_last),
         cmocka_unit_test(search_reaches_every_depth_and_goes_round),
+        cmocka_unit_test(sieves_skip_blocks_and_lose_no_match),
         cmocka_unit_test(lanes_fork_and_join_and_light_the_selection),
         cmocka_unit_test(a_long_edge_takes_no_lane),
     };

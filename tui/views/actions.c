@@ -424,7 +424,7 @@ static bool answer(mt_app *app, mt_key key)
 
 void mt_app_press(mt_app *app, mt_key key)
 {
-    mt_find_continue(app, true);
+    mt_find_finish(app);
     app->message[0] = '\0';
     if (answer(app, key))
         return;

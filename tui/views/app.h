@@ -140,6 +140,7 @@ struct mt_app {
     mt_spot search_from;    /* where it began, in the graph */
     size_t search_row;      /* or in a list */
     bool search_peeks;      /* the pattern is still being typed */
+    bool search_prepares;   /* meanwhile there is work for idle moments */
     mt_key typed_ahead[64]; /* during long work */
     size_t typed_count;
 
@@ -192,7 +193,8 @@ void mt_app_leave_trail(mt_app *app, mt_spot from);
 
 void mt_find_ask(mt_app *app);
 void mt_find_again(mt_app *app, bool backward);
-void mt_find_continue(mt_app *app, bool to_the_end);
+void mt_find_work(mt_app *app); /* for a few milliseconds, while no key waits */
+void mt_find_finish(mt_app *app);
 
 /* ---- run.c */
 

@@ -60,10 +60,23 @@ static void search_graph(mt_app *app, bool to_the_end)
     arrive(app);
 }
 
-void mt_find_continue(mt_app *app, bool to_the_end)
+void mt_find_work(mt_app *app)
+{
+    if (app->search.remaining) {
+        search_graph(app, false);
+        return;
+    }
+    app->search_prepares = false; /* stays so if memory runs out */
+    for (double deadline = mt_seconds() + TURN / 2; mt_seconds() < deadline;)
+        if (!mt_search_prepare(&app->search, &app->desk.outline))
+            return;
+    app->search_prepares = true;
+}
+
+void mt_find_finish(mt_app *app)
 {
     if (app->search.remaining)
-        search_graph(app, to_the_end);
+        search_graph(app, true);
 }
 
 static void look_for(mt_app *app, const char *pattern)
@@ -93,8 +106,9 @@ void mt_find_ask(mt_app *app)
 {
     note_start(app);
     app->search_peeks = true;
+    app->search_prepares = app->view == MT_VIEW_GRAPH;
     const char *pattern = mt_prompt_ask(app, '/', "", look_for);
-    app->search_peeks = false;
+    app->search_peeks = app->search_prepares = false;
     look_for(app, pattern ? pattern : "");
 }
 

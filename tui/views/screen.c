@@ -86,7 +86,7 @@ void mt_app_sync(mt_app *app)
         mt_measurement_free(desk->trial);
         desk->trial = NULL;
         desk->edges.count = 0;
-        app->search.remaining = 0;
+        mt_search_forget(&app->search);
         if (graph != desk->graph)
             mt_outline_clear_marks(&desk->outline);
         desk->graph = NULL; /* until the outline shows it */
@@ -109,6 +109,7 @@ void mt_app_clear_desk(mt_app *app)
     mt_desk *desk = &app->desk;
     mt_spotlight_clear(&desk->spotlight, true);
     mt_analysis_free(&desk->analysis);
+    mt_search_forget(&app->search);
     mt_outline_free(&desk->outline);
     mt_measurement_free(desk->trial);
     mt_arena *arenas[] = {&desk->lanes.arena, &desk->digest.arena, &desk->filter_arena, &desk->edge_arena,
@@ -144,7 +145,7 @@ static mt_status draw(void *context, mt_error *err)
     (void)err;
     mt_app *app = context;
     mt_app_sync(app);
-    if (app->desk.graph && !app->desk.analysis.findings && app->desk.outline.index->count < 20000)
+    if (app->desk.graph && !app->desk.analysis.findings)
         mt_app_settle(app, BLINK);
     advance_analysis(app);
     mt_frame_draw(app);
@@ -170,7 +171,7 @@ static mt_status keep_journal(void *context, mt_error *err)
 static mt_status search_a_while(void *context, mt_error *err)
 {
     (void)err;
-    mt_find_continue(context, false);
+    mt_find_work(context);
     return MT_OK;
 }
 
@@ -187,7 +188,7 @@ mt_key mt_app_next_key(mt_app *app)
             memmove(app->typed_ahead, app->typed_ahead + 1, --app->typed_count * sizeof key);
             return key;
         }
-        bool searching = app->search.remaining > 0;
+        bool searching = app->search.remaining || app->search_prepares;
         news |= app->desk.analysis.job.running && app->desk.analysis.job.finished;
         mt_key key = mt_terminal_read(drawn && (news || searching) ? 0 : -1);
         if (key)

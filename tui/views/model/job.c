@@ -7,10 +7,15 @@
 
 enum { STACK_BYTES = 8 << 20 }; /* as much as a main thread has; some systems give threads far less */
 
+static const double REPORT_EVERY = 0.25; /* seconds; each report costs a drawing */
+
 static bool report(void *context, const char *activity, uint64_t done, uint64_t total)
 {
     (void)activity;
     mt_job *job = context;
+    if (mt_seconds() < job->next_report)
+        return !job->cancelled;
+    job->next_report = mt_seconds() + REPORT_EVERY;
     int percent = total ? (int)(100 * (double)done / (double)total) : -1;
     if (atomic_exchange(&job->percent, percent) != percent && job->wake)
         job->wake();
@@ -55,6 +60,7 @@ void mt_job_start(mt_job *job, mt_status (*body)(void *context, mt_error *err), 
     job->running = true;
     job->cancelled = job->finished = false;
     job->percent = -1;
+    job->next_report = mt_seconds() + REPORT_EVERY;
     job->has_thread = start_thread(job);
     if (!job->has_thread)
         work(job);

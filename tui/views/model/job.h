@@ -17,6 +17,7 @@ typedef struct {
     void *context;
     mt_status status;
     mt_error error;
+    double next_report;
     pthread_t thread;
     bool has_thread;
 } mt_job;

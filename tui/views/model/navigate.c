@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONG_SCOPE = 250, FIRST_LOOK_ROWS = 70, FEWEST_ROWS = 6 };
+enum { LONG_SCOPE = 250, FIRST_LOOK_ROWS = 70, FEWEST_ROWS = 6, HOPELESS_ROWS = 2000 };
 
 mt_spot mt_spot_of_node(const mt_outline *outline, mt_node_id id)
 {
@@ -205,6 +205,10 @@ void mt_outline_fold_to_fit(mt_outline *outline)
             mt_outline_fold_all(outline, false);
             break;
         }
+    }
+    if (outline->fold_depth && outline->row_count - ports > HOPELESS_ROWS) {
+        outline->fold_depth = 0;
+        mt_outline_build(outline);
     }
 }
 
