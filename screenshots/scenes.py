@@ -13,14 +13,14 @@ from render import render
 from terminal import Terminal
 
 HERE = Path(__file__).parent
-SIZE = (132, 36)
+COLUMNS = 132
 
 
 class Stage:
     """The program with one example open. Each step waits for the words that show that it worked."""
 
-    def __init__(self, terminal: Terminal) -> None:
-        self.terminal = terminal
+    def __init__(self, terminal: Terminal, rows: int) -> None:
+        self.terminal, self.rows = terminal, rows
         self.frames: list[tuple[Image.Image, float]] = []
 
     def press(self, *keys: str, see: str = "") -> None:
@@ -37,30 +37,30 @@ class Stage:
         while before != now:
             time.sleep(0.3)
             before, now = now, self.terminal.text("-e", "-N")
-        return render(now, SIZE, title)
+        return render(now, (COLUMNS, self.rows), title)
 
     def film(self, title: str, seconds: float = 2.5) -> None:
         self.frames.append((self.photograph(title), seconds))
 
 
 @contextmanager
-def opened(example: str) -> Iterator[Stage]:
+def opened(example: str, rows: int = 36) -> Iterator[Stage]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.copytree(HERE.parent / "examples", folder, dirs_exist_ok=True)
         (folder / "mantissa").mkdir()
         (folder / "mantissa/settings").write_text("theme dark\n")
-        with Terminal(folder, example, size=SIZE, env="LC_ALL=C.UTF-8 TERM=tmux-256color NO_COLOR=") as terminal:
+        env = "LC_ALL=C.UTF-8 TERM=tmux-256color NO_COLOR="
+        with Terminal(folder, example, size=(COLUMNS, rows), env=env) as terminal:
             terminal.see("nodes")
-            yield Stage(terminal)
+            yield Stage(terminal, rows)
 
 
 def save(image: Image.Image, name: str) -> None:
     image.save(HERE / f"{name}.png", optimize=True)
 
 
-MEASURE = ":measure --as f16 --inputs encoder-inputs.npz"
-TUNE = ":tune --to f16 --inputs encoder-inputs.npz"
+MEASURE = ":measure --inputs encoder-inputs.npz"
 
 
 def graph() -> None:
@@ -71,7 +71,8 @@ def graph() -> None:
 
 def float8() -> None:
     with opened("classifier-fp8.onnx") as stage:
-        stage.press("e", see="fp8-saturated")
+        stage.terminal.see("fp8-saturated")
+        stage.press("e", "e", "e", see="clipped")
         save(stage.photograph("Float8 findings"), "float8")
 
 
@@ -83,44 +84,50 @@ def preview() -> None:
 
 def weights() -> None:
     with opened("encoder.onnx") as stage:
-        stage.enter(":target e4m3fn", see="e4m3fn")
-        stage.press("w", see="Weights")
+        stage.enter(":target e4m3fnuz", see="weight-overflow")
+        stage.press("w", see="by damage")
+        stage.enter("/layer.1.mlp.down.weight", see="[128,32]")
         save(stage.photograph("A weight's exponents against the target's range"), "weights")
 
 
 def measurement() -> None:
     with opened("encoder.onnx") as stage:
-        stage.enter(MEASURE, see="inf")
+        stage.enter(":apply convert --to f16", see="onnx*")
+        stage.enter(MEASURE, see="first bad")
         save(stage.photograph("Measured with true f16 rounding"), "measurement")
 
 
 def history() -> None:
-    with opened("block-bf16.onnx") as stage:
-        for line in ("apply bf16-io", "apply autocast --each", "undo", "apply autocast", "apply fold-casts"):
-            stage.enter(f":{line}")
-        stage.press("H", see="--each")
+    with opened("ported-block.onnx", rows=20) as stage:
+        for step in ("fp8-repair", "decompose-scalar", "bf16-io", "autocast", "float-constants"):
+            stage.enter(f":apply {step}")
+        stage.press("u", "u", "u")
+        for step in ("fp8-lower", "convert --to f16 --convert-io"):
+            stage.enter(f":apply {step}")
+        stage.press("H", see="--convert-io")
         save(stage.photograph("The history keeps every branch"), "history")
 
 
 def demo() -> None:
     with opened("encoder.onnx") as stage:
         stage.film("mantissa encoder.onnx")
-        stage.enter(":target f16", see="mask-overflow")
-        stage.film(":target f16")
-        stage.press("e")
-        stage.film("e: the next finding")
-        stage.press("f")
+        stage.press("t", see="mask-overflow")
+        stage.film("t: what would break in f16?")
+        stage.press("e", "e", see="f apply convert")
+        stage.film("e: go to a finding")
+        stage.press("f", see="not applied")
         stage.film("f: preview its fix")
-        stage.press("Enter")
-        stage.film("Enter: apply")
-        stage.press("u")
-        stage.enter(MEASURE, see="inf")
-        stage.film(":measure finds the first bad value", 3.5)
-        stage.enter(TUNE, see="Cast")
-        stage.film(":tune finds the least that must stay wide", 3.5)
-        stage.press("Enter")
-        stage.enter(":export encoder-f16.onnx", see="encoder-f16.onnx")
-        stage.film(":export", 3.5)
+        stage.press("Enter", see="onnx*")
+        stage.film("Enter: apply it")
+        stage.enter(MEASURE, see="first bad")
+        stage.film(":measure finds an overflow that the file does not show", 4)
+        stage.press("f", see="not applied")
+        stage.film("f: keep those nodes in f32")
+        stage.press("Enter", see="Applied")
+        stage.press("m", see="Output error")
+        stage.film("Enter, m: measure again", 3)
+        stage.enter(":export encoder-f16.onnx", see="wrote")
+        stage.film(":export", 4)
     frames = [frame.quantize(dither=Image.Dither.NONE) for frame, _ in stage.frames]
     durations = [round(seconds * 1000) for _, seconds in stage.frames]
     frames[0].save(HERE / "demo.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
