@@ -7,7 +7,7 @@ from harness import ONNX_DATA, applied, error, mantissa, sample, session
 from onnx import numpy_helper
 
 NEWEST = 21  # the newest for which ONNX Runtime has every kernel used here
-RUNTIME_GAPS = ("NOT_IMPLEMENTED", "running StringNormalizer", "running ConvInteger")
+RUNTIME_GAPS = ("NOT_IMPLEMENTED", "string_normalizer.cc", "running ConvInteger")
 RNG = np.random.default_rng(0)
 
 
