@@ -124,7 +124,7 @@ def demo() -> None:
         stage.press("f", see="not applied")
         stage.film("f: keep those nodes in f32")
         stage.press("Enter", see="Applied")
-        stage.press("m", see="Output error")
+        stage.press("m", "Enter", see="Output error")
         stage.film("Enter, m: measure again", 3)
         stage.enter(":export encoder-f16.onnx", see="wrote")
         stage.film(":export", 4)
