@@ -65,15 +65,15 @@ mt_value_id mt_build_detach_output(mt_edit *edit, mt_node_id node, size_t slot, 
     return inner;
 }
 
-void mt_build_drop_unused_weight(mt_edit *edit, mt_value_id id)
+void mt_build_drop_unused_weight(mt_edit *edit, mt_value_id value_id)
 {
     const mt_graph *draft = mt_edit_draft(edit);
-    const mt_value *value = mt_graph_value(draft, id);
+    const mt_value *value = mt_graph_value(draft, value_id);
     if (!value || !value->tensor || mt_value_is_used(value) ||
         (value->is_input && mt_graph_ir_version(draft) >= 4))
         return;
     if (value->producer)
         mt_edit_remove_node(edit, value->producer);
     else
-        mt_edit_remove_value(edit, id);
+        mt_edit_remove_value(edit, value_id);
 }

@@ -57,20 +57,20 @@ static void resize_inputs(mt_edit *edit, mt_node *node, size_t count)
     node->input_count = (uint32_t)count;
 }
 
-void mt_edit_set_input(mt_edit *edit, mt_node_id id, size_t slot, mt_value_id value)
+void mt_edit_set_input(mt_edit *edit, mt_node_id node_id, size_t slot, mt_value_id value)
 {
-    const mt_node *present = mt_graph_node(edit->draft, id);
+    const mt_node *present = mt_graph_node(edit->draft, node_id);
     if (slot < present->input_count && present->inputs[slot] == value)
         return;
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     if (slot >= node->input_count)
         resize_inputs(edit, node, slot + 1);
     rewire(edit, node, (uint32_t)slot, value);
 }
 
-void mt_edit_set_inputs(mt_edit *edit, mt_node_id id, mt_ids inputs)
+void mt_edit_set_inputs(mt_edit *edit, mt_node_id node_id, mt_ids inputs)
 {
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     if (node->input_count) /* the list may be a part of the node's own */
         inputs.items = mt_arena_copy(edit->owner, inputs.items, inputs.count, sizeof *inputs.items);
     resize_inputs(edit, node, inputs.count);
@@ -152,9 +152,9 @@ static void put_output(mt_edit *edit, mt_node *node, size_t slot, mt_value_id id
     }
 }
 
-void mt_edit_set_output(mt_edit *edit, mt_node_id id, size_t slot, mt_value_id value)
+void mt_edit_set_output(mt_edit *edit, mt_node_id node_id, size_t slot, mt_value_id value)
 {
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     if (slot >= node->output_count) {
         node->outputs = lengthened(edit, node->outputs, node->output_count, slot + 1);
         node->output_count = (uint32_t)slot + 1;
@@ -163,9 +163,9 @@ void mt_edit_set_output(mt_edit *edit, mt_node_id id, size_t slot, mt_value_id v
     update_constant(edit, node);
 }
 
-void mt_edit_set_outputs(mt_edit *edit, mt_node_id id, mt_ids outputs)
+void mt_edit_set_outputs(mt_edit *edit, mt_node_id node_id, mt_ids outputs)
 {
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     if (node->output_count)
         outputs.items = mt_arena_copy(edit->owner, outputs.items, outputs.count, sizeof *outputs.items);
     for (uint32_t slot = 0; slot < node->output_count; slot++)
@@ -214,9 +214,9 @@ void mt_draft_set_attrs(mt_edit *edit, mt_node *node, const mt_attr *attrs, size
     update_constant(edit, node);
 }
 
-void mt_edit_set_attr(mt_edit *edit, mt_node_id id, mt_attr attr)
+void mt_edit_set_attr(mt_edit *edit, mt_node_id node_id, mt_attr attr)
 {
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     const mt_attr *old = mt_node_attr(node, attr.name);
     size_t count = node->attr_count + (old ? 0 : 1);
     mt_attr *attrs = MT_NEW_ARRAY(mt_edit_arena(edit), mt_attr, count);
@@ -229,11 +229,11 @@ void mt_edit_set_attr(mt_edit *edit, mt_node_id id, mt_attr attr)
     mt_draft_set_attrs(edit, node, attrs, count);
 }
 
-void mt_edit_remove_attr(mt_edit *edit, mt_node_id id, const char *name)
+void mt_edit_remove_attr(mt_edit *edit, mt_node_id node_id, const char *name)
 {
-    if (!mt_node_attr(mt_graph_node(edit->draft, id), name))
+    if (!mt_node_attr(mt_graph_node(edit->draft, node_id), name))
         return;
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     mt_attr *attrs = MT_NEW_ARRAY(mt_edit_arena(edit), mt_attr, node->attr_count);
     size_t count = 0;
     for (uint32_t i = 0; i < node->attr_count; i++)
@@ -274,9 +274,9 @@ mt_node_id mt_edit_add_node(mt_edit *edit, mt_place place, const mt_node_spec *s
     return node->id;
 }
 
-void mt_edit_remove_node(mt_edit *edit, mt_node_id id)
+void mt_edit_remove_node(mt_edit *edit, mt_node_id node_id)
 {
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     mt_draft_set_attrs(edit, node, NULL, 0);
     resize_inputs(edit, node, 0);
     for (uint32_t slot = 0; slot < node->output_count; slot++) {
@@ -286,45 +286,45 @@ void mt_edit_remove_node(mt_edit *edit, mt_node_id id)
             mt_edit_remove_value(edit, output);
     }
     mt_draft_unlink(edit, node);
-    mt_trie_set(&edit->draft->nodes, mt_edit_arena(edit), id, NULL);
+    mt_trie_set(&edit->draft->nodes, mt_edit_arena(edit), node_id, NULL);
     edit->draft->node_count--;
 }
 
-void mt_edit_move_node(mt_edit *edit, mt_node_id id, mt_place place)
+void mt_edit_move_node(mt_edit *edit, mt_node_id node_id, mt_place place)
 {
-    const mt_node *present = mt_graph_node(edit->draft, id);
+    const mt_node *present = mt_graph_node(edit->draft, node_id);
     assert(present->scope == place.scope);
-    if (place.before == id || place.before == present->next)
+    if (place.before == node_id || place.before == present->next)
         return;
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     mt_draft_unlink(edit, node);
     mt_draft_link(edit, node, place);
 }
 
-void mt_edit_set_op(mt_edit *edit, mt_node_id id, const char *domain, const char *op)
+void mt_edit_set_op(mt_edit *edit, mt_node_id node_id, const char *domain, const char *op)
 {
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     node->domain = domain && *domain ? mt_arena_strdup(mt_edit_arena(edit), domain) : "";
     node->op = mt_arena_strdup(mt_edit_arena(edit), op);
     node->callee = MT_NONE;
     update_constant(edit, node);
 }
 
-void mt_edit_rename_node(mt_edit *edit, mt_node_id id, const char *name)
+void mt_edit_rename_node(mt_edit *edit, mt_node_id node_id, const char *name)
 {
-    mt_node *node = mt_draft_node(edit, id);
+    mt_node *node = mt_draft_node(edit, node_id);
     node->name = mt_arena_strdup(mt_edit_arena(edit), name);
     mt_draft_index_node(edit, node);
 }
 
-void mt_edit_set_fault(mt_edit *edit, mt_node_id id, const mt_fault *fault)
+void mt_edit_set_fault(mt_edit *edit, mt_node_id node_id, const mt_fault *fault)
 {
-    const mt_fault *old = mt_graph_node(edit->draft, id)->fault;
+    const mt_fault *old = mt_graph_node(edit->draft, node_id)->fault;
     if (old == fault || (old && fault && old->kind == fault->kind && old->value == fault->value &&
                          strcmp(old->message, fault->message) == 0))
         return;
     mt_fault *copy = fault ? mt_arena_copy(mt_edit_arena(edit), fault, 1, sizeof *fault) : NULL;
     if (copy)
         copy->message = mt_arena_strdup(mt_edit_arena(edit), fault->message);
-    mt_draft_node(edit, id)->fault = copy;
+    mt_draft_node(edit, node_id)->fault = copy;
 }

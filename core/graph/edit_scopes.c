@@ -80,9 +80,9 @@ static void mark_input(mt_edit *edit, mt_value_id id, bool is_input)
         mt_draft_value(edit, id)->is_input = is_input;
 }
 
-void mt_edit_set_scope_inputs(mt_edit *edit, mt_scope_id id, mt_ids values)
+void mt_edit_set_scope_inputs(mt_edit *edit, mt_scope_id scope_id, mt_ids values)
 {
-    mt_scope *scope = mt_draft_scope(edit, id);
+    mt_scope *scope = mt_draft_scope(edit, scope_id);
     const mt_port *ports = ports_for(edit, scope->inputs, scope->input_count, values);
     for (uint32_t i = 0; i < scope->input_count; i++)
         mark_input(edit, scope->inputs[i].value, false);
@@ -93,9 +93,9 @@ void mt_edit_set_scope_inputs(mt_edit *edit, mt_scope_id id, mt_ids values)
     scope->input_capacity = scope->input_count;
 }
 
-void mt_draft_drop_input(mt_edit *edit, mt_scope_id id, mt_value_id input)
+void mt_draft_drop_input(mt_edit *edit, mt_scope_id scope_id, mt_value_id input)
 {
-    mt_scope *scope = mt_draft_scope(edit, id);
+    mt_scope *scope = mt_draft_scope(edit, scope_id);
     if (!scope->input_capacity) {
         scope->inputs =
             mt_arena_copy(mt_edit_arena(edit), scope->inputs, scope->input_count, sizeof(mt_port));
@@ -120,9 +120,9 @@ static void count_as_output(mt_edit *edit, mt_value_id id, int change)
         mt_draft_value(edit, id)->output_count += (uint32_t)change;
 }
 
-void mt_edit_set_scope_outputs(mt_edit *edit, mt_scope_id id, mt_ids values)
+void mt_edit_set_scope_outputs(mt_edit *edit, mt_scope_id scope_id, mt_ids values)
 {
-    mt_scope *scope = mt_draft_scope(edit, id);
+    mt_scope *scope = mt_draft_scope(edit, scope_id);
     const mt_port *ports = ports_for(edit, scope->outputs, scope->output_count, values);
     for (uint32_t i = 0; i < scope->output_count; i++)
         count_as_output(edit, scope->outputs[i].value, -1);
@@ -132,9 +132,9 @@ void mt_edit_set_scope_outputs(mt_edit *edit, mt_scope_id id, mt_ids values)
     scope->output_count = scope->output_capacity = (uint32_t)values.count;
 }
 
-void mt_edit_set_scope_output(mt_edit *edit, mt_scope_id id, size_t index, mt_value_id value)
+void mt_edit_set_scope_output(mt_edit *edit, mt_scope_id scope_id, size_t index, mt_value_id value)
 {
-    mt_scope *scope = mt_draft_scope(edit, id);
+    mt_scope *scope = mt_draft_scope(edit, scope_id);
     assert(index <= scope->output_count);
     if (index >= scope->output_capacity) {
         size_t capacity = scope->output_count;

@@ -10,42 +10,42 @@ mt_value_id mt_edit_add_value(mt_edit *edit, mt_scope_id scope, const char *hint
     return value->id;
 }
 
-void mt_edit_remove_value(mt_edit *edit, mt_value_id id)
+void mt_edit_remove_value(mt_edit *edit, mt_value_id value_id)
 {
-    const mt_value *value = mt_graph_value(edit->draft, id);
+    const mt_value *value = mt_graph_value(edit->draft, value_id);
     assert(!mt_value_is_used(value) && !value->producer);
-    mt_trie_set(&edit->draft->values, mt_edit_arena(edit), id, NULL);
+    mt_trie_set(&edit->draft->values, mt_edit_arena(edit), value_id, NULL);
     if (value->is_input)
-        mt_draft_drop_input(edit, value->scope, id);
+        mt_draft_drop_input(edit, value->scope, value_id);
 }
 
-void mt_edit_rename_value(mt_edit *edit, mt_value_id id, const char *name)
+void mt_edit_rename_value(mt_edit *edit, mt_value_id value_id, const char *name)
 {
-    mt_value *value = mt_draft_value(edit, id);
+    mt_value *value = mt_draft_value(edit, value_id);
     value->name = mt_arena_strdup(mt_edit_arena(edit), name);
     value->is_duplicate = false;
     mt_draft_index_value(edit, value);
 }
 
-void mt_edit_set_type(mt_edit *edit, mt_value_id id, const mt_type *type)
+void mt_edit_set_type(mt_edit *edit, mt_value_id value_id, const mt_type *type)
 {
-    if (!mt_type_equal(mt_graph_value(edit->draft, id)->type, type))
-        mt_draft_value(edit, id)->type = type;
+    if (!mt_type_equal(mt_graph_value(edit->draft, value_id)->type, type))
+        mt_draft_value(edit, value_id)->type = type;
 }
 
-void mt_edit_declare(mt_edit *edit, mt_value_id id, const mt_type *type)
+void mt_edit_declare(mt_edit *edit, mt_value_id value_id, const mt_type *type)
 {
-    if (!mt_type_equal(mt_graph_value(edit->draft, id)->declared, type))
-        mt_draft_value(edit, id)->declared = type;
+    if (!mt_type_equal(mt_graph_value(edit->draft, value_id)->declared, type))
+        mt_draft_value(edit, value_id)->declared = type;
 }
 
-void mt_edit_retype(mt_edit *edit, mt_value_id id, mt_dtype dtype)
+void mt_edit_retype(mt_edit *edit, mt_value_id value_id, mt_dtype dtype)
 {
-    const mt_type *type = mt_graph_value(edit->draft, id)->type;
-    const mt_type *declared = mt_graph_value(edit->draft, id)->declared;
-    mt_edit_set_type(edit, id, mt_type_with_leaf(mt_edit_arena(edit), type, dtype));
+    const mt_type *type = mt_graph_value(edit->draft, value_id)->type;
+    const mt_type *declared = mt_graph_value(edit->draft, value_id)->declared;
+    mt_edit_set_type(edit, value_id, mt_type_with_leaf(mt_edit_arena(edit), type, dtype));
     if (declared)
-        mt_edit_declare(edit, id, mt_type_with_leaf(mt_edit_arena(edit), declared, dtype));
+        mt_edit_declare(edit, value_id, mt_type_with_leaf(mt_edit_arena(edit), declared, dtype));
 }
 
 static const mt_type *type_of_data(mt_arena *arena, const mt_tensor *tensor)
@@ -87,12 +87,12 @@ static void set_constant(mt_edit *edit, const mt_node *node, const mt_tensor *te
     mt_draft_set_attrs(edit, mt_draft_node(edit, node->id), attr, 1);
 }
 
-void mt_edit_set_tensor(mt_edit *edit, mt_value_id id, const mt_tensor *tensor)
+void mt_edit_set_tensor(mt_edit *edit, mt_value_id value_id, const mt_tensor *tensor)
 {
     mt_arena *arena = mt_edit_arena(edit);
-    if (mt_graph_value(edit->draft, id)->tensor == tensor)
+    if (mt_graph_value(edit->draft, value_id)->tensor == tensor)
         return;
-    mt_value *value = mt_draft_value(edit, id);
+    mt_value *value = mt_draft_value(edit, value_id);
     tensor = as_successor(arena, tensor, value->tensor);
     if (value->producer) {
         set_constant(edit, mt_graph_node(edit->draft, value->producer), tensor);

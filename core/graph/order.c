@@ -17,15 +17,15 @@ mt_numbering mt_number_nodes(mt_arena *arena, const mt_graph *graph)
     return (mt_numbering){count, nodes, numbers};
 }
 
-uint32_t mt_node_number(const mt_graph *graph, mt_node_id id)
+uint32_t mt_node_number(const mt_graph *graph, mt_node_id node_id)
 {
     uint32_t *known = graph->numbers, count = 0;
     if (known)
-        return known[id];
+        return known[node_id];
     uint32_t *numbers = mt_calloc(graph->node_limit, sizeof *numbers);
     MT_EACH_NODE (node, graph)
         numbers[node->id] = count++;
-    uint32_t number = numbers[id];
+    uint32_t number = numbers[node_id];
     if (!graph->finished || !atomic_compare_exchange_strong(&((mt_graph *)graph)->numbers, &known, numbers))
         free(numbers);
     return number;

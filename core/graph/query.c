@@ -141,9 +141,9 @@ const mt_node *mt_node_ancestor_in(const mt_graph *graph, const mt_node *node, m
     return node;
 }
 
-const char *mt_scope_path(mt_arena *arena, const mt_graph *graph, mt_scope_id id)
+const char *mt_scope_path(mt_arena *arena, const mt_graph *graph, mt_scope_id scope_id)
 {
-    const mt_scope *scope = mt_graph_scope(graph, id);
+    const mt_scope *scope = mt_graph_scope(graph, scope_id);
     const mt_node *owner = mt_graph_node(graph, scope->owner);
     if (!owner)
         return scope->kind == MT_SCOPE_MAIN ? "" : *scope->name ? scope->name : "function";
