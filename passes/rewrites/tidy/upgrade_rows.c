@@ -275,8 +275,8 @@ static mt_status group_norm_21(mt_upgrade *up, mt_error *err)
     return MT_OK;
 }
 
-/* The default is unchanged, but from opset 18 on onnx's own shape inference fails without the attribute. */
-static mt_status mean_variance_18(mt_upgrade *up, mt_error *err)
+/* The default is unchanged, but from opset 13 on onnx's own shape inference fails without the attribute. */
+static mt_status mean_variance_13(mt_upgrade *up, mt_error *err)
 {
     (void)err;
     if (!mt_node_attr(mt_upgrade_subject(up), "axes"))
@@ -513,6 +513,7 @@ const mt_upgrade_row mt_upgrades[] = {
     {11, "Resize", {"mode"}, resize_11},
     {11, "Scatter", {NULL}, scatter_11},
     {12, "Dropout", {"ratio"}, dropout_12},
+    {13, "MeanVarianceNormalization", {NULL}, mean_variance_13},
     {13, "ReduceSum Squeeze Unsqueeze", {"axes"}, list_to_input},
     {13, "Resize", {"coordinate_transformation_mode"}, resize_13},
     {13, "Softmax LogSoftmax Hardmax", {"axis"}, softmax_13},
@@ -524,7 +525,6 @@ const mt_upgrade_row mt_upgrades[] = {
      "ReduceSumSquare",
      {"axes"},
      list_to_input},
-    {18, "MeanVarianceNormalization", {NULL}, mean_variance_18},
     {18, "Split", {NULL}, split_18},
     {20, "DFT", {"axis"}, dft_20},
     {20, "GridSample", {"mode"}, grid_sample_20},
