@@ -35,7 +35,7 @@ void mt_walk_scope(mt_walk *walk, mt_scope_id scope);
 void mt_walk_node(mt_walk *walk, const mt_node *node, bool closes_cycle);
 
 /* In a function, these are about the current call. */
-const mt_type *mt_walk_type(const mt_walk *walk, mt_value_id value);
+const mt_type *mt_walk_type(const mt_walk *walk, mt_value_id id);
 void mt_walk_set_type(mt_walk *walk, const mt_value *value, const mt_type *type);
 
 /* ---- declarations.c */
@@ -44,7 +44,7 @@ void mt_walk_set_type(mt_walk *walk, const mt_value *value, const mt_type *type)
 void mt_settle_source(mt_walk *walk, const mt_value *value);
 
 /* Gives a value the type that the node `it` infers for it, reconciled with its declaration. */
-void mt_settle(mt_walk *walk, mt_inference *it, mt_value_id value, const mt_type *inferred);
+void mt_settle(mt_walk *walk, mt_inference *it, mt_value_id id, const mt_type *inferred);
 
 /* ---- control_flow.c */
 

@@ -80,7 +80,8 @@ def test_every_value_of_a_trained_model_has_the_shape_that_it_runs_with(path, fi
     for info in model.graph.input if fixed else []:
         for dim, size in zip(info.type.tensor_type.shape.dim, feeds[info.name].shape, strict=True):
             dim.dim_value = size
-    values, symbols = in_main_graph(inferred(model, tmp_path)), {}
+    values = in_main_graph(inferred(model, tmp_path))
+    symbols: dict[str, int] = {}
     for name, array in {**feeds, **run_every_value(model, feeds, tmp_path)}.items():
         assert_true_of(values[name], array, symbols)
 
@@ -240,7 +241,8 @@ def onnx_verdict(schema, node, types):
 @pytest.mark.parametrize("opset", [1, 6, 7, *range(9, 26)])
 def test_element_types_at_every_opset(opset, tmp_path):
     """Each operator that came or changed at this opset, with operands of allowed types."""
-    graph, expected = helper.make_graph([], "all", [], []), {}
+    graph = helper.make_graph([], "all", [], [])
+    expected: dict[str, str] = {}
     random = np.random.default_rng(opset)
     schemas = [s for s in onnx.defs.get_all_schemas_with_history() if not s.domain and s.since_version == opset]
     for index, schema in enumerate(sorted(schemas, key=lambda s: s.name) * 4):
