@@ -4,11 +4,27 @@
 
 #include <string.h>
 
+static bool reduces(const mt_graph *graph, const mt_node *node)
+{
+    (void)graph;
+    return strcmp(mt_node_string(node, "reduction", "none"), "none") != 0;
+}
+
+static bool gives_scores(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_output(graph, node, 3) != NULL;
+}
+
+static bool gives_integers(const mt_graph *graph, const mt_node *node)
+{
+    return mt_dtype_is_integer(mt_value_dtype(mt_node_output(graph, node, 0)));
+}
+
 /* All are limits of f16. */
 static const struct {
     const char *op;
-    const char *operand; /* the one that is refused; NULL for all */
-    const char *mode;    /* an attribute that is harmless while it is "none"; NULL if none decides */
+    const char *operand;                                         /* the one that is refused; NULL for all */
+    bool (*applies)(const mt_graph *graph, const mt_node *node); /* NULL for always */
 } limits[] = {
     /* No kernel, and casting around the f32 one does not help. */
     {"BlackmanWindow"},
@@ -21,18 +37,21 @@ static const struct {
     {"RandomNormal"},
     {"RandomUniform"},
     /* These load, and then fail when they run. */
-    {"ScatterElements", NULL, "reduction"},
-    {"ScatterND", NULL, "reduction"},
+    {"Attention", NULL, gives_scores},
+    {"ScatterElements", NULL, reduces},
+    {"ScatterND", NULL, reduces},
+    /* Version 1.24 truncates where it should round, and fuses it into a QLinearConcat that it then refuses.
+     */
+    {"QuantizeLinear", NULL, gives_integers},
 };
 
-bool mt_runtime_refuses(const mt_node *node, const mt_formal *formal, mt_dtype dtype)
+bool mt_runtime_refuses(const mt_graph *graph, const mt_node *node, const mt_formal *formal, mt_dtype dtype)
 {
     for (size_t i = 0; dtype == MT_F16 && i < MT_COUNT(limits); i++) {
         if (limits[i].op[0] != node->op[0] || !mt_node_is(node, limits[i].op))
             continue;
-        if (limits[i].mode && strcmp(mt_node_string(node, limits[i].mode, "none"), "none") == 0)
-            continue;
-        if (!limits[i].operand || strcmp(limits[i].operand, formal->name) == 0)
+        if ((!limits[i].operand || strcmp(limits[i].operand, formal->name) == 0) &&
+            (!limits[i].applies || limits[i].applies(graph, node)))
             return true;
     }
     return false;

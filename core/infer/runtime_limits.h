@@ -6,8 +6,8 @@
 
 #include "core/infer/ops.h"
 
-/* Whether it cannot load or run the node with this operand in `dtype`. */
-bool mt_runtime_refuses(const mt_node *node, const mt_formal *formal, mt_dtype dtype);
+/* Whether it cannot load the node, or run it rightly, with this operand in `dtype`. */
+bool mt_runtime_refuses(const mt_graph *graph, const mt_node *node, const mt_formal *formal, mt_dtype dtype);
 
 /* Whether the node is the Add that ends a spelt-out layer normalisation which begins in another type. Its
  * optimiser fuses that, Casts and all, into one ill-typed node, and then refuses the model. */

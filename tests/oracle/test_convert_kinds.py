@@ -103,7 +103,8 @@ SOUND = {
     "scatter_add": (
         18,
         IO
-        + "{h = Tanh(x) p = Greater(x, h) i = Cast<to=7>(p) u = Neg(h) t = ScatterElements<reduction='add'>(h, i, u) y = Exp(t)}",
+        + """{h = Tanh(x) p = Greater(x, h) i = Cast<to=7>(p) u = Neg(h)
+        t = ScatterElements<reduction='add'>(h, i, u) y = Exp(t)}""",
     ),
     "machine_learning_operator": (
         17,
@@ -124,7 +125,8 @@ SOUND = {
         16,
         IO
         + """{z = Sub(x, x) m = Mul(z, lowest) h = MatMul(x, w)
-        p = If(yes) <then_branch=t () => (float[2,4] a) {a = Add(h, m)}, else_branch=e () => (float[2,4] b) {b = Neg(h)}>
+        p = If(yes) <then_branch=t () => (float[2,4] a) {a = Add(h, m)},
+            else_branch=e () => (float[2,4] b) {b = Neg(h)}>
         y = Softmax(p)}""",
     ),
     "huge_weight_into_a_function": (
@@ -160,7 +162,8 @@ SOUND = {
         f"quantised_at_opset_{opset}": (
             opset,
             IO
-            + "{q = QuantizeLinear(x, scale, zero8) d = DequantizeLinear(q, scale, zero8) t = Tanh(d) y = MatMul(t, w)}",
+            + """{q = QuantizeLinear(x, scale, zero8) d = DequantizeLinear(q, scale, zero8) c = Concat<axis=0>(d)
+            r = QuantizeLinear(c, scale, zero8) e = DequantizeLinear(r, scale, zero8) y = MatMul(e, w)}""",
         )
         for opset in (10, 13, 19, 21, 23)
     },

@@ -20,7 +20,7 @@ class Builder:
         self.random = random.Random(seed)
         self.size = self.random.choice([2, 40])  # weights that are copied, or weights that are cast
         self.names = (f"v{number}" for number in range(10**6))
-        self.weights = [ numpy_helper.from_array(np.array(2), "trips")]
+        self.weights = [numpy_helper.from_array(np.array(2), "trips")]
 
     def info(self, name, dtype):
         return helper.make_tensor_value_info(name, dtype, [self.size] * 2)

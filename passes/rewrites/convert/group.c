@@ -15,88 +15,6 @@ typedef struct {
     bool *is_generic;      /* by scope: a function whose calls do not give it one set of types */
 } grouping;
 
-/* ---- Groups */
-
-mt_group *mt_typing_find(const mt_typing *typing, mt_group_id id)
-{
-    mt_group *groups = typing->groups.items;
-    while (groups[id].joined_to != id) {
-        groups[id].joined_to = groups[groups[id].joined_to].joined_to;
-        id = groups[id].joined_to;
-    }
-    return &groups[id];
-}
-
-mt_group *mt_typing_source(const mt_typing *typing, mt_value_id value)
-{
-    return mt_typing_find(typing, typing->makers[typing->roots[value]]);
-}
-
-bool mt_typing_covers(const mt_typing *typing, const mt_node *node)
-{
-    return typing->request->whole_model || typing->named[node->id];
-}
-
-mt_stance mt_typing_wide_stance(const mt_typing *typing, const mt_group *group)
-{
-    const mt_retype_request *request = typing->request;
-    return request->whole_model && request->target == MT_F16 && group->before == MT_BF16 ? MT_WIDENS
-                                                                                         : MT_STAYS;
-}
-
-static mt_group_id add_group(mt_typing *typing, mt_dtype dtype, mt_stance stance)
-{
-    if (dtype == MT_UNKNOWN)
-        return MT_NONE;
-    mt_group_id id = (mt_group_id)typing->groups.count;
-    MT_PUSH(typing->arena, typing->groups,
-            (mt_group){.joined_to = id, .stance = stance, .before = dtype, .after = dtype});
-    return id;
-}
-
-static void insist(mt_group *group, mt_stance stance, const char *reason)
-{
-    group->stance = stance > group->stance ? stance : group->stance;
-    if (!group->reason && group->before)
-        group->reason = reason;
-}
-
-/* It stays exactly as it is. */
-static void pin(mt_typing *typing, mt_group_id id, const char *reason)
-{
-    insist(mt_typing_find(typing, id), MT_STAYS, reason);
-}
-
-/* The same, for a reason that says more than any found so far. */
-static void hold(mt_typing *typing, mt_group_id id, const char *reason)
-{
-    if (reason)
-        mt_typing_find(typing, id)->reason = NULL;
-    pin(typing, id, reason);
-}
-
-/* It cannot, or should not, have the target type. */
-static void keep_wide(mt_typing *typing, mt_group_id id, const char *reason)
-{
-    mt_group *group = mt_typing_find(typing, id);
-    insist(group, mt_typing_wide_stance(typing, group), reason);
-}
-
-/* Groups of different types cannot be one. Whatever links them then works as it is, so both stay. */
-static void join(mt_typing *typing, mt_group_id a, mt_group_id b)
-{
-    mt_group *first = mt_typing_find(typing, a), *second = mt_typing_find(typing, b);
-    if (first->before != second->before) {
-        pin(typing, a, "it must agree with a value of an unknown or different type");
-        pin(typing, b, "it must agree with a value of an unknown or different type");
-    } else if (first != second) {
-        second->joined_to = first->joined_to;
-        first->stance = first->stance > second->stance ? first->stance : second->stance;
-        first->opset = first->opset > second->opset ? first->opset : second->opset;
-        first->reason = first->reason ? first->reason : second->reason;
-    }
-}
-
 /* ---- Nodes */
 
 /* Whether it is to stay as it is, whatever its operator takes. The reason is NULL if that needs no words. */
@@ -130,7 +48,7 @@ static void group_apart(mt_typing *typing, const mt_node *node, mt_stance stance
 {
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         mt_dtype dtype = mt_compute_type_of(mt_operand_at(typing->graph, node, NULL, i).value);
-        typing->slots[node->id][i] = add_group(typing, dtype, stance);
+        typing->slots[node->id][i] = mt_typing_add(typing, dtype, stance);
     }
 }
 
@@ -148,8 +66,8 @@ static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *
                                mt_dtype_name(target),
                                mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
                                (long long)mt_node_opset(typing->graph, node));
-    if (operand.formal && mt_runtime_refuses(node, operand.formal, target))
-        return mt_arena_printf(typing->arena, "ONNX Runtime cannot run %s in %s", op->name,
+    if (operand.formal && mt_runtime_refuses(typing->graph, node, operand.formal, target))
+        return mt_arena_printf(typing->arena, "ONNX Runtime's CPU build fails on this %s in %s", op->name,
                                mt_dtype_name(target));
     const char *attr = operand.is_output ? mt_output_type_attr(op, operand.slot) : NULL;
     if (attr && strcmp(attr, "stash_type") == 0 && target != MT_F32)
@@ -179,8 +97,8 @@ static bool group_by_variable(mt_typing *typing, const mt_node *node, const mt_o
         mt_operand operand = mt_operand_at(typing->graph, node, op, i);
         if (has_group(node, operand) && !of_var[operand.formal->var])
             of_var[operand.formal->var] =
-                add_group(typing, mt_compute_type_of(operand.value),
-                          takes_any_type(node, operand) ? MT_FOLLOWS_MAKER : stance);
+                mt_typing_add(typing, mt_compute_type_of(operand.value),
+                              takes_any_type(node, operand) ? MT_FOLLOWS_MAKER : stance);
     }
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         mt_operand operand = mt_operand_at(typing->graph, node, op, i);
@@ -215,7 +133,7 @@ static void tie_elements(mt_typing *typing, const mt_node *node)
             wrapped = slots[i];
     for (size_t i = 0; i < mt_operand_count(node) && wrapped; i++)
         if (slots[i])
-            join(typing, wrapped, slots[i]);
+            mt_typing_join(typing, wrapped, slots[i]);
 }
 
 /* An output that neither a type variable nor an attribute settles takes after the inputs of its type. False
@@ -232,7 +150,7 @@ static bool tie_to_inputs(mt_typing *typing, const mt_node *node, const mt_op *o
 
     for (size_t i = 0; i < node->input_count; i++) {
         if (mt_typing_find(typing, slots[i])->before == mt_typing_find(typing, output)->before) {
-            join(typing, slots[i], output);
+            mt_typing_join(typing, slots[i], output);
             is_settled = true;
         }
     }
@@ -265,7 +183,7 @@ static const char *keep_refused(mt_typing *typing, const mt_node *node, const mt
         if (reason && slots[i] == leader)
             return reason;
         if (reason)
-            keep_wide(typing, slots[i], reason);
+            mt_typing_keep_wide(typing, slots[i], reason);
     }
     for (size_t slot = 0; slot < node->output_count; slot++) {
         bool is_fixed = mt_typing_find(typing, slots[node->input_count + slot])->stance >= MT_WIDENS;
@@ -289,10 +207,10 @@ static const char *group_operator(mt_typing *typing, const mt_node *node, bool i
 
     const char *refused = is_free ? keep_refused(typing, node, op) : NULL;
     for (size_t i = 0; refused && i < mt_operand_count(node); i++)
-        keep_wide(typing, typing->slots[node->id][i], refused);
+        mt_typing_keep_wide(typing, typing->slots[node->id][i], refused);
     const char *hazard = is_free && typing->chains ? mt_chains_node_reason(typing->chains, node->id) : NULL;
     if (hazard)
-        restrain_all(typing, node, keep_wide, hazard);
+        restrain_all(typing, node, mt_typing_keep_wide, hazard);
     tie_elements(typing, node);
     return NULL;
 }
@@ -302,7 +220,7 @@ static void join_port(mt_typing *typing, mt_group_id *channel, bool *is_first, m
     if (*is_first)
         *channel = port;
     else
-        join(typing, *channel, port);
+        mt_typing_join(typing, *channel, port);
     *is_first = false;
 }
 
@@ -339,7 +257,7 @@ static void group_conduit(const grouping *g, const mt_node *node, const mt_chann
         if (id && !reason && typing->chains)
             reason = mt_chains_value_reason(typing->chains, value->id);
         if (reason)
-            keep_wide(typing, id, reason);
+            mt_typing_keep_wide(typing, id, reason);
     }
     for (size_t i = 0; i < channels->list.count; i++)
         group_channel(g, node, channels, channels->list.items[i]);
@@ -348,9 +266,9 @@ static void group_conduit(const grouping *g, const mt_node *node, const mt_chann
 static void pin_ports(const grouping *g, const mt_scope *scope, const char *reason)
 {
     for (size_t i = 0; scope && i < scope->input_count; i++)
-        pin(g->typing, g->typing->makers[scope->inputs[i].value], reason);
+        mt_typing_pin(g->typing, g->typing->makers[scope->inputs[i].value], reason);
     for (size_t i = 0; scope && i < scope->output_count; i++)
-        pin(g->typing, g->outputs[scope->id][i], reason);
+        mt_typing_pin(g->typing, g->outputs[scope->id][i], reason);
 }
 
 static void group_node(const grouping *g, const mt_node *node)
@@ -373,7 +291,7 @@ static void group_node(const grouping *g, const mt_node *node)
         pin_ports(g, mt_graph_scope(typing->graph, node->callee), refused_for);
     }
     if (held || refused_for || left)
-        restrain_all(typing, node, hold, held ? held_for : refused_for);
+        restrain_all(typing, node, mt_typing_hold, held ? held_for : refused_for);
 
     const mt_group_id *slots = typing->slots[node->id];
     for (uint32_t i = 0; i < node->input_count; i++)
@@ -426,12 +344,12 @@ static void group_ports(grouping *g, const mt_scope *scope)
     for (size_t i = 0; i < scope->input_count; i++) {
         const mt_value *input = mt_graph_value(typing->graph, scope->inputs[i].value);
         if (input && !(scope->id == MT_MAIN && mt_value_constant(typing->graph, input)))
-            typing->makers[input->id] = add_group(typing, mt_compute_type_of(input), stance);
+            typing->makers[input->id] = mt_typing_add(typing, mt_compute_type_of(input), stance);
     }
     g->outputs[scope->id] = MT_NEW_ARRAY(typing->arena, mt_group_id, scope->output_count);
     for (uint32_t i = 0; i < scope->output_count; i++) {
         const mt_value *output = mt_graph_value(typing->graph, scope->outputs[i].value);
-        mt_group_id id = add_group(typing, mt_compute_type_of(output), stance);
+        mt_group_id id = mt_typing_add(typing, mt_compute_type_of(output), stance);
         g->outputs[scope->id][i] = id;
         if (id)
             MT_PUSH(typing->arena, typing->readings, (mt_reading){output->id, id, MT_NONE, scope->id, i});
@@ -448,9 +366,9 @@ static void group_weights(mt_typing *typing)
         if (!value->tensor)
             continue;
         if (!typing->makers[value->id])
-            typing->makers[value->id] = add_group(typing, mt_compute_type_of(value), MT_FOLLOWS_READERS);
+            typing->makers[value->id] = mt_typing_add(typing, mt_compute_type_of(value), MT_FOLLOWS_READERS);
         if (!mt_tensor_readable(value->tensor))
-            pin(typing, typing->makers[value->id], "its data cannot be read");
+            mt_typing_pin(typing, typing->makers[value->id], "its data cannot be read");
     }
 }
 
@@ -465,11 +383,11 @@ static void join_across_values(mt_typing *typing)
         bool passes_through = reading.scope == MT_MAIN && value->is_input &&
                               mt_typing_find(typing, maker)->stance != MT_FOLLOWS_READERS;
         if (mt_value_is_wrapped(value) || passes_through)
-            join(typing, reading.group, maker);
+            mt_typing_join(typing, reading.group, maker);
         if (reading.node)
             continue;
         if (as_output[value->id])
-            join(typing, as_output[value->id], reading.group);
+            mt_typing_join(typing, as_output[value->id], reading.group);
         as_output[value->id] = reading.group;
     }
 }

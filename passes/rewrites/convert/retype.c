@@ -61,14 +61,6 @@ static mt_typing decide(mt_rewrite *rw, mt_arena *arena, const mt_retype_request
     return typing;
 }
 
-bool mt_typing_changes_any(const mt_typing *typing)
-{
-    for (mt_group_id id = 1; id < typing->groups.count; id++)
-        if (typing->groups.items[id].joined_to == id && mt_group_changed(&typing->groups.items[id]))
-            return true;
-    return false;
-}
-
 /* The opset that the nodes which would change need for bf16, or 0 if they have it. */
 static int opset_for_bf16(mt_rewrite *rw, const mt_retype_request *request)
 {

@@ -62,6 +62,21 @@ void mt_typing_group(mt_typing *typing);
 void mt_typing_settle(mt_typing *typing);
 void mt_typing_rewire(mt_typing *typing);
 
+/* ---- Groups */
+
+/* MT_NONE for an unknown type. */
+mt_group_id mt_typing_add(mt_typing *typing, mt_dtype dtype, mt_stance stance);
+
+/* Groups of different types cannot be one. Whatever links them then works as it is, so both stay. */
+void mt_typing_join(mt_typing *typing, mt_group_id a, mt_group_id b);
+
+/* It cannot, or should not, have the target type. The first reason given is kept. */
+void mt_typing_keep_wide(mt_typing *typing, mt_group_id id, const char *reason);
+
+/* It stays exactly as it is. With `hold`, the reason replaces any that was found so far. */
+void mt_typing_pin(mt_typing *typing, mt_group_id id, const char *reason);
+void mt_typing_hold(mt_typing *typing, mt_group_id id, const char *reason);
+
 /* Valid until a group is added. MT_NONE gives a group that stays, of an unknown type. */
 mt_group *mt_typing_find(const mt_typing *typing, mt_group_id id);
 
