@@ -280,6 +280,12 @@ static void clamping_reaches_attributes(void **state)
                                        "clamp-constants --to f16");
     assert_true(mt_node_float(mt_value_producer(graph, test_value(graph, "y")), "epsilon", 0) ==
                 ldexp(1, -24));
+
+    graph = test_apply(
+        test_graph(X "s = Shape(x); m = ConstantOfShape(s) value=f32[1]:-1e38; y = Add(x, m); output y"),
+        "clamp-constants --to f16");
+    const mt_attr *fill = mt_node_attr(mt_value_producer(graph, test_value(graph, "m")), "value");
+    assert_true(mt_tensor_at(fill->tensor, 0) == -16384);
 }
 
 static void folding_removes_what_is_exact(void **state)

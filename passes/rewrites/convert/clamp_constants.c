@@ -25,19 +25,19 @@ static const mt_tensor *clamped(mt_arena *arena, const mt_tensor *tensor, const 
 static void clamp_value(mt_rewrite *rw, const mt_hazard *hazard)
 {
     const mt_value *value = mt_graph_value(rw->graph, hazard->value);
-    const mt_node *filler = value->tensor ? NULL : mt_value_producer(rw->graph, value);
     bool is_mask = hazard->kind == MT_HAZARD_MASK;
     double limit = is_mask ? largest_fill(hazard->dtype) : mt_dtype_row(hazard->dtype)->min_positive;
     if (!mt_site_at_value(rw, value, "%s; its magnitude becomes %s", hazard->reason,
                           mt_number_text(limit).chars))
         return;
     mt_arena *arena = mt_edit_arena(rw->edit);
-    if (filler)
-        mt_edit_set_attr(
-            rw->edit, filler->id,
-            mt_attr_tensor("value", clamped(arena, mt_node_attr(filler, "value")->tensor, hazard)));
-    else
+    if (value->tensor) {
         mt_edit_set_tensor(rw->edit, value->id, clamped(arena, value->tensor, hazard));
+    } else { /* a ConstantOfShape makes it */
+        const mt_attr *fill = mt_node_attr(mt_value_producer(rw->graph, value), "value");
+        mt_edit_set_attr(rw->edit, value->producer,
+                         mt_attr_tensor("value", clamped(arena, fill->tensor, hazard)));
+    }
 }
 
 static void clamp_attribute(mt_rewrite *rw, const mt_hazard *hazard)
