@@ -74,7 +74,7 @@ static bool suits_arena(const mt_job *job)
     return true;
 }
 
-static mt_ort_session *open_session(mt_child *child, const mt_ort_memory *cpu)
+static mt_ort_session *open_session(mt_child *child)
 {
     const mt_ort_api *ort = &child->ort;
     mt_ort_env *env;
@@ -94,11 +94,6 @@ static mt_ort_session *open_session(mt_child *child, const mt_ort_memory *cpu)
     mt_child_add_operators(child, options);
 
     const mt_job *job = child->job;
-    for (size_t i = 0; i < job->weights.count; i++) {
-        const mt_array *weight = &job->weights.items[i];
-        mt_child_check(child,
-                       ort->AddInitializer(options, weight->name, wrap(child, cpu, weight->tensor).value));
-    }
     mt_ort_session *session;
     check_step(child,
                ort->CreateSessionFromArray(env, job->model.chars, job->model.length, options, &session),
@@ -133,48 +128,55 @@ static void hand_over(const mt_child *child, size_t index, const mt_ort_value *v
     }
 }
 
-static void run_sample(const mt_child *child, mt_ort_session *session, const mt_ort_memory *cpu,
-                       mt_arrays feeds)
+/* The operands of a run: the weights, then the sample's arrays. */
+typedef struct {
+    const mt_ort_memory *cpu;
+    const char **names;
+    mt_ort_value **values, **outputs;
+    void **copies;
+} operands;
+
+static void set_operands(const mt_child *child, const operands *run, size_t first, mt_arrays arrays)
 {
-    const mt_job *job = child->job;
-    const char **names = (const char **)mt_child_alloc(child, feeds.count, sizeof *names);
-    void **copies = (void **)mt_child_alloc(child, feeds.count, sizeof *copies);
-    mt_ort_value **values =
-        (mt_ort_value **)mt_child_alloc(child, feeds.count + job->output_count, sizeof(mt_ort_value *));
-    for (size_t i = 0; i < feeds.count; i++) {
-        wrapped input = wrap(child, cpu, feeds.items[i].tensor);
-        names[i] = feeds.items[i].name;
-        values[i] = input.value;
-        copies[i] = input.copy;
+    for (size_t i = 0; i < arrays.count; i++) {
+        child->ort.ReleaseValue(run->values[first + i]);
+        free(run->copies[first + i]);
+        wrapped input = wrap(child, run->cpu, arrays.items[i].tensor);
+        run->names[first + i] = arrays.items[i].name;
+        run->values[first + i] = input.value;
+        run->copies[first + i] = input.copy;
     }
-
-    mt_ort_value **outputs = values + feeds.count;
-    check_step(
-        child,
-        child->ort.Run(session, NULL, names, values, feeds.count, job->outputs, job->output_count, outputs),
-        "run");
-    for (size_t i = 0; i < job->output_count; i++)
-        if (outputs[i])
-            hand_over(child, i, outputs[i]);
-
-    for (size_t i = 0; i < feeds.count + job->output_count; i++)
-        child->ort.ReleaseValue(values[i]);
-    for (size_t i = 0; i < feeds.count; i++)
-        free(copies[i]);
-    free((void *)values);
-    free((void *)copies);
-    free((void *)names);
 }
 
 void mt_child_run_job(mt_child *child)
 {
+    const mt_job *job = child->job;
+    mt_ort_session *session = open_session(child);
     mt_ort_memory *cpu;
     mt_child_check(child,
                    child->ort.CreateCpuMemoryInfo(MT_ORT_DEVICE_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &cpu));
-    mt_ort_session *session = open_session(child, cpu);
-    const mt_job *job = child->job;
-    for (size_t i = 0; i < job->samples.count; i++) {
-        job->hooks.begin_sample(job->hooks.context, i);
-        run_sample(child, session, cpu, job->samples.items[i].arrays);
+    size_t count = job->weights.count + job->samples.items[0].arrays.count;
+    operands run = {
+        .cpu = cpu,
+        .names = (const char **)mt_child_alloc(child, count, sizeof(const char *)),
+        .values = (mt_ort_value **)mt_child_alloc(child, count, sizeof(mt_ort_value *)),
+        .outputs = (mt_ort_value **)mt_child_alloc(child, job->output_count, sizeof(mt_ort_value *)),
+        .copies = (void **)mt_child_alloc(child, count, sizeof(void *)),
+    };
+    set_operands(child, &run, 0, job->weights);
+
+    for (size_t sample = 0; sample < job->samples.count; sample++) {
+        job->hooks.begin_sample(job->hooks.context, sample);
+        set_operands(child, &run, job->weights.count, job->samples.items[sample].arrays);
+        check_step(child,
+                   child->ort.Run(session, NULL, run.names, run.values, count, job->outputs,
+                                  job->output_count, run.outputs),
+                   "run");
+        for (size_t i = 0; i < job->output_count; i++) {
+            if (run.outputs[i])
+                hand_over(child, i, run.outputs[i]);
+            child->ort.ReleaseValue(run.outputs[i]);
+            run.outputs[i] = NULL;
+        }
     }
 }

@@ -95,7 +95,6 @@ typedef struct mt_ort_op {
     X(96, void, ReleaseValue, (mt_ort_value *))                                                             \
     X(99, void, ReleaseTensorTypeAndShapeInfo, (mt_ort_shape *))                                            \
     X(130, mt_ort_status *, AddSessionConfigEntry, (mt_ort_options *, const char *, const char *))          \
-    X(150, mt_ort_status *, AddInitializer, (mt_ort_options *, const char *, const mt_ort_value *))         \
     X(192, mt_ort_status *, HasValue, (const mt_ort_value *, int *))
 
 typedef struct {

@@ -25,10 +25,10 @@ typedef struct {
 
 typedef struct {
     mt_string model;
-    mt_arrays weights; /* the initializers that were detached from `model` */
+    mt_arrays weights; /* inputs that are the same in every run */
     const mt_tensor *const *loads;
     size_t load_count;
-    mt_samples samples; /* a run for each, with its arrays as the inputs */
+    mt_samples samples; /* a run for each; there is at least one, and all have the same names */
     const char *const *outputs;
     size_t output_count;
     mt_run_hooks hooks;

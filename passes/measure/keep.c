@@ -159,7 +159,9 @@ static void keep_side(mt_keep *keep, const mt_node *node, bool upstream, unsigne
     walk w = {
         .keep = keep,
         .upstream = upstream,
-        .reason = mt_arena_printf(keep->arena, upstream ? "%s magnifies its error" : "it reads what %s makes",
+        .reason = mt_arena_printf(keep->arena,
+                                  upstream ? "it feeds %s, where the error grows"
+                                           : "it follows %s, where the error grows",
                                   mt_node_label(arena, keep->graph, node)),
         .seen = MT_NEW_ARRAY(arena, bool, mt_graph_value_limit(keep->graph)),
     };

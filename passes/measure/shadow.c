@@ -28,6 +28,7 @@ typedef struct {
     value_plan *plans;
     uint32_t *due;
     MT_LIST(const mt_tensor *) loads;
+    mt_id_list inputs;  /* of the shadow */
     mt_place end;       /* of the scope being rebuilt */
     mt_value_id anchor; /* the f32 value that was computed last there */
 } builder;
@@ -110,8 +111,30 @@ static bool is_large(const mt_tensor *tensor)
            tensor->storage != MT_STORED_SPARSE;
 }
 
-/* A large weight is handed to the runtime in place, which works for the main graph's initializers alone. One
- * that must be widened or rounded first is made by a Load, and lives only while it is needed. */
+static mt_value_id add_input(builder *b, const mt_type *type)
+{
+    mt_value_id id = add_value(b, type);
+    mt_edit_declare(b->edit, id, type);
+    MT_PUSH(b->arena, b->inputs, id);
+    return id;
+}
+
+static const char *name_of(const builder *b, mt_value_id id)
+{
+    return mt_graph_value(mt_edit_draft(b->edit), id)->name;
+}
+
+static const mt_type *type_of_data(mt_arena *arena, const mt_tensor *tensor)
+{
+    mt_dim *dims = MT_NEW_ARRAY(arena, mt_dim, tensor->rank);
+    for (size_t i = 0; i < tensor->rank; i++)
+        dims[i].size = tensor->dims[i];
+    return mt_type_tensor(arena, tensor->dtype, (int32_t)tensor->rank, dims);
+}
+
+/* A large weight becomes an input, which the runtime reads in place; an external initializer would have to
+ * name a file that it accepts. One that must be widened or rounded first is made by a Load, and lives only
+ * while it is needed. */
 static void plan_weight(builder *b, const mt_value *weight)
 {
     const mt_tensor *tensor = as_run(b, weight);
@@ -119,10 +142,10 @@ static void plan_weight(builder *b, const mt_value *weight)
     if (tensor->dtype == MT_F32 && tensor->storage != MT_STORED_PACKED && (is_large(tensor) || is_sparse)) {
         MT_PUSH(b->arena, b->loads, tensor);
         b->plans[weight->id].load = (uint32_t)b->loads.count;
-    } else if (is_large(tensor) && (weight->producer || weight->scope != MT_MAIN) && !weight->output_count) {
-        mt_value_id hoisted = add_value(b, NULL);
-        mt_edit_set_tensor(b->edit, hoisted, tensor);
-        b->plans[weight->id].stand_in = hoisted;
+    } else if (is_large(tensor) && !weight->output_count) {
+        mt_value_id input = add_input(b, type_of_data(mt_edit_arena(b->edit), tensor));
+        MT_PUSH(b->arena, b->shadow->job.weights, (mt_array){name_of(b, input), tensor});
+        b->plans[weight->id].stand_in = input;
     } else {
         mt_edit_set_tensor(b->edit, weight->id, tensor);
     }
@@ -152,12 +175,6 @@ static mt_value_id readable(builder *b, mt_value_id id)
         add_callback(b, "Load", b->anchor, plan->stand_in, plan->load - 1);
     }
     return plan->stand_in ? plan->stand_in : id;
-}
-
-static bool detach_weight(void *context, const mt_value *initializer)
-{
-    (void)context;
-    return initializer->scope == MT_MAIN && is_large(initializer->tensor);
 }
 
 /* ---- Values */
@@ -314,39 +331,29 @@ static const mt_tensor *as_fed(const builder *b, const mt_value *input, const mt
     return probe_rounds ? tensor : converted(b->arena, converted(b->arena, tensor, dtype), MT_F32);
 }
 
-/* The shadow's inputs are exactly those that are fed: a default that is not replaced becomes a plain weight.
- */
-static void set_inputs(builder *b, mt_samples feeds)
+/* An input with a default is an input if it is fed, and otherwise a plain weight. */
+static void plan_inputs(builder *b, mt_samples feeds)
 {
-    mt_id_list inputs = {0};
     mt_arrays first = feeds.items[0].arrays;
     for (size_t i = 0; i < first.count; i++) {
         const mt_value *input = mt_graph_resolve(b->graph, MT_MAIN, first.items[i].name);
         mt_value_id id = input->id;
         b->plans[id].is_fed = true;
-        if (input->tensor) {
-            const mt_type *type = mt_dtype_is_half(mt_value_dtype(input)) ? f32_like(b, input) : input->type;
-            id = b->plans[id].stand_in = add_value(b, type);
-            mt_edit_declare(b->edit, id, type);
-        }
-        MT_PUSH(b->arena, inputs, id);
-
-        const char *name = mt_graph_value(mt_edit_draft(b->edit), id)->name;
+        if (input->tensor)
+            id = b->plans[id].stand_in =
+                add_input(b, mt_dtype_is_half(mt_value_dtype(input)) ? f32_like(b, input) : input->type);
+        else
+            MT_PUSH(b->arena, b->inputs, id);
         for (size_t s = 0; s < feeds.count; s++)
             MT_PUSH(b->arena, b->shadow->job.samples.items[s].arrays,
-                    (mt_array){name, as_fed(b, input, feeds.items[s].arrays.items[i].tensor)});
+                    (mt_array){name_of(b, id), as_fed(b, input, feeds.items[s].arrays.items[i].tensor)});
     }
-    mt_edit_set_scope_inputs(b->edit, MT_MAIN, (mt_ids){inputs.items, inputs.count});
 }
 
 static mt_status encode(builder *b, mt_error *err)
 {
     const mt_graph *graph = mt_graph_owned_by(b->arena, mt_edit_finish(b->edit));
     mt_job *job = &b->shadow->job;
-    MT_EACH_VALUE (value, graph)
-        if (value->is_initializer && detach_weight(NULL, value))
-            MT_PUSH(b->arena, job->weights, (mt_array){value->name, value->tensor});
-
     const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
     const char **outputs = MT_NEW_ARRAY(b->arena, const char *, main->output_count);
     for (size_t i = 0; i < main->output_count; i++) {
@@ -358,7 +365,7 @@ static mt_status encode(builder *b, mt_error *err)
     job->loads = b->loads.items;
     job->load_count = b->loads.count;
     job->probe_count = b->shadow->probes.count;
-    MT_TRY(mt_onnx_encode(b->arena, graph, detach_weight, NULL, &job->model, err));
+    MT_TRY(mt_onnx_encode(b->arena, graph, NULL, NULL, &job->model, err));
     job->model = mt_shadow_lower_ir(b->arena, graph, job->model);
     return MT_OK;
 }
@@ -382,12 +389,13 @@ mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding ro
     MT_TRY(mt_shadow_widen(arena, b.edit, err));
     mt_shadow_lower_opsets(b.edit);
     mt_edit_set_opset(b.edit, MT_MAIN, MT_RUNTIME_DOMAIN, 1);
-    set_inputs(&b, feeds);
-    mt_edit_need_ir(b.edit, 4);
-
+    plan_inputs(&b, feeds);
     MT_EACH_VALUE (value, graph)
         if (value->tensor && mt_value_is_used(value) && !b.plans[value->id].is_fed)
             plan_weight(&b, value);
+    mt_edit_set_scope_inputs(b.edit, MT_MAIN, (mt_ids){b.inputs.items, b.inputs.count});
+    mt_edit_need_ir(b.edit, 4);
+
     rebuild_scope(&b, mt_graph_scope(graph, MT_MAIN));
     MT_EACH_NODE (node, graph) /* a scope before those in it */
         for (size_t i = 0; i < node->body_count; i++)

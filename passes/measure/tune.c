@@ -46,6 +46,7 @@ typedef struct {
     mt_chains *hazard_chains;
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */
+    double *earliness;   /* by node: falls along `order` */
     const char **proofs; /* by node: what narrowing it did */
     MT_LIST(group) groups;
     MT_LIST(failure) failures;
@@ -362,18 +363,34 @@ static group take_most_promising(search *s)
     return taken;
 }
 
-/* Those that have a tenth of the worst blame or more go one way, but never more than half. */
+static double total_blame(const search *s, const uint32_t *nodes, size_t count)
+{
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += s->blame[nodes[i]];
+    return total;
+}
+
+/* Where a few nodes have most of the blame, they go one way. Where it is spread, the group is cut in running
+ * order, since a value escapes rounding only between two wide nodes. */
 static void split(search *s, group failed)
 {
     mt_id_list nodes = failed.nodes;
     if (nodes.count < 2)
         return;
     sort_by(s->arena, nodes, s->blame);
-    size_t suspects = 1;
-    while (suspects < nodes.count / 2 && s->blame[nodes.items[suspects]] >= s->blame[nodes.items[0]] / 10)
-        suspects++;
-    add_group(s, nodes.items, suspects, failed.promise * 0.4);
-    add_group(s, nodes.items + suspects, nodes.count - suspects, failed.promise * 0.8);
+    size_t cut = 1;
+    while (cut < nodes.count && s->blame[nodes.items[cut]] >= s->blame[nodes.items[0]] / 10)
+        cut++;
+    bool suspects_first = cut <= (nodes.count + 1) / 2 && (cut <= 4 || cut <= nodes.count / 8);
+    if (!suspects_first) {
+        sort_by(s->arena, nodes, s->earliness);
+        cut = nodes.count / 2;
+        suspects_first =
+            total_blame(s, nodes.items, cut) >= total_blame(s, nodes.items + cut, nodes.count - cut);
+    }
+    add_group(s, nodes.items, cut, failed.promise * (suspects_first ? 0.4 : 0.8));
+    add_group(s, nodes.items + cut, nodes.count - cut, failed.promise * (suspects_first ? 0.8 : 0.4));
 }
 
 static void set_narrowed(search *s, mt_id_list nodes, bool narrowed)
@@ -386,8 +403,8 @@ static void note_proof(search *s, mt_id_list nodes, double error)
 {
     size_t others = nodes.count - 1;
     const char *proof = others
-                            ? mt_arena_printf(s->arena, "narrowing it and %zu more gives %.2g", others, error)
-                            : mt_arena_printf(s->arena, "narrowing it gives %.2g", error);
+                            ? mt_arena_printf(s->arena, "narrowing it and %zu more gives %.3g", others, error)
+                            : mt_arena_printf(s->arena, "narrowing it gives %.3g", error);
     for (size_t i = 0; i < nodes.count; i++)
         s->proofs[nodes.items[i]] = proof;
 }
@@ -446,6 +463,9 @@ static mt_status run_search(search *s, mt_error *err)
     s->narrowed = MT_NEW_ARRAY(s->arena, bool, limit);
     s->blame = MT_NEW_ARRAY(s->arena, double, limit);
     s->proofs = MT_NEW_ARRAY(s->arena, const char *, limit);
+    s->earliness = MT_NEW_ARRAY(s->arena, double, limit);
+    for (size_t i = 0; i < s->order.count; i++)
+        s->earliness[s->order.items[i]] = -(double)i;
 
     find_hazards(s);
     keep_unmeasured(s);

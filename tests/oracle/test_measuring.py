@@ -135,7 +135,9 @@ def test_random_operators_draw_the_same_in_both_runs(tmp_path):
 
 
 def test_outputs_that_are_not_float_tensors(tmp_path):
-    text = "g (float[3] x) => (int64 best, seq(float[1]) parts) {best = ArgMax<keepdims=0>(x) parts = SplitToSequence(x)}"
+    text = (
+        "g (float[3] x) => (int64 best, seq(float[1]) parts) {best = ArgMax<keepdims=0>(x) parts = SplitToSequence(x)}"
+    )
     outputs = measured(tmp_path, save(tmp_path / "m.onnx", text), "--as", "bf16", x=[0, 1, 1.001])["outputs"]
     assert [o["error"] for o in outputs] == pytest.approx([0.5, 0.001 / 2**0.5], rel=0.01)
 
@@ -186,7 +188,9 @@ def test_tune_goes_into_a_recipe_that_needs_no_runtime(tmp_path):
     mantissa("script", folder / "model.onnx", "-", stdin=steps, env={"MANTISSA_ORT": str(tmp_path / "absent")})
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
     reasons = script(folder / "model.onnx", tune)["reasons"]
-    assert [r["node"] for r in reasons] == ["n_raw", "n_scores"] and all("'raw' reaches" in r["reason"] for r in reasons)
+    assert [r["node"] for r in reasons] == ["n_raw", "n_scores"] and all(
+        "'raw' reaches" in r["reason"] for r in reasons
+    )
 
 
 def test_tune_says_how_close_it_came(tmp_path):

@@ -1,5 +1,5 @@
-/* The parts of measuring that need no runtime, and cancelling, which needs one. The rest is judged against ONNX
- * Runtime in tests/oracle/test_measuring.py. */
+/* The parts of measuring that need no runtime, and cancelling, which needs one. The rest is judged against
+ * ONNX Runtime in tests/oracle/test_measuring.py. */
 #include "core/base/progress.h"
 #include "passes/measure/bench.h"
 #include "passes/measure/feeds.h"
@@ -22,7 +22,8 @@ static void errors_are_relative_and_ignore_masks(void **state)
     assert_true(error_between((float[]){3, 5}, (float[]){3, 4}, 2) == 0.2);
     assert_true(error_between((float[]){3, 4}, (float[]){0, 0}, 2) == 5);
     assert_true(isinf(error_between((float[]){3, NAN}, (float[]){3, 4}, 2)));
-    assert_true(error_between((float[]){3, 5, -INFINITY, -65504}, (float[]){3, 4, -INFINITY, -3e38F}, 4) == 0.2);
+    assert_true(error_between((float[]){3, 5, -INFINITY, -65504}, (float[]){3, 4, -INFINITY, -3e38F}, 4) ==
+                0.2);
 }
 
 static mt_arrays invented(const mt_graph *graph, const char *shape, uint64_t seed)
@@ -36,9 +37,10 @@ static mt_arrays invented(const mt_graph *graph, const char *shape, uint64_t see
 
 static void made_up_inputs_suit_their_use(void **state)
 {
-    const mt_graph *graph = test_graph("input ids i64[batch,length]; input mask i64[batch,length]; input rate i64[]\n"
-                                       "weight table f32[5,2] 1; weight usual i64[] 16000\n"
-                                       "y = Gather(table, ids); same = Equal(rate, usual); output y; output same");
+    const mt_graph *graph =
+        test_graph("input ids i64[batch,length]; input mask i64[batch,length]; input rate i64[]\n"
+                   "weight table f32[5,2] 1; weight usual i64[] 16000\n"
+                   "y = Gather(table, ids); same = Equal(rate, usual); output y; output same");
     mt_arrays arrays = invented(graph, "ids=2,100", 0);
     assert_string_equal(mt_array_text(test_arena(), arrays.items[1].tensor), "i64[2,100]");
     unsigned rows = 0;
@@ -53,8 +55,10 @@ static void made_up_inputs_suit_their_use(void **state)
 static void the_seed_alone_decides_made_up_inputs(void **state)
 {
     const mt_graph *graph = test_graph("input x f32[4]; y = Neg(x); output y");
-    assert_memory_equal(invented(graph, NULL, 1).items[0].tensor->bytes, invented(graph, NULL, 1).items[0].tensor->bytes, 16);
-    assert_memory_not_equal(invented(graph, NULL, 1).items[0].tensor->bytes, invented(graph, NULL, 2).items[0].tensor->bytes, 16);
+    assert_memory_equal(invented(graph, NULL, 1).items[0].tensor->bytes,
+                        invented(graph, NULL, 1).items[0].tensor->bytes, 16);
+    assert_memory_not_equal(invented(graph, NULL, 1).items[0].tensor->bytes,
+                            invented(graph, NULL, 2).items[0].tensor->bytes, 16);
 }
 
 static const mt_graph *shadow_of(const mt_graph *graph, mt_rounding rounding, mt_shadow *shadow)
@@ -86,10 +90,12 @@ static void a_weight_is_handed_over_in_place_unless_it_must_be_rounded(void **st
 static void a_shadow_claims_the_oldest_versions_that_serve(void **state)
 {
     mt_shadow shadow;
-    const mt_graph *old = shadow_of(test_graph("ir 13; opset 25; input x bf16[2]; y = Sin(x); output y"), (mt_rounding){0}, &shadow);
+    const mt_graph *old = shadow_of(test_graph("ir 13; opset 25; input x bf16[2]; y = Sin(x); output y"),
+                                    (mt_rounding){0}, &shadow);
     assert_int_equal(mt_scope_opset(old, MT_MAIN, ""), 21);
     assert_int_equal(mt_graph_ir_version(old), 9);
-    const mt_graph *new = shadow_of(test_graph("ir 13; opset 25; input x f32[2]; y = Swish(x); output y"), (mt_rounding){0}, &shadow);
+    const mt_graph *new = shadow_of(test_graph("ir 13; opset 25; input x f32[2]; y = Swish(x); output y"),
+                                    (mt_rounding){0}, &shadow);
     assert_int_equal(mt_scope_opset(new, MT_MAIN, ""), 24);
 }
 
@@ -97,9 +103,11 @@ static void values_of_another_file_are_matched_by_name_then_by_place(void **stat
 {
     mt_flat reference, flat;
     mt_error err;
-    const mt_graph *wide = test_graph("input x f32[2]; weight w f32[2] 1; h = Mul(x, w); y = Neg(h); output y");
-    const mt_graph *narrow = test_graph("input x f32[2]; weight w16 f16[2] 1; x16 = Cast(x) to=f16; h = Mul(x16, w16)\n"
-                                        "y16 = Neg(h); y = Cast(y16) to=f32; output y");
+    const mt_graph *wide =
+        test_graph("input x f32[2]; weight w f32[2] 1; h = Mul(x, w); y = Neg(h); output y");
+    const mt_graph *narrow =
+        test_graph("input x f32[2]; weight w16 f16[2] 1; x16 = Cast(x) to=f16; h = Mul(x16, w16)\n"
+                   "y16 = Neg(h); y = Cast(y16) to=f32; output y");
     assert_int_equal(mt_flatten(test_arena(), wide, &reference, &err), MT_OK);
     assert_int_equal(mt_flatten(test_arena(), narrow, &flat, &err), MT_OK);
     const mt_value_id *matches = mt_match_values(test_arena(), &flat, &reference);
@@ -112,9 +120,11 @@ static void a_broken_graph_is_refused_with_its_fault(void **state)
 {
     mt_flat flat;
     mt_error err;
-    assert_int_equal(mt_flatten(test_arena(), test_graph("y = Neg(ghost); output y"), &flat, &err), MT_ERR_MODEL);
+    assert_int_equal(mt_flatten(test_arena(), test_graph("y = Neg(ghost); output y"), &flat, &err),
+                     MT_ERR_MODEL);
     assert_contains(err.message, "ghost");
-    assert_int_equal(mt_flatten(test_arena(), test_graph("a = Neg(y); y = Neg(a); output y"), &flat, &err), MT_ERR_MODEL);
+    assert_int_equal(mt_flatten(test_arena(), test_graph("a = Neg(y); y = Neg(a); output y"), &flat, &err),
+                     MT_ERR_MODEL);
     assert_contains(err.message, "cycle");
 }
 
@@ -125,9 +135,10 @@ static bool stop_once_running(void *context, const char *activity, uint64_t done
 
 static void a_cancel_ends_an_endless_run_and_leaves_no_child(void **state)
 {
-    const mt_graph *graph = test_graph("input x f32[2]; weight yes bool[] 1\n"
-                                       "y = Loop(_, yes, x) body={ input i i64[]; input go bool[]; input a f32[2]\n"
-                                       "on = Identity(go); b = Neg(a); output on bool[]; output b f32[2] }; output y");
+    const mt_graph *graph =
+        test_graph("input x f32[2]; weight yes bool[] 1\n"
+                   "y = Loop(_, yes, x) body={ input i i64[]; input go bool[]; input a f32[2]\n"
+                   "on = Identity(go); b = Neg(a); output on bool[]; output b f32[2] }; output y");
     mt_measurement *measurement;
     mt_error err;
     mt_observer before = mt_observe((mt_observer){stop_once_running, NULL});

@@ -40,8 +40,8 @@ static void a_plain_array_is_read_in_place(void **state)
 
 static void column_major_and_big_endian_are_undone(void **state)
 {
-    const mt_tensor *tensor =
-        parsed(npy("{\"shape\": (2L, 3L), \"fortran_order\": True, \"descr\": \">i2\"}", "\1\0\1\3\1\1\1\4\1\2\1\5", 12));
+    const mt_tensor *tensor = parsed(npy("{\"shape\": (2L, 3L), \"fortran_order\": True, \"descr\": \">i2\"}",
+                                         "\1\0\1\3\1\1\1\4\1\2\1\5", 12));
     for (uint64_t i = 0; i < 6; i++)
         assert_int_equal(mt_tensor_int_at(tensor, i), 256 + i);
 }
@@ -49,7 +49,8 @@ static void column_major_and_big_endian_are_undone(void **state)
 static void scalars_and_empty_arrays_have_their_shapes(void **state)
 {
     assert_int_equal(parsed(npy("{'descr': '|i1', 'shape': ()}", "\7", 1))->count, 1);
-    assert_int_equal(parsed(npy("{'descr': '>f8', 'fortran_order': True, 'shape': (4, 0)}", "", 0))->count, 0);
+    assert_int_equal(parsed(npy("{'descr': '>f8', 'fortran_order': True, 'shape': (4, 0)}", "", 0))->count,
+                     0);
 }
 
 static void each_fault_is_named(void **state)
