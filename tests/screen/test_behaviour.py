@@ -75,7 +75,9 @@ def test_a_signal_gives_the_terminal_back(number, tmp_path):
 def test_ctrl_z_suspends_to_the_shell(tmp_path):
     with Screen(tmp_path, MATH) as screen:
         screen.see("f16")
-        screen.tmux("respawn-pane", "-k", "env", f"XDG_STATE_HOME={tmp_path}", f"XDG_CONFIG_HOME={tmp_path}", "sh", "-i")
+        screen.tmux(
+            "respawn-pane", "-k", "env", f"XDG_STATE_HOME={tmp_path}", f"XDG_CONFIG_HOME={tmp_path}", "sh", "-i"
+        )
         screen.enter(f"{os.environ['MANTISSA']} {MATH}")
         screen.see("? help")
         screen.press(":", "a", "C-z")
@@ -102,6 +104,7 @@ def test_the_mouse_is_off_until_asked_for(tmp_path):
 @pytest.mark.parametrize("size", [(1, 1), (7, 4), (30, 9), (111, 6)])
 def test_every_view_survives_a_tiny_terminal(size, tmp_path):
     with Screen(tmp_path, layers(tmp_path), size=size) as screen:
+        screen.until(lambda: screen.tmux("display-message", "-p", "#{alternate_on}") == "1\n", "the screen")
         screen.type("tejd?q234567Je1f\tnL")
         screen.type("q\r:preview \t\t\x15")
         screen.enter("export alive.onnx")

@@ -3,7 +3,7 @@
 #include "tui/views/app.h"
 #include "tui/views/terminal.h"
 
-enum { WHEEL_ROWS = 3, DETAIL_STEP = 4 };
+enum { WHEEL_ROWS = 3, DETAIL_STEP = 4, FAR = 1 << 29 /* beyond any list or page */ };
 
 static const double LAST_MOMENT = 0.3; /* seconds that `e` and `f` wait for a check that is under way */
 
@@ -65,7 +65,7 @@ static void move(mt_app *app, long by, bool window_too)
     mt_list *list = &app->lists[app->view];
     const mt_view *view = mt_views[app->view];
     if (window_too || !view->count)
-        list->top = shifted(list->top, by, INT32_MAX);
+        list->top = shifted(list->top, by, FAR);
     size_t count = view->count ? view->count(app) : 0;
     if (count)
         mt_app_select(app, shifted(app->view == MT_VIEW_GRAPH ? app->desk.outline.cursor : list->cursor, by,
@@ -74,7 +74,7 @@ static void move(mt_app *app, long by, bool window_too)
 
 static bool move_by_action(mt_app *app, mt_action action)
 {
-    long page = mt_clamp(app->lists[app->view].box.height - 1, 1, INT32_MAX);
+    long page = mt_clamp(app->lists[app->view].box.height - 1, 1, FAR);
     switch (action) {
     case MT_DO_DOWN:
     case MT_DO_UP:
@@ -86,12 +86,12 @@ static bool move_by_action(mt_app *app, mt_action action)
         return true;
     case MT_DO_BOTTOM:
     case MT_DO_TOP:
-        move(app, action == MT_DO_BOTTOM ? INT32_MAX : -INT32_MAX, false);
+        move(app, action == MT_DO_BOTTOM ? FAR : -FAR, false);
         return true;
     case MT_DO_DETAIL_DOWN:
     case MT_DO_DETAIL_UP:
-        app->detail_scroll = (int)shifted(
-            (size_t)app->detail_scroll, action == MT_DO_DETAIL_DOWN ? DETAIL_STEP : -DETAIL_STEP, INT32_MAX);
+        app->detail_scroll = (int)shifted((size_t)app->detail_scroll,
+                                          action == MT_DO_DETAIL_DOWN ? DETAIL_STEP : -DETAIL_STEP, FAR);
         return true;
     default:
         return false;

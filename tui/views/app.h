@@ -35,7 +35,7 @@ typedef struct {
     mt_action opener; /* the action that shows a tab */
     mt_key_context context;
     const char *choose_hint, *open_hint; /* what those two actions do here; NULL for the usual */
-    mt_action hints[14];                 /* for the footer, the most useful first; MT_DO_HELP ends them */
+    mt_action hints[16];                 /* for the footer, the most useful first; MT_DO_HELP ends them */
     void (*draw)(mt_app *app, mt_box box);
     void (*enter)(mt_app *app);                    /* or NULL */
     bool (*act)(mt_app *app, mt_action action);    /* false leaves it to the usual meaning; or NULL */
@@ -137,11 +137,11 @@ struct mt_app {
     mt_question question;
     mt_prompt prompt;
     mt_search search;
-    mt_spot search_from;    /* where it began, in the graph */
-    size_t search_row;      /* or in a list */
-    bool search_peeks;      /* the pattern is still being typed */
-    bool search_prepares;   /* meanwhile there is work for idle moments */
-    mt_key typed_ahead[64]; /* during long work */
+    mt_spot search_from;      /* where it began, in the graph */
+    size_t search_row;        /* or in a list */
+    bool search_peeks;        /* the pattern is still being typed */
+    bool search_prepares;     /* meanwhile there is work for idle moments */
+    mt_key typed_ahead[1024]; /* during long work */
     size_t typed_count;
 
     struct {

@@ -77,10 +77,14 @@ static void draw(mt_app *app, mt_box box)
         columns[0].box.width = columns[1].box.width = page.box.width / 2 - 1;
         columns[1].box.x += page.box.width / 2 + 1;
     }
-    for (const mt_key_section *section = mt_key_sections; section->title; section++)
-        put_section(app, section->fixed ? columns : next_column(columns, two), section);
+    const mt_key_section *section = mt_key_sections;
+    for (; section->fixed; section++)
+        put_section(app, columns, section);
+    put_entries(columns, "At the prompt", mt_prompt_keys);
+    for (; section->title; section++)
+        put_section(app, next_column(columns, two), section);
     put_own_keys(app, next_column(columns, two));
-    put_entries(next_column(columns, two), "At the prompt", mt_prompt_keys);
+
     put_entries(next_column(columns, two), "Signs", signs);
     for (const mt_command_group *const *group = mt_command_groups; *group; group++)
         put_commands(app, next_column(columns, two), *group);
