@@ -53,6 +53,9 @@ static void names_lose_what_their_neighbours_share(void **state)
     assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 30), "…/layers.3/…/q_proj/MatMul");
     assert_string_equal(mt_shorten(test_arena(), names[0], names, 3, 10), "…/MatMul");
     assert_string_equal(mt_shorten(test_arena(), "abcdefghijklmnop12", NULL, 0, 10), "abc…mnop12");
+    const char *casts[] = {"/self/query/MatMul_output_0_cast", "/self/key/MatMul_output_0_cast",
+                           "/self/value/MatMul_output_0_cast"};
+    assert_string_equal(mt_shorten(test_arena(), casts[1], casts, 3, 16), "…key/…put_0_cast");
     for (int width = -1; width < 40; width++)
         assert_true(mt_text_width(mt_shorten(test_arena(), names[1], names, 3, width)) <=
                     (width < 0 ? 0 : width));

@@ -213,7 +213,7 @@ const char *mt_app_marked(mt_app *app);
 /* " --only" and the marked nodes, where there are some and the pass does not choose its own; else "". */
 const char *mt_app_only(mt_app *app, const mt_pass *pass);
 
-void mt_app_say_step(mt_app *app, const char *verb, size_t step);
+void mt_app_say_step(mt_app *app, const char *verb, size_t index);
 
 /* ---- settings.c: the screen's own commands */
 

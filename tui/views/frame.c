@@ -203,10 +203,25 @@ static int draw_prompt(const mt_prompt *prompt, mt_pen pen)
     return cursor;
 }
 
+/* As a shell does, lists them without the folders or name scopes that they all share. */
+static mt_words without_shared_scope(mt_arena *arena, mt_words words)
+{
+    const char *first = words.items[0];
+    size_t shared = strlen(first);
+    for (size_t i = 0; i < words.count; i++)
+        while (shared && (first[shared - 1] != '/' || strncmp(first, words.items[i], shared) != 0 ||
+                          !words.items[i][shared]))
+            shared--;
+    mt_words ends = {0};
+    for (size_t i = 0; i < words.count; i++)
+        MT_PUSH(arena, ends, words.items[i] + shared);
+    return ends;
+}
+
 static void draw_candidates(mt_app *app, mt_box *body)
 {
     const mt_prompt *prompt = &app->prompt;
-    mt_words words = prompt->candidates;
+    mt_words words = without_shared_scope(&app->frame, prompt->candidates);
     int width = 1;
     for (size_t i = 0; i < words.count; i++)
         width = mt_clamp(mt_text_width(words.items[i]) + 1, width, mt_clamp(body->width - 2, 1, 60));

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SIDE_BY_SIDE_FROM = 110, SCROLL_MARGIN = 3 };
+enum { SIDE_BY_SIDE_FROM = 110, SCROLL_MARGIN = 5 };
 
 mt_box mt_split(mt_box *box, int stacked_height)
 {
@@ -152,6 +152,8 @@ mt_short_text mt_percent_text(double share)
     mt_short_text text;
     if (share > 0 && share < 0.001)
         snprintf(text.chars, sizeof text.chars, "<0.1%%");
+    else if (share > 0.999 && share < 1)
+        snprintf(text.chars, sizeof text.chars, ">99%%");
     else
         snprintf(text.chars, sizeof text.chars, "%.*f%%",
                  share > 0 && (share < 0.1 || (share > 0.99 && share < 1)), 100 * share);

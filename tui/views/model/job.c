@@ -58,7 +58,8 @@ void mt_job_start(mt_job *job, mt_status (*body)(void *context, mt_error *err), 
     job->body = body;
     job->context = context;
     job->running = true;
-    job->cancelled = job->finished = false;
+    job->cancelled = false;
+    job->finished = false;
     job->percent = -1;
     job->next_report = mt_seconds() + REPORT_EVERY;
     job->has_thread = start_thread(job);

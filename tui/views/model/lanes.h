@@ -38,7 +38,7 @@ typedef struct {
 } mt_lane_cell;
 
 /* Fills two cells for each lane in use. `node` is the glyph of the row's own node, or NULL if it has none. */
-void mt_lanes_draw(const mt_lanes *lanes, uint32_t row, uint32_t selected, const char *node,
+void mt_lanes_draw(const mt_lanes *lanes, uint32_t index, uint32_t selected, const char *node,
                    mt_lane_cell *cells);
 
 #endif

@@ -96,6 +96,13 @@ static const char *join(mt_arena *arena, const name_part *parts, size_t count)
     return mt_text_string(&text);
 }
 
+/* Where the last part is too long anyway, the part that tells neighbours apart stays beside its end. */
+static const char *keep_rare_part(mt_arena *arena, const char *rare, const char *last, int width)
+{
+    const char *end = cut_middle(arena, mt_arena_printf(arena, "…%s", last), width - 1 - mt_text_width(rare));
+    return mt_arena_printf(arena, "…%s%s", rare, end);
+}
+
 const char *mt_shorten(mt_arena *arena, const char *name, const char *const *others, size_t other_count,
                        int width)
 {
@@ -121,6 +128,9 @@ const char *mt_shorten(mt_arena *arena, const char *name, const char *const *oth
                               width);
         if (spare >= 0)
             return shorter;
+        if (round + 2 == count && 2 * commonest->sharers < other_count &&
+            2 * mt_text_width(commonest->text) < width)
+            return keep_rare_part(arena, commonest->text, parts[count - 1].text, width);
         name = shorter;
     }
     return cut_middle(arena, name, width);

@@ -288,24 +288,15 @@ static void reach_maker(edge_walk *walk, const mt_value *value)
         reach(walk, (mt_spot){MT_ROW_INPUT, value->id, value->scope});
 }
 
-mt_spots mt_outline_producers(mt_arena *arena, const mt_outline *outline)
+static void reach_makers(edge_walk *walk, const mt_graph *graph, const mt_node *node)
 {
-    edge_walk walk = begin_walk(arena, outline);
-    mt_row row = mt_outline_selected(outline);
-    if (row.kind == MT_ROW_OUTPUT)
-        reach_maker(&walk, mt_graph_value(outline->index->graph, row.id));
-    for (uint32_t i = row.first; i < row.first + row.count; i++) {
-        const mt_graph *graph;
-        const mt_node *node = mt_outline_node(outline, outline->members[i], &graph);
-        for (size_t slot = 0; slot < node->input_count; slot++)
-            reach_maker(&walk, mt_node_input(graph, node, slot));
-        mt_id_list captures = {0};
-        if (node->body_count)
-            mt_node_captures(arena, graph, node, &captures);
-        for (size_t c = 0; c < captures.count; c++)
-            reach_maker(&walk, mt_graph_value(graph, captures.items[c]));
-    }
-    return end_walk(&walk);
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        reach_maker(walk, mt_node_input(graph, node, slot));
+    mt_id_list captures = {0};
+    if (node->body_count)
+        mt_node_captures(walk->arena, graph, node, &captures);
+    for (size_t i = 0; i < captures.count; i++)
+        reach_maker(walk, mt_graph_value(graph, captures.items[i]));
 }
 
 static int rising(const void *a, const void *b)
@@ -331,17 +322,29 @@ static void reach_readers(edge_walk *walk, const mt_value *value)
         reach(walk, (mt_spot){MT_ROW_OUTPUT, value->id, value->scope});
 }
 
-mt_spots mt_outline_consumers(mt_arena *arena, const mt_outline *outline)
+static mt_spots walk_edges(mt_arena *arena, const mt_outline *outline, bool upstream)
 {
     edge_walk walk = begin_walk(arena, outline);
     mt_row row = mt_outline_selected(outline);
-    if (row.kind == MT_ROW_INPUT)
-        reach_readers(&walk, mt_graph_value(outline->index->graph, row.id));
+    if (row.kind == (upstream ? MT_ROW_OUTPUT : MT_ROW_INPUT))
+        (upstream ? reach_maker : reach_readers)(&walk, mt_graph_value(outline->index->graph, row.id));
     for (uint32_t i = row.first; i < row.first + row.count; i++) {
         const mt_graph *graph;
         const mt_node *node = mt_outline_node(outline, outline->members[i], &graph);
-        for (size_t slot = 0; slot < node->output_count; slot++)
+        if (upstream)
+            reach_makers(&walk, graph, node);
+        for (size_t slot = 0; !upstream && slot < node->output_count; slot++)
             reach_readers(&walk, mt_node_output(graph, node, slot));
     }
     return end_walk(&walk);
+}
+
+mt_spots mt_outline_producers(mt_arena *arena, const mt_outline *outline)
+{
+    return walk_edges(arena, outline, true);
+}
+
+mt_spots mt_outline_consumers(mt_arena *arena, const mt_outline *outline)
+{
+    return walk_edges(arena, outline, false);
 }

@@ -91,12 +91,12 @@ mt_row_sum mt_outline_sum(const mt_outline *outline, mt_row row);
 
 /* ---- Moving (navigate.c) */
 
-mt_spot mt_spot_of_node(const mt_outline *outline, mt_node_id node);
+mt_spot mt_spot_of_node(const mt_outline *outline, mt_node_id id);
 
 /* Where a value is best seen: its input row, its producer, or a weight's reader. MT_ROW_NONE if nowhere. */
-mt_spot mt_spot_of_value(const mt_outline *outline, mt_value_id value);
+mt_spot mt_spot_of_value(const mt_outline *outline, mt_value_id id);
 
-void mt_outline_select(mt_outline *outline, uint32_t row);
+void mt_outline_select(mt_outline *outline, uint32_t index);
 
 /* Selects the spot, entering its scope and opening its folds; with `peek`, only until the next such move.
  * False if the snapshot has no such place. */

@@ -196,7 +196,8 @@ bool mt_spotlight_step(mt_spotlight *spotlight)
 
 void mt_spotlight_clear(mt_spotlight *spotlight, bool wait)
 {
-    spotlight->stale = spotlight->job.cancelled = true;
+    spotlight->stale = true;
+    spotlight->job.cancelled = true;
     spotlight->stopped = false;
     collect(spotlight, wait);
     for (size_t i = 0; i < MT_COUNT(spotlight->known); i++)
