@@ -40,6 +40,15 @@ static void *make_output(const mt_child *child, mt_ort_context *context, const i
     return elements;
 }
 
+static void show_copy(const kernel *self, mt_ort_tensor in)
+{
+    const mt_run_hooks *hooks = &self->child->job->hooks;
+    float *copy = mt_child_alloc(self->child, in.count, sizeof *copy);
+    mt_convert(in.dtype, in.elements, MT_F32, copy, in.count, MT_OVERFLOW);
+    hooks->probe(hooks->context, self->id, copy, copy, in.count);
+    free(copy);
+}
+
 static void compute_probe(void *state, mt_ort_context *context)
 {
     const kernel *self = state;
@@ -59,6 +68,8 @@ static void compute_probe(void *state, mt_ort_context *context)
     child->ort.ReleaseTensorTypeAndShapeInfo(in.shape);
 
     void *out = make_output(child, context, dims, rank);
+    if (in.dtype != MT_F32 && mt_dtype_is_float(in.dtype))
+        show_copy(self, in);
     if (in.dtype == MT_F32)
         child->job->hooks.probe(child->job->hooks.context, self->id, in.elements, out, in.count);
     else if (bytes)

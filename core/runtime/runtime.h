@@ -5,7 +5,8 @@
  * Two operators of the domain MT_RUNTIME_DOMAIN, each with an integer attribute `id`, call back into our
  * code:
  *
- *     y = Probe(x)      `probe` makes y from x if that is f32; any other tensor passes unchanged
+ *     y = Probe(x)      `probe` makes y from x if that is f32. Any other tensor passes unchanged, and `probe`
+ *                       sees one of floats as a copy in f32, which is both `in` and `out`
  *     w = Load(after)   the tensor loads[id] as f32. Its optional input only says how late it may run */
 #ifndef MT_RUNTIME_RUNTIME_H
 #define MT_RUNTIME_RUNTIME_H

@@ -18,7 +18,7 @@ static void add_cause(finder *f, mt_cause_kind kind, const mt_value *value, doub
 {
     bool harmful = reach > MT_BAD_ERROR;
     if (!harmful)
-        message = mt_arena_printf(f->arena, "%s; no output shows it on these inputs", message);
+        message = mt_arena_printf(f->arena, "%s; what reaches an output is %.2g", message, reach);
     mt_causes *list = harmful ? &f->harmful : &f->harmless;
     MT_PUSH(f->arena, *list, (mt_cause){kind, value, harmful, message});
     f->explained[value->producer] = true;

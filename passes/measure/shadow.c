@@ -63,14 +63,6 @@ static mt_value_id add_value(builder *b, const mt_type *type)
     return mt_edit_add_value(b->edit, b->end.scope, name, type);
 }
 
-static void add_node(builder *b, const char *op, mt_value_id input, mt_value_id output, mt_attrs attrs)
-{
-    mt_edit_add_node(
-        b->edit, b->end,
-        &(mt_node_spec){
-            .op = op, .name = "", .inputs = MT_IDS(input), .outputs = MT_IDS(output), .attrs = attrs});
-}
-
 static void add_callback(builder *b, const char *op, mt_value_id input, mt_value_id output, uint32_t id)
 {
     mt_edit_add_node(b->edit, b->end,
@@ -151,9 +143,11 @@ static void plan_weight(builder *b, const mt_value *weight)
     }
 }
 
-static const mt_type *f32_like(builder *b, const mt_value *value)
+static const mt_type *type_as_run(builder *b, const mt_value *value)
 {
-    return mt_type_with_leaf(mt_edit_arena(b->edit), value->type, MT_F32);
+    return mt_dtype_is_half(mt_value_dtype(value))
+               ? mt_type_with_leaf(mt_edit_arena(b->edit), value->type, MT_F32)
+               : value->type;
 }
 
 /* An embedding table that the last layer reads again is better made twice than held throughout. */
@@ -168,7 +162,7 @@ static mt_value_id readable(builder *b, mt_value_id id)
     value_plan *plan = &b->plans[id];
     if (plan->load &&
         (plan->loaded_in != b->end.scope || loads_for_each_reader(mt_graph_value(b->graph, id)))) {
-        const mt_type *type = f32_like(b, mt_graph_value(b->graph, id));
+        const mt_type *type = type_of_data(mt_edit_arena(b->edit), b->loads.items[plan->load - 1]);
         plan->loaded_in = b->end.scope;
         plan->stand_in = add_value(b, type);
         mt_edit_declare(b->edit, plan->stand_in, type);
@@ -209,46 +203,38 @@ static mt_value_id apart_from_casts(builder *b, mt_value_id id)
     if (!value || !mt_node_is_any(mt_value_producer(draft, value), "Cast CastLike") ||
         mt_dtype_row(mt_value_dtype(value))->bits < 8)
         return id;
-    mt_value_id copy = add_value(b, NULL);
-    add_node(b, "Identity", id, copy, MT_NO_ATTRS);
-    return copy;
+    return mt_build_op(b->edit, b->end, "Identity", MT_IDS(id), MT_NO_ATTRS, value->name);
 }
 
-/* A value that the runtime holds in its own type is measured through a copy in f32. */
-static void watch_copy(builder *b, const mt_value *value, mt_value_id id)
+static bool takes_probe(mt_dtype dtype)
 {
-    if (mt_value_dtype(value) != MT_F64 && !mt_dtype_is_float8(mt_value_dtype(value)))
-        return;
-    mt_value_id source = apart_from_casts(b, id), copy = add_value(b, NULL);
-    add_node(b, "Cast", source, copy, MT_ATTRS(mt_attr_int("to", MT_F32)));
-    add_probe(b, copy, add_value(b, NULL), (mt_probe){value->id});
+    return mt_is_compute_type(dtype) || mt_dtype_is_float8(dtype);
 }
 
 static void probe_input(builder *b, const mt_value *input)
 {
-    mt_value_id id = readable(b, input->id);
     mt_dtype dtype = mt_value_dtype(input);
-    if (!runs_as_f32(dtype)) {
-        watch_copy(b, input, id);
+    if (!takes_probe(dtype))
         return;
-    }
-    b->anchor = b->plans[input->id].stand_in = add_value(b, f32_like(b, input));
-    add_probe(b, id, b->anchor, (mt_probe){input->id, mt_rounding_of(b->graph, input, dtype, b->rounding)});
+    mt_value_id probed = add_value(b, type_as_run(b, input));
+    add_probe(b, readable(b, input->id), probed,
+              (mt_probe){input->id, mt_rounding_of(b->graph, input, dtype, b->rounding)});
+    b->plans[input->id].stand_in = probed;
+    if (runs_as_f32(dtype))
+        b->anchor = probed;
 }
 
 static void probe_output(builder *b, const mt_node *node, const mt_value *output)
 {
     guess_type(b, node, output);
     mt_dtype dtype = dtype_of(b, output);
-    if (!runs_as_f32(dtype)) {
-        watch_copy(b, output, output->id);
+    if (!takes_probe(dtype))
         return;
-    }
     mt_value_id exact = add_value(b, NULL);
     mt_edit_set_output(b->edit, node->id, output->slot, exact);
     add_probe(b, exact, output->id,
               (mt_probe){output->id, mt_rounding_of(b->graph, output, dtype, b->rounding)});
-    if (!b->plans[output->id].guess)
+    if (runs_as_f32(mt_value_dtype(output)))
         b->anchor = output->id;
 }
 
@@ -296,8 +282,8 @@ static void rebuild_outputs(builder *b, const mt_scope *scope)
         if (id != output->id)
             mt_edit_set_scope_output(b->edit, scope->id, i, id);
         bool has_shape = mt_type_rank(output->declared) != MT_RANK_UNKNOWN;
-        if (runs_as_f32(mt_value_dtype(output)) && (id != output->id || !has_shape))
-            mt_edit_declare(b->edit, id, f32_like(b, output));
+        if (takes_probe(mt_value_dtype(output)) && (id != output->id || !has_shape))
+            mt_edit_declare(b->edit, id, type_as_run(b, output));
     }
 }
 
@@ -340,8 +326,7 @@ static void plan_inputs(builder *b, mt_samples feeds)
         mt_value_id id = input->id;
         b->plans[id].is_fed = true;
         if (input->tensor)
-            id = b->plans[id].stand_in =
-                add_input(b, mt_dtype_is_half(mt_value_dtype(input)) ? f32_like(b, input) : input->type);
+            id = b->plans[id].stand_in = add_input(b, type_as_run(b, input));
         else
             MT_PUSH(b->arena, b->inputs, id);
         for (size_t s = 0; s < feeds.count; s++)

@@ -227,7 +227,7 @@ static void on_probe(void *context, uint32_t id, const float *in, float *out, si
     begin_turn(trace, tap);
     if (tap->round_to && count)
         round_elements(tap, in, out, count, &seen);
-    else if (count)
+    else if (count && out != in)
         memcpy(out, in, count * sizeof *out);
     tally(tap, &seen);
 

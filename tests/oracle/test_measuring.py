@@ -116,7 +116,8 @@ def test_a_mask_is_no_error(fill, tmp_path):
 def test_inside_loops_scans_and_functions(tmp_path):
     text = """<ir_version: 10, opset_import: ["" : 21, "local" : 1]>
         g (float16[2] x, float16[3,2] rows, int64 n) => (float16[2] y, float16[?,2] trail, float16[3,2] z) {
-            y, trail = Loop(n, "", x) <body = b (int64 i, bool go, float16[2] a) => (bool on, float16[2] c, float16[2] d) {
+            y, trail = Loop(n, "", x) <
+                body = b (int64 i, bool go, float16[2] a) => (bool on, float16[2] c, float16[2] d) {
                 on = Identity(go) c = local.Double(a) d = Neg(a) }>
             r = Neg(rows)
             z = Scan(r) <num_scan_inputs = 1, body = s (float16[2] row) => (float16[2] e) { e = Abs(row) }> }
@@ -147,6 +148,13 @@ def test_a_float8_cast_rounds_by_the_specification(saturate, nan, top, tmp_path)
     text = f"g (float[2] x) => (float[2] y) {{q = Cast<to=17, saturate={saturate}>(x) y = Cast<to=1>(q)}}"
     values = by_name(measured(tmp_path, save(tmp_path / "m.onnx", text), x=[464.0, 480.0]))
     assert (values["q"]["overflow"], values["y"]["nan"], values["y"]["max"]) == (1, nan, top)
+
+
+def test_quantised_and_f64_values_are_measured(tmp_path):
+    text = """g (double[2] x) => (float[2] y) <float s = {2}> { d = Neg(x) f = Cast<to=1>(d)
+        q = QuantizeLinear<output_dtype=17>(f, s) y = DequantizeLinear(q, s) }"""
+    values = by_name(measured(tmp_path, save(tmp_path / "m.onnx", text), x=[-4.0, -1e4]))
+    assert [(values[name]["min"], values[name]["max"]) for name in "dq"] == [(4, 1e4), (2, 448)]
 
 
 def test_popart_float8_runs_and_its_scale_is_checked(tmp_path):

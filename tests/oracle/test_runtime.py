@@ -41,7 +41,7 @@ def test_declarations_match_the_real_header():
         body = ours.read_text().partition(f"}} {name};")[0].rpartition("typedef struct")[2]
         claims += [f"offsetof({name}, {f}) == offsetof({real}, {f})" for f in re.findall(r"\(\*(\w+)\)", body)]
     source = f"""#include "{headers[0]}"\n#include "{ours}"
-        #define SAME(slot, result, name, parameters) _Static_assert(offsetof(OrtApi, name) == slot * sizeof(void *), #name);
+        #define SAME(slot, type, name, args) _Static_assert(offsetof(OrtApi, name) == slot * sizeof(void *), #name);
         MT_ORT_FUNCTIONS(SAME)\n"""
     source += "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
     subprocess.run(["cc", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)

@@ -152,7 +152,7 @@ static void show_causes(const mt_call *call, const mt_measurement *measurement)
     }
     if (shown < causes.count)
         mt_say(call->reply, "--all lists %zu more%s.", causes.count - shown,
-               shown < harmful ? "" : ", which no output shows");
+               shown < harmful ? "" : ", none of which puts an output 5% off");
     show_advice(call, measurement, &keep);
 }
 
