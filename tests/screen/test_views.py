@@ -132,7 +132,7 @@ def test_measurement_colours_the_graph_and_prices_a_preview(tmp_path):
         screen.press("T", "Enter")
         screen.see("Preview", "tolerance is met", "output error inf (as f16) → ")
         screen.press("Enter", "M")
-        screen.see("none is off by more than 5%")
+        screen.see("─ Measured ─", "e-4   logits")
         screen.press("R")
         screen.see("─ tune --to f16")
 

@@ -3,8 +3,6 @@
 #include "passes/select.h"
 #include "tui/views/app.h"
 
-#include <string.h>
-
 typedef struct {
     mt_app *app;
     mt_arena *arena;
@@ -24,11 +22,7 @@ static const char *nodes(const selection *at)
     if (at->node)
         return mt_quote(at->arena, mt_node_term(at->arena, at->graph, at->node));
     const char *path = at->app->desk.outline.indexes.groups.items[at->row.id].path;
-    mt_text glob = {.arena = at->arena};
-    for (; *path; path++)
-        mt_text_printf(&glob, "%s%c", strchr("\\,*?[", *path) ? "\\" : "", *path);
-    mt_text_add(&glob, "*");
-    return mt_quote(at->arena, mt_text_string(&glob));
+    return mt_quote(at->arena, mt_arena_printf(at->arena, "%s*", mt_term_escape(at->arena, path)));
 }
 
 static const char *operand(const selection *at, const mt_value *value)
