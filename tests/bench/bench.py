@@ -162,7 +162,7 @@ def keys(b: Bench) -> Iterator[Row]:
     with Screen(PROGRAM, b.model("deep-200k")) as screen:
         screen.settle(quiet=1)
         for block in range(10):
-            screen.command(edit(block))
+            screen.command(edit(block), until=b"Applied")
         for kind, sequence in sequences.items():
             delays = [delay for delay in map(screen.press, sequence) if delay is not None]
             if len(delays) < len(sequence) / 2:
@@ -173,22 +173,27 @@ def keys(b: Bench) -> Iterator[Row]:
 
 
 def editing(b: Bench) -> Iterator[Row]:
-    def one_edit(screen: Screen) -> Cost:
+    def one_edit(screen: Screen) -> list[Cost]:
         screen.settle(quiet=1)
-        return Cost(median(screen.command(edit(block)) for block in range(21)))
+        delays = [screen.command(edit(block), until=b"Applied") for block in range(21)]
+        return [Cost(median(column)) for column in zip(*delays, strict=True)]
 
     with Screen(PROGRAM, b.model("deep-20k")) as screen:
-        small = one_edit(screen)
+        small, small_checked = one_edit(screen)
     with Screen(PROGRAM, b.model("deep-200k")) as screen:
-        large, before = one_edit(screen), screen.heap()
+        (large, large_checked), before = one_edit(screen), screen.heap()
         for block in range(21, 1021):
-            screen.command(edit(block), quiet=0.002)
+            screen.send(f":{edit(block)}\r", until=b"Applied")
+        screen.settle(quiet=1)
         after = screen.heap()
-        screen.command(f"recipe {b.out}/steps")
+        screen.press(f":recipe {b.out}/steps\r")
     if (b.out / "steps").read_text().count("apply ") != 1021:
         raise RuntimeError("some edits were not made")
-    work, met = "one edit, findings updated", large.seconds <= 3 * small.seconds
+    work, met = "one edit, findings near it updated", large.seconds <= 3 * small.seconds
     yield Row(work, "deep-200k", large, f"deep-20k: {small}", times(large, small, "deep-20k"), "at most 3 times", met)
+    yield Row(
+        "the whole-graph rules after it, in the background", "deep-200k", large_checked, f"deep-20k: {small_checked}"
+    )
     beside, outcome = f"before: {size_text(before)}", f"{after / before - 1:.1%} more"
     yield Row("1,000 edits", "deep-200k", size_text(after), beside, outcome, "under 10% more", after < 1.1 * before)
 
@@ -217,8 +222,8 @@ def beyond_memory(b: Bench) -> Iterator[Row]:
         screen.settle()
         delays = [delay for delay in map(screen.press, "j" * 50) if delay is not None]
         yield Row("key to redraw: move", model.stem, Cost(median(delays), screen.heap()), goal=goal, met=True)
-        cost = Cost(screen.command(f"preview {' '.join(CONVERT)}"), screen.heap())
-        yield Row("preview on the screen", model.stem, cost, goal=goal, met=b"Cast" in screen.drawn)
+        cost = Cost(screen.command(f"preview {' '.join(CONVERT)}", until=b"Casts")[0], screen.heap())
+        yield Row("preview on the screen", model.stem, cost, goal=goal, met=True)
 
 
 def awkward(b: Bench) -> Iterator[Row]:

@@ -14,7 +14,8 @@ from pathlib import Path
 from meter import anonymous_bytes, limit_data
 
 QUIET = 0.04  # longer than the gap between two redraws of a progress bar
-PATIENCE = 300
+BURST = 0.002  # longer than the gap between two writes of one redraw
+PATIENCE = 120
 
 
 class Screen:
@@ -28,11 +29,8 @@ class Screen:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 40, 140, 0, 0))
             limit_data(data_limit)
             os.execve(program, [program, str(model)], {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", **homes})
-        started, self.drawn = time.perf_counter(), b""
-        while b"f32" not in self.drawn:
-            if not self.read(PATIENCE):
-                raise TimeoutError(f"no first screen for {model}")
-        self.opening = time.perf_counter() - started
+        self.drawn = b""
+        self.opening = self.send("", until=b"f32")
 
     def __enter__(self) -> "Screen":
         return self
@@ -65,20 +63,35 @@ class Screen:
             elif not self.is_busy() and not select.select([self.terminal], [], [], 0)[0]:
                 return last
 
-    def press(self, keys: str, quiet: float = QUIET) -> float | None:
-        """The time until all was drawn, or None if the keys drew nothing."""
+    def send(self, keys: str, until: bytes) -> float:
+        """The time until those words were drawn."""
         self.drawn, started = b"", time.perf_counter()
         os.write(self.terminal, keys.encode())
-        last = self.settle(quiet)
-        return last and last - started
+        while until not in self.drawn:
+            if not self.read(PATIENCE):
+                raise TimeoutError(f"the screen never showed {until!r}")
+        return time.perf_counter() - started
 
-    def command(self, line: str, quiet: float = QUIET) -> float:
-        """The time from Enter."""
-        self.press(f":{line}", quiet)
-        seconds = self.press("\r", quiet)
-        if seconds is None:
-            raise RuntimeError(f"`{line}` drew nothing")
-        return seconds
+    def press(self, keys: str) -> float | None:
+        """The time to the end of the first redraw, or None if there was none. Work in the background may follow."""
+        self.drawn, started = b"", time.perf_counter()
+        os.write(self.terminal, keys.encode())
+        while not self.read(QUIET):
+            if not self.is_busy():
+                return None
+        ended = time.perf_counter()
+        while self.read(BURST):
+            ended = time.perf_counter()
+        self.settle()
+        return ended - started
+
+    def command(self, line: str, until: bytes) -> tuple[float, float]:
+        """The times from Enter until those words were drawn, and until the last redraw of any work that followed."""
+        self.press(f":{line}")
+        started = time.perf_counter()
+        answered = self.send("\r", until)
+        last = self.settle()
+        return answered, last - started if last else answered
 
     def heap(self) -> int:
         return anonymous_bytes(self.pid)

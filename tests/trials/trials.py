@@ -137,7 +137,8 @@ def conversion_row(name: str, step: str, r: Result) -> str:
         return markdown_row(name, step, "**no model**", *[""] * 6)
     valid = "yes" if r.get("valid") else "**no**"
     runs = "yes" if r.get("runs") else "unfused" if r.get("runs_unfused") else "**no**"
-    figures = error_text(r.get("error")), f"{r['narrowed']:.1%}", r.get("wide_nodes", "?")
+    missed = " (exit 1)" if r.get("report", {}).get("met") is False else ""
+    figures = error_text(r.get("error")) + missed, f"{r['narrowed']:.1%}", r.get("wide_nodes", "?")
     return markdown_row(name, step, valid, runs, *figures, cost_text(r), size_text(r["heap"]))
 
 
