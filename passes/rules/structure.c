@@ -2,8 +2,38 @@
 #include "core/graph/query.h"
 #include "passes/rules/groups.h"
 
+/* For each value, the node with a subgraph that gives it as an output without defining it. */
+static const void *find_borrowers(mt_lint *lint)
+{
+    mt_node_id *borrowers = NULL;
+    MT_EACH_SCOPE (scope, lint->graph) {
+        for (uint32_t i = 0; scope->parent && i < scope->output_count; i++) {
+            const mt_value *value = mt_graph_value(lint->graph, scope->outputs[i].value);
+            if (!value || value->scope == scope->id)
+                continue;
+            if (!borrowers)
+                borrowers = MT_NEW_ARRAY(lint->arena, mt_node_id, mt_graph_value_limit(lint->graph));
+            borrowers[value->id] = scope->owner;
+        }
+    }
+    return borrowers;
+}
+
+static void check_borrowed(mt_lint *lint, const mt_value *value)
+{
+    const mt_node_id *borrowers = value->output_count ? mt_lint_shared(lint, find_borrowers) : NULL;
+    const mt_node *owner = borrowers ? mt_graph_node(lint->graph, borrowers[value->id]) : NULL;
+    if (owner)
+        mt_report(lint, owner, value,
+                  "a subgraph of %s has the outer '%s' as an output, but must define its outputs itself, if "
+                  "only with an Identity",
+                  mt_node_label(lint->arena, lint->graph, owner), value->name);
+}
+
 static void check_undefined(mt_lint *lint, const mt_value *value)
 {
+    if (mt_value_is_defined(value))
+        check_borrowed(lint, value);
     if (mt_value_is_defined(value) || !mt_value_is_used(value))
         return;
     const mt_node *reader = value->use_count ? mt_graph_node(lint->graph, value->uses[0].node) : NULL;
@@ -75,15 +105,59 @@ static void check_cycle(mt_lint *lint, const mt_node *node)
     report_fault(lint, node, MT_FAULT_CYCLE);
 }
 
+/* Sets aside each function that calls only those already set aside. Gives, by scope, how many calls remain.
+ */
+static const uint32_t *count_endless_calls(mt_arena *arena, const mt_graph *graph)
+{
+    uint32_t *remaining = MT_NEW_ARRAY(arena, uint32_t, mt_graph_scope_limit(graph));
+    mt_id_list *callers = MT_NEW_ARRAY(arena, mt_id_list, mt_graph_scope_limit(graph)), ending = {0};
+    MT_EACH_NODE (node, graph) {
+        if (node->callee) {
+            mt_scope_id caller = mt_graph_scope(graph, node->scope)->root;
+            remaining[caller]++;
+            MT_PUSH(arena, callers[node->callee], caller);
+        }
+    }
+    MT_EACH_SCOPE (scope, graph)
+        if (!remaining[scope->id])
+            MT_PUSH(arena, ending, scope->id);
+    while (ending.count) {
+        const mt_id_list *waiting = &callers[ending.items[--ending.count]];
+        for (size_t i = 0; i < waiting->count; i++)
+            if (--remaining[waiting->items[i]] == 0)
+                MT_PUSH(arena, ending, waiting->items[i]);
+    }
+    return remaining;
+}
+
+static void check_recursion(mt_lint *lint)
+{
+    const mt_graph *graph = lint->graph;
+    const uint32_t *remaining = count_endless_calls(lint->arena, graph);
+    const mt_node **onward = MT_NEW_ARRAY(lint->arena, const mt_node *, mt_graph_scope_limit(graph));
+    const mt_node *call = NULL;
+    MT_EACH_NODE (node, graph)
+        if (remaining[node->callee])
+            call = onward[mt_graph_scope(graph, node->scope)->root] = node;
+    /* After as many calls as there are scopes, the walk is on the cycle itself. */
+    for (uint32_t steps = mt_graph_scope_limit(graph); call && steps; steps--)
+        call = onward[call->callee];
+    if (call)
+        mt_report(lint, call, NULL,
+                  "%s calls the function '%s' from within itself, which ONNX does not allow",
+                  mt_node_label(lint->arena, graph, call), call->op);
+}
+
 static const mt_rule cycle = {
     .id = "cycle",
     .severity = MT_ERROR,
     .summary = "A node depends on its own result",
     .help = "No order of the nodes can run. ONNX expresses repetition with Loop and Scan, never with an edge "
-            "that leads back.\n"
+            "that leads back or a function that calls itself.\n"
             "Example: a = Add(x, y) and y = Neg(a).\n"
             "Break the cycle, for instance with `bypass` on one of its nodes.",
     .check_node = check_cycle,
+    .check_graph = check_recursion,
 };
 
 /* A flag for each scope. */
@@ -129,6 +203,26 @@ static void check_mismatch(mt_lint *lint, const mt_node *node)
     report_fault(lint, node, MT_FAULT_MISMATCH);
 }
 
+static bool fails_a_reader(const mt_graph *graph, const mt_value *value)
+{
+    for (uint32_t i = 0; i < value->use_count; i++) {
+        const mt_fault *fault = mt_graph_node(graph, value->uses[i].node)->fault;
+        if (fault && fault->kind == MT_FAULT_MISMATCH)
+            return true;
+    }
+    return false;
+}
+
+/* Inference holds a node's results to their declarations. An initializer has no node. */
+static void check_declared_weight(mt_lint *lint, const mt_value *value)
+{
+    mt_dtype declared = mt_type_leaf(value->declared);
+    mt_dtype stored = value->is_initializer ? value->tensor->dtype : MT_UNKNOWN;
+    if (declared && stored && declared != stored && !fails_a_reader(lint->graph, value))
+        mt_report(lint, NULL, value, "weight '%s' holds %s, but it is declared as %s", value->name,
+                  mt_dtype_name(stored), mt_dtype_name(declared));
+}
+
 static const mt_rule type_mismatch = {
     .id = "type-mismatch",
     .severity = MT_ERROR,
@@ -139,6 +233,7 @@ static const mt_rule type_mismatch = {
         "Example: y = Add(x, h), with x in f32 and h in f16.\n"
         "Add the missing Cast with `insert-cast`, or convert the original model with `convert`.",
     .check_node = check_mismatch,
+    .check_value = check_declared_weight,
 };
 
 static void check_unsupported(mt_lint *lint, const mt_node *node)
@@ -197,7 +292,15 @@ static const mt_rule missing_data = {
 
 static void check_known(mt_lint *lint, const mt_node *node)
 {
-    report_fault(lint, node, MT_FAULT_UNKNOWN_OP);
+    bool lacks_opsets =
+        !mt_graph_scope(lint->graph, MT_MAIN)->opset_count && mt_graph_ir_version(lint->graph) >= 3;
+    if (!lacks_opsets)
+        report_fault(lint, node, MT_FAULT_UNKNOWN_OP);
+    else if (node->scope == MT_MAIN && !node->previous)
+        mt_report(lint, node, NULL,
+                  "the model imports no opset, so no runtime loads it; that list follows the graph, so the "
+                  "file may be truncated")
+            ->severity = MT_ERROR;
 }
 
 static const mt_rule unknown_op = {
@@ -206,7 +309,8 @@ static const mt_rule unknown_op = {
     .summary = "An operator, or its opset, is not in mantissa's table",
     .help =
         "The model may well be right. Mantissa takes the node's types from the file's declarations, does not "
-        "check it, and leaves it as it is in a conversion.\n"
+        "check it, and leaves it as it is in a conversion. Only a model that imports no opset at all gets an "
+        "error.\n"
         "Example: a node of the domain com.example, for a runtime's plug-in.",
     .check_node = check_known,
 };

@@ -43,6 +43,42 @@ static void a_subgraph_may_not_make_an_outer_name_again(void **state)
         "duplicate-value");
 }
 
+static void a_subgraph_must_define_its_outputs(void **state)
+{
+    assert_contains(
+        only_finding("input x f32; input c bool[];"
+                     "y = If(c) then_branch={ output x } else_branch={ e = Neg(x); output e }; output y",
+                     "undefined-value")
+            ->message,
+        "the outer 'x'");
+}
+
+static void a_weight_is_held_to_its_declaration(void **state)
+{
+    static const char *const models[] = {
+        "input x f32[2]; input w f32[2]; weight w f16[2] 1; y = Add(x, w); output y",
+        "input x f32[2]; input w f16[2]; weight w f32[2] 1; y = Add(x, w); output y",
+        "input x f32[2]; weight w f32[2] 1; declare w f16[2]; y = Add(x, w); output y",
+        "weight w f32[2] 1; output w f16[2]",
+    };
+    for (size_t i = 0; i < MT_COUNT(models); i++)
+        assert_contains(only_finding(models[i], "type-mismatch")->message, "'w'");
+}
+
+static void only_a_function_that_reaches_itself_is_a_cycle(void **state)
+{
+#define CALLS                                                   \
+    "opset local 1; input x f32; y = local.A(x); output y f32;" \
+    "function local.B { input a; b = local.C(a); output b };"   \
+    "function local.A { input a; t = local.C(a); b = local.B(t); output b };"
+    assert_contains(
+        only_finding(CALLS "function local.C { input a; b = local.C(a); output b }", "cycle")->message,
+        "'C'");
+    assert_null(test_finding(
+        test_check(test_graph(CALLS "function local.C { input a; b = Neg(a); output b }"), MT_UNKNOWN),
+        "cycle"));
+}
+
 static void fixes_mend_what_they_name(void **state)
 {
     static const char *const cases[][2] = {
@@ -92,6 +128,9 @@ int main(void)
         cmocka_unit_test(a_sound_model_is_quiet),
         cmocka_unit_test(each_fault_gives_one_finding),
         cmocka_unit_test(a_subgraph_may_not_make_an_outer_name_again),
+        cmocka_unit_test(a_subgraph_must_define_its_outputs),
+        cmocka_unit_test(a_weight_is_held_to_its_declaration),
+        cmocka_unit_test(only_a_function_that_reaches_itself_is_a_cycle),
         cmocka_unit_test(fixes_mend_what_they_name),
         cmocka_unit_test(an_update_equals_a_fresh_check),
     };
