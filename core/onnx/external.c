@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "core/onnx/identify.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -94,7 +95,9 @@ static const char *map_location(mt_external_files *files, const char *name, cons
         return mt_arena_printf(files->arena, "cannot be read: %s", err.message);
     file->next = files->model->next;
     *out = files->model->next = file;
-    return NULL;
+    return mt_is_lfs_pointer(file->bytes, file->size)
+               ? "is a Git LFS pointer, not the weights; fetch those with `git lfs pull`"
+               : NULL;
 }
 
 static const location *locate(mt_external_files *files, const char *name)

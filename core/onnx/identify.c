@@ -1,11 +1,12 @@
 #include "core/onnx/identify.h"
 
+#include "core/base/path.h"
 #include "core/base/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <string.h>
-#include <strings.h>
 
 #define MAGIC(offset, text) offset, sizeof(text) - 1, text
 
@@ -13,8 +14,6 @@ static const struct {
     size_t offset, length;
     const char *magic, *verdict;
 } signatures[] = {
-    {MAGIC(0, "version https://git-lfs"),
-     "is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
     {MAGIC(0, "PK\3\4"),
      "is a zip archive or a PyTorch checkpoint; unpack it, or export it with torch.onnx.export"},
     {MAGIC(0, "PK\5\6"), "is a zip archive with nothing in it"},
@@ -42,22 +41,31 @@ static bool is_safetensors(const uint8_t *bytes, size_t size)
     return size > 8 && bytes[8] == '{' && memcmp(bytes + 4, "\0\0\0\0", 4) == 0; /* a length, then JSON */
 }
 
-static const char *identify_text(const char *text, size_t size)
+bool mt_is_lfs_pointer(const uint8_t *bytes, size_t size)
 {
-    size_t at = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    size = size < 512 ? size : 512;
-    for (size_t i = 0; i < size; i++)
-        if (iscntrl((unsigned char)text[i]) && !isspace((unsigned char)text[i]))
+    static const char magic[] = "version https://git-lfs";
+    return size >= sizeof magic && memcmp(bytes, magic, sizeof magic - 1) == 0;
+}
+
+static const char *identify_text(const uint8_t *bytes, size_t size)
+{
+    char start[513] = {0};
+    for (size_t i = 0; i < size && i + 1 < sizeof start; i++) {
+        if (iscntrl(bytes[i]) && !isspace(bytes[i]))
             return NULL;
-    while (at < size && isspace((unsigned char)text[at]))
-        at++;
-    if (at == size)
+        start[i] = (char)bytes[i];
+    }
+    const char *text = start + (strncmp(start, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
+    text += strspn(text, " \t\r\n");
+    if (!*text)
         return "is empty but for blanks; copy or download it again";
-    if (size - at > 11 && strncasecmp(text + at + (text[at] == '<'), "ir_version", 10) == 0)
+    if (strstr(text, "ir_version") || strstr(text, "irVersion"))
         return "is an ONNX model in text form; load it with onnx and save it as binary";
-    if (text[at] == '<')
+    if (*text == '<' && strstr(text, "<net "))
+        return "is an OpenVINO model; open the .onnx file that it was made from";
+    if (*text == '<')
         return "is a saved web page (HTML), not a model; download the file from the page's raw link";
-    if (text[at] == '{' || text[at] == '[')
+    if (*text == '{' || *text == '[')
         return "is JSON, not a model: perhaps a configuration, or a server's refusal";
     return "is text, not an ONNX model";
 }
@@ -66,13 +74,22 @@ const char *mt_identify_bytes(const uint8_t *bytes, size_t size)
 {
     if (size == 0)
         return "is empty; copy or download it again";
+    if (mt_is_lfs_pointer(bytes, size))
+        return "is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`";
     if (is_safetensors(bytes, size))
         return "is a safetensors file, which holds weights but no graph; export the model to ONNX";
     for (size_t i = 0; i < MT_COUNT(signatures); i++)
         if (size >= signatures[i].offset + signatures[i].length &&
             memcmp(bytes + signatures[i].offset, signatures[i].magic, signatures[i].length) == 0)
             return signatures[i].verdict;
-    return identify_text((const char *)bytes, size);
+    return identify_text(bytes, size);
+}
+
+const char *mt_identify_name(const char *path)
+{
+    return fnmatch("*.onnx[._]data*", mt_path_name(path), 0) == 0
+               ? "holds a model's weights, by its name; open the .onnx file beside it"
+               : NULL;
 }
 
 static void release_glob(void *found)

@@ -7,6 +7,11 @@
 /* "is a ...; do this", or NULL if the bytes look like nothing that we know. */
 const char *mt_identify_bytes(const uint8_t *bytes, size_t size);
 
+/* The same from a path, for external data, whose bytes say nothing. */
+const char *mt_identify_name(const char *path);
+
+bool mt_is_lfs_pointer(const uint8_t *bytes, size_t size);
+
 /* "is a folder; ...", with the models in it. */
 const char *mt_identify_folder(mt_arena *arena, const char *path);
 

@@ -21,13 +21,15 @@ static void advise(const mt_file *file, int advice)
         posix_madvise((void *)file->bytes, file->size, advice);
 }
 
-static mt_status decode(mt_arena *arena, const uint8_t *bytes, size_t size, mt_decoded *decoded,
-                        mt_error *err)
+static mt_status decode(mt_arena *arena, const char *path, const uint8_t *bytes, size_t size,
+                        mt_decoded *decoded, mt_error *err)
 {
     mt_status status = size ? mt_wire_decode(arena, bytes, size, decoded, err) : MT_OK;
     if (status == MT_OK && decoded->model && decoded->model->graph)
         return MT_OK;
     const char *verdict = mt_identify_bytes(bytes, size);
+    if (!verdict && path)
+        verdict = mt_identify_name(path);
     if (verdict)
         return mt_fail(err, MT_ERR_MODEL, "%s", verdict);
     MT_TRY(status);
@@ -49,7 +51,7 @@ static mt_status load(mt_arena *owner, const request *asked, mt_error *err)
     const uint8_t *bytes = file ? file->bytes : mt_arena_copy(arena, asked->bytes, asked->size, 1);
     mt_decoded decoded = {0};
     advise(file, POSIX_MADV_RANDOM);
-    MT_TRY(decode(arena, bytes, file ? file->size : asked->size, &decoded, err));
+    MT_TRY(decode(arena, asked->path, bytes, file ? file->size : asked->size, &decoded, err));
     advise(file, POSIX_MADV_NORMAL);
 
     mt_draft_expect_names(edit, decoded.nodes * 2 + decoded.tensors);

@@ -95,6 +95,14 @@ static mt_status cut_short(const walker *w, const span *in, const field *f, uint
         (size_t)(w->file.end - w->file.at), (unsigned long long)missing);
 }
 
+/* A downloader may give a file its full size first. Tensor data can be zeros, but no field begins with one.
+ */
+static bool is_unwritten(const walker *w, const uint8_t *at)
+{
+    static const uint8_t zeros[16];
+    return (size_t)(w->file.end - at) >= sizeof zeros && memcmp(at, zeros, sizeof zeros) == 0;
+}
+
 static mt_status read_field(const walker *w, span *in, field *f)
 {
     uint64_t tag = 0, size = 0;
@@ -102,6 +110,11 @@ static mt_status read_field(const walker *w, span *in, field *f)
     bool whole = read_varint(in, &tag);
     f->number = (uint32_t)(tag >> 3);
     f->wire = tag & 7;
+    if (!tag && is_unwritten(w, f->start))
+        return mt_fail(w->err, MT_ERR_MODEL,
+                       "is truncated or damaged: it has zeros where a field should begin, at byte %zu, as an "
+                       "unfinished download does; copy or download it again",
+                       (size_t)(f->start - w->file.at));
     if (whole && (!f->number || tag > UINT32_MAX || in->at - f->start > 5))
         return malformed(w, f->start, "an impossible field number", "");
     const uint8_t *value = in->at;

@@ -140,6 +140,7 @@ def test_external_data_at_an_odd_offset_in_a_subfolder(tmp_path):
         (dict(location="a/../../w.bin"), "climbs out"),
         (dict(location="link"), "leaves the model's folder"),
         (dict(location="fifo"), "pipe"),
+        (dict(location="pointer"), "Git LFS"),
         (dict(), "names no file"),
     ],
     ids=str,
@@ -149,6 +150,7 @@ def test_external_data_that_cannot_be_read_says_why(entries, cause, tmp_path):
     for place in (folder, tmp_path):
         (place / "w.bin").write_bytes(bytes(16))
     (folder / "link").symlink_to("../w.bin")
+    (folder / "pointer").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 16\n")
     os.mkfifo(folder / "fifo")
     [finding] = findings(external(folder / "m.onnx", **entries), severity=["error"])
     assert finding["rule"] == "missing-data"
@@ -163,6 +165,9 @@ def test_external_data_that_cannot_be_read_says_why(entries, cause, tmp_path):
         (b'\n  {"error": "Repository not found"}', "JSON"),
         (b"\xef\xbb\xbf\r\n<html>", "web page"),
         (b'ir_version: 8\ngraph { name: "g" }\n', "text form"),
+        (onnx.printer.to_text(onnx.load(CASES / "autocast/chain.onnx")).encode(), "text form"),
+        (b'<?xml version="1.0"?>\n<net name="m" version="11">', "OpenVINO"),
+        ((CASES / "autocast/math.onnx").read_bytes()[:60].ljust(1 << 16, b"\0"), "unfinished download"),
         (numpy_helper.from_array(np.int64(1)).SerializeToString(), "not an ONNX model"),
         (field(7, field(1, field(3, b"a\0b"))), "NUL character"),
         (field(7, b"") + field(7, b""), "a second graph"),
@@ -185,6 +190,20 @@ def test_a_cut_at_any_byte_is_called_truncated(tmp_path):
     for size in range(1, whole.index(model.graph.SerializeToString()) + model.graph.ByteSize()):
         (tmp_path / "m").write_bytes(whole[:size])
         assert "is truncated" in mantissa("info", tmp_path / "m", expect=[2]).stderr, size
+
+
+def test_a_cut_just_after_the_graph_is_one_error(tmp_path):
+    model = onnx.load(CASES / "autocast/chain.onnx")
+    del model.opset_import[:]
+    onnx.save(model, tmp_path / "m.onnx")
+    [finding] = findings(tmp_path / "m.onnx", severity=["error"])
+    assert "truncated" in finding["message"]
+
+
+@pytest.mark.parametrize("name", ["m.onnx.data", "m.onnx_data_1"])
+def test_a_weights_file_points_to_its_model(name, tmp_path):
+    (tmp_path / name).write_bytes(np.float32([1, 2, 3]).tobytes())
+    assert "the .onnx file beside it" in mantissa("info", tmp_path / name, expect=[2]).stderr
 
 
 def test_a_folder_lists_its_models():
