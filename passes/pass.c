@@ -3,6 +3,7 @@
 #include "core/base/progress.h"
 #include "core/base/text.h"
 #include "core/graph/changes.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
 #include "passes/rule.h"
@@ -158,13 +159,17 @@ void mt_rewrite_stage(mt_rewrite *rw)
     rw->edit = mt_edit_begin(rw->scratch, rw->graph);
 }
 
+static bool is_digits(const char *text)
+{
+    return *text && !text[strspn(text, "0123456789")];
+}
+
 static bool leave_unplaced(mt_arena *arena, struct mt_run *run, const char *term)
 {
     for (size_t kind = 0; kind < UNPLACED_KINDS; kind++) {
         size_t length = strlen(unplaced_prefixes[kind]);
         const char *digits = strncmp(term, unplaced_prefixes[kind], length) == 0 ? term + length : "";
-        if (*digits && !digits[strspn(digits, "0123456789")] &&
-            !mt_graph_node_namesakes(run->plan->base, term)) {
+        if (is_digits(digits) && !mt_graph_node_namesakes(run->plan->base, term)) {
             MT_PUSH(arena, run->leave_unplaced[kind], (uint32_t)strtoul(digits, NULL, 10));
             return true;
         }
@@ -363,7 +368,32 @@ size_t mt_plan_taken(const mt_plan *plan)
     return taken;
 }
 
+/* In the next export of the model, #N would silently be another node. */
+static const char *with_numbers_named(mt_arena *arena, const mt_graph *graph, const char *nodes)
+{
+    if (!strchr(nodes, '#') || mt_graph_node_namesakes(graph, nodes))
+        return nodes;
+    mt_numbering numbering = mt_number_nodes(arena, graph);
+    mt_words terms = mt_terms_split(arena, nodes);
+    mt_text named = {.arena = arena};
+    for (size_t i = 0; i < terms.count; i++) {
+        const char *term = terms.items[i], *word = term + strspn(term, " ");
+        size_t number = *word == '#' && is_digits(word + 1) ? strtoul(word + 1, NULL, 10) : SIZE_MAX;
+        if (number < numbering.count && !mt_graph_node_namesakes(graph, word))
+            term = mt_node_term(arena, graph, mt_graph_node(graph, numbering.nodes[number]));
+        mt_text_printf(&named, "%s%s", i ? "," : "", term);
+    }
+    return mt_text_string(&named);
+}
+
 const char *mt_plan_command(mt_arena *arena, const mt_plan *plan)
 {
-    return mt_arena_printf(arena, "apply %s%s", plan->pass->name, mt_args_line(arena, &plan->args));
+    mt_args args = {0};
+    for (size_t i = 0; i < plan->args.count; i++) {
+        mt_arg arg = plan->args.items[i];
+        if (arg.param->kind == MT_ARG_NODES)
+            arg.text = with_numbers_named(arena, plan->base, arg.text);
+        MT_PUSH(arena, args, arg);
+    }
+    return mt_arena_printf(arena, "apply %s%s", plan->pass->name, mt_args_line(arena, &args));
 }

@@ -92,7 +92,7 @@ static size_t harmless_length(const char *text)
         return 1;
     uint32_t code = 0;
     size_t length = mt_utf8_decode(text, &code);
-    bool steers = code < 0xA0 || code == 0x061C || code == 0x200E || code == 0x200F ||
+    bool steers = code <= 0xA0 || code == 0x061C || code == 0x200E || code == 0x200F ||
                   (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) || code == 0xFEFF;
     return steers ? 0 : length;
 }

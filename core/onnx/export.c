@@ -174,6 +174,17 @@ static mt_status export_in_scratch(void *context, mt_error *err)
     return status;
 }
 
+mt_status mt_onnx_check_path(const mt_graph *graph, const char *path, mt_export_options options,
+                             mt_error *err)
+{
+    MT_TRY(check_replaceable(&(exporter){.graph = graph, .options = options}, path, err));
+    mt_scratch scratch;
+    mt_output *trial = NULL;
+    mt_status status = mt_output_open(mt_scratch_open(&scratch), path, &trial, err);
+    mt_scratch_close(&scratch);
+    return status;
+}
+
 mt_status mt_onnx_export(const mt_graph *graph, const char *path, mt_export_options options,
                          mt_export_result *result, mt_error *err)
 {

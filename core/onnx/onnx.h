@@ -27,6 +27,10 @@ typedef struct {
 mt_status mt_onnx_export(const mt_graph *graph, const char *path, mt_export_options options,
                          mt_export_result *result, mt_error *err);
 
+/* Fails as an export would that cannot even begin `path`. It leaves nothing behind. */
+mt_status mt_onnx_check_path(const mt_graph *graph, const char *path, mt_export_options options,
+                             mt_error *err);
+
 /* Encodes the snapshot into `arena`. Initializers for which `detach` (it may be NULL) says true are marked as
  * external, with a location that does not exist, for a runtime that is handed their data directly. */
 mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph,

@@ -33,6 +33,20 @@ def test_sarif(tmp_path):
     assert run["invocations"][0]["executionSuccessful"]
 
 
+def test_sarif_is_written_for_an_unreadable_file_too(tmp_path):
+    [run] = json.loads(mantissa("check", tmp_path / "absent.onnx", "--sarif", expect=[2]).stdout)["runs"]
+    assert not run["invocations"][0]["executionSuccessful"]
+
+
+def test_a_script_exports_only_if_it_reaches_its_end(tmp_path):
+    out, direct = tmp_path / "out.onnx", tmp_path / "direct.onnx"
+    mantissa("script", FAULTY, "-", "-o", out, stdin="check\n", expect=[1])
+    assert not out.exists()
+    mantissa("script", MATH, "-", "-o", out, stdin="apply autocast\n")
+    mantissa("apply", MATH, "autocast", "-o", direct)
+    assert out.read_bytes() == direct.read_bytes()
+
+
 def test_many_findings_of_one_rule_fold():
     rule = "narrow-sensitive-op"
     count = len(report("check", MATH, "--only", rule)["findings"])
@@ -56,6 +70,7 @@ def test_json_is_one_object_for_every_command(tmp_path):
         (["apply", MATH, "autocast"], "-o OUT"),
         (["chekc", MATH], "did you mean 'check'"),
         ([MATH, "check"], "the command comes first"),
+        (["apply", "autocast", MATH], "apply MODEL PASS"),
         (["info"], "needs MODEL"),
         (["absent.onnx"], "No such file"),
     ],
@@ -75,6 +90,7 @@ def test_misuse_gets_advice(args, advice):
         ("apply m.onnx conv", "convert"),
         ("apply m.onnx convert --ke", "--keep"),
         ("apply m.onnx convert --to b", "bf16"),
+        ("apply m.onnx convert --to = b", "bf16"),  # bash splits --to=b so
         ("check --ignore dead", "dead-node"),
         ("info ma", "math.onnx"),
     ],

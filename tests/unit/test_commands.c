@@ -1,5 +1,6 @@
 /* The command language: words, arguments, NODES, the frame around passes, scripts, completion and the
  * journal. */
+#include "core/base/output.h"
 #include "core/graph/build.h"
 #include "passes/select.h"
 #include "tests/unit/support/support.h"
@@ -71,6 +72,7 @@ static void any_word_survives_quoting(void **state)
 {
     static const char *const words[] = {"",   "#",   "plain",  "a b",        "it's",
                                         "\"", "a\\", "a\\n b", "\n\x1b\xff", "层 %s"};
+    assert_string_equal(mt_printable(test_arena(), "no\xc2\xa0space"), "no\\xc2\\xa0space");
     for (size_t i = 0; i < MT_COUNT(words); i++)
         assert_string_equal(split(mt_arena_printf(test_arena(), "x %s", mt_quote(test_arena(), words[i]))),
                             mt_arena_printf(test_arena(), "<x><%s>", words[i]));
@@ -94,6 +96,8 @@ static void mistakes_are_named_and_change_nothing(void **state)
         {"apply raise-opset --to 2x", "whole number"},
         {"info extra", "one word too many"},
         {"check --ignore ded-node", "did you mean 'dead-node'"},
+        {"apply --to f16 convert", "in this order: apply PASS"},
+        {"export -", "standard output"},
         {"undo", "nothing to undo"},
         {"jump 9", "no step 9"},
     };
@@ -145,6 +149,12 @@ static void a_recipe_replays_the_choice_of_sites(void **state)
     assert_string_equal(test_describe(mt_session_graph(&session)), chosen);
 }
 
+static void a_recipe_names_the_nodes_that_were_typed_as_numbers(void **state)
+{
+    run("apply autocast --only '#0, #2,op:Sin'", MT_OK);
+    assert_contains(run("recipe -", MT_OK), "\napply autocast --only /a/exp,value:c,op:Sin\n");
+}
+
 static const char *run_script(const char *text, mt_status expected)
 {
     return run(mt_arena_printf(test_arena(), "script %s", test_write_file("script", text, strlen(text))),
@@ -172,6 +182,9 @@ static void a_script_stops_where_the_answer_is_no(void **state)
 static void a_failed_export_takes_the_step_back(void **state)
 {
     run(mt_arena_printf(test_arena(), "apply autocast -o %s", test_path("absent/out.onnx")), MT_ERR_IO);
+    assert_int_equal(session.history.steps.count, 1); /* the pass did not even run */
+    mt_fail_write(1);
+    run(mt_arena_printf(test_arena(), "apply autocast -o %s", test_path("out.onnx")), MT_ERR_IO);
     assert_int_equal(session.history.current, 0);
     assert_contains(run(mt_arena_printf(test_arena(), "recipe %s", session.path), MT_ERR_USAGE),
                     "the opened model");
@@ -257,6 +270,7 @@ int main(void)
         IN_SESSION(mistakes_are_named_and_change_nothing),
         IN_SESSION(nodes_are_chosen_in_every_way),
         IN_SESSION(a_recipe_replays_the_choice_of_sites),
+        IN_SESSION(a_recipe_names_the_nodes_that_were_typed_as_numbers),
         IN_SESSION(scripts_are_read_as_people_save_them),
         IN_SESSION(a_script_stops_where_the_answer_is_no),
         IN_SESSION(a_failed_export_takes_the_step_back),

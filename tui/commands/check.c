@@ -123,7 +123,12 @@ static mt_status check_model(checking *check, const char *path, mt_error *err)
     return status;
 }
 
-/* One unreadable file does not stop the others from being checked. */
+/* One unreadable file does not stop the others from being checked, nor a pipeline from getting its log. */
+static bool goes_on(const checking *check, mt_status failure)
+{
+    return failure != MT_ERR_CANCELLED && (check->many || check->sarif.log);
+}
+
 static mt_status check_models(checking *check, mt_words paths, mt_error *err)
 {
     json_t *unreadable = mt_json_array(check->call->reply->json, "unreadable");
@@ -135,7 +140,7 @@ static mt_status check_models(checking *check, mt_words paths, mt_error *err)
             continue;
         if (!failures++ || status == MT_ERR_CANCELLED)
             *err = failure;
-        if (!check->many || status == MT_ERR_CANCELLED)
+        if (!goes_on(check, status))
             return status;
         mt_json_text(unreadable, NULL, failure.message);
         if (check->sarif.log)
@@ -143,7 +148,7 @@ static mt_status check_models(checking *check, mt_words paths, mt_error *err)
         else
             mt_say(check->call->reply, "%s", failure.message);
     }
-    if (failures)
+    if (failures && check->many)
         mt_error_prefix(err, "%zu of %zu files could not be checked", failures, paths.count);
     return failures ? err->status : MT_OK;
 }
@@ -182,7 +187,7 @@ static mt_status run_check(const mt_call *call, mt_error *err)
         check.sarif = mt_sarif_begin(call->reply);
 
     mt_status status = paths.count ? check_models(&check, paths, err) : check_model(&check, NULL, err);
-    call->reply->partial = status != MT_OK && status != MT_ERR_CANCELLED && check.many;
+    call->reply->partial = status != MT_OK && paths.count && goes_on(&check, status);
     mt_json_count(call->reply->json, "errors", check.counts[MT_ERROR]);
     mt_json_count(call->reply->json, "warnings", check.counts[MT_WARNING]);
     mt_json_count(call->reply->json, "notes", check.counts[MT_NOTE]);

@@ -65,12 +65,21 @@ static bool asks_for_help(const request *asked)
     return false;
 }
 
+/* The first word that is a pass, wherever it stands. */
+static const mt_pass *any_pass(const request *asked)
+{
+    const mt_pass *pass = NULL;
+    mt_error ignored;
+    for (size_t i = 1; i < asked->count; i++)
+        if (mt_pass_find(asked->words[i], &pass, &ignored) == MT_OK)
+            return pass;
+    return NULL;
+}
+
 static mt_status show_help(const request *asked, const mt_command *command, mt_error *err)
 {
-    const char *topic = command->name;
-    const mt_pass *pass = NULL;
-    for (size_t i = 1; command->takes_pass && i < asked->count; i++)
-        topic = mt_pass_find(asked->words[i], &pass, err) == MT_OK ? pass->name : topic;
+    const mt_pass *pass = command->takes_pass ? any_pass(asked) : NULL;
+    const char *topic = pass ? pass->name : command->name;
     return mt_run_words(asked->session, (const char *const[]){"help", topic}, 2, asked->reply, err);
 }
 
@@ -82,8 +91,10 @@ static mt_status parse(const request *asked, const mt_command *command, mt_call 
     if (command->takes_pass && !pass_name)
         return mt_fail(err, MT_ERR_USAGE, "%s needs %sa PASS; `passes` lists them", command->name,
                        names_model ? "a MODEL and " : "");
-    if (pass_name)
-        MT_TRY(mt_pass_find(pass_name, &call->pass, err));
+    if (pass_name && mt_pass_find(pass_name, &call->pass, err) != MT_OK)
+        return any_pass(asked) ? mt_fail(err, MT_ERR_USAGE, "the words go in this order: %s",
+                                         mt_command_usage(call->arena, command, asked->in_shell))
+                               : err->status;
     mt_command_params params = mt_params_of(command, call->pass);
     if (names_model) {
         memmove(params.lists + 1, params.lists, sizeof params.lists - sizeof *params.lists);
@@ -100,13 +111,16 @@ static mt_status parse(const request *asked, const mt_command *command, mt_call 
 static mt_status run_call(const mt_command *command, const mt_call *call, mt_error *err)
 {
     mt_reply *reply = call->reply;
+    const char *out = mt_args_text(call->args, "-o");
+    if (out)
+        MT_TRY(mt_export_check(call, out, err));
     size_t said_before = reply->text.length;
     bool as_json = !reply->json && mt_args_has(call->args, "--json");
     if (as_json)
         reply->json = mt_json_root(reply);
     mt_status status = command->run(call, err);
-    if (status == MT_OK && command->changes_model && mt_args_has(call->args, "-o"))
-        status = mt_export_current(call, mt_args_text(call->args, "-o"), err);
+    if (status == MT_OK && command->changes_model && out)
+        status = mt_export_current(call, out, err);
     if (as_json) {
         reply->text.length = said_before;
         if (status == MT_OK || reply->partial)

@@ -60,6 +60,9 @@ mt_command_params mt_params_of(const mt_command *command, const mt_pass *pass);
 /* "export MODEL OUT [--force]"; without MODEL and -o at the prompt. */
 const char *mt_command_usage(mt_arena *arena, const mt_command *command, bool in_shell);
 
+/* Whether `path` can be exported to: asked first, so that no long run ends at a mistyped folder. */
+mt_status mt_export_check(const mt_call *call, const char *path, mt_error *err);
+
 /* Writes the current snapshot, with the export options among the call's arguments, and reports it. */
 mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err);
 

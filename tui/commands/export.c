@@ -2,15 +2,28 @@
 #include "core/onnx/onnx.h"
 #include "tui/commands/table.h"
 
-mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err)
+#include <string.h>
+
+static mt_export_options options_of(const mt_call *call)
 {
-    mt_export_options options = {
+    return (mt_export_options){
         .external_data = mt_args_has(call->args, "--external-data"),
         .force = mt_args_has(call->args, "--force"),
     };
+}
+
+mt_status mt_export_check(const mt_call *call, const char *path, mt_error *err)
+{
+    if (strcmp(path, "-") == 0)
+        return mt_fail(err, MT_ERR_USAGE, "a model cannot be written to standard output; name a file");
+    return mt_onnx_check_path(call->graph, path, options_of(call), err);
+}
+
+mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err)
+{
     const mt_graph *graph = mt_session_graph(call->session);
     mt_export_result result;
-    MT_TRY(mt_onnx_export(graph, path, options, &result, err));
+    MT_TRY(mt_onnx_export(graph, path, options_of(call), &result, err));
     call->session->history.steps.items[call->session->history.current].exported = true;
 
     json_t *json = mt_json_object(call->reply->json, "export");
@@ -30,7 +43,9 @@ mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err
 
 static mt_status run_export(const mt_call *call, mt_error *err)
 {
-    return mt_export_current(call, mt_args_text(call->args, "OUT"), err);
+    const char *path = mt_args_text(call->args, "OUT");
+    MT_TRY(mt_export_check(call, path, err));
+    return mt_export_current(call, path, err);
 }
 
 const mt_command mt_command_export = {

@@ -97,10 +97,11 @@ static mt_status run_lines(void *context, mt_error *err)
         }
         if (call->reply->negative) {
             mt_say(call->reply, "%s, line %zu: the answer is no, so the script stops here", name, i + 1);
-            break;
+            return MT_OK;
         }
     }
-    return MT_OK;
+    const char *out = mt_args_text(call->args, "-o");
+    return out ? mt_export_current(call, out, err) : MT_OK;
 }
 
 static mt_status run_script(const mt_call *call, mt_error *err)
@@ -127,8 +128,12 @@ const mt_command mt_command_script = {
         "comment at the start of a line, or as a word of its own. Paths are relative to the working folder.\n"
         "JSON: `steps`, with each `line` and its command's own keys.",
     .params =
-        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "The script; - is standard input", .required = true},
-                           {0}},
+        (const mt_param[]){
+            {"FILE", MT_ARG_PATH, .help = "The script; - is standard input", .required = true},
+            {"-o", MT_ARG_PATH, "OUT", "Export the result to OUT, if the script reaches its end"},
+            {"--external-data", MT_ARG_FLAG, NULL, "With -o: put the weights in OUT.data"},
+            {"--force", MT_ARG_FLAG, NULL, "With -o: allow replacing the opened model"},
+            {0}},
     .run = run_script,
 };
 
@@ -138,7 +143,7 @@ const char *mt_recipe_text(mt_arena *arena, const mt_session *session)
     mt_text text = {.arena = arena};
     mt_text_printf(&text, "# A mantissa recipe, made on %s.\n",
                    mt_printable(arena, mt_path_name(session->path)));
-    mt_text_add(&text, "# To replay it, add a line `export OUT` and run: mantissa script MODEL FILE\n");
+    mt_text_add(&text, "# To replay it: mantissa script MODEL FILE -o OUT\n");
     for (size_t i = 0; i < path.count; i++) {
         const mt_step *step = &session->history.steps.items[path.items[i]];
         mt_text_printf(&text, "\n# %s\n%s\n", mt_printable(arena, step->effect), step->command);
