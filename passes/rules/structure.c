@@ -49,11 +49,10 @@ static const mt_rule undefined_value = {
     .id = "undefined-value",
     .severity = MT_ERROR,
     .summary = "A node or an output names a value that nothing defines",
-    .help =
-        "No runtime loads such a model. It is usually left by a script that removed or renamed a node and "
-        "missed a reader.\n"
-        "Example: y = Add(x, bias), with no initializer or input called bias.\n"
-        "Define the value again, or take its readers out with `bypass`.",
+    .help = "No runtime loads such a model. It is usually left by a script that removed or renamed a node "
+            "and missed a reader.\n"
+            "Example: y = Add(x, bias), with no initializer or input called bias.\n"
+            "Define the value again, or take its readers out with `bypass`.",
     .check_value = check_undefined,
 };
 
@@ -190,11 +189,10 @@ static const mt_rule unsorted_nodes = {
     .id = "unsorted-nodes",
     .severity = MT_ERROR,
     .summary = "A node comes before one whose result it reads",
-    .help =
-        "ONNX requires the nodes in an order in which they can run. ONNX Runtime sorts them for itself, but "
-        "onnx's checker and many other tools refuse the model.\n"
-        "Example: y = Neg(a), then a = Abs(x).\n"
-        "`apply sort` changes nothing but the order.",
+    .help = "ONNX requires the nodes in an order in which they can run. ONNX Runtime sorts them for itself, "
+            "but onnx's checker and many other tools refuse the model.\n"
+            "Example: y = Neg(a), then a = Abs(x).\n"
+            "`apply sort` changes nothing but the order.",
     .check_node = check_order,
 };
 
@@ -281,11 +279,10 @@ static const mt_rule missing_data = {
     .id = "missing-data",
     .severity = MT_ERROR,
     .summary = "A tensor's data is absent, out of reach, or not the size that its shape needs",
-    .help =
-        "The graph can still be browsed, but a model whose external data is missing cannot be measured or "
-        "exported. A location that is absolute or leaves the model's folder is never read.\n"
-        "Example: model.onnx was downloaded without the model.onnx_data beside it.\n"
-        "Put the file that the message names beside the model, and open it again.",
+    .help = "The graph can still be browsed, but a model whose external data is missing cannot be measured "
+            "or exported. A location that is absolute or leaves the model's folder is never read.\n"
+            "Example: model.onnx was downloaded without the model.onnx_data beside it.\n"
+            "Put the file that the message names beside the model, and open it again.",
     .check_node = check_attribute_data,
     .check_value = check_weight_data,
 };
@@ -307,11 +304,10 @@ static const mt_rule unknown_op = {
     .id = "unknown-op",
     .severity = MT_NOTE,
     .summary = "An operator, or its opset, is not in mantissa's table",
-    .help =
-        "The model may well be right. Mantissa takes the node's types from the file's declarations, does not "
-        "check it, and leaves it as it is in a conversion. Only a model that imports no opset at all gets an "
-        "error.\n"
-        "Example: a node of the domain com.example, for a runtime's plug-in.",
+    .help = "The model may well be right. Mantissa takes the node's types from the file's declarations, does "
+            "not check it, and leaves it as it is in a conversion. Only a model that imports no opset at all "
+            "gets an error.\n"
+            "Example: a node of the domain com.example, for a runtime's plug-in.",
     .check_node = check_known,
 };
 

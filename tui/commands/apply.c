@@ -109,15 +109,12 @@ static const mt_param pass_params[] = {
 const mt_command mt_command_preview = {
     .name = "preview",
     .summary = "Show the sites that a pass would change or skip, and why",
-    .help =
-        "Nothing changes. On the screen the sites appear in the graph, where each can be taken or left.\n"
-        "Every pass takes --only NODES and --leave NODES. NODES is a comma-separated list of node names, "
-        "globs "
-        "(/encoder/layer.3/*), op:Softmax, value:NAME, or #N as the screen numbers nodes. A term that "
-        "matches "
-        "nothing is an error.\n"
-        "JSON: `sites`, `left` and `skipped` (what the pass refused), each with `node`, `value`, `scope` and "
-        "`reason`; `notes`; and `changed`.",
+    .help = "Nothing changes. On the screen the sites appear in the graph, where each can be taken or left.\n"
+            "Every pass takes --only NODES and --leave NODES. NODES is a comma-separated list of node names, "
+            "globs (/encoder/layer.3/*), op:Softmax, value:NAME, or #N as the screen numbers nodes. A term "
+            "that matches nothing is an error.\n"
+            "JSON: `sites`, `left` and `skipped` (what the pass refused), each with `node`, `value`, `scope` "
+            "and `reason`; `notes`; and `changed`.",
     .params = pass_params,
     .takes_pass = true,
     .run = run_preview,

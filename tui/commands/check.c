@@ -200,14 +200,11 @@ const mt_command mt_command_check = {
     .name = "check",
     .summary = "Find what is wrong, and what would break in a narrower type",
     .help = "Runs every rule on the model as it is. With a target, it also reports what would happen in that "
-            "type: "
-            "a weight that overflows it is an error, and a risk is a warning. Nothing is executed.\n"
+            "type: a weight that overflows it is an error, and a risk is a warning. Nothing is executed.\n"
             "It exits with 1 if there is an error. Given several models it checks each, and exits with 2 at "
-            "the end "
-            "if one could not be read.\n"
+            "the end if one could not be read.\n"
             "JSON: `findings`, each with `file`, `rule`, `severity`, `node`, `value`, `scope`, `message` and "
-            "`fix` "
-            "(a script line, or null); the counts `errors`, `warnings` and `notes`; and `unreadable`.",
+            "`fix` (a script line, or null); the counts `errors`, `warnings` and `notes`; and `unreadable`.",
     .params =
         (const mt_param[]){
             {"MODEL", MT_ARG_PATH,

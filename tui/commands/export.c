@@ -51,13 +51,12 @@ static mt_status run_export(const mt_call *call, mt_error *err)
 const mt_command mt_command_export = {
     .name = "export",
     .summary = "Write the current snapshot as an ONNX file",
-    .help =
-        "The file is written aside and renamed, so a failure leaves OUT and its folder as they were. The "
-        "same "
-        "snapshot always gives the same bytes, and an unchanged model gives those that it was read from.\n"
-        "Weights that were external go to OUT.data beside it, and so do all others of 1 KiB or more when one "
-        "file would reach 2 GiB.\n"
-        "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`.",
+    .help = "The file is written aside and renamed, so a failure leaves OUT and its folder as they were. The "
+            "same snapshot always gives the same bytes, and an unchanged model gives those that it was read "
+            "from.\n"
+            "Weights that were external go to OUT.data beside it, and so do all others of 1 KiB or more when "
+            "one file would reach 2 GiB.\n"
+            "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`.",
     .params =
         (const mt_param[]){
             {"OUT", MT_ARG_PATH, .help = "The file to write", .required = true},

@@ -139,10 +139,8 @@ const mt_command mt_command_info = {
     .name = "info",
     .summary = "Show opsets, inputs, outputs, operators, and values and bytes by type",
     .help = "Counts cover subgraphs and functions. No weight is read, so it is as quick on a model of 100 GB "
-            "as on "
-            "one of 100 MB.\n"
+            "as on one of 100 MB.\n"
             "JSON: `nodes`, `subgraphs`, `functions`, `values`, `weights` and `weight_bytes` are counts; "
-            "`opsets`, "
-            "`inputs`, `outputs`, `types`, `operators` and `data_files` are lists.",
+            "`opsets`, `inputs`, `outputs`, `types`, `operators` and `data_files` are lists.",
     .run = run_info,
 };

@@ -119,14 +119,12 @@ static mt_status run_script(const mt_call *call, mt_error *err)
 const mt_command mt_command_script = {
     .name = "script",
     .summary = "Run a file of commands, one on each line",
-    .help =
-        "It stops at the first line that fails, or whose answer is no, and exits with that line's code: a "
-        "`check` "
-        "before an `export` is a gate. Steps taken before that stay in the history.\n"
-        "Words are split at blanks. '...' is literal, and \"...\" knows \\\", \\\\, \\n, \\t and \\xHH. A # "
-        "begins a "
-        "comment at the start of a line, or as a word of its own. Paths are relative to the working folder.\n"
-        "JSON: `steps`, with each `line` and its command's own keys.",
+    .help = "It stops at the first line that fails, or whose answer is no, and exits with that line's code: "
+            "a `check` before an `export` is a gate. Steps taken before that stay in the history.\n"
+            "Words are split at blanks. '...' is literal, and \"...\" knows \\\", \\\\, \\n, \\t and \\xHH. "
+            "A # begins a comment at the start of a line, or as a word of its own. Paths are relative to the "
+            "working folder.\n"
+            "JSON: `steps`, with each `line` and its command's own keys.",
     .params =
         (const mt_param[]){
             {"FILE", MT_ARG_PATH, .help = "The script; - is standard input", .required = true},
@@ -174,10 +172,8 @@ const mt_command mt_command_recipe = {
     .name = "recipe",
     .summary = "Write the steps that lead to this snapshot as a script",
     .help = "Replayed on the same model, it gives the same bytes, with the same sites taken and left. Nodes "
-            "are named, "
-            "not numbered, wherever they or their results have a name of their own, so it also applies to a "
-            "later "
-            "export of the model.",
+            "are named, not numbered, wherever they or their results have a name of their own, so it also "
+            "applies to a later export of the model.",
     .params =
         (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "The script to write; - shows it", .required = true},
                            {0}},

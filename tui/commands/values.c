@@ -106,11 +106,9 @@ static mt_status run_values(const mt_call *call, mt_error *err)
 const mt_command mt_command_values = {
     .name = "values",
     .summary = "List every value, at every depth, with its type and shape",
-    .help =
-        "Types and shapes are inferred, so the file needs no value_info. A function's values are listed once "
-        "for each call, with the types that they have in that call.\n"
-        "JSON: `values`, each with `name`, `scope` (\"\" in the main graph), `dtype` (null if unknown), "
-        "`shape` "
-        "(sizes, names or null; null for an unknown rank), `kind` and `op`.",
+    .help = "Types and shapes are inferred, so the file needs no value_info. A function's values are listed "
+            "once for each call, with the types that they have in that call.\n"
+            "JSON: `values`, each with `name`, `scope` (\"\" in the main graph), `dtype` (null if unknown), "
+            "`shape` (sizes, names or null; null for an unknown rank), `kind` and `op`.",
     .run = run_values,
 };
