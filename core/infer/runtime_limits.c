@@ -95,3 +95,34 @@ bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node)
     }
     return false;
 }
+
+/* The one node that reads the output, past a Cast; NULL if there is not exactly one. */
+static const mt_node *sole_reader(const mt_graph *graph, const mt_node *node)
+{
+    for (int steps = 0; steps < 2; steps++) {
+        const mt_value *output = mt_node_output(graph, node, 0);
+        node = output && output->use_count == 1 ? mt_graph_node(graph, output->uses[0].node) : NULL;
+        if (!mt_node_is(node, "Cast"))
+            break;
+    }
+    return node;
+}
+
+bool mt_runtime_misfuses_square(const mt_graph *graph, const mt_node *node)
+{
+    static const char *const rest[] = {"ReduceMean", "Add", "Sqrt", "Div", "Mul"};
+    const mt_value *exponent = mt_node_is(node, "Pow") ? mt_node_input(graph, node, 1) : NULL;
+    double power;
+    if (mt_value_dtype(exponent) != MT_F16 || mt_value_dtype(mt_node_input(graph, node, 0)) != MT_F16 ||
+        !mt_value_scalar(graph, exponent, &power) || power != 2)
+        return false;
+    int32_t rank = mt_type_rank(exponent->type); /* the exponent must not add dimensions */
+    if (rank > 1 && rank > mt_type_rank(mt_node_input(graph, node, 0)->type))
+        return false;
+    for (size_t i = 0; i < MT_COUNT(rest); i++) {
+        node = sole_reader(graph, node);
+        if (!mt_node_is(node, rest[i]))
+            return false;
+    }
+    return true;
+}

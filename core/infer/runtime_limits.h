@@ -13,4 +13,8 @@ bool mt_runtime_refuses(const mt_graph *graph, const mt_node *node, const mt_for
  * optimiser fuses that, Casts and all, into one ill-typed node, and then refuses the model. */
 bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node);
 
+/* Whether the node is the f16 Pow by 2 of a spelt-out normalisation. It casts the exponent to f32, and if
+ * anything else reads a 2, fuses the pattern with that Cast still attached and refuses the model. */
+bool mt_runtime_misfuses_square(const mt_graph *graph, const mt_node *node);
+
 #endif

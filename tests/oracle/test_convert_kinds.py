@@ -246,8 +246,14 @@ def test_any_one_node_can_be_set_alone_and_set_back(kind, tmp_path):
         assert not computing_in(inlined(applied(narrow, tmp_path, "convert", "--to", "f32")), T.FLOAT16)
 
 
-def test_a_norm_that_is_all_f16_loads_fully_optimised(tmp_path):
-    session(converted(write(tmp_path, 17, IO + "{" + NORM + "}"), tmp_path, "--to", "f16", "--all"), "ORT_ENABLE_ALL")
+@pytest.mark.parametrize("keep", [[], ["--keep", "op:ReduceMean"], ["--keep", "op:Mul"]], ids=" ".join)
+@pytest.mark.parametrize("opset", [11, 13, 17])
+def test_a_narrow_norm_loads_fully_optimised(opset, keep, tmp_path):
+    graph = "(float[1,2,4] x) => (float[1,2,4] z) {" + NORM + " z = Div(y, two)}"
+    path = write(tmp_path, opset, graph)
+    feeds = sample(onnx.load(path))
+    runner = session(converted(path, tmp_path, "--to", "f16", "--all", *keep), "ORT_ENABLE_ALL")
+    assert error(runner.run(None, feeds), session(path).run(None, feeds)) < 1e-2
 
 
 @pytest.mark.parametrize("wrapper, taker", [("seq", "SequenceAt(s, trips)"), ("optional", "OptionalGetElement(s)")])

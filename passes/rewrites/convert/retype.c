@@ -1,6 +1,7 @@
 #include "passes/rewrites/convert/retype.h"
 
 #include "core/base/text.h"
+#include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/infer/runtime_limits.h"
 #include "passes/rewrites/convert/operands.h"
@@ -146,22 +147,37 @@ static void note_overridable_weights(const mt_typing *typing)
                         count, mt_plural(count));
 }
 
-/* A Sum computes what an Add does, and no optimiser looks for it. */
+static void square_by_product(mt_edit *edit, const mt_node *pow)
+{
+    mt_node_id id = pow->id;
+    mt_value_id base = pow->inputs[0], exponent = pow->inputs[1];
+    mt_edit_set_op(edit, id, "", "Mul");
+    mt_edit_set_input(edit, id, 1, base);
+    mt_build_drop_unused_weight(edit, exponent);
+}
+
+/* Spells the nodes that set off a bad fusion in another way, which computes the same. */
 static void avoid_bad_fusions(mt_rewrite *rw)
 {
     const mt_graph *draft = mt_edit_draft(rw->edit);
-    size_t count = 0;
+    size_t sums = 0, squares = 0;
     MT_EACH_NODE (node, rw->graph) {
         if (mt_node_is(node, "Add") && mt_runtime_misfuses(draft, mt_graph_node(draft, node->id))) {
             mt_edit_set_op(rw->edit, node->id, "", "Sum");
-            count++;
+            sums++;
+        } else if (mt_node_is(node, "Pow") &&
+                   mt_runtime_misfuses_square(draft, mt_graph_node(draft, node->id))) {
+            square_by_product(rw->edit, mt_graph_node(draft, node->id));
+            squares++;
         }
     }
-    if (count)
-        mt_rewrite_note(rw,
-                        "in %zu layer normalisation%s of mixed types the last Add is written as Sum, because "
-                        "ONNX Runtime would fuse it wrongly and refuse the model",
-                        count, mt_plural(count));
+    const char *why = "because ONNX Runtime would fuse it wrongly and refuse the model";
+    if (sums)
+        mt_rewrite_note(rw, "in %zu normalisation%s of mixed types the last Add is written as Sum, %s", sums,
+                        mt_plural(sums), why);
+    if (squares)
+        mt_rewrite_note(rw, "in %zu normalisation%s the f16 Pow by 2 is written as Mul, %s", squares,
+                        mt_plural(squares), why);
 }
 
 mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *err)
