@@ -249,7 +249,9 @@ def test_any_one_node_can_be_set_alone_and_set_back(kind, tmp_path):
 @pytest.mark.parametrize("keep", [[], ["--keep", "op:ReduceMean"], ["--keep", "op:Mul"]], ids=" ".join)
 @pytest.mark.parametrize("opset", [11, 13, 17])
 def test_a_narrow_norm_loads_fully_optimised(opset, keep, tmp_path):
-    graph = "(float[1,2,4] x) => (float[1,2,4] z) {" + NORM + " z = Div(y, two)}"
+    second = """p2 = Pow(y, two) v2 = ReduceMean<axes=[-1]>(p2) a2 = Add(v2, scale) s2 = Sqrt(a2) n2 = Div(y, s2)
+        g2 = Mul(n2, row) z = Tanh(g2)"""
+    graph = "(float[1,2,4] x) => (float[1,2,4] z) {" + NORM + " " + second + "}"
     path = write(tmp_path, opset, graph)
     feeds = sample(onnx.load(path))
     runner = session(converted(path, tmp_path, "--to", "f16", "--all", *keep), "ORT_ENABLE_ALL")
