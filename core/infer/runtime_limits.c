@@ -113,7 +113,8 @@ bool mt_runtime_misfuses_square(const mt_graph *graph, const mt_node *node)
     static const char *const rest[] = {"ReduceMean", "Add", "Sqrt", "Div", "Mul"};
     const mt_value *exponent = mt_node_is(node, "Pow") ? mt_node_input(graph, node, 1) : NULL;
     double power;
-    if (mt_value_dtype(exponent) != MT_F16 || mt_value_dtype(mt_node_input(graph, node, 0)) != MT_F16 ||
+    if (!exponent || mt_value_dtype(exponent) != MT_F16 ||
+        mt_value_dtype(mt_node_input(graph, node, 0)) != MT_F16 ||
         !mt_value_scalar(graph, exponent, &power) || power != 2)
         return false;
     int32_t rank = mt_type_rank(exponent->type); /* the exponent must not add dimensions */
