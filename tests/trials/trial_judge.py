@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from harness import computing_in, error, graphs, nodes, session
 from onnx import TensorProto
+from onnxruntime import OrtValue
 from true_rounding import run_true
 
 FLOATS = (TensorProto.FLOAT, TensorProto.BFLOAT16, TensorProto.FLOAT16)
@@ -40,7 +41,9 @@ def main(converted: str, reference: str, inputs: str) -> None:
     verdict: dict[str, Any] = {"complaints": []}
 
     def runs(optimisation: str) -> bool:
-        return bool(session(converted, optimisation).run(None, dict(np.load(inputs))))
+        """Through OrtValues, as a bf16 output cannot become an array."""
+        feeds = {name: OrtValue.ortvalue_from_numpy(array) for name, array in np.load(inputs).items()}
+        return bool(session(converted, optimisation).run_with_ort_values(None, feeds))
 
     questions: dict[str, Callable[[], Any]] = {
         "valid": lambda: passes_full_check(converted),
