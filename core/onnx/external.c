@@ -6,8 +6,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct location {
     const struct location *next;
@@ -55,17 +57,33 @@ static bool climbs_out(const char *name)
     return false;
 }
 
-static bool is_inside(const char *folder, const char *path)
+static bool is_allowed(const mt_external_files *files, const char *path)
 {
-    size_t length = folder ? strlen(folder) : 0;
-    return length && strncmp(folder, path, length) == 0 && (path[length] == '/' || length == 1);
+    for (size_t i = 0; i < files->folders.count; i++) {
+        const char *folder = files->folders.items[i];
+        size_t length = strlen(folder);
+        if (strncmp(folder, path, length) == 0 && (path[length] == '/' || length == 1))
+            return true;
+    }
+    return false;
 }
 
+/* The model's own, then that of each file on the way if it is a link: one to a model in the Hugging Face
+ * cache leads to a second link, and only that has the weights' names beside it. */
 static void find_folders(mt_external_files *files)
 {
-    const char *target = mt_path_resolve(files->arena, files->model->path);
-    files->folders[0] = mt_path_resolve(files->arena, mt_path_folder(files->arena, files->model->path));
-    files->folders[1] = target ? mt_path_folder(files->arena, target) : NULL;
+    enum { MOST_LINKS = 40 };
+    for (const char *path = files->model->path; path && files->folders.count <= MOST_LINKS;) {
+        const char *folder = mt_path_resolve(files->arena, mt_path_folder(files->arena, path));
+        if (!folder)
+            return;
+        MT_PUSH(files->arena, files->folders, folder);
+        char target[PATH_MAX];
+        ssize_t length = readlink(path, target, sizeof target);
+        path = length <= 0 ? NULL
+                           : mt_arena_printf(files->arena, "%s/%.*s", *target == '/' ? "" : folder,
+                                             (int)length, target);
+    }
 }
 
 /* Gives the reason if it cannot. */
@@ -77,17 +95,16 @@ static const char *map_location(mt_external_files *files, const char *name, cons
         return "climbs out of the model's folder, so it is not read";
     if (!files->model)
         return "cannot be found, as the model is not in a file";
-    if (!files->folders[0])
+    if (!files->folders.count)
         find_folders(files);
     const char *path = NULL;
-    for (size_t i = 0; !path && i < MT_COUNT(files->folders); i++)
-        if (files->folders[i])
-            path = mt_path_resolve(files->arena,
-                                   mt_arena_printf(files->arena, "%s/%s", files->folders[i], name));
+    for (size_t i = 0; !path && i < files->folders.count; i++)
+        path = mt_path_resolve(files->arena,
+                               mt_arena_printf(files->arena, "%s/%s", files->folders.items[i], name));
     if (!path)
         return errno == ENOENT ? "is missing; put it beside the model"
                                : mt_arena_printf(files->arena, "cannot be read: %s", strerror(errno));
-    if (!is_inside(files->folders[0], path) && !is_inside(files->folders[1], path))
+    if (!is_allowed(files, path))
         return "is a link that leaves the model's folder, so it is not read";
     mt_file *file = NULL;
     mt_error err;

@@ -12,8 +12,8 @@ enum { MT_LOCATION_EXTERNAL = 1 }; /* a tensor's data_location */
 
 typedef struct {
     mt_arena *arena;
-    mt_file *model;         /* NULL for one read from memory. Files are added to its list */
-    const char *folders[2]; /* the two allowed, with links resolved; found on first use */
+    mt_file *model;                /* NULL for one read from memory. Files are added to its list */
+    MT_LIST(const char *) folders; /* those allowed, with links resolved; found on first use */
     mt_trie locations;
 } mt_external_files;
 

@@ -129,6 +129,18 @@ def test_external_data_at_an_odd_offset_in_a_subfolder(tmp_path):
     assert session(tmp_path / "out.onnx").run(None, {})[0].tolist() == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_link_into_the_hub_cache_finds_the_weights(absolute, tmp_path):
+    for folder in ("blobs", "snapshot", "project"):
+        (tmp_path / folder).mkdir()
+    external(tmp_path / "blobs/1", location="w.bin")
+    (tmp_path / "blobs/2").write_bytes(np.float32([1, 2, 3, 4]).tobytes())
+    (tmp_path / "snapshot/m.onnx").symlink_to("../blobs/1")
+    (tmp_path / "snapshot/w.bin").symlink_to("../blobs/2")
+    (tmp_path / "project/m.onnx").symlink_to(f"{tmp_path if absolute else '..'}/snapshot/m.onnx")
+    assert report("weights", tmp_path / "project/m.onnx")["weights"][0]["max"] == 4
+
+
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [
