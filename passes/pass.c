@@ -368,6 +368,14 @@ size_t mt_plan_taken(const mt_plan *plan)
     return taken;
 }
 
+/* A pass that takes a node or a value could not tell which is meant by a name that both have. */
+static const char *unambiguous_term(mt_arena *arena, const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *output = mt_node_output(graph, node, 0);
+    return output && mt_graph_value_namesakes(graph, node->name) ? mt_value_term(arena, graph, output)
+                                                                 : mt_node_term(arena, graph, node);
+}
+
 /* In the next export of the model, #N would silently be another node. */
 static const char *with_numbers_named(mt_arena *arena, const mt_graph *graph, const char *nodes)
 {
@@ -380,7 +388,7 @@ static const char *with_numbers_named(mt_arena *arena, const mt_graph *graph, co
         const char *term = terms.items[i], *word = term + strspn(term, " ");
         size_t number = *word == '#' && is_digits(word + 1) ? strtoul(word + 1, NULL, 10) : SIZE_MAX;
         if (number < numbering.count && !mt_graph_node_namesakes(graph, word))
-            term = mt_node_term(arena, graph, mt_graph_node(graph, numbering.nodes[number]));
+            term = unambiguous_term(arena, graph, mt_graph_node(graph, numbering.nodes[number]));
         mt_text_printf(&named, "%s%s", i ? "," : "", term);
     }
     return mt_text_string(&named);

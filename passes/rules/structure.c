@@ -88,7 +88,7 @@ static const mt_rule duplicate_value = {
     .help = "Each name must have one definition, also between a subgraph's nodes and the graph around them. "
             "Mantissa binds readers to the first.\n"
             "Example: y = Neg(x), then y = Abs(x).\n"
-            "Give one of them another name: `apply rename y@2 y_abs`.",
+            "Give one of them another name: `apply rename y@2 y_abs --value`.",
     .check_value = check_duplicate,
 };
 

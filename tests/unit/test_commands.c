@@ -153,6 +153,10 @@ static void a_recipe_names_the_nodes_that_were_typed_as_numbers(void **state)
 {
     run("apply autocast --only '#0, #2,op:Sin'", MT_OK);
     assert_contains(run("recipe -", MT_OK), "\napply autocast --only /a/exp,value:c,op:Sin\n");
+    run("undo", MT_OK);
+    run("apply rename /b/sum z --node", MT_OK);
+    run("apply rename #4 last", MT_OK);
+    assert_contains(run("recipe -", MT_OK), "\napply rename value:z last\n");
 }
 
 static const char *run_script(const char *text, mt_status expected)

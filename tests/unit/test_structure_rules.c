@@ -29,6 +29,9 @@ static void each_fault_gives_one_finding(void **state)
     assert_contains(only_finding("input x f32; output y", "undefined-value")->message, "the output 'y'");
     assert_contains(only_finding("input x f32; y = Neg(x); y = Abs(x); output y", "duplicate-value")->message,
                     "Abs");
+    const mt_graph *twice = test_graph("input x f32; y = Neg(x); y = Abs(x); output y");
+    assert_null(test_finding(test_check(test_plan(twice, "rename y@2 y_abs --value")->result, MT_UNKNOWN),
+                             "duplicate-value"));
     only_finding("input x f32; a = Add(x, y); y = Neg(a); output y", "cycle");
     only_finding("input x f32; h = Cast(x) to=f16; y = Add(x, h); z = Neg(y); output z", "type-mismatch");
     only_finding("input x i64; y = Sqrt(x); output y", "type-unsupported");
