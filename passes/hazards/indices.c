@@ -20,10 +20,18 @@ enum {
     FROM_FLAGS = 1 << 6,
     FROM_DATA = 1 << 7,
     FROM_INEXACT_CONSTANT = 1 << 8,
-    FROM_TABLE = 1 << 9, /* a constant of many large numbers, such as positions that were folded */
+    FROM_TABLE = 1 << 9,  /* a constant of many large numbers, such as positions that were folded */
+    FROM_INPUT = 1 << 10, /* a float that the caller feeds: a signal, or a position */
+    FROM_FREQUENCIES = 1 << 11,
 };
 
-enum { TABLE_PEAK = 128, LOOK_BACK = 8 };
+enum {
+    TABLE_PEAK = 128,
+    LOOK_BACK = 8,
+    FEWEST_FREQUENCIES = 4,
+    MOST_FREQUENCIES = 8192,
+    FREQUENCY_SPAN = 16
+};
 
 typedef struct {
     mt_node_id parent; /* towards the node that stands for the pattern; MT_NONE if it is in none */
@@ -151,6 +159,21 @@ static void join(patterns *all, mt_node_id node, mt_node_id other)
     merged->parent = kept->parent;
 }
 
+/* A geometric ladder, perhaps repeated, as in rotary and time-step embeddings. Learnt factors have no order.
+ */
+static bool is_frequency_ladder(const mt_tensor *tensor, const mt_range *range)
+{
+    if (range->count < FEWEST_FREQUENCIES || range->count > MOST_FREQUENCIES || !(range->min > 0) ||
+        range->max < range->min * FREQUENCY_SPAN)
+        return false;
+    uint64_t rises = 0, falls = 0;
+    for (uint64_t i = 1; i < range->count; i++) {
+        rises += mt_tensor_at(tensor, i) > mt_tensor_at(tensor, i - 1);
+        falls += mt_tensor_at(tensor, i) < mt_tensor_at(tensor, i - 1);
+    }
+    return rises + falls >= FEWEST_FREQUENCIES - 1 && (rises <= 1 || falls <= 1);
+}
+
 static unsigned traits_of_constant(patterns *all, const mt_value *value)
 {
     uint16_t *known = &all->constant_traits[value->id];
@@ -159,7 +182,8 @@ static unsigned traits_of_constant(patterns *all, const mt_value *value)
         mt_dtype target = all->search->target;
         bool inexact = target && mt_tensor_rounding_error(value->tensor, target, 0) > 0;
         bool table = range.count > 1 && mt_range_peak(&range) >= TABLE_PEAK;
-        *known = 1 + (inexact ? FROM_INEXACT_CONSTANT : 0) + (table ? FROM_TABLE : 0);
+        *known = 1 + (inexact ? FROM_INEXACT_CONSTANT : 0) + (table ? FROM_TABLE : 0) +
+                 (is_frequency_ladder(value->tensor, &range) ? FROM_FREQUENCIES : 0);
     }
     return *known ? *known - 1U : 0;
 }
@@ -193,10 +217,30 @@ static unsigned follow_operand(patterns *all, const mt_node *node, const mt_valu
     if (operand->tensor)
         return traits_of_constant(all, operand);
     const mt_node *producer = mt_value_producer(all->graph, operand);
+    if (operand->is_input && operand->scope == MT_MAIN)
+        return FROM_INPUT;
     if (!producer || !is_arithmetic(all->graph, producer))
         return FROM_DATA;
     join(all, node->id, producer->id);
     return 0;
+}
+
+/* The same ladder computed in the graph: exp(k * steps) or base^(steps / n), from a Range or from constants.
+ */
+static bool makes_frequencies(const mt_graph *graph, const mt_node *node)
+{
+    if (!mt_node_is_any(node, "Exp Pow"))
+        return false;
+    const mt_value *steps = mt_node_input(graph, node, mt_node_is(node, "Pow"));
+    for (int i = 0; steps && !steps->tensor && i < LOOK_BACK; i++) {
+        const mt_node *producer = mt_value_producer(graph, steps);
+        if (!producer || mt_node_is(producer, "Range") || !is_arithmetic(graph, producer))
+            return mt_node_is(producer, "Range");
+        const mt_value *first = mt_node_input(graph, producer, 0);
+        bool is_factor = first && first->tensor && first->tensor->count == 1;
+        steps = is_factor ? mt_node_input(graph, producer, 1) : first;
+    }
+    return steps && steps->tensor && steps->tensor->count >= FEWEST_FREQUENCIES;
 }
 
 static void walk_back(patterns *all, const mt_node *node)
@@ -208,19 +252,24 @@ static void walk_back(patterns *all, const mt_node *node)
         traits |= follow_operand(all, node, mt_node_input(all->graph, node, slot));
     if (mt_node_is(node, "Range"))
         traits |= FROM_INTEGERS;
+    if (makes_frequencies(all->graph, node))
+        traits |= FROM_FREQUENCIES;
     leader_of(all, node->id)->traits |= (uint16_t)traits;
 }
 
 /* ---- Judging */
 
 /* The ending that makes a pattern unsafe, or 0. Angles and counts that depend on the data are ordinary
- * signals; a size is unsafe wherever it comes from. */
+ * signals; a size is unsafe wherever it comes from. An input that is spread over many frequencies is a
+ * position. */
 static unsigned harmful_endings(unsigned traits)
 {
     unsigned harmful = 0;
     if (traits & (FROM_INTEGERS | FROM_INEXACT_CONSTANT))
         harmful |= ENDS_AS_INTEGER | ENDS_AS_SCALES;
-    if (traits & FROM_DATA)
+    if (!(traits & FROM_DATA) && (traits & FROM_INPUT) && (traits & FROM_FREQUENCIES))
+        harmful |= ENDS_AS_ANGLE;
+    if (traits & (FROM_DATA | FROM_INPUT))
         return traits & (harmful | ENDS_AS_INDEX | ENDS_AS_SCALES);
     if (traits & (FROM_INTEGERS | FROM_TABLE))
         harmful |= ENDS_AS_ANGLE;
