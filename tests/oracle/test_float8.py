@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from graphcore import run_graphcore
-from harness import applied, each_trained, error, findings, nodes, report, sample, save, session
+from harness import applied, each_trained, error, findings, mantissa, nodes, report, sample, save, session
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 FORMATS = {name: getattr(ml_dtypes, f"float8_{name}") for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
@@ -148,6 +148,55 @@ def test_quantized_products_scale_their_output_channels(call, dtype, tmp_path):
     [dequantize] = [n for n in nodes(model) if n.op_type == "DequantizeLinear"]
     assert dequantize.attribute[0].i == axis and not audit(out)
     assert error(run(out, sample(model)), run(path, sample(model))) < 4e-2
+
+
+@pytest.mark.parametrize("options", [[], ["--per-channel"]], ids=str)
+@pytest.mark.parametrize("rows", ["Relu(x)", "Gather(w, i)"])
+def test_transposed_and_tied_weights_survive_the_optimiser(rows, options, tmp_path):
+    text = f"g (float[3,16] x, int64[3] i) => (float[3,50] y) {{e = {rows} t = Transpose(w) y = MatMul(e, t)}}"
+    path = save(tmp_path / "m.onnx", text, 17, w=normal(50, 16))
+    out, feeds = applied(path, tmp_path, "fp8-quantize", *options), sample(onnx.load(path))
+    assert 0 < error(run(out, feeds), run(path, feeds)) < 5e-2
+
+
+def test_reinterpreted_weights_survive_the_optimiser(tmp_path):
+    text = "g (float[4,8] x) => (float[4,8] y) {d = DequantizeLinear(w, s) t = Transpose(d) y = MatMul(x, t)}"
+    w = normal(8, 8).astype(FORMATS["e4m3fn"])
+    path = save(tmp_path / "m.onnx", text, 13, w=w.view(np.uint8), s=np.float32(1))
+    out, feeds = applied(path, tmp_path, "fp8-reinterpret", "w", "--format", "e4m3fn"), sample(onnx.load(path))
+    assert error(run(out, feeds), [feeds["x"] @ w.astype(np.float32).T]) < 1e-6
+
+
+@pytest.mark.parametrize("product", ["y = MatMul(b, d)", "t = Transpose(d) y = MatMul(x, t)", "y = Gemm(b, d)"])
+def test_lowered_tensorrt_products_survive_the_optimiser(product, tmp_path):
+    text = f"""g (float[4,8] x) => (float[4,8] y) {{
+        a = trt.TRT_FP8QuantizeLinear(x, s) b = trt.TRT_FP8DequantizeLinear(a, s)
+        c = trt.TRT_FP8QuantizeLinear(w, s) d = trt.TRT_FP8DequantizeLinear(c, s) {product}}}"""
+    w = normal(8, 8) + normal(8, 8).T
+    path = vendor_model(tmp_path, text, "trt", 13, w=w, s=np.float32(0.02))
+    feeds = sample(onnx.load(path))
+    assert error(run(applied(path, tmp_path, "fp8-lower"), feeds), [feeds["x"] @ w]) < 6e-2
+
+
+@pytest.mark.parametrize("activation", ["Relu(x)", "Clip(x, zero)"])
+def test_lowering_keeps_the_activation_before_a_tensorrt_pair(activation, tmp_path):
+    text = f"""g (float[4,8] x) => (float[4,8] y) {{
+        r = {activation} q = trt.TRT_FP8QuantizeLinear(r, s) y = trt.TRT_FP8DequantizeLinear(q, s)}}"""
+    path = vendor_model(tmp_path, text, "trt", 13, s=np.float32(0.125), zero=np.float32(0))
+    feeds = sample(onnx.load(path))
+    assert error(run(applied(path, tmp_path, "fp8-lower"), feeds), [np.maximum(feeds["x"], 0)]) == 0
+
+
+def test_rescaling_a_log2_scale_keeps_the_product(tmp_path):
+    text = """g (float16[4,8] x) => (float16[4,8] y) {
+        p = ai.graphcore.Pow2ScaleThenCast<to="FLOAT8_143">(a, s)
+        q = ai.graphcore.Pow2ScaleThenCast<to="FLOAT8_143">(b, s) y = MatMul(p, q, s)}"""
+    a, b = (normal(4, 8) * 500).astype(np.float16), (normal(8, 8) / 500).astype(np.float16)
+    path = vendor_model(tmp_path, text, a=a, b=b, s=np.int32(0))
+    mantissa("apply", path, "fp8-rescale", "-o", out := tmp_path / "out.onnx")
+    model = onnx.load(out)
+    assert not findings(out, severity=["error", "warning"])
+    assert error(run_graphcore(model, sample(model)), [a.astype(float) @ b.astype(float)]) < 6e-2
 
 
 @pytest.mark.parametrize("options", [[], ["--per-channel"], ["--pow2"]], ids=str)

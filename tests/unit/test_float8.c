@@ -98,12 +98,38 @@ static void the_audit_names_the_damage(void **state)
         {FLOAT8_PRODUCT("input s i32[]"), "fp8-scale-unchecked", "'s'", true},
         {STORED("e4m3fn[20] 1 2 3 4 5 6 7 8 9 10 448"), "fp8-saturated", "50%", false},
         {CONVERTED("f32[4] 3 1 0.1", "0.001"), "fp8-saturated", "up to 3000", true},
+        {"weight w f32[2] 900 1; q = Cast(w) to=e4m3fn; y = Cast(q) to=f32; output y", "fp8-saturated",
+         "with no scale", true},
         {STORED("e4m3fn[8] 0.0625 0.004"), "fp8-headroom", "2^12", false},
         {CONVERTED("f32[4] 0.02 0.001", "1"), "fp8-headroom", "75%", true},
-        {CONVERTED("f32[4] 1", "0"), "quant-scale", "divides by", false},
-        {CONVERTED("f32[4] 1", "-1"), "quant-scale", "flips signs", false},
+        {CONVERTED("f32[4] 1", "0"), "quant-scale", "divides by", true},
+        {CONVERTED("f32[4] 1", "-1"), "quant-scale", "flips signs", true},
         {"input q i8[2,3]; weight s f32[2] 1; y = DequantizeLinear(q, s); output y", "quant-scale", "axis 1",
+         true},
+        {"input q i8[2,3]; weight s f32[4] 1; y = DequantizeLinear(q, s); output y", "quant-scale", "axis 1",
          false},
+        {"input x f32[2,3]; weight s f32[2] 1; q = QuantizeLinear(x, s); y = DequantizeLinear(q, s); output "
+         "y",
+         "quant-scale", "axis 1", true},
+        {"input x f32[2]; weight s f32[] 0; q = QuantizeLinear(x, s); y = DequantizeLinear(q, s); output y",
+         "quant-scale", "divides by", false},
+        {"input x f32[2]; weight a f32[] 2; weight b f32[] nan; q = QuantizeLinear(x, a); y = "
+         "DequantizeLinear(q, b); output y",
+         "quant-scale", "NaN", true},
+        {"weight w f32[2,2] 3 300 1 100; weight s f32[2] 0.01; weight z e4m3fn[2] 0\n"
+         "q = QuantizeLinear(w, s, z); y = DequantizeLinear(q, s, z); output y",
+         "fp8-saturated", "50%", true},
+        {"weight w f32[2] 3; weight s f32[] 0.001; weight z e4m3fn[] 0; q = QuantizeLinear(w, s, z); output "
+         "q",
+         "fp8-saturated", "100%", false},
+        {"opset 19; opset ai.graphcore 1; input x e4m3fnuz[2,2]; weight w f16[2,2] 300 100; weight s i32[] "
+         "2\n"
+         "q = ai.graphcore.Pow2ScaleThenCast(w, s) to='FLOAT8_143'; y = MatMul(x, q, s); output y",
+         "fp8-saturated", "up to 1200", true},
+        {"opset 19; opset ai.graphcore 1; input x f16[2]; weight s i32[] 3\n"
+         "q = ai.graphcore.Pow2ScaleThenCast(x, s) to='FLOAT8_143'\n"
+         "y = ai.graphcore.CastThenPow2Scale(q, s) to=10; output y",
+         "quant-scale", "expected -3", true},
         {"input x f32[2]; weight a f32[] 2; weight b f32[] 0.5; q = QuantizeLinear(x, a)\n"
          "y = DequantizeLinear(q, b); output y",
          "quant-scale", "factor of 0.25", true},
@@ -113,10 +139,21 @@ static void the_audit_names_the_damage(void **state)
          "quant-scale", "expected -3", true},
         {"opset 19; opset com.microsoft 1; input a e4m3fn[2,2]; weight s f32[] 1\n"
          "y = com.microsoft.GemmFloat8(a, a, _, s); output y",
-         "quant-scale", "only scaleA", false},
+         "quant-scale", "only scaleA", true},
     };
     for (size_t i = 0; i < MT_COUNT(cases); i++)
         assert_sole_finding(&cases[i], MT_WARNING);
+}
+
+static void rescaling_spares_other_readers_of_the_scale(void **state)
+{
+    (void)state;
+    const mt_graph *result =
+        test_apply(test_graph(CONVERTED("f32[2] 896 1", "1") "; n = Neg(s); output n"), "fp8-rescale");
+    assert_true(mt_tensor_at(test_value(result, "s")->tensor, 0) == 1);
+    assert_true(mt_tensor_at(test_value(result, "q_scale")->tensor, 0) == 2);
+    assert_true(mt_tensor_at(test_value(result, "y_scale")->tensor, 0) == 2);
+    assert_int_equal(test_plan(test_graph(STORED("e4m3fn[20] 448")), "fp8-rescale")->sites.count, 0);
 }
 
 static void unused_range_alone_is_a_note(void **state)
@@ -247,9 +284,20 @@ static void given_peaks_quantize_activations(void **state)
     assert_contains(test_refusal(graph, "fp8-quantize --peaks x"), "VALUE=NUMBER");
 }
 
+static void a_tied_embedding_is_quantized_once(void **state)
+{
+    (void)state;
+    const mt_graph *graph = test_graph("input ids i64[2]; weight w f32[3,2] 1 2 3; e = Gather(w, ids)\n"
+                                       "t = Transpose(w); y = MatMul(e, t); output y");
+    assert_contains(test_plan(graph, "fp8-quantize")->sites.items[0].reason, "lookups");
+    assert_int_equal(test_count_op(test_apply(graph, "fp8-quantize"), "DequantizeLinear"), 1);
+}
+
 static void quantizing_refusals(void **state)
 {
     (void)state;
+    assert_contains(skip_reason(LINEAR("weight h f16[2,2] 1; w = Cast(h) to=f32"), "fp8-quantize"),
+                    "through Cast");
     assert_contains(skip_reason(LINEAR("weight w f32[2,2] 1 inf"), "fp8-quantize"), "NaN or inf");
     assert_contains(skip_reason(LINEAR("weight w f32[2,2] 1 nan"), "fp8-quantize --per-channel"),
                     "NaN or inf");
@@ -268,6 +316,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_cause_gives_one_error),
         cmocka_unit_test(the_audit_names_the_damage),
+        cmocka_unit_test(rescaling_spares_other_readers_of_the_scale),
+        cmocka_unit_test(a_tied_embedding_is_quantized_once),
         cmocka_unit_test(unused_range_alone_is_a_note),
         cmocka_unit_test(sound_models_are_quiet),
         cmocka_unit_test(lowering_leaves_nothing_nonstandard),

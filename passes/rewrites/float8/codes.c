@@ -89,6 +89,11 @@ double mt_scale_for(double peak, mt_dtype format, mt_dtype scale_type, bool pow2
     return fmax(mt_round(scale_type, scale, MT_SATURATE), mt_dtype_row(scale_type)->min_normal);
 }
 
+bool mt_scales_agree(double scale, double other)
+{
+    return fabs(other / scale - 1) <= 0.01;
+}
+
 mt_recipe mt_scaling_recipe(const mt_tensor *tensor, const float *scales, uint64_t count, uint32_t axis)
 {
     mt_recipe recipe = {MT_SATURATE, .scales = scales, .scale_count = count, .scale_stride = tensor->count};

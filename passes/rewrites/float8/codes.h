@@ -5,6 +5,8 @@
 
 #include "core/graph/tensor.h"
 
+enum { MT_LEAST_HEADROOM = 16 }; /* a peak this far below the limit wastes the format */
+
 /* Counts over a sample: the whole of a tensor of up to 262,144 elements, else that many in even spacing. */
 typedef struct {
     double coverage; /* the share of the tensor that was seen */
@@ -22,6 +24,9 @@ bool mt_codes_pile_up(const mt_code_census *census, uint64_t slices);
 
 /* The scale, a value of `scale_type`, that takes `peak` to the top of `format`. It is never subnormal. */
 double mt_scale_for(double peak, mt_dtype format, mt_dtype scale_type, bool pow2);
+
+/* Whether `other` is the positive `scale`, but for rounding to a half type. */
+bool mt_scales_agree(double scale, double other);
 
 /* The recipe that divides by one scale, or by one for each index along `axis`. */
 mt_recipe mt_scaling_recipe(const mt_tensor *tensor, const float *scales, uint64_t count, uint32_t axis);

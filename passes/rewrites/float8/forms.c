@@ -2,9 +2,10 @@
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/infer/scaled.h"
+#include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/float8/float8.h"
 
-enum { ZERO_POINT_SLOT = 2, NEGATIVE_ZERO = 0x80, BLOCK = 4096 };
+enum { NEGATIVE_ZERO = 0x80, BLOCK = 4096 };
 
 bool mt_is_quantize(const mt_node *node)
 {
@@ -15,6 +16,49 @@ bool mt_is_dequantize(const mt_node *node)
 {
     return mt_node_is(node, "DequantizeLinear") ||
            mt_node_is_in(node, MT_TENSORRT, "TRT_FP8DequantizeLinear");
+}
+
+bool mt_takes_scale(const mt_node *reader, size_t slot)
+{
+    if (mt_node_is_in(reader, MT_MICROSOFT, "GemmFloat8"))
+        return slot >= MT_GEMM_SCALE_A;
+    return slot == MT_SCALE_SLOT && (mt_is_quantize(reader) || mt_is_dequantize(reader));
+}
+
+mt_dtype mt_coded_format(const mt_graph *graph, const mt_node *node)
+{
+    if (mt_is_quantize(node) && *node->domain)
+        return MT_E4M3FN;
+    if (!mt_is_quantize(node) && !mt_node_is(node, "Cast") &&
+        !(mt_node_is_in(node, MT_GRAPHCORE, "Pow2ScaleThenCast") && mt_log2_scale_of(graph, node)))
+        return MT_UNKNOWN;
+    mt_dtype format = mt_value_dtype(mt_node_output(graph, node, 0));
+    return mt_dtype_is_float8(format) ? format : MT_UNKNOWN;
+}
+
+int64_t mt_scale_axis(const mt_node *node, int64_t rank)
+{
+    int64_t axis = mt_node_int(node, "axis", 1);
+    return axis < -rank || axis >= rank ? -1 : axis < 0 ? axis + rank : axis;
+}
+
+bool mt_slices_of(const mt_node *node, const mt_tensor *data, const mt_tensor *scales, mt_recipe *out)
+{
+    int64_t axis = mt_scale_axis(node, data->rank);
+    if (!scales->count || scales->count > MT_MAX_AUDITED_SCALES || mt_node_int(node, "block_size", 0) ||
+        (scales->count > 1 && (axis < 0 || (uint64_t)data->dims[axis] != scales->count)))
+        return false;
+    *out = mt_scaling_recipe(data, NULL, scales->count, (uint32_t)axis);
+    return true;
+}
+
+size_t mt_missing_gemm_scale(const mt_graph *graph, const mt_node *node)
+{
+    if (!mt_node_is_in(node, MT_MICROSOFT, "GemmFloat8"))
+        return 0;
+    bool has_a = mt_node_input(graph, node, MT_GEMM_SCALE_A),
+         has_b = mt_node_input(graph, node, MT_GEMM_SCALE_B);
+    return has_a == has_b ? 0 : has_a ? MT_GEMM_SCALE_B : MT_GEMM_SCALE_A;
 }
 
 const mt_value *mt_log2_scale_of(const mt_graph *graph, const mt_node *node)
@@ -60,7 +104,7 @@ const mt_node *mt_first_reader(const mt_graph *graph, const mt_value *value,
 
 static bool takes_zero_point(const mt_node *reader, size_t slot)
 {
-    return slot == ZERO_POINT_SLOT && mt_node_is_any(reader, "QuantizeLinear DequantizeLinear");
+    return slot == MT_ZERO_POINT_SLOT && mt_node_is_any(reader, "QuantizeLinear DequantizeLinear");
 }
 
 mt_bad_zero_point mt_find_bad_zero_point(const mt_graph *graph, const mt_value *value)

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { GEMM_C = 2, GEMM_SCALE_A, GEMM_SCALE_B, GEMM_SCALE_Y };
+enum { GEMM_C = 2, GEMM_SCALE_Y = 5 };
 enum { MAX_CHANNELS = 1 << 24 };
 
 bool mt_vendor_follows(const mt_graph *graph, const mt_node *node)
@@ -88,32 +88,79 @@ static void become(mt_edit *edit, const mt_node *node, const char *op, const cha
 }
 
 static const char *const pair_attrs[] = {"axis", NULL};
+static const char *const no_attrs[] = {NULL};
 
-static void lower_dequantize(const mt_lowering *low, const mt_node *node)
+/* Whether a product has this node's result as its first operand and a dequantised second one. ONNX Runtime
+ * 1.24 fuses such a product into an integer kernel, and then refuses the model. */
+static bool invites_integer_fusion(const mt_graph *graph, const mt_node *node)
 {
-    become(low->edit, node, "DequantizeLinear", pair_attrs);
-    mt_cast_output(low->edit, node->id, mt_value_dtype(mt_node_input(low->graph, node, 1)),
+    const mt_value *output = mt_node_output(graph, node, 0);
+    for (size_t i = 0; i < output->use_count; i++) {
+        const mt_node *reader = mt_graph_node(graph, output->uses[i].node);
+        const mt_node *other = mt_value_producer(graph, mt_node_input(graph, reader, 1));
+        if (mt_node_is(other, "Transpose"))
+            other = mt_value_producer(graph, mt_node_input(graph, other, 0));
+        if (output->uses[i].slot == 0 && mt_node_is_any(reader, "MatMul Gemm Conv ConvTranspose") &&
+            mt_is_dequantize(other))
+            return true;
+    }
+    return false;
+}
+
+static void lower_dequantize(const mt_lowering *low, const mt_node *node, mt_dtype format)
+{
+    const mt_value *scale = mt_node_input(low->graph, node, MT_SCALE_SLOT);
+    if (mt_type_rank(scale->type) == 0 && invites_integer_fusion(low->graph, node)) {
+        mt_value_id codes = mt_build_cast(low->edit, mt_edit_before(low->edit, node->id), node->inputs[0],
+                                          mt_value_dtype(scale));
+        become(low->edit, node, "Mul", no_attrs);
+        mt_edit_set_input(low->edit, node->id, 0, codes);
+    } else {
+        become(low->edit, node, "DequantizeLinear", pair_attrs);
+        mt_shield_dequantize(low, node, format);
+    }
+    mt_cast_output(low->edit, node->id, mt_value_dtype(scale),
                    mt_value_dtype(mt_node_output(low->graph, node, 0)));
 }
 
-static void lower_pair(const mt_lowering *low, const mt_node *node)
+/* ONNX Runtime 1.24 drops a Relu or a Clip before a QuantizeLinear, as if float8 had no sign. */
+static bool invites_dropped_activation(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_is_any(mt_value_producer(graph, mt_node_input(graph, node, 0)), "Relu Clip");
+}
+
+static void lower_quantize(const mt_lowering *low, const mt_node *node)
 {
     mt_edit *edit = low->edit;
     mt_place place = mt_edit_before(edit, node->id);
-    const mt_value *scale = mt_node_input(low->graph, node, 1), *middle = mt_node_output(low->graph, node, 0);
-    become(edit, node, "QuantizeLinear", pair_attrs);
+    const mt_value *scale = mt_node_input(low->graph, node, MT_SCALE_SLOT);
     mt_value_id x = node->inputs[0];
     if (mt_value_dtype(mt_graph_value(low->graph, x)) != mt_value_dtype(scale))
         x = mt_build_cast(edit, place, x, mt_value_dtype(scale));
 
     uint32_t rank = (uint32_t)mt_type_rank(scale->type);
+    if (rank == 0 && invites_dropped_activation(low->graph, node)) {
+        become(edit, node, "Cast", no_attrs);
+        mt_edit_set_attr(edit, node->id, mt_attr_int("to", MT_E4M3FN));
+        mt_value_id scaled = mt_build_op(edit, place, "Div", MT_IDS(x, scale->id), MT_NO_ATTRS,
+                                         mt_lowering_name(low, x, "scaled"));
+        mt_edit_set_inputs(edit, node->id, MT_IDS(scaled));
+        return;
+    }
+    become(edit, node, "QuantizeLinear", pair_attrs);
     int64_t length = rank ? scale->type->dims[0].size : 1;
-    mt_value_id zero = mt_build_constant(edit, place, mt_lowering_name(low, middle->id, "zero_point"),
+    mt_value_id zero = mt_build_constant(edit, place, mt_lowering_name(low, node->outputs[0], "zero_point"),
                                          mt_float8_zeros(mt_edit_arena(edit), MT_E4M3FN, rank, &length));
     mt_edit_set_inputs(edit, node->id, MT_IDS(x, scale->id, zero));
-    mt_edit_retype(edit, middle->id, MT_E4M3FN);
+}
+
+static void lower_pair(const mt_lowering *low, const mt_node *node)
+{
+    const mt_value *middle = mt_node_output(low->graph, node, 0);
+    lower_quantize(low, node);
+    mt_edit_retype(low->edit, middle->id, MT_E4M3FN);
     for (size_t i = 0; i < middle->use_count; i++)
-        lower_dequantize(low, mt_graph_node(low->graph, middle->uses[i].node));
+        lower_dequantize(low, mt_graph_node(low->graph, middle->uses[i].node), MT_E4M3FN);
 }
 
 static void lower_gemm(mt_lowering *low, const mt_node *node)
@@ -124,7 +171,7 @@ static void lower_gemm(mt_lowering *low, const mt_node *node)
     mt_value_id inputs[GEMM_C + 1];
     size_t count = 0;
     for (; count < GEMM_C; count++) {
-        const mt_value *scale = mt_node_input(low->graph, node, GEMM_SCALE_A + count);
+        const mt_value *scale = mt_node_input(low->graph, node, MT_GEMM_SCALE_A + count);
         inputs[count] = mt_build_scaled(low, mt_edit_before(edit, node->id),
                                         mt_input_as_f32(low, node, count), scale ? scale->id : MT_NONE);
     }
@@ -140,7 +187,7 @@ void mt_lower_vendor(mt_lowering *low, const mt_node *node)
     if (mt_is_quantize(node))
         lower_pair(low, node);
     else if (mt_is_dequantize(node))
-        lower_dequantize(low, node);
+        lower_dequantize(low, node, mt_value_dtype(mt_node_input(low->graph, node, 0)));
     else
         lower_gemm(low, node);
 }

@@ -105,12 +105,19 @@ static uint32_t channel_axis(const mt_graph *graph, const mt_node *node, size_t 
     return given ? (uint32_t)perm->ints[axis] : rank - 1 - axis;
 }
 
-static bool needs_exact_value(const mt_node *reader, size_t slot)
+static bool looks_up(const mt_node *reader, size_t slot)
 {
-    return !(is_product(reader) && slot < 2) && !mt_node_is_any(reader, "Shape Size");
+    return slot == 0 && mt_node_is(reader, "Gather");
 }
 
-/* A reader that does more with the weight than multiply by it, or NULL. */
+/* A tied embedding's rows bear rounding as well as its product does. */
+static bool needs_exact_value(const mt_node *reader, size_t slot)
+{
+    return !(is_product(reader) && slot < 2) && !looks_up(reader, slot) &&
+           !mt_node_is_any(reader, "Shape Size");
+}
+
+/* A reader that does more with the weight than multiply by it or look it up, or NULL. */
 static const mt_node *other_reader(const mt_graph *graph, const mt_value *weight)
 {
     for (size_t i = 0; i < weight->use_count; i++) {
@@ -123,25 +130,42 @@ static const mt_node *other_reader(const mt_graph *graph, const mt_value *weight
     return NULL;
 }
 
-static const char *weight_refusal(const quantizer *q, const mt_value *weight)
+static const char *weight_refusal(mt_arena *arena, const mt_graph *graph, const mt_value *weight)
 {
-    mt_arena *arena = q->rw->scratch;
     const mt_tensor *tensor = weight->tensor;
     if (!is_wide_float(tensor->dtype))
         return mt_arena_printf(arena, "DequantizeLinear cannot give %s", mt_dtype_name(tensor->dtype));
     if (!mt_tensor_readable(tensor))
         return mt_arena_printf(arena, "its data cannot be read: %s", tensor->problem ? tensor->problem : "?");
-    if (!mt_value_constant(q->rw->graph, weight))
+    if (!mt_value_constant(graph, weight))
         return "it is also an input, so a caller may feed another in its place";
     if (weight->output_count)
         return "it is also an output";
     if (tensor->storage == MT_STORED_SPARSE || !tensor->count)
         return tensor->count ? "it is stored sparse" : "it is empty";
-    const mt_node *other = other_reader(q->rw->graph, weight);
+    const mt_node *other = other_reader(graph, weight);
     if (other)
         return mt_arena_printf(arena, "%s reads it too, so the wide copy would have to stay",
-                               mt_node_label(arena, q->rw->graph, other));
+                               mt_node_label(arena, graph, other));
     return NULL;
+}
+
+static bool multiplies_by(const mt_graph *graph, const mt_node *node, const mt_value *weight)
+{
+    return is_product(node) && operand_of(graph, node, weight_slot(graph, node)) == weight;
+}
+
+bool mt_fp8_can_quantize(mt_arena *arena, const mt_graph *graph, const mt_value *weight)
+{
+    bool found = false;
+    for (size_t i = 0; i < weight->use_count && !found; i++) {
+        const mt_node *reader = mt_graph_node(graph, weight->uses[i].node);
+        const mt_value *turned = mt_node_is(reader, "Transpose") ? mt_node_output(graph, reader, 0) : NULL;
+        found = multiplies_by(graph, reader, weight);
+        for (size_t k = 0; turned && k < turned->use_count; k++)
+            found |= multiplies_by(graph, mt_graph_node(graph, turned->uses[k].node), weight);
+    }
+    return found && weight->tensor && !weight_refusal(arena, graph, weight);
 }
 
 static const mt_tensor *quantized(const quantizer *q, mt_arena *arena, const mt_tensor *tensor,
@@ -188,7 +212,7 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
     const mt_value *weight = operand_of(rw->graph, node, slot);
     const mt_tensor *tensor = weight->tensor;
     weight_site site = {weight->id, .scale_count = 1};
-    const char *refusal = weight_refusal(q, weight);
+    const char *refusal = weight_refusal(rw->scratch, rw->graph, weight);
     if (!refusal && q->per_channel && tensor->rank >= 2) {
         site.axis = channel_axis(rw->graph, node, slot, tensor->rank);
         site.scale_count = (size_t)tensor->dims[site.axis];
@@ -206,9 +230,11 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
         site.scale_count > 1
             ? mt_arena_printf(rw->scratch, "%zu scales on axis %u", site.scale_count, site.axis)
             : mt_arena_printf(rw->scratch, "scale %s", mt_number_text(site.scales[0]).chars);
-    if (!mt_site_at_value(rw, weight, "'%s' as %s %s, error %.1f%% (%s)", weight->name,
+    bool is_tied = mt_first_reader(rw->graph, weight, looks_up);
+    if (!mt_site_at_value(rw, weight, "'%s' as %s %s, error %.1f%% (%s)%s", weight->name,
                           mt_dtype_name(q->format), saving_text(rw->scratch, before, after),
-                          100 * mt_quantized_error(quantized(q, rw->scratch, tensor, &site)), scales))
+                          100 * mt_quantized_error(quantized(q, rw->scratch, tensor, &site)), scales,
+                          is_tied ? "; its lookups are rounded too" : ""))
         return STAYS;
     MT_PUSH(rw->scratch, q->weights, site);
     q->bytes_before += before;
@@ -298,10 +324,22 @@ static bool decide_activation(quantizer *q, const mt_node *node, size_t slot)
     return true;
 }
 
+static void skip_indirect_weight(mt_rewrite *rw, const mt_node *node)
+{
+    const mt_node *source = mt_value_producer(rw->graph, operand_of(rw->graph, node, 1));
+    const mt_value *stored = mt_node_is_any(source, "Cast Identity Reshape Squeeze Unsqueeze")
+                                 ? mt_node_input(rw->graph, source, 0)
+                                 : NULL;
+    if (stored && stored->tensor && is_wide_float(stored->tensor->dtype))
+        mt_skip(rw, node, "its weight '%s' reaches it only through %s", stored->name,
+                mt_node_label(rw->scratch, rw->graph, source));
+}
+
 static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err)
 {
     mt_rewrite *rw = q->rw;
     size_t slot = weight_slot(rw->graph, node);
+    skip_indirect_weight(rw, node);
     if (!settle_weight(q, node, slot))
         return MT_OK;
     MT_PUSH(rw->scratch, q->products, node->id);
@@ -319,27 +357,6 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
 }
 
 /* ---- The rewrite */
-
-/* ONNX Runtime 1.24 moves a Transpose through a DequantizeLinear. With a scale for each channel it then fails
- * to load the model, unless the permutation and the zero point are spelt out. Says whether there is one. */
-static bool spell_out_transposes(const mt_lowering *low, const mt_value *weight)
-{
-    uint32_t rank = weight->tensor->rank;
-    int64_t *reversed = MT_NEW_ARRAY(low->scratch, int64_t, rank);
-    for (uint32_t i = 0; i < rank; i++)
-        reversed[i] = rank - 1 - i;
-    bool found = false;
-    for (size_t i = 0; i < weight->use_count; i++) {
-        const mt_node *reader = mt_graph_node(low->graph, weight->uses[i].node);
-        if (!mt_node_is(reader, "Transpose"))
-            continue;
-        found = true;
-        if (!mt_node_attr(reader, "perm"))
-            mt_edit_set_attr(low->edit, reader->id,
-                             mt_attr_ints(mt_edit_arena(low->edit), "perm", rank, reversed));
-    }
-    return found;
-}
 
 /* The dequantised value takes over the weight's name, so that it compares with the original. */
 static void rewrite_weight(const quantizer *q, mt_lowering *low, weight_site site)
@@ -361,9 +378,9 @@ static void rewrite_weight(const quantizer *q, mt_lowering *low, weight_site sit
         mt_tensor_from(arena, weight->tensor->dtype, length > 1, &length, MT_F32, site.scales));
     mt_value_id restored = mt_edit_add_value(edit, weight->scope, weight->name, weight->type);
     mt_value_id inputs[] = {stored, scale, MT_NONE};
-    if (length > 1 && spell_out_transposes(low, weight))
+    if (mt_shield_from_optimiser(low, weight))
         inputs[2] = mt_build_constant(edit, place, mt_lowering_name(low, weight->id, "zero_point"),
-                                      mt_float8_zeros(arena, q->format, 1, &length));
+                                      mt_float8_zeros(arena, q->format, length > 1, &length));
     mt_attr axis = mt_attr_int("axis", site.axis);
     mt_edit_add_node(edit, place,
                      &(mt_node_spec){"DequantizeLinear",
@@ -463,7 +480,7 @@ const mt_pass mt_pass_fp8_quantize = {
         "QuantizeLinear and a DequantizeLinear scaled to the peak that it reached; larger values will be "
         "clipped. --peaks takes those figures from an earlier preview, and needs no runtime.\n\n"
         "It skips a weight that is not finite, is an input or an output too, or is also read by another "
-        "kind of operator, such as a tied embedding's Gather.\n\n"
+        "kind of operator than these and a tied embedding's Gather.\n\n"
         "Example: mantissa apply model.onnx fp8-quantize --per-channel -o small.onnx",
     .params = params,
     .run = run,

@@ -14,8 +14,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ZERO_POINT_SLOT = 2 };
-
 typedef struct {
     mt_rewrite *rw;
     mt_dtype format;
@@ -171,16 +169,18 @@ static mt_status adapt_dequantize(retyper *r, const mt_node *node, mt_error *err
 {
     mt_edit *edit = r->low.edit;
     const mt_graph *graph = r->low.graph;
-    const mt_value *zero = mt_node_input(graph, node, ZERO_POINT_SLOT),
+    const mt_value *zero = mt_node_input(graph, node, MT_ZERO_POINT_SLOT),
                    *output = mt_node_output(graph, node, 0);
     if (zero && !is_all_zero(mt_value_constant(graph, zero)))
         return mt_fail(err, MT_ERR_MODEL,
                        "%s subtracts the zero point '%s', so it reads integers, not float8 bits",
                        mt_node_label(r->low.scratch, graph, node), zero->name);
     if (zero) {
-        mt_edit_set_inputs(edit, node->id, (mt_ids){node->inputs, ZERO_POINT_SLOT});
+        mt_edit_set_inputs(edit, node->id, (mt_ids){node->inputs, MT_ZERO_POINT_SLOT});
         mt_build_drop_unused_weight(edit, zero->id);
     }
+    if (!is_scaled(r) && !*node->domain)
+        mt_shield_dequantize(&r->low, node, r->format);
     if (!is_scaled(r) || !output)
         return MT_OK;
 

@@ -148,3 +148,42 @@ const mt_tensor *mt_float8_zeros(mt_arena *arena, mt_dtype format, uint32_t rank
     zeros->bytes = mt_arena_alloc(arena, zeros->size, 1);
     return zeros;
 }
+
+static void spell_out_permutation(const mt_lowering *low, const mt_node *transpose, int32_t rank)
+{
+    int64_t *reversed = MT_NEW_ARRAY(low->scratch, int64_t, (size_t)rank);
+    for (int32_t i = 0; i < rank; i++)
+        reversed[i] = rank - 1 - i;
+    mt_edit_set_attr(low->edit, transpose->id,
+                     mt_attr_ints(mt_edit_arena(low->edit), "perm", (size_t)rank, reversed));
+}
+
+bool mt_shield_from_optimiser(const mt_lowering *low, const mt_value *dequantized)
+{
+    int32_t rank = mt_type_rank(dequantized->type);
+    bool is_moved = false;
+    for (size_t i = 0; i < dequantized->use_count; i++) {
+        const mt_node *reader = mt_graph_node(low->graph, dequantized->uses[i].node);
+        is_moved |=
+            mt_node_is_any(reader, "Transpose Reshape Squeeze Unsqueeze Slice Gather MaxPool Identity Cast");
+        if (mt_node_is(reader, "Transpose") && !mt_node_attr(reader, "perm") && rank > 0)
+            spell_out_permutation(low, reader, rank);
+    }
+    return is_moved;
+}
+
+void mt_shield_dequantize(const mt_lowering *low, const mt_node *node, mt_dtype format)
+{
+    const mt_value *scale = mt_node_input(low->graph, node, MT_SCALE_SLOT);
+    const mt_value *output = mt_node_output(low->graph, node, 0);
+    int32_t rank = scale ? mt_type_rank(scale->type) : MT_RANK_UNKNOWN;
+    if (!output || !mt_shield_from_optimiser(low, output) || (rank != 0 && rank != 1))
+        return;
+    int64_t length = rank ? scale->type->dims[0].size : 1;
+    if (length < 0 || length > MT_MAX_AUDITED_SCALES)
+        return;
+    mt_value_id zero = mt_build_constant(
+        low->edit, mt_edit_before(low->edit, node->id), mt_lowering_name(low, output->id, "zero_point"),
+        mt_float8_zeros(mt_edit_arena(low->edit), format, (uint32_t)rank, &length));
+    mt_edit_set_input(low->edit, node->id, MT_ZERO_POINT_SLOT, zero);
+}

@@ -48,6 +48,16 @@ void mt_lower_vendor(mt_lowering *low, const mt_node *node);
  * inlines the function of one of `nodes`, which the caller means to rewrite next. */
 mt_status mt_admit_float8(mt_rewrite *rw, mt_id_list nodes, mt_error *err);
 
+/* ONNX Runtime 1.24 moves Transposes and the like past a DequantizeLinear. It then fails on a permutation
+ * that is left out, and without a zero point it silently quantises again as u8. This spells out the
+ * permutations after a dequantised value, and says whether anything moves it, so that its node needs a zero
+ * point. */
+bool mt_shield_from_optimiser(const mt_lowering *low, const mt_value *dequantized);
+
+/* Both for a DequantizeLinear of the base that has no zero point in the draft, if its scale's shape is known.
+ */
+void mt_shield_dequantize(const mt_lowering *low, const mt_node *node, mt_dtype format);
+
 /* A tensor of zeros of a float8 type, for a zero point. */
 const mt_tensor *mt_float8_zeros(mt_arena *arena, mt_dtype format, uint32_t rank, const int64_t *dims);
 

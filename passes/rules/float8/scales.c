@@ -3,39 +3,19 @@
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "core/infer/scaled.h"
+#include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rules/float8/audit.h"
 #include "passes/select.h"
 
 #include <math.h>
 
-enum { GEMM_SCALE_A = 3, GEMM_SCALE_B = 4 };
 enum { DEEPLY_SUBNORMAL = 16 }; /* this far below the least normal number, four bits are gone */
-
-int64_t mt_scale_axis(const mt_node *node, int64_t rank)
-{
-    int64_t axis = mt_node_int(node, "axis", 1);
-    return axis < -rank || axis >= rank ? -1 : axis < 0 ? axis + rank : axis;
-}
-
-const char *mt_set_scale_fix(const mt_lint *lint, const mt_value *value, double number)
-{
-    const char *operand = mt_quote(lint->arena, mt_value_operand(lint->arena, lint->graph, value));
-    return mt_arena_printf(lint->arena, "apply set-value %s%s %.9g", *value->name == '-' ? "-- " : "",
-                           operand, number);
-}
-
-static bool takes_scale(const mt_node *reader, size_t slot)
-{
-    if (mt_node_is_in(reader, MT_MICROSOFT, "GemmFloat8"))
-        return slot >= GEMM_SCALE_A;
-    return slot == MT_SCALE_SLOT && (mt_is_quantize(reader) || mt_is_dequantize(reader));
-}
 
 /* Block quantisers use negative scales on purpose, and zero for a block of zeros. */
 static bool needs_positive_scale(const mt_node *reader, size_t slot)
 {
-    return takes_scale(reader, slot) &&
+    return mt_takes_scale(reader, slot) &&
            !(mt_is_dequantize(reader) && mt_node_int(reader, "block_size", 0) > 0);
 }
 
@@ -44,10 +24,16 @@ static bool divides_by_scale(const mt_node *reader, size_t slot)
     return slot == MT_SCALE_SLOT && mt_is_quantize(reader);
 }
 
+static bool shares_scale(const mt_graph *graph, const mt_node *first, const mt_node *second)
+{
+    return mt_node_input(graph, first, MT_SCALE_SLOT) == mt_node_input(graph, second, MT_SCALE_SLOT) &&
+           mt_node_int(first, "axis", 1) == mt_node_int(second, "axis", 1);
+}
+
 static void check_scale_value(mt_lint *lint, const mt_value *scale)
 {
     const mt_tensor *tensor = scale->tensor;
-    const mt_node *reader = tensor ? mt_first_reader(lint->graph, scale, takes_scale) : NULL;
+    const mt_node *reader = tensor ? mt_first_reader(lint->graph, scale, mt_takes_scale) : NULL;
     if (!reader || !mt_tensor_has_stats(tensor) || !tensor->count)
         return;
     mt_stats stats;
@@ -67,9 +53,36 @@ static void check_scale_value(mt_lint *lint, const mt_value *scale)
         fault = mt_arena_printf(lint->arena, "%s, a subnormal %s with few digits left",
                                 mt_number_text(stats.min_magnitude).chars, mt_dtype_name(tensor->dtype));
     reader = divider ? divider : reader;
-    if (fault)
+    if (!fault)
+        return;
+    mt_finding *finding =
         mt_report(lint, reader, scale, "%s: its scale '%s' holds %s; expected finite, normal numbers above 0",
                   mt_node_label(lint->arena, lint->graph, reader), scale->name, fault);
+    if (mt_can_refit_scale(lint->graph, reader) || mt_can_match_scale(lint->graph, reader))
+        finding->fix = MT_RESCALE;
+}
+
+/* Where just one axis has the scale's length, that one was meant. A pair moves together. */
+static const char *axis_fix(const mt_lint *lint, const mt_node *node, const mt_type *data, int64_t length)
+{
+    int32_t axis = 0, matches = 0;
+    for (int32_t i = 0; i < data->rank; i++) {
+        axis = data->dims[i].size == length ? i : axis;
+        matches += data->dims[i].size == length;
+    }
+    if (matches != 1)
+        return NULL;
+    mt_text terms = {.arena = lint->arena};
+    mt_text_add(&terms, mt_node_term(lint->arena, lint->graph, node));
+    const mt_value *coded = mt_is_quantize(node) ? mt_node_output(lint->graph, node, 0) : NULL;
+    for (size_t i = 0; coded && i < coded->use_count; i++) {
+        const mt_node *reader = mt_graph_node(lint->graph, coded->uses[i].node);
+        if (mt_is_dequantize(reader) && shares_scale(lint->graph, node, reader))
+            mt_text_printf(&terms, ",%s", mt_node_term(lint->arena, lint->graph, reader));
+    }
+    const char *nodes = mt_text_string(&terms);
+    return mt_arena_printf(lint->arena, "apply set-attr %s%s axis %d", *nodes == '-' ? "-- " : "",
+                           mt_quote(lint->arena, nodes), axis);
 }
 
 static bool check_scale_length(mt_lint *lint, const mt_node *node)
@@ -84,7 +97,8 @@ static bool check_scale_length(mt_lint *lint, const mt_node *node)
         return false;
     mt_report(lint, node, scale, "%s: its scale '%s' has %lld elements, but axis %lld of '%s' has %lld",
               mt_node_label(lint->arena, lint->graph, node), scale->name, (long long)length, (long long)axis,
-              data->name, (long long)data->type->dims[axis].size);
+              data->name, (long long)data->type->dims[axis].size)
+        ->fix = axis_fix(lint, node, data->type, length);
     return true;
 }
 
@@ -96,7 +110,7 @@ static bool find_difference(const mt_tensor *a, const mt_tensor *b, double *in_a
     for (uint64_t i = 0; i < a->count; i++) {
         *in_a = mt_tensor_at(a, i);
         *in_b = mt_tensor_at(b, i);
-        if (*in_a > 0 && *in_b > 0 && isfinite(*in_a + *in_b) && fabs(*in_b / *in_a - 1) > 0.01)
+        if (*in_a > 0 && *in_b > 0 && isfinite(*in_a + *in_b) && !mt_scales_agree(*in_a, *in_b))
             return true;
     }
     return false;
@@ -115,50 +129,54 @@ static void check_pair(mt_lint *lint, const mt_node *first, const mt_node *secon
         mt_node_label(lint->arena, lint->graph, second), mt_number_text(factor).chars,
         mt_node_label(lint->arena, lint->graph, first), mt_number_text(divisor).chars,
         mt_number_text(factor / divisor).chars);
-    if (out->tensor->count == 1 && out->use_count == 1)
-        finding->fix = mt_set_scale_fix(lint, out, divisor);
+    if (mt_can_match_scale(lint->graph, second))
+        finding->fix = MT_RESCALE;
 }
 
 /* Both of PopART's casts multiply, so the way back needs the opposite exponent. */
-static void check_log2_pair(mt_lint *lint, const mt_node *first, const mt_node *second)
+static void check_log2_pair(mt_lint *lint, const mt_node *node)
 {
-    const mt_value *out = mt_log2_scale_of(lint->graph, second);
-    double there, back;
-    if (!mt_value_scalar(lint->graph, mt_log2_scale_of(lint->graph, first), &there) ||
-        !mt_value_scalar(lint->graph, out, &back) || there != back || there == 0 ||
-        !mt_log2_scale_fits(there))
+    const mt_graph *graph = lint->graph;
+    int exponent = mt_repeated_exponent(graph, node);
+    if (!exponent)
         return;
-    mt_finding *finding =
-        mt_report(lint, second, out, "%s multiplies by 2^%.0f again after %s; expected %.0f to undo it",
-                  mt_node_label(lint->arena, lint->graph, second), back,
-                  mt_node_label(lint->arena, lint->graph, first), -there);
-    if (out->use_count == 1 && mt_log2_scale_fits(-there))
-        finding->fix = mt_set_scale_fix(lint, out, -there);
+    const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
+    mt_finding *finding = mt_report(lint, node, mt_log2_scale_of(graph, node),
+                                    "%s multiplies by 2^%d again after %s; expected %d to undo it",
+                                    mt_node_label(lint->arena, graph, node), exponent,
+                                    mt_node_label(lint->arena, graph, source), -exponent);
+    if (mt_log2_scale_fits(-exponent))
+        finding->fix = MT_RESCALE;
+}
+
+static void check_gemm_scales(mt_lint *lint, const mt_node *node)
+{
+    size_t missing = mt_missing_gemm_scale(lint->graph, node);
+    if (!missing)
+        return;
+    bool has_a = missing == MT_GEMM_SCALE_B;
+    mt_report(lint, node, mt_node_input(lint->graph, node, has_a ? MT_GEMM_SCALE_A : MT_GEMM_SCALE_B),
+              "%s has only %s; its kernel wants scaleA and scaleB together",
+              mt_node_label(lint->arena, lint->graph, node), has_a ? "scaleA" : "scaleB")
+        ->fix = MT_RESCALE;
+}
+
+static void check_quantiser(mt_lint *lint, const mt_node *node)
+{
+    const mt_node *source = mt_value_producer(lint->graph, mt_node_input(lint->graph, node, 0));
+    bool paired = mt_is_dequantize(node) && mt_is_quantize(source);
+    if (paired && shares_scale(lint->graph, source, node))
+        return; /* whatever is wrong was said of the first */
+    if (!check_scale_length(lint, node) && paired)
+        check_pair(lint, source, node);
 }
 
 static void check_scale_use(mt_lint *lint, const mt_node *node)
 {
-    const mt_graph *graph = lint->graph;
-    if (mt_is_quantize(node) || mt_is_dequantize(node)) {
-        const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
-        bool paired = mt_is_dequantize(node) && mt_is_quantize(source);
-        if (paired &&
-            mt_node_input(graph, source, MT_SCALE_SLOT) == mt_node_input(graph, node, MT_SCALE_SLOT) &&
-            mt_node_int(source, "axis", 1) == mt_node_int(node, "axis", 1))
-            return; /* whatever is wrong was said of the first */
-        if (!check_scale_length(lint, node) && paired)
-            check_pair(lint, source, node);
-    } else if (mt_node_is_in(node, MT_GRAPHCORE, "CastThenPow2Scale")) {
-        const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
-        if (mt_node_is_in(source, MT_GRAPHCORE, "Pow2ScaleThenCast"))
-            check_log2_pair(lint, source, node);
-    } else if (mt_node_is_in(node, MT_MICROSOFT, "GemmFloat8")) {
-        const mt_value *a = mt_node_input(graph, node, GEMM_SCALE_A),
-                       *b = mt_node_input(graph, node, GEMM_SCALE_B);
-        if (!a != !b)
-            mt_report(lint, node, a ? a : b, "%s has only %s; its kernel wants scaleA and scaleB together",
-                      mt_node_label(lint->arena, lint->graph, node), a ? "scaleA" : "scaleB");
-    }
+    if (mt_is_quantize(node) || mt_is_dequantize(node))
+        check_quantiser(lint, node);
+    check_log2_pair(lint, node);
+    check_gemm_scales(lint, node);
 }
 
 const mt_rule mt_rule_quant_scale = {
@@ -171,8 +189,8 @@ const mt_rule mt_rule_quant_scale = {
             "trip that repeats its exponent instead of negating it; and a GemmFloat8 with one scale of two. "
             "Blocked DequantizeLinear may have negative and zero scales.\n\n"
             "Example: a scale of 1e-9 becomes 0 when a model is converted to f16.\n\n"
-            "'apply set-value NAME NUMBER' gives the scale a new value, and is the fix where the file shows "
-            "which.",
+            "Where the file shows the right scale, the fix is fp8-rescale, or set-attr for a wrong axis. "
+            "Otherwise 'apply set-value NAME NUMBER' gives the scale a new value.",
     .scans_weights = true,
     .check_node = check_scale_use,
     .check_value = check_scale_value,

@@ -9,10 +9,10 @@
 
 #include <math.h>
 
-enum { ZERO_POINT_SLOT = 2, LEAST_HEADROOM = 16, NOTABLE_HEADROOM = 64, NOTABLE_COUNT = 16 };
+enum { NOTABLE_HEADROOM = 64, NOTABLE_COUNT = 16 };
 static const double least_clipped_share = 0.001, least_subnormal_share = 0.1;
 
-/* A weight in float8: stored so, or converted by a node with a constant scale. */
+/* A weight in float8: stored so, or converted by a node with a constant scale or none. */
 typedef struct {
     const mt_value *weight;
     const mt_node *converter; /* NULL if it is stored so */
@@ -25,7 +25,7 @@ typedef struct {
 
 static bool is_zero_point(const mt_node *reader, size_t slot)
 {
-    return slot == ZERO_POINT_SLOT && (mt_is_quantize(reader) || mt_is_dequantize(reader));
+    return slot == MT_ZERO_POINT_SLOT && (mt_is_quantize(reader) || mt_is_dequantize(reader));
 }
 
 static bool is_sound(const mt_tensor *tensor, mt_stats *stats)
@@ -54,11 +54,14 @@ static bool find_stored(const mt_lint *lint, const mt_value *value, coded_weight
 static bool read_divisors(const mt_lint *lint, mt_arena *arena, const mt_node *node, const mt_tensor *data,
                           mt_recipe *out)
 {
+    static const float one = 1;
+    if (mt_node_is(node, "Cast")) {
+        *out = mt_scaling_recipe(data, &one, 1, 0);
+        out->overflow = MT_OVERFLOW;
+        return true;
+    }
     const mt_tensor *scale = mt_value_constant(lint->graph, mt_node_input(lint->graph, node, MT_SCALE_SLOT));
-    int64_t axis = mt_scale_axis(node, data->rank);
-    if (!scale || !scale->count || scale->count > MT_MAX_AUDITED_SCALES ||
-        mt_node_int(node, "block_size", 0) ||
-        (scale->count > 1 && (axis < 0 || (uint64_t)data->dims[axis] != scale->count)))
+    if (!scale || !mt_slices_of(node, data, scale, out))
         return false;
     float *divisors = MT_NEW_ARRAY(arena, float, (size_t)scale->count);
     mt_tensor_read(scale, 0, (size_t)scale->count, MT_F32, divisors);
@@ -67,23 +70,21 @@ static bool read_divisors(const mt_lint *lint, mt_arena *arena, const mt_node *n
     for (size_t i = 0; i < scale->count; i++)
         if (!(divisors[i] > 0) || !isfinite(divisors[i]))
             return false;
-    *out = mt_scaling_recipe(data, divisors, scale->count, (uint32_t)axis);
+    out->scales = divisors;
     out->overflow = MT_OVERFLOW;
     return true;
 }
 
 static bool find_converted(const mt_lint *lint, const mt_node *node, coded_weight *c)
 {
-    if (!mt_is_quantize(node) &&
-        !(mt_node_is_in(node, MT_GRAPHCORE, "Pow2ScaleThenCast") && mt_log2_scale_of(lint->graph, node)))
+    c->format = mt_coded_format(lint->graph, node);
+    if (!c->format)
         return false;
     c->converter = node;
     c->weight = mt_node_input(lint->graph, node, 0);
     c->scale = mt_node_input(lint->graph, node, MT_SCALE_SLOT);
-    c->format = mt_is_quantize(node) && *node->domain ? MT_E4M3FN
-                                                      : mt_value_dtype(mt_node_output(lint->graph, node, 0));
     const mt_tensor *data = mt_value_constant(lint->graph, c->weight);
-    if (!mt_dtype_is_float8(c->format) || !is_sound(data, &c->stats))
+    if (!is_sound(data, &c->stats) || mt_dtype_holds_all(c->format, data->dtype))
         return false;
 
     mt_scratch scratch;
@@ -101,34 +102,18 @@ static bool find_converted(const mt_lint *lint, const mt_node *node, coded_weigh
     return found;
 }
 
-/* Whether the scale serves this node and the dequantisers of its output, and nothing else. */
-static bool owns_scale(const mt_graph *graph, const mt_node *node, const mt_value *scale)
-{
-    const mt_value *output = mt_node_output(graph, node, 0);
-    if (!output || output->output_count || scale->output_count || scale->use_count != output->use_count + 1)
-        return false;
-    for (size_t i = 0; i < output->use_count; i++) {
-        const mt_node *reader = mt_graph_node(graph, output->uses[i].node);
-        if (!mt_is_dequantize(reader) || mt_node_input(graph, reader, MT_SCALE_SLOT) != scale)
-            return false;
-    }
-    return true;
-}
-
 /* While the wide weight is in the file, a better scale repairs the damage. */
 static mt_finding *report_use(mt_lint *lint, const coded_weight *c, const char *damage)
 {
     if (!c->converter)
         return mt_report(lint, NULL, c->weight, "'%s': %s; quantise it again from the wide weight",
                          c->weight->name, damage);
-    mt_finding *finding =
-        mt_report(lint, c->converter, c->weight, "'%s' under the scale '%s' of %s: %s", c->weight->name,
-                  c->scale->name, mt_node_label(lint->arena, lint->graph, c->converter), damage);
-    mt_dtype dtype = c->scale->tensor->dtype;
-    if (c->scale->tensor->count == 1 && mt_dtype_is_float(dtype) &&
-        owns_scale(lint->graph, c->converter, c->scale))
-        finding->fix =
-            mt_set_scale_fix(lint, c->scale, mt_scale_for(mt_stats_peak(&c->stats), c->format, dtype, false));
+    const char *scale = c->scale ? mt_arena_printf(lint->arena, "under the scale '%s' of", c->scale->name)
+                                 : "with no scale in";
+    mt_finding *finding = mt_report(lint, c->converter, c->weight, "'%s' %s %s: %s", c->weight->name, scale,
+                                    mt_node_label(lint->arena, lint->graph, c->converter), damage);
+    if (mt_can_refit_scale(lint->graph, c->converter))
+        finding->fix = MT_RESCALE;
     return finding;
 }
 
@@ -201,7 +186,7 @@ static void judge_headroom(mt_lint *lint, const coded_weight *c)
     double nonzero = fmax(1, (double)c->census.seen - true_zeros);
     double starved = (double)c->census.subnormal + (c->converter ? (double)c->census.zero - true_zeros : 0);
     double unused = format->max / c->peak;
-    bool harmful = unused >= LEAST_HEADROOM && starved >= 2 && starved >= least_subnormal_share * nonzero;
+    bool harmful = unused >= MT_LEAST_HEADROOM && starved >= 2 && starved >= least_subnormal_share * nonzero;
     bool notable = unused >= NOTABLE_HEADROOM && nonzero >= NOTABLE_COUNT;
     if (!(harmful || notable) || scale_is_least(lint->graph, c))
         return;
@@ -239,7 +224,7 @@ const mt_rule mt_rule_fp8_saturated = {
         "rule counts what overflows, and fires from 0.1%, or when the peak is twice the limit. Shares in "
         "a weight of over 262,144 elements come from a sample.\n\n"
         "Example: weights up to 3 under a scale of 0.001 reach 3000, and e4m3fn ends at 448.\n\n"
-        "Where the wide weight is in the file, the fix sets a scale that fits. Otherwise the numbers are "
+        "Where the wide weight is in the file, fp8-rescale sets a scale that fits. Otherwise the numbers are "
         "lost: run fp8-quantize on the original model.",
     .scans_weights = true,
     .check_node = check_converted_saturation,
@@ -256,7 +241,7 @@ const mt_rule mt_rule_fp8_headroom = {
         "and a tenth of the non-zero elements are subnormal. With fewer of those it is a note, from a "
         "sixty-fourth of the limit down, for a weight of 16 elements or more.\n\n"
         "Example: weights near 0.02 cast to e4m3fn without a scale; its normal numbers start at 0.0156.\n\n"
-        "Where the wide weight is in the file, the fix sets a scale that fits. Otherwise the digits are "
+        "Where the wide weight is in the file, fp8-rescale sets a scale that fits. Otherwise the digits are "
         "lost: run fp8-quantize on the original model.",
     .scans_weights = true,
     .check_node = check_converted_headroom,
