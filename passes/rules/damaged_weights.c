@@ -4,6 +4,7 @@
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "passes/hazards.h"
+#include "passes/rewrites/float8/float8.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,8 +19,12 @@ static const char start_again[] = "; convert the original model instead";
 static mt_finding *report(mt_lint *lint, const mt_value *weight, const char *what, const char *advice)
 {
     const mt_node *reader = mt_first_real_reader(lint->graph, weight);
-    return mt_report(lint, reader, weight, "'%s' %s; %s%s", weight->name, what,
-                     mt_readers_text(lint->arena, lint->graph, weight, reader), advice);
+    bool is_dead = !mt_value_is_used(weight) && !weight->is_input;
+    mt_finding *finding =
+        mt_report(lint, reader, weight, "'%s' %s; %s%s", weight->name, what,
+                  mt_readers_text(lint->arena, lint->graph, weight, reader), is_dead ? "" : advice);
+    finding->fix = is_dead ? "apply prune" : NULL;
+    return finding;
 }
 
 /* As a bound, a fill or a value to compare with, an extreme is what the author meant. */
@@ -64,7 +69,8 @@ static bool infinities_are_meant(const mt_graph *graph, const mt_value *weight, 
 static void check_finite(mt_lint *lint, const mt_value *weight)
 {
     mt_range range = mt_tensor_range(weight->tensor);
-    if (!range.nan && !range.inf)
+    if ((!range.nan && !range.inf) ||
+        mt_first_reader(lint->graph, weight, mt_takes_scale)) /* see quant-scale */
         return;
     bool nan_is_meant = range.nan == range.count && is_a_bound_or_fill(lint->graph, weight);
     uint64_t nan =
@@ -83,7 +89,8 @@ static void check_finite(mt_lint *lint, const mt_value *weight)
     bool overflowed = inf && weight->tensor->dtype == MT_F16;
     if (overflowed)
         mt_text_add(&what, ", as values beyond 65504 become in f16");
-    report(lint, weight, mt_text_string(&what), overflowed ? start_again : "");
+    report(lint, weight, mt_text_string(&what),
+           overflowed ? start_again : "; export the model again from sound weights");
 }
 
 static void check_nonfinite(mt_lint *lint)

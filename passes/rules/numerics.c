@@ -2,40 +2,25 @@
  * two that look for damage already done to weights are in damaged_weights.c. */
 #include "passes/rules/damaged_weights.h"
 #include "passes/rules/groups.h"
+#include "passes/rules/islands.h"
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "passes/rewrites/convert/chains.h"
+#include "passes/rewrites/float8/float8.h"
 #include "passes/select.h"
 
-enum {
-    NARROWED_SHARE =
-        4, /* a model counts as converted once one float node in this many has the target's type */
-    LONGEST_SHARED_FIX = 64, /* nodes */
-};
+enum { LONGEST_SHARED_FIX = 64 }; /* nodes */
 
 typedef struct {
     mt_hazards present;  /* in the model as it is */
     mt_hazards foreseen; /* in the target */
-    bool converted;      /* so that what is still wide was left so on purpose */
+    mt_islands islands;  /* for a half target */
     uint8_t *marks;      /* by value */
 } survey;
 
 enum { HARMED_ALREADY = 1, OVERFLOWS_TARGET = 2 };
-
-static bool is_converted(const mt_graph *graph, mt_dtype target)
-{
-    size_t narrow = 0, floats = 0;
-    MT_EACH_NODE (node, graph) {
-        mt_dtype dtype = mt_value_dtype(mt_node_output(graph, node, 0));
-        if (mt_dtype_is_float(dtype) && !mt_node_is_any(node, "Cast CastLike Constant Identity")) {
-            floats++;
-            narrow += dtype == target;
-        }
-    }
-    return narrow && narrow * NARROWED_SHARE >= floats;
-}
 
 static bool is_overflowing_weight(const mt_graph *graph, const mt_hazard *hazard)
 {
@@ -54,7 +39,8 @@ static const void *take_survey(mt_lint *lint)
     if (!found->foreseen.count)
         return found;
 
-    found->converted = mt_dtype_is_half(target) && is_converted(graph, target);
+    if (mt_dtype_is_half(target))
+        found->islands = mt_islands_find(lint->arena, graph, target);
     found->marks = MT_NEW_ARRAY(lint->arena, uint8_t, mt_graph_value_limit(graph));
     for (size_t i = 0; i < found->present.count; i++)
         if (found->present.items[i].value && found->present.items[i].dtype == target)
@@ -79,15 +65,13 @@ static const char *clamping_fix(const mt_lint *lint, const mt_hazard *hazard)
 static const char *quantizing_fix(const mt_lint *lint, const mt_hazard *hazard)
 {
     const mt_value *weight = mt_graph_value(lint->graph, hazard->value);
-    const mt_node *reader = mt_graph_node(lint->graph, hazard->culprit);
-    if (!mt_value_constant(lint->graph, weight) || !mt_node_is_any(reader, "MatMul Gemm Conv") ||
-        mt_node_input(lint->graph, reader, 1) != weight)
+    if (!weight || !mt_fp8_can_quantize(lint->arena, lint->graph, weight))
         return NULL;
     return mt_arena_printf(lint->arena, "apply fp8-quantize --format %s --per-channel",
                            mt_dtype_name(hazard->dtype));
 }
 
-static const char *foreseen_fix(const mt_lint *lint, const mt_hazard *hazard)
+static const char *foreseen_fix(const mt_lint *lint, const survey *found, const mt_hazard *hazard)
 {
     if (mt_dtype_is_float8(hazard->dtype))
         return quantizing_fix(lint, hazard);
@@ -96,9 +80,15 @@ static const char *foreseen_fix(const mt_lint *lint, const mt_hazard *hazard)
     if (hazard->value && !hazard->nodes.count &&
         !mt_value_is_used(mt_graph_value(lint->graph, hazard->value)))
         return "apply prune";
-    return hazard->dtype == MT_F16    ? "apply convert --to f16"
-           : hazard->dtype == MT_BF16 ? "apply convert --to bf16"
-                                      : NULL;
+    if (!found->islands.can_convert) {
+        bool can_raise =
+            hazard->kind == MT_HAZARD_EPSILON && hazard->value && mt_dtype_is_half(hazard->dtype);
+        return can_raise ? clamping_fix(lint, hazard) : NULL;
+    }
+    if (is_overflowing_weight(lint->graph, hazard) &&
+        mt_hazard_island(&found->islands, hazard) != MT_ISLAND_OPEN)
+        return NULL;
+    return hazard->dtype == MT_F16 ? "apply convert --to f16" : "apply convert --to bf16";
 }
 
 /* Nodes that must be widened together. Hazards whose chains meet, like two squares in one sum, share one. */
@@ -212,17 +202,35 @@ static void report_kept_wide(mt_lint *lint, const mt_hazard *hazard)
     finding->severity = MT_NOTE;
 }
 
+/* With nothing narrow around it, an overflowing weight shows no sign that anyone has dealt with it. A mere
+ * risk is given the benefit of the doubt in a model that is narrow elsewhere. */
+static bool is_kept_wide(const survey *found, const mt_hazard *hazard, bool overflows)
+{
+    if (!mt_dtype_is_half(hazard->dtype))
+        return false;
+    mt_island_state state = mt_hazard_island(&found->islands, hazard);
+    return state == MT_ISLAND_KEPT ||
+           (state == MT_ISLAND_REMOTE && !overflows && found->islands.mostly_converted);
+}
+
+/* The scales of float8 data are never float8 themselves. */
+static bool is_scale_of_target(const mt_graph *graph, const mt_hazard *hazard)
+{
+    const mt_value *value = mt_graph_value(graph, hazard->value);
+    return value && mt_dtype_row(hazard->dtype)->bits <= 8 && mt_first_reader(graph, value, mt_takes_scale);
+}
+
 static void report_foreseen(mt_lint *lint, const survey *found, const mt_hazard *hazard)
 {
     bool overflows = is_overflowing_weight(lint->graph, hazard);
-    if (found->marks[hazard->value] & HARMED_ALREADY)
+    if ((found->marks[hazard->value] & HARMED_ALREADY) || is_scale_of_target(lint->graph, hazard))
         return;
-    if (found->converted) {
+    if (is_kept_wide(found, hazard, overflows)) {
         if (overflows)
             report_kept_wide(lint, hazard);
         return;
     }
-    const char *fix = foreseen_fix(lint, hazard);
+    const char *fix = foreseen_fix(lint, found, hazard);
     mt_finding *finding = report(lint, hazard, fix ? "" : "; keep it in a wider type");
     finding->severity = overflows ? MT_ERROR : MT_WARNING;
     finding->fix = fix;
@@ -277,9 +285,9 @@ static const mt_rule weight_overflow = {
             "f16, which ends at 65504.\n\n"
             "`convert` keeps such a weight wide, with the nodes that depend on its size. For float8, "
             "`fp8-quantize` stores it with a scale.\n\n"
-            "Without a target it is a warning, about a weight that the model itself casts to a half type. In "
-            "a model that "
-            "already computes in the target's type, a weight that was kept wide is only a note.",
+            "Without a target it is a warning, about a weight that the model itself casts to a half type. A "
+            "weight that was kept wide among narrow nodes, so that `convert` finds nothing more to narrow "
+            "around it, is only a note.",
     .scans_weights = true,
     .check_graph = check_overflow,
 };

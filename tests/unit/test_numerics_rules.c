@@ -65,12 +65,47 @@ static void a_weight_that_the_model_itself_narrows_is_a_warning(void **state)
     assert_int_equal(test_check(test_graph(model), MT_F16)->counts[MT_ERROR], 1);
 }
 
+#define NARROW_START "input x f16[2]; weight w f32[2] 1e6; a = Relu(x); b = Neg(a); c = Abs(b); "
+
+static void a_weight_is_kept_wide_only_if_nothing_around_it_can_narrow(void **state)
+{
+    const char *rule = "weight-overflow";
+    assert_non_null(assert_fires(NARROW_START "d = Cast(c) to=f32; y = Div(d, w)" THEN_MORE, MT_F16, rule,
+                                 MT_ERROR, "beyond")
+                        ->fix);
+    assert_fires(NARROW_START "d = Cast(c) to=f32; e = Div(d, w); y = Cast(e) to=f16; output y", MT_F16, rule,
+                 MT_NOTE, "is kept in f32");
+    assert_null(assert_fires(NARROW_START "output c; input z f32[2]; y = Div(z, w); output y", MT_F16, rule,
+                             MT_ERROR, "keep it in a wider type")
+                    ->fix);
+}
+
+static void a_fix_ends_its_finding_however_little_it_narrows(void **state)
+{
+    const char *model = "input x f32[2]; weight w f32[2] 1e6; a = Mul(x, w); b = Neg(a); c = Abs(b)\n"
+                        "d = Add(c, a); e = Sub(d, b); f = Neg(e); g = Abs(f); h = Tanh(g); i = Exp(h); y = "
+                        "Tanh(i); output y";
+    assert_non_null(assert_fires(model, MT_F16, "weight-overflow", MT_ERROR, "beyond")->fix);
+}
+
 static void float8_weights_are_fixed_by_a_scale(void **state)
 {
     const mt_finding *finding =
         assert_fires("input x f32[1,64]; weight w f32[64,64] 1 500; y = MatMul(x, w); output y", MT_E4M3FN,
                      "weight-overflow", MT_ERROR, "e4m3fn's 448");
     assert_contains(finding->fix, "fp8-quantize --format e4m3fn");
+    assert_fires("input x f32[1,4]; weight w f32[4,4] 1e-4; y = MatMul(x, w); output y", MT_E4M3FN,
+                 "weight-underflow", MT_WARNING, "becomes 0");
+    assert_non_null(
+        assert_fires(
+            "input x f32[1,4]; weight w f32[4,4] 1 500; t = Transpose(w); y = MatMul(x, t); output y",
+            MT_E4M3FN, "weight-overflow", MT_ERROR, "448")
+            ->fix);
+    assert_null(
+        assert_fires(
+            "input x f32[1,4]; weight w f32[4,4] 1 500; y = MatMul(x, w); n = Neg(w); output y; output n",
+            MT_E4M3FN, "weight-overflow", MT_ERROR, "448")
+            ->fix);
 }
 
 static void underflow_is_reported_only_where_it_matters(void **state)
@@ -177,6 +212,18 @@ static void positions_and_sizes_are_followed_through_floats(void **state)
                  MT_F16, rule, MT_WARNING, "counts positions");
 }
 
+static void an_input_spread_over_frequencies_is_a_position(void **state)
+{
+    const char *rule = "index-precision";
+    assert_fires("input t f32[N,1]; weight f f32[4] 1 0.1 0.01 0.001; a = Mul(t, f); y = Sin(a)" THEN_MORE,
+                 MT_F16, rule, MT_WARNING, "angle");
+    assert_fires("input t f32[N,1]; weight k f32[] -2; weight i f32[4] 0 1 2 3; m = Mul(k, i); f = Exp(m)\n"
+                 "a = Mul(t, f); y = Cos(a)" THEN_MORE,
+                 MT_F16, rule, MT_WARNING, "angle");
+    assert_quiet("input x f32[5]; weight f f32[5] 1 0.01 2 0.3 0.9; a = Mul(x, f); y = Sin(a); output y",
+                 MT_F16, rule);
+}
+
 static void a_range_counts_unless_the_type_holds_all_of_it(void **state)
 {
 #define RANGE_TO(limit) \
@@ -204,6 +251,10 @@ static void nan_and_inf_are_reported_unless_they_are_meant(void **state)
     const char *rule = "weight-nonfinite";
     assert_fires("input x f32[3]; weight w f32[3] nan inf 1; y = Add(x, w); output y", MT_UNKNOWN, rule,
                  MT_WARNING, "1 NaN and 1 inf in 3");
+    assert_string_equal(assert_fires("input x f32[2]; weight w f32[2] nan 1; y = Neg(x); output y",
+                                     MT_UNKNOWN, rule, MT_WARNING, "nothing reads it")
+                            ->fix,
+                        "apply prune");
     assert_fires("input x f16[3]; weight w f16[] inf; y = Mul(x, w); output y", MT_UNKNOWN, rule, MT_WARNING,
                  "65504");
     assert_fires("input x f32[2]; weight w f32[2] 0 inf; y = Add(x, w); output y", MT_UNKNOWN, rule,
@@ -237,6 +288,9 @@ int main(void)
         cmocka_unit_test(an_overflowing_weight_is_one_error_with_a_target),
         cmocka_unit_test(weights_are_found_at_every_depth),
         cmocka_unit_test(a_weight_that_the_model_itself_narrows_is_a_warning),
+        cmocka_unit_test(a_weight_is_kept_wide_only_if_nothing_around_it_can_narrow),
+        cmocka_unit_test(a_fix_ends_its_finding_however_little_it_narrows),
+        cmocka_unit_test(an_input_spread_over_frequencies_is_a_position),
         cmocka_unit_test(float8_weights_are_fixed_by_a_scale),
         cmocka_unit_test(underflow_is_reported_only_where_it_matters),
         cmocka_unit_test(epsilons_are_followed_to_what_they_guard),
