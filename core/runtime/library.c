@@ -136,7 +136,7 @@ void mt_child_load_runtime(mt_child *child, mt_libraries candidates)
             child,
             "running a model needs ONNX Runtime, and %s%s. Get it with `pip install onnxruntime` in the "
             "active Python environment, or set MANTISSA_ORT to the path of libonnxruntime",
-            variable("MANTISSA_ORT") ? "MANTISSA_ORT does not name it"
+            variable("MANTISSA_ORT") ? "the one that MANTISSA_ORT names does not load"
             : problem[0]             ? "it does not load"
                                      : "it was not found",
             problem);

@@ -12,9 +12,10 @@ enum { MOST_INLINE_ELEMENTS = 128 };
 enum { MOST_HELD_ELEMENTS = 1 << 20, MOST_RELOADS = 4 };
 
 typedef struct {
-    mt_dtype guess;       /* for a value whose type is unknown */
-    mt_value_id stand_in; /* what nodes read in its place, or MT_NONE */
-    uint32_t load;        /* for a weight that Load makes: its index, from 1 */
+    mt_dtype guess;          /* for a value whose type is unknown */
+    mt_value_id stand_in;    /* what nodes read in its place, or MT_NONE */
+    const mt_tensor *loaded; /* for a weight that Load makes, with its id */
+    uint32_t load;
     mt_scope_id loaded_in;
     bool is_fed;
 } value_plan;
@@ -132,8 +133,9 @@ static void plan_weight(builder *b, const mt_value *weight)
     const mt_tensor *tensor = as_run(b, weight);
     bool is_sparse = tensor->storage == MT_STORED_SPARSE;
     if (tensor->dtype == MT_F32 && tensor->storage != MT_STORED_PACKED && (is_large(tensor) || is_sparse)) {
-        MT_PUSH(b->arena, b->loads, tensor);
+        b->plans[weight->id].loaded = tensor;
         b->plans[weight->id].load = (uint32_t)b->loads.count;
+        MT_PUSH(b->arena, b->loads, tensor);
     } else if (is_large(tensor) && !weight->output_count) {
         mt_value_id input = add_input(b, type_of_data(mt_edit_arena(b->edit), tensor));
         MT_PUSH(b->arena, b->shadow->job.weights, (mt_array){name_of(b, input), tensor});
@@ -160,13 +162,13 @@ static bool loads_for_each_reader(const mt_value *weight)
 static mt_value_id readable(builder *b, mt_value_id id)
 {
     value_plan *plan = &b->plans[id];
-    if (plan->load &&
+    if (plan->loaded &&
         (plan->loaded_in != b->end.scope || loads_for_each_reader(mt_graph_value(b->graph, id)))) {
-        const mt_type *type = type_of_data(mt_edit_arena(b->edit), b->loads.items[plan->load - 1]);
+        const mt_type *type = type_of_data(mt_edit_arena(b->edit), plan->loaded);
         plan->loaded_in = b->end.scope;
         plan->stand_in = add_value(b, type);
         mt_edit_declare(b->edit, plan->stand_in, type);
-        add_callback(b, "Load", b->anchor, plan->stand_in, plan->load - 1);
+        add_callback(b, "Load", b->anchor, plan->stand_in, plan->load);
     }
     return plan->stand_in ? plan->stand_in : id;
 }

@@ -53,8 +53,8 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
     mt_say_blank(reply);
     if (!tuning->met)
         mt_say(reply,
-               "No conversion to %s meets the tolerance of %g. The closest, after %zu runs, has an error of "
-               "%.2g.",
+               "Found nothing to narrow to %s within the tolerance of %g. The closest of %zu runs has an "
+               "error of %.2g.",
                type, options->tolerance, tuning->runs, error);
     else if (error == tuning->narrow_error)
         mt_say(reply, "All that can be %s is: the error is %.2g, within the tolerance of %g.", type, error,
