@@ -29,18 +29,11 @@ static mt_status encode(mt_arena *arena, mt_messages *messages, mt_string *out, 
     return mt_files_intact(mt_graph_source(messages->graph)->files, err);
 }
 
-mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph,
-                         bool (*detach)(void *context, const mt_value *initializer), void *context,
-                         mt_string *out, mt_error *err)
+mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph, mt_string *out, mt_error *err)
 {
     mt_scratch scratch;
     mt_messages messages;
     mt_status status = mt_messages_build(mt_scratch_open(&scratch), graph, &messages, err);
-    for (size_t i = 0; status == MT_OK && detach && i < messages.slots.count; i++) {
-        mt_tensor_slot *slot = &messages.slots.items[i];
-        if (slot->initializer && !slot->stays_inline && detach(context, slot->initializer))
-            mt_messages_detach(&messages, slot, "detached", 0);
-    }
     if (status == MT_OK)
         status = encode(arena, &messages, out, err);
     mt_scratch_close(&scratch);

@@ -11,10 +11,9 @@
 typedef struct {
     Onnx__Tensor *message;
     const mt_tensor *tensor;
-    const mt_value *initializer; /* or NULL for an attribute's tensor */
-    const char *name;            /* for messages */
-    bool stays_inline;           /* a part of a sparse tensor */
-    bool keeps_encoding;         /* the message still holds the file's own data field */
+    const char *name;    /* for messages */
+    bool stays_inline;   /* a part of a sparse tensor */
+    bool keeps_encoding; /* the message still holds the file's own data field */
 } mt_tensor_slot;
 
 typedef struct {

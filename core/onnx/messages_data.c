@@ -111,7 +111,7 @@ Onnx__Tensor *mt_message_tensor(mt_messages *messages, const mt_tensor *tensor, 
     bool as_stored = is_as_stored(tensor);
     if (!as_stored || (!tensor->problem && tensor->storage != MT_STORED_STRINGS))
         MT_PUSH(messages->arena, messages->slots,
-                (mt_tensor_slot){message, tensor, initializer, name, .keeps_encoding = as_stored});
+                (mt_tensor_slot){message, tensor, name, .keeps_encoding = as_stored});
     return message;
 }
 

@@ -31,10 +31,7 @@ mt_status mt_onnx_export(const mt_graph *graph, const char *path, mt_export_opti
 mt_status mt_onnx_check_path(const mt_graph *graph, const char *path, mt_export_options options,
                              mt_error *err);
 
-/* Encodes the snapshot into `arena`. Initializers for which `detach` (it may be NULL) says true are marked as
- * external, with a location that does not exist, for a runtime that is handed their data directly. */
-mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph,
-                         bool (*detach)(void *context, const mt_value *initializer), void *context,
-                         mt_string *out, mt_error *err);
+/* Encodes the snapshot, with all its weights, into `arena`. */
+mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph, mt_string *out, mt_error *err);
 
 #endif

@@ -352,7 +352,7 @@ static mt_status encode(builder *b, mt_error *err)
     job->loads = b->loads.items;
     job->load_count = b->loads.count;
     job->probe_count = b->shadow->probes.count;
-    MT_TRY(mt_onnx_encode(b->arena, graph, NULL, NULL, &job->model, err));
+    MT_TRY(mt_onnx_encode(b->arena, graph, &job->model, err));
     job->model = mt_shadow_lower_ir(b->arena, graph, job->model);
     return MT_OK;
 }

@@ -37,14 +37,14 @@ static void round_trip(mt_arena *arena, const mt_graph *graph)
     mt_error err;
     mt_string first, second;
     const mt_graph *again;
-    if (mt_onnx_encode(arena, graph, NULL, NULL, &first, &err) != MT_OK)
+    if (mt_onnx_encode(arena, graph, &first, &err) != MT_OK)
         return;
     mt_status status = mt_onnx_parse(first.chars, first.length, &again, &err);
     if (status == MT_ERR_LIMIT || status == MT_ERR_MEMORY)
         return;
     if (status != MT_OK)
         fuzz_fault("cannot read what was written", err.message);
-    if (mt_onnx_encode(arena, mt_graph_owned_by(arena, again), NULL, NULL, &second, &err) != MT_OK)
+    if (mt_onnx_encode(arena, mt_graph_owned_by(arena, again), &second, &err) != MT_OK)
         fuzz_fault("cannot write what was read back", err.message);
     if (first.length != second.length || memcmp(first.chars, second.chars, first.length) != 0)
         fuzz_fault("round trip", "the second export differs from the first");

@@ -44,7 +44,7 @@ mt_string test_encode(const mt_graph *graph)
 {
     mt_string bytes = {0};
     mt_error err;
-    expect_ok(mt_onnx_encode(test_arena(), graph, NULL, NULL, &bytes, &err), &err, "encoding");
+    expect_ok(mt_onnx_encode(test_arena(), graph, &bytes, &err), &err, "encoding");
     return bytes;
 }
 
