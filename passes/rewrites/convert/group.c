@@ -17,6 +17,11 @@ typedef struct {
 
 /* ---- Nodes */
 
+static bool is_kept(const mt_typing *typing, const mt_node *node)
+{
+    return typing->request->whole_model && typing->named[node->id];
+}
+
 /* Whether it is to stay as it is, whatever its operator takes. The reason is NULL if that needs no words. */
 static bool is_held(const grouping *g, const mt_node *node, const char **reason)
 {
@@ -24,7 +29,7 @@ static bool is_held(const grouping *g, const mt_node *node, const char **reason)
     *reason = NULL;
     if (!mt_typing_covers(typing, node))
         return true;
-    if (typing->request->whole_model && typing->named[node->id])
+    if (is_kept(typing, node))
         *reason = "kept, as asked";
     else if (g->is_generic[node->callee] || g->is_generic[mt_graph_scope(typing->graph, node->scope)->root])
         *reason = "the function is not called with one set of types; apply inline-functions first";
@@ -33,6 +38,13 @@ static bool is_held(const grouping *g, const mt_node *node, const char **reason)
 }
 
 typedef void restraint(mt_typing *typing, mt_group_id id, const char *reason);
+
+/* The user's wish comes before any other reason. */
+static void hold_wide(mt_typing *typing, mt_group_id id, const char *reason)
+{
+    mt_typing_find(typing, id)->reason = NULL;
+    mt_typing_keep_wide(typing, id, reason);
+}
 
 static void restrain_all(mt_typing *typing, const mt_node *node, restraint *restrain, const char *reason)
 {
@@ -290,7 +302,9 @@ static void group_node(const grouping *g, const mt_node *node)
             pin_ports(g, mt_graph_scope(typing->graph, node->bodies[i]), refused_for);
         pin_ports(g, mt_graph_scope(typing->graph, node->callee), refused_for);
     }
-    if (held || refused_for || left)
+    if (is_kept(typing, node) && !refused_for)
+        restrain_all(typing, node, hold_wide, held_for);
+    else if (held || refused_for || left)
         restrain_all(typing, node, mt_typing_hold, held ? held_for : refused_for);
 
     const mt_group_id *slots = typing->slots[node->id];
