@@ -1,10 +1,9 @@
 """ONNX's own test models, converted: each result is valid, and in f16 it runs wherever the original does."""
 
-import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from harness import ONNX_DATA, T, applied, computing_in, interface, mantissa, save, session, typed_nodes
+from harness import ONNX_DATA, T, interface, mantissa, typed_nodes
 from onnx import numpy_helper
 
 INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
@@ -94,10 +93,3 @@ def test_bf16(path, tmp_path):
         assert "bf16 needs opset " in refusal
         opset = refusal.partition("bf16 needs opset ")[2].split()[0]
         mantissa("preview", path, "raise-opset", "--to", opset, expect=[2])
-
-
-def test_a_kept_bf16_node_becomes_f32_so_that_the_result_loads(tmp_path):
-    path = save(tmp_path / "m.onnx", "g (bfloat16[2] x) => (bfloat16[2] y) {s = Mul(x, x) r = Sqrt(s) y = Neg(r)}")
-    out = applied(path, tmp_path, "convert", "--to", "f16", "--all", "--convert-io", "--keep", "op:Mul,op:Sqrt")
-    assert [node.op_type for node in computing_in(onnx.load(out), T.FLOAT)] == ["Mul", "Sqrt"]
-    assert session(out).run(None, dict(x=np.float16([300, -2])))[0].tolist() == [-300, -2]

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnx.inliner
 import pytest
-from harness import T, applied, computing_in, error, interface, mantissa, nodes, report, sample, session
+from harness import T, applied, computing_in, error, interface, mantissa, nodes, report, sample, save, session
 from onnx import helper, numpy_helper
 from true_rounding import run_true
 
@@ -310,3 +310,10 @@ def test_clamped_constants_need_no_wide_node(tmp_path):
     ):
         assert not computing_in(onnx.load(out), T.FLOAT)
         assert error(run_true(onnx.load(out), feeds), want) < 1e-2
+
+
+def test_a_kept_bf16_node_becomes_f32_so_that_the_result_loads(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (bfloat16[2] x) => (bfloat16[2] y) {s = Mul(x, x) r = Sqrt(s) y = Neg(r)}")
+    out = applied(path, tmp_path, "convert", "--to", "f16", "--all", "--convert-io", "--keep", "op:Mul,op:Sqrt")
+    assert [node.op_type for node in computing_in(onnx.load(out), T.FLOAT)] == ["Mul", "Sqrt"]
+    assert session(out).run(None, dict(x=np.float16([300, -2])))[0].tolist() == [-300, -2]

@@ -105,8 +105,7 @@ const mt_pass mt_pass_convert = {
         (const mt_param[]){
             {"--to", MT_ARG_DTYPE, "T", "the type to compute in", "f16|bf16|f32", .required = true},
             {"--convert-io", MT_ARG_FLAG, NULL, "change the model's inputs and outputs too"},
-            {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay wide",
-             .repeats = true},
+            {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay wide", .repeats = true},
             {"--all", MT_ARG_FLAG, NULL, "convert even what the file shows to be unsafe"},
             {0},
         },
