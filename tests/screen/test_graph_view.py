@@ -126,3 +126,27 @@ def test_names_stay_text_and_wide_ones_keep_their_columns(tmp_path):
         assert narrow - wide == 3
         screen.enter("/层")
         screen.on("层层层")
+
+
+def test_modules_from_the_metadata_fold_like_names(tmp_path):
+    nodes = []
+    for i in range(6):
+        node = helper.make_node("Relu", [f"v{i - 1}" if i else "x"], [f"v{i}"], f"node_relu_{i}")
+        namespace = f": Net/net: Stack/net.block.{i // 3}: Block/relu_{i}: aten.relu.default"
+        node.metadata_props.add(key="namespace", value=namespace)
+        nodes.append(node)
+    nodes[5].metadata_props[0].value = "a" * 600 + "/\0/:/"
+    with Screen(tmp_path, save(tmp_path / "new.onnx", nodes, {}, ["x"], "v5")) as screen:
+        screen.see("/net/block.0/node_relu_0")
+        screen.enter(":apply insert-cast v0 --to f16")
+        screen.see("Applied")
+        screen.enter("/block.0/node_relu_1")
+        screen.on("node_relu_1")
+        screen.press("h")
+        screen.on("/net/block.0/", "5 nodes")
+        screen.press("u", "s")
+        screen.see("set-precision node_relu_0,node_relu_1,node_relu_2 --to")
+        screen.press("Escape")
+        screen.enter(":filter block.1")
+        screen.gone("block.0")
+        screen.see("node_relu_3", "node_relu_4")

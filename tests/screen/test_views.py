@@ -3,7 +3,8 @@
 import onnx
 import pytest
 from harness import CASES, applied, mantissa
-from screens import Screen, example, layers
+from onnx import helper
+from screens import Screen, example, layers, save
 
 MATH = CASES / "autocast/math.onnx"
 
@@ -135,6 +136,43 @@ def test_measurement_colours_the_graph_and_prices_a_preview(tmp_path):
         screen.see("─ Measured ─", "e-4   logits")
         screen.press("R")
         screen.see("─ tune --to f16")
+
+
+def test_a_preview_is_measured_against_the_last_reference(tmp_path):
+    for name, factor in (("double", 2), ("triple", 3)):
+        scale = helper.make_node("Mul", ["x", "k"], ["y"], "scale")
+        save(tmp_path / f"{name}.onnx", [scale], {"k": factor}, ["x"], "y")
+    if "ONNX Runtime" in mantissa("measure", tmp_path / "triple.onnx", expect=[0, 2]).stderr:
+        pytest.skip("ONNX Runtime is absent")
+    with Screen(tmp_path, tmp_path / "triple.onnx") as screen:
+        screen.see("f32")
+        screen.enter(f":measure --against {tmp_path}/double.onnx")
+        screen.see("Output error 0.5")
+        screen.enter(":preview set-value k 2.5")
+        screen.see("Preview")
+        screen.press("m")
+        screen.see("output error 0.5 → 0.25")
+        screen.press("Enter", "m")
+        screen.see(":measure --against")
+
+
+def test_a_preview_counts_the_findings_and_starts_on_a_site(tmp_path):
+    with Screen(tmp_path, example(tmp_path, "encoder.onnx"), size=(80, 24)) as screen:
+        screen.see("f32")
+        screen.press("t")
+        screen.see("1 error")
+        screen.press("e")
+        screen.on("/Mul")
+        screen.see("= -3.4e38")
+        screen.press("f")
+        screen.see("errors 1 → 0")
+        screen.press("n")
+        screen.see("1 left", "errors 1  ")
+        screen.press("Escape")
+        screen.enter(":preview convert --to f16")
+        screen.see("site 1 of", "errors 1 → 0", "warnings 10 → 0")
+        screen.press("Enter")
+        screen.see("Applied", "Findings 1 of")
 
 
 def test_a_report_scrolls_and_takes_commands(tmp_path):

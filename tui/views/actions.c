@@ -302,8 +302,11 @@ static void measure(mt_app *app)
 {
     mt_dtype target = app->session->target;
     bool what_if = target && !app->desk.outline.index->census.by_dtype[target].values;
-    mt_app_ask_command(app, mt_arena_printf(&app->work, "measure%s%s%s ", what_if ? " --as " : "",
-                                            what_if ? mt_dtype_name(target) : "", input_options(app)));
+    const char *against = app->desk.against;
+    mt_app_ask_command(app, mt_arena_printf(&app->work, "measure%s%s%s%s%s ", what_if ? " --as " : "",
+                                            what_if ? mt_dtype_name(target) : "", input_options(app),
+                                            against ? " --against " : "",
+                                            against ? mt_quote(&app->work, against) : ""));
 }
 
 static void tune(mt_app *app)

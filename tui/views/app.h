@@ -94,7 +94,9 @@ typedef struct {
 
     size_t site;           /* of the preview */
     mt_spot preview_from;  /* the selection before it */
+    mt_analysis forecast;  /* of its result */
     mt_measurement *trial; /* of its result, or NULL */
+    const char *against;   /* the last measurement's reference; NULL for the model as it was opened */
     struct {
         const mt_graph *graph; /* the snapshot last measured, or NULL; the history keeps it alive */
         double output_error, seconds;
@@ -260,6 +262,7 @@ void mt_draw_empty(mt_app *app, mt_box box, const char *text, mt_action action, 
 void mt_put_hint(const mt_app *app, mt_pen *pen, mt_action action, const char *hint);
 void mt_put_type(mt_arena *arena, mt_pen *pen, const mt_type *type);
 void mt_put_bar(mt_pen *pen, int width, mt_style style, double share);
+void mt_put_count_change(mt_page *page, const char *label, uint64_t before, uint64_t after, mt_style style);
 void mt_put_census_change(mt_page *page, const mt_census *before, const mt_census *after);
 mt_short_text mt_percent_text(double share);
 mt_short_text mt_brief_text(double number); /* two or three digits */
@@ -267,7 +270,6 @@ mt_short_text mt_error_cell(double error);
 mt_style mt_error_style(double error);
 mt_style mt_change_style(mt_change change);
 const char *mt_change_glyph(mt_change change);
-const char *mt_display_name(const mt_graph *graph, const mt_node *node); /* its own, or its result's */
 const char *mt_place_name(const mt_graph *graph, mt_node_id node, mt_value_id value);
 
 /* The measurement of what the graph shows, or NULL. */

@@ -1,5 +1,6 @@
 /* The detail pane: all about the selected row, with names in full. */
 #include "core/graph/query.h"
+#include "core/onnx/metadata.h"
 #include "tui/views/app.h"
 
 #include <inttypes.h>
@@ -281,13 +282,18 @@ static void put_identity(mt_app *app, mt_page *page, const mt_graph *graph, cons
     put_values(app, page, "in", graph, node->inputs, node->input_count);
     put_values(app, page, "out", graph, node->outputs, node->output_count);
     put_attrs(app, page, graph, node);
+    char module[MT_MODULE_PATH_SIZE];
+    if (mt_node_module(node, module) && *module) {
+        mt_put_left(mt_page_line(page), LABEL - 1, MT_DIM, "of");
+        put_word(page, MT_PLAIN, module);
+    }
 }
 
-/* A weight that the current finding blames comes early, and in a low pane first. */
+/* A weight that the current finding blames comes early, and in a low pane first, unless it is one number. */
 void mt_detail_node(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
 {
     const mt_value *blamed = blamed_weight(app, graph, node);
-    bool leads = blamed && page->box.height < LOW_PANE;
+    bool leads = blamed && blamed->tensor->count > 1 && page->box.height < LOW_PANE;
     if (leads) {
         mt_detail_weight(app, page, graph, blamed);
         mt_page_line(page);

@@ -309,7 +309,7 @@ void mt_frame_draw_progress(const char *activity, uint64_t done, uint64_t total)
 {
     mt_pen pen = take_last_line();
     mt_putf(&pen, MT_BOLD, " %s… ", activity);
-    if (total) {
+    if (total > 1) {
         mt_put_bar(&pen, 20, MT_ACCENT, (double)done / (double)total);
         mt_putf(&pen, MT_PLAIN, "%3.0f%% ", 100 * (double)done / (double)total);
     } else {

@@ -3,6 +3,8 @@
 #include "passes/select.h"
 #include "tui/views/app.h"
 
+#include <string.h>
+
 typedef struct {
     mt_app *app;
     mt_arena *arena;
@@ -12,6 +14,22 @@ typedef struct {
     const mt_value *value; /* the port, or what the row gives; or NULL */
 } selection;
 
+/* A glob, where the names of its nodes make the fold; else each of them. */
+static const char *fold_terms(const selection *at)
+{
+    const mt_outline *outline = &at->app->desk.outline;
+    const mt_group *group = &outline->indexes.groups.items[at->row.id];
+    mt_text terms = {.arena = at->arena};
+    bool by_name = true;
+    for (uint32_t i = 0; i < at->row.count; i++) {
+        const mt_node *node = mt_graph_node(at->graph, outline->members[at->row.first + i]);
+        by_name &= strncmp(node->name, group->path, group->length) == 0;
+        mt_text_printf(&terms, "%s%s", i ? "," : "", mt_node_term(at->arena, at->graph, node));
+    }
+    return by_name ? mt_arena_printf(at->arena, "%s*", mt_term_escape(at->arena, group->path))
+                   : mt_text_string(&terms);
+}
+
 /* Each gives the words after the pass's name, or NULL if the row has nothing for it. */
 
 static const char *nodes(const selection *at)
@@ -19,10 +37,7 @@ static const char *nodes(const selection *at)
     const char *marked = mt_app_marked(at->app);
     if (marked || !at->row.count)
         return marked;
-    if (at->node)
-        return mt_quote(at->arena, mt_node_term(at->arena, at->graph, at->node));
-    const char *path = at->app->desk.outline.indexes.groups.items[at->row.id].path;
-    return mt_quote(at->arena, mt_arena_printf(at->arena, "%s*", mt_term_escape(at->arena, path)));
+    return mt_quote(at->arena, at->node ? mt_node_term(at->arena, at->graph, at->node) : fold_terms(at));
 }
 
 static const char *operand(const selection *at, const mt_value *value)

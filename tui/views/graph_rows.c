@@ -64,7 +64,7 @@ static void describe_nodes(mt_app *app, line *text)
         text->op = mt_arena_printf(&app->frame, "%u nodes", text->row.count);
         return;
     }
-    text->name = mt_display_name(graph, node);
+    text->name = mt_scoped_name(&app->frame, graph, node);
     text->op = node->op;
     for (size_t slot = 0; slot < node->input_count; slot++) {
         const mt_value *input = mt_node_input(graph, node, slot);

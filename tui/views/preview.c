@@ -1,5 +1,7 @@
 /* A preview: the graph shows the plan's result, and this panel under it steps through the sites. */
 #include "core/graph/query.h"
+#include "core/onnx/onnx.h"
+#include "passes/rules/groups.h"
 #include "tui/commands/measuring.h"
 #include "tui/views/app.h"
 
@@ -7,6 +9,8 @@
 
 static const double QUICK_MEASUREMENT =
     1.0; /* seconds: a preview repeats one this quick without being asked */
+
+enum { WIDE_SUMMARY = 100 }; /* columns in which the counts need one line only */
 
 /* The panel lists the sites, and after them the refusals. */
 static size_t entry_count(const mt_plan *plan)
@@ -87,10 +91,15 @@ static mt_status measure_both(void *context, mt_error *err)
     mt_desk *desk = &app->desk;
     mt_session *session = app->session;
     mt_measure_options options = {.inputs = session->measure_options.inputs};
+    const mt_graph *reference = mt_session_original(session);
+    if (desk->against) {
+        MT_TRY(mt_onnx_open(desk->against, &reference, err));
+        mt_graph_owned_by(&app->work, reference);
+    }
     if (desk->baseline.graph != desk->graph) {
         mt_measurement *before;
         double start = mt_seconds();
-        MT_TRY(mt_measure(desk->graph, mt_session_original(session), &options, &before, err));
+        MT_TRY(mt_measure(desk->graph, reference, &options, &before, err));
         mt_session_set_measurement(session, before, options);
         mt_preview_note_baseline(app, mt_seconds() - start);
     }
@@ -100,7 +109,7 @@ static mt_status measure_both(void *context, mt_error *err)
         options.as = as;
     mt_measurement_free(desk->trial);
     desk->trial = NULL;
-    return mt_measure(desk->result, mt_session_original(session), &options, &desk->trial, err);
+    return mt_measure(desk->result, reference, &options, &desk->trial, err);
 }
 
 static void measure_if_quick(mt_app *app)
@@ -117,7 +126,7 @@ void mt_preview_begin(mt_app *app)
     desk->preview_from = desk->outline.spot;
     mt_app_show(app, MT_VIEW_GRAPH);
     mt_preview_follow(app);
-    go_to_site(app, desk->site);
+    go_to_site(app, desk->site < app->session->preview->sites.count ? desk->site : 0);
     measure_if_quick(app);
 }
 
@@ -255,11 +264,40 @@ static void put_error_change(const mt_app *app, mt_page *page)
         mt_put(&page->pen, MT_DIM, " on made-up inputs");
 }
 
+static bool is_measured(const mt_rule *rule)
+{
+    const mt_rule *const *measured = mt_rules_measured.rules;
+    while (*measured && *measured != rule)
+        measured++;
+    return *measured != NULL;
+}
+
+/* The result is checked without a run, so the findings of one are left out on both sides. */
+static void put_findings_change(const mt_app *app, mt_page *page)
+{
+    const mt_findings *before = app->desk.analysis.full, *after = app->desk.forecast.full;
+    if (!before || !after) {
+        if (app->desk.analysis.job.running || app->desk.forecast.job.running)
+            mt_put(&page->pen, MT_DIM, "checking…   ");
+        return;
+    }
+    size_t counts[MT_NOTE + 1] = {0};
+    for (size_t i = 0; i < before->list.count; i++)
+        counts[before->list.items[i].severity] += !is_measured(before->list.items[i].rule);
+    static const char *const labels[] = {[MT_ERROR] = "errors", [MT_WARNING] = "warnings"};
+    for (mt_severity severity = MT_ERROR; severity <= MT_WARNING; severity++)
+        if (counts[severity] || after->counts[severity])
+            mt_put_count_change(page, labels[severity], counts[severity], after->counts[severity],
+                                after->counts[severity] < counts[severity] ? MT_GOOD
+                                                                           : mt_severity_style(severity));
+}
+
 static void put_summary(mt_app *app, mt_page *page)
 {
     const mt_plan *plan = app->session->preview;
     mt_page_line(page);
     mt_put_census_change(page, &app->desk.outline.base->census, &app->desk.outline.index->census);
+    put_findings_change(app, page);
     put_error_change(app, page);
     for (size_t i = 0; i < plan->notes.count && i < (size_t)page->box.height / 4; i++)
         mt_put(mt_page_line(page), MT_DIM, plan->notes.items[i]);
@@ -302,8 +340,9 @@ void mt_preview_panel(mt_app *app, mt_box *box)
 {
     const mt_plan *plan = app->session->preview;
     size_t total = entry_count(plan);
-    int most = mt_clamp(box->height / 4, 4, 9),
-        extra = 1 + (app->desk.trial != NULL) + mt_clamp((int)plan->notes.count, 0, 2);
+    int figures = 1 + (box->width < WIDE_SUMMARY) + (app->desk.trial != NULL);
+    int most = mt_clamp(box->height / 4, 3 + figures, 9),
+        extra = figures + mt_clamp((int)plan->notes.count, 0, 2);
     mt_box panel = mt_box_take_bottom(
         box, mt_clamp(1 + mt_clamp((int)(total < 9 ? total : 9) + extra, 2, most), 0, box->height / 2));
     draw_title(app, &panel);

@@ -38,6 +38,7 @@ static bool watch(void *context, const char *activity, uint64_t done, uint64_t t
 bool mt_app_work(mt_app *app, mt_status (*body)(void *context, mt_error *err), void *context)
 {
     mt_analysis_halt(&app->desk.analysis);
+    mt_analysis_halt(&app->desk.forecast);
     mt_spotlight_clear(&app->desk.spotlight, true);
     watcher watching = {app, mt_seconds()};
     mt_observer outer = mt_observe((mt_observer){watch, &watching});
@@ -126,6 +127,8 @@ static void show_measurement(mt_app *app, const mt_measurement *measurement)
                         measurement->made_up_inputs ? " on made-up inputs" : "");
     mt_short_text report = mt_app_key(app, MT_DO_REPORT);
     mt_app_show(app, MT_VIEW_GRAPH);
+    app->desk.digest.chosen =
+        (mt_finding){0}; /* so that the worst of the coming findings is the current one */
     if (mt_app_jump(app, mt_spot_of_value(&app->desk.outline, measurement->first_bad)))
         mt_app_say(app, MT_RISKY, "%s; the first bad value is here. %s ranks the nodes, %s has the report.",
                    error, mt_app_key(app, MT_DO_MEASURED).chars, report.chars);
@@ -141,6 +144,19 @@ static bool asks_for_figures(mt_words words)
            (words.count > 1 && words.items[1][0] != '-');
 }
 
+/* The file that a `measure` line compares with, or NULL. */
+static const char *reference_of(mt_app *app, mt_words words)
+{
+    const mt_command *command;
+    mt_args args;
+    mt_error ignored; /* the line has run, so it is sound */
+    if (mt_command_find(words.items[0], &command, &ignored) != MT_OK || !has_word(words, "--against") ||
+        mt_args_parse(&app->work, command->name, (const mt_param *const[]){command->params, NULL},
+                      words.items + 1, words.count - 1, &args, &ignored) != MT_OK)
+        return NULL;
+    return mt_arena_strdup(&app->session->arena, mt_args_text(&args, "--against"));
+}
+
 static void show_preview(mt_app *app, const request *asked)
 {
     mt_session *session = app->session;
@@ -148,6 +164,9 @@ static void show_preview(mt_app *app, const request *asked)
         !mt_session_measurement(session)) {
         app->desk.trial = session->measurement; /* from `tune` */
         session->measurement = NULL;
+        if (app->desk.against) /* `tune` compares with the model as opened, so that error is no yardstick */
+            app->desk.baseline.graph = NULL;
+        app->desk.against = NULL;
         mt_app_say(app, asked->reply.negative ? MT_BAD : MT_GOOD, "The tolerance is %s; %s has the report.",
                    asked->reply.negative ? "missed" : "met", mt_app_key(app, MT_DO_REPORT).chars);
     }
@@ -178,8 +197,10 @@ static mt_status run_command(request *asked, mt_error *err)
     if (asked->reply.text.length)
         mt_report_keep(app, asked->line, mt_text_string(&asked->reply.text));
     bool measured = session->measurement != measurement && mt_session_measurement(session);
-    if (measured)
+    if (measured) {
         mt_preview_note_baseline(app, mt_seconds() - start);
+        app->desk.against = reference_of(app, asked->words);
+    }
     if (previewed)
         show_preview(app, asked);
     else if (session->history.steps.count == steps + 1)

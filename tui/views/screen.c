@@ -94,6 +94,7 @@ void mt_app_sync(mt_app *app)
         desk->graph = graph;
         desk->result = result;
     }
+    mt_analysis_set(&desk->forecast, (mt_subject){result, session->target, NULL});
     if (mt_analysis_set(&desk->analysis,
                         (mt_subject){graph, session->target, mt_session_measurement(session)})) {
         mt_digest_set(&desk->digest, NULL);
@@ -109,6 +110,7 @@ void mt_app_clear_desk(mt_app *app)
     mt_desk *desk = &app->desk;
     mt_spotlight_clear(&desk->spotlight, true);
     mt_analysis_free(&desk->analysis);
+    mt_analysis_free(&desk->forecast);
     mt_search_forget(&app->search);
     mt_outline_free(&desk->outline);
     mt_measurement_free(desk->trial);
@@ -117,7 +119,7 @@ void mt_app_clear_desk(mt_app *app)
     for (size_t i = 0; i < MT_COUNT(arenas); i++)
         mt_arena_free(arenas[i]);
     memset(desk, 0, sizeof *desk);
-    desk->analysis.job.wake = desk->spotlight.job.wake = mt_terminal_wake;
+    desk->analysis.job.wake = desk->forecast.job.wake = desk->spotlight.job.wake = mt_terminal_wake;
     memset(app->lists, 0, sizeof app->lists);
 }
 
@@ -128,6 +130,7 @@ static void advance_analysis(mt_app *app)
     analysis->wants_passes = app->view == MT_VIEW_PASSES;
     if (mt_analysis_step(analysis))
         show_findings(&app->desk);
+    mt_analysis_step(&app->desk.forecast);
 }
 
 void mt_app_settle(mt_app *app, double seconds)
@@ -190,6 +193,7 @@ mt_key mt_app_next_key(mt_app *app)
         }
         bool searching = app->search.remaining || app->search_prepares;
         news |= app->desk.analysis.job.running && app->desk.analysis.job.finished;
+        news |= app->desk.forecast.job.running && app->desk.forecast.job.finished;
         mt_key key = mt_terminal_read(drawn && (news || searching) ? 0 : -1);
         if (key)
             return key;

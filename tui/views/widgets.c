@@ -119,7 +119,8 @@ void mt_put_bar(mt_pen *pen, int width, mt_style style, double share)
     mt_put_repeated(&bar, MT_LINE, "·", width - full);
 }
 
-static void put_change(mt_page *page, const char *label, const char *before, const char *after)
+static void put_change(mt_page *page, const char *label, const char *before, const char *after,
+                       mt_style style)
 {
     bool same = strcmp(before, after) == 0;
     int width = (int)(strlen(label) + strlen(before) + 1 + (same ? 0 : 3 + strlen(after)));
@@ -128,7 +129,7 @@ static void put_change(mt_page *page, const char *label, const char *before, con
     mt_putf(&page->pen, MT_DIM, "%s ", label);
     mt_put(&page->pen, MT_PLAIN, before);
     if (!same)
-        mt_putf(&page->pen, MT_BOLD, " → %s", after);
+        mt_putf(&page->pen, style | MT_BOLD, " → %s", after);
     page->pen.x += 3;
 }
 
@@ -139,12 +140,17 @@ static mt_short_text count_text(uint64_t count)
     return text;
 }
 
+void mt_put_count_change(mt_page *page, const char *label, uint64_t before, uint64_t after, mt_style style)
+{
+    put_change(page, label, count_text(before).chars, count_text(after).chars, style);
+}
+
 void mt_put_census_change(mt_page *page, const mt_census *before, const mt_census *after)
 {
-    put_change(page, "nodes", count_text(before->nodes).chars, count_text(after->nodes).chars);
-    put_change(page, "Casts", count_text(before->casts).chars, count_text(after->casts).chars);
+    mt_put_count_change(page, "nodes", before->nodes, after->nodes, MT_PLAIN);
+    mt_put_count_change(page, "Casts", before->casts, after->casts, MT_PLAIN);
     put_change(page, "weights", mt_bytes_text(before->weight_bytes).chars,
-               mt_bytes_text(after->weight_bytes).chars);
+               mt_bytes_text(after->weight_bytes).chars, MT_PLAIN);
 }
 
 mt_short_text mt_percent_text(double share)
@@ -183,12 +189,6 @@ mt_short_text mt_error_cell(double error)
 mt_style mt_error_style(double error)
 {
     return isnan(error) ? MT_DIM : error > MT_BAD_ERROR ? MT_BAD : error > 0.01 ? MT_RISKY : MT_GOOD;
-}
-
-const char *mt_display_name(const mt_graph *graph, const mt_node *node)
-{
-    const mt_value *result = mt_node_output(graph, node, 0);
-    return *node->name || !result ? node->name : result->name;
 }
 
 const char *mt_place_name(const mt_graph *graph, mt_node_id node_id, mt_value_id value_id)

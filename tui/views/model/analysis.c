@@ -73,7 +73,8 @@ bool mt_analysis_set(mt_analysis *analysis, mt_subject subject)
     analysis->passes.count = 0;
     analysis->stopped = false;
     analysis->failure.status = MT_OK;
-    mt_graph_retain(subject.graph);
+    if (subject.graph)
+        mt_graph_retain(subject.graph);
     mt_graph_release(analysis->subject.graph);
     analysis->subject = subject;
     return true;

@@ -50,7 +50,7 @@ typedef struct {
     } task;
 } mt_analysis;
 
-/* Forgets what was known, if the subject is another. True if it was. */
+/* Forgets what was known, if the subject is another. True if it was. One without a graph ends the work. */
 bool mt_analysis_set(mt_analysis *analysis, mt_subject subject);
 
 /* Takes the lines of the passes to count, one for each pass. They are copied. */

@@ -36,7 +36,8 @@ void mt_digest_set(mt_digest *digest, const mt_findings *findings)
         size_t position = group->first + group->count++;
         digest->list[position] = finding;
         digest->nodes[position] = mt_finding_node(findings->graph, finding);
-        if (finding->rule == chosen.rule && finding->node == chosen.node && finding->value == chosen.value) {
+        if (finding->rule == chosen.rule && finding->severity == chosen.severity &&
+            finding->node == chosen.node && finding->value == chosen.value) {
             digest->current = position;
             digest->visited = true;
         }
@@ -54,7 +55,8 @@ void mt_digest_visit(mt_digest *digest, size_t position)
     const mt_finding *finding = digest->list[position];
     digest->current = position;
     digest->visited = true;
-    digest->chosen = (mt_finding){.rule = finding->rule, .node = finding->node, .value = finding->value};
+    digest->chosen = (mt_finding){
+        .rule = finding->rule, .severity = finding->severity, .node = finding->node, .value = finding->value};
 }
 
 void mt_digest_step(mt_digest *digest, bool backward)

@@ -20,7 +20,7 @@ typedef struct {
     MT_LIST(mt_finding_group) groups;
     size_t current;
     bool visited;      /* the selection has been to the current finding */
-    mt_finding chosen; /* its rule, node and value, to find it among the next findings */
+    mt_finding chosen; /* its rule, severity, node and value, to find it among the next findings */
 } mt_digest;
 
 /* `findings` may be NULL, and must last until the next call. */

@@ -2,6 +2,7 @@
 
 #include "core/graph/query.h"
 #include "passes/select.h"
+#include "tui/views/model/names.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -98,17 +99,18 @@ static void meet_by_finding(const mt_graph *graph, const mt_findings *findings, 
     }
 }
 
-static void meet_by_node(const mt_graph *graph, mt_filter_field field, const char *choice, bool *met)
+static void meet_by_node(mt_arena *arena, const mt_graph *graph, mt_filter_field field, const char *choice,
+                         bool *met)
 {
     mt_dtype dtype = mt_dtype_parse(choice);
     bool glob = strpbrk(choice, "*?[") != NULL;
     MT_EACH_NODE (node, graph) {
-        const mt_value *result = mt_node_output(graph, node, 0);
-        const char *name = *node->name || !result ? node->name : result->name;
+        const char *name = field == MT_FILTER_NAME ? mt_scoped_name(arena, graph, node) : node->op;
         if (field == MT_FILTER_DTYPE)
             met[node->id] |= has_dtype(graph, node, dtype);
         else if (glob)
-            met[node->id] |= fnmatch(choice, field == MT_FILTER_OP ? node->op : name, 0) == 0;
+            met[node->id] |= fnmatch(choice, name, 0) == 0 ||
+                             (field == MT_FILTER_NAME && fnmatch(choice, node->name, 0) == 0 && *node->name);
         else if (field == MT_FILTER_OP)
             met[node->id] |= strcasecmp(node->op, choice) == 0;
         else
@@ -129,7 +131,7 @@ const bool *mt_filter_run(mt_arena *arena, const mt_filter *filter, const mt_gra
             if (term->field == MT_FILTER_FINDING)
                 meet_by_finding(graph, findings, term->choices.items[c], met);
             else
-                meet_by_node(graph, term->field, term->choices.items[c], met);
+                meet_by_node(arena, graph, term->field, term->choices.items[c], met);
         }
         for (size_t id = 0; id < limit; id++)
             passes[id] &= met[id] != term->negated;

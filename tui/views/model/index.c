@@ -2,10 +2,12 @@
 
 #include "core/graph/changes.h"
 #include "core/graph/query.h"
+#include "core/onnx/metadata.h"
+#include "tui/views/model/names.h"
 
 #include <string.h>
 
-enum { DEEPEST_GROUP = 16, LONGEST_SHAPE = 16 };
+enum { DEEPEST_GROUP = 16, LONGEST_SHAPE = 16, FARTHEST_NEIGHBOUR = 16 };
 
 static uint32_t *group_slot(const mt_indexes *indexes, const char *path, size_t length)
 {
@@ -56,6 +58,23 @@ static uint32_t group_of(mt_indexes *indexes, const char *name)
     return group;
 }
 
+/* A node that a pass put in names no module. It joins the one before it, so that it splits no fold. */
+static uint32_t node_group(mt_indexes *indexes, const mt_graph *graph, const mt_node *node)
+{
+    const char *name = mt_display_name(graph, node);
+    if (strchr(name, '/'))
+        return group_of(indexes, name);
+    char module[MT_MODULE_PATH_SIZE];
+    for (int steps = 0; node && steps <= (indexes->has_modules ? FARTHEST_NEIGHBOUR : 0); steps++) {
+        if (mt_node_module(node, module)) {
+            indexes->has_modules = true;
+            return group_of(indexes, module);
+        }
+        node = mt_graph_node(graph, node->previous);
+    }
+    return 0;
+}
+
 static bool could_be_shape(const mt_value *value)
 {
     mt_dtype dtype = mt_value_dtype(value);
@@ -104,7 +123,7 @@ static void describe_node(mt_indexes *indexes, mt_index *index, const mt_graph *
     }
     index->entries[id] = (mt_entry){
         .next = node->next,
-        .group = group_of(indexes, *node->name || !result ? node->name : result->name),
+        .group = node_group(indexes, graph, node),
         .weight_bytes = (float)bytes,
         .dtype = (uint8_t)(result ? mt_type_leaf(result->type) : MT_UNKNOWN),
         .present = true,

@@ -37,6 +37,7 @@ typedef struct {
     MT_LIST(mt_group) groups;
     uint32_t *slots; /* a hash table of groups */
     size_t slot_count;
+    bool has_modules; /* some node has named its module */
     mt_index recent[4];
     uint64_t clock;
 } mt_indexes;

@@ -1,10 +1,28 @@
 #include "tui/views/model/names.h"
 
+#include "core/graph/query.h"
+#include "core/onnx/metadata.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <wchar.h>
 
 enum { MOST_PARTS = 24, USEFUL_STUB = 4 };
+
+const char *mt_display_name(const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *result = mt_node_output(graph, node, 0);
+    return *node->name || !result ? node->name : result->name;
+}
+
+const char *mt_scoped_name(mt_arena *arena, const mt_graph *graph, const mt_node *node)
+{
+    const char *name = mt_display_name(graph, node);
+    char module[MT_MODULE_PATH_SIZE];
+    if (strchr(name, '/') || !mt_node_module(node, module))
+        return name;
+    return mt_arena_printf(arena, "%s%s", module, name);
+}
 
 void mt_utf8_encode(uint32_t code, char *out)
 {

@@ -1,9 +1,14 @@
-/* Fitting text into columns. */
+/* What nodes are called, and fitting text into columns. */
 #ifndef MT_VIEWS_MODEL_NAMES_H
 #define MT_VIEWS_MODEL_NAMES_H
 
 #include "core/base/text.h"
-#include "core/graph/type.h"
+#include "core/graph/graph.h"
+
+const char *mt_display_name(const mt_graph *graph, const mt_node *node); /* its own, or its result's */
+
+/* The same, after the path of its module where the exporter gave that apart from the name. */
+const char *mt_scoped_name(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 
 /* Writes the character and a NUL into `out`, which has room for five bytes. */
 void mt_utf8_encode(uint32_t code, char *out);

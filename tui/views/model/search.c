@@ -1,7 +1,9 @@
 #include "tui/views/model/search.h"
 
 #include "core/graph/query.h"
+#include "core/onnx/metadata.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,13 +48,22 @@ static uint32_t place_of(const mt_outline *outline, mt_spot spot)
 
 typedef bool text_test(void *context, const char *text);
 
+static bool test_scoped_name(const mt_node *node, text_test *test, void *context)
+{
+    char name[2 * MT_MODULE_PATH_SIZE];
+    if (!mt_node_module(node, name))
+        return false;
+    snprintf(name + strlen(name), MT_MODULE_PATH_SIZE, "%s", node->name);
+    return test(context, name);
+}
+
 /* A weight, or an input of a body, matches at its readers. */
 static bool any_node_text(const mt_graph *graph, const mt_node *node, text_test *test, void *context)
 {
     const mt_value *result = mt_node_output(graph, node, 0);
     if (result && result->tensor && result->use_count)
         return test(context, node->op);
-    if (test(context, node->name) || test(context, node->op))
+    if (test(context, node->name) || test(context, node->op) || test_scoped_name(node, test, context))
         return true;
     for (size_t slot = 0; slot < node->output_count; slot++)
         if (node->outputs[slot] && test(context, mt_node_output(graph, node, slot)->name))
