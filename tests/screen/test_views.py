@@ -184,3 +184,17 @@ def test_a_report_scrolls_and_takes_commands(tmp_path):
         screen.on("v29")
         screen.enter(":nonsense")
         screen.see("'nonsense'")
+
+
+def test_a_fix_stays_on_its_finding_and_ascii_arrows_are_no_comparison(tmp_path):
+    with Screen(tmp_path, layers(tmp_path), env="LC_ALL=C TERM=xterm") as screen:
+        screen.see("f32")
+        screen.press("t")
+        screen.see("1 error")
+        screen.press("f")
+        screen.see("errors 1 -> 0", ">skipped /net/layer.1/mlp/proj")
+
+
+def test_a_numbered_operator_leaves_the_name_before_its_scope_does(tmp_path):
+    with Screen(tmp_path, example(tmp_path, "classifier-fp8.onnx"), size=(120, 36)) as screen:
+        screen.see("/layer2/conv1/…_1")

@@ -68,6 +68,8 @@ static void shapes_lose_their_symbols_and_then_their_first_sizes(void **state)
     assert_string_equal(mt_shorten_shape(test_arena(), type, 20), "[batch,tokens,12,64]");
     assert_string_equal(mt_shorten_shape(test_arena(), type, 19), "[b,t,12,64]");
     assert_string_equal(mt_shorten_shape(test_arena(), type, 10), "[…,12,64]");
+    type = test_value(test_graph("input x f32[dynamic_0,3,dynamic_12]; output x"), "x")->type;
+    assert_string_equal(mt_shorten_shape(test_arena(), type, 12), "[d0,3,d12]");
 }
 
 static void what_could_steer_a_terminal_is_not_passed_on(void **state)

@@ -294,6 +294,7 @@ void mt_findings_fix(mt_app *app);
 
 void mt_preview_begin(mt_app *app);                         /* of the session's new plan */
 void mt_preview_note_baseline(mt_app *app, double seconds); /* the session's measurement took that long */
+void mt_preview_show_origin(mt_app *app); /* goes to the site or refusal of the row where it began, if any */
 void mt_preview_panel(mt_app *app, mt_box *box);
 void mt_preview_follow(mt_app *app);               /* makes the selected row's site the current one */
 const mt_site *mt_preview_site(const mt_app *app); /* the current site or refusal, or NULL */

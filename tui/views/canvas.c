@@ -32,7 +32,7 @@ enum { DARK_GROUND = 237, DARK_TEXT = 255, LIGHT_GROUND = 254, LIGHT_TEXT = 232 
 
 /* Each glyph in the first string is drawn as the character under it where the locale is not UTF-8. */
 static const char glyphs[] = "─━│┃╵╹╯┛╰┗┴┻┤┫├┣┼╋┬└┘╭●○◉◆◇■▸▾✗▲·…↑↓↕←→›✓▁▂▃▄▅▆▇█░▌≈±";
-static const char stand_ins[] = "-=|#''''``++++++++-[],*o@><#>vx!.~^v:<>>y__..::##.|~~";
+static const char stand_ins[] = "-=|#''''``++++++++-[],*o@><#>vx!.~^v:<>>+__..::##.|~~";
 
 static struct {
     bool ascii;
@@ -88,6 +88,11 @@ void mt_canvas_use_theme(mt_theme theme)
         init_pair((short)(1 + style), inks[style].basic, -1);
         canvas.styles[false][style] = COLOR_PAIR(1 + style);
     }
+}
+
+const char *mt_arrow(void)
+{
+    return canvas.ascii ? "->" : "→";
 }
 
 void mt_canvas_use_ascii(bool ascii)

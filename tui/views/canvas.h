@@ -36,6 +36,9 @@ void mt_canvas_open(void);
 void mt_canvas_use_theme(mt_theme theme);
 void mt_canvas_use_ascii(bool ascii);
 
+/* For between two numbers, where the usual stand-in would read as "greater than". */
+const char *mt_arrow(void);
+
 mt_style mt_dtype_style(mt_dtype dtype);
 mt_style mt_severity_style(mt_severity severity);
 const char *mt_severity_glyph(mt_severity severity);

@@ -35,7 +35,8 @@ void mt_findings_fix(mt_app *app)
         mt_arena_printf(&app->work, "%s%s", applies ? "preview" : "", finding->fix + (applies ? 5 : 0));
     mt_findings_go(app);
     mt_outline_clear_marks(&app->desk.outline);
-    mt_app_run(app, line);
+    if (mt_app_run(app, line) && app->session->preview)
+        mt_preview_show_origin(app);
 }
 
 static void put_rule(mt_pen *pen, const mt_finding *finding)

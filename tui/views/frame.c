@@ -85,7 +85,7 @@ static void draw_header(mt_app *app, mt_box box)
     int width = mt_clamp(status.x - 1, 0, box.width * 2 / 3);
     status = (mt_pen){pen.y, box.width - width, box.width + 1, true};
     put_status(app, &status);
-    pen.end -= width;
+    pen.end -= width + 1;
 
     mt_arena *arena = &app->frame;
     const mt_index *index = app->desk.outline.index;

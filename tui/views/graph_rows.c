@@ -248,10 +248,14 @@ static const char *fit_name(mt_arena *arena, const line *text, const char *const
     const char *name = mt_shorten(arena, text->name, names, count, width - indent_of(text));
     const char *last = strrchr(text->name, '/');
     if (name == text->name || !last || last == text->name || strlen(text->op) < LONG_OPERATOR ||
-        strcmp(last + 1, text->op) != 0)
+        strncmp(last + 1, text->op, strlen(text->op)) != 0)
+        return name;
+    const char *number = last + 1 + strlen(text->op);
+    if (*number && (*number != '_' || number[1 + strspn(number + 1, "0123456789")]))
         return name;
     const char *scope = mt_arena_strndup(arena, text->name, (size_t)(last + 1 - text->name));
-    return mt_arena_printf(arena, "%s…", mt_shorten(arena, scope, names, count, width - 1));
+    return mt_arena_printf(arena, "%s…%s",
+                           mt_shorten(arena, scope, names, count, width - 1 - (int)strlen(number)), number);
 }
 
 /* The scope of a name is dim, so that its last part stands out. */
@@ -267,7 +271,9 @@ static void put_name(mt_app *app, mt_pen pen, const line *text, const char *name
         style = MT_ACCENT;
     }
     const char *cut = strstr(name, "/…");
-    size_t scope = cut && !cut[strlen("/…")] ? (size_t)(cut - name) : *name ? strlen(name) - 1 : 0;
+    size_t scope = cut && (!cut[strlen("/…")] || cut[strlen("/…")] == '_') ? (size_t)(cut - name)
+                   : *name                                                 ? strlen(name) - 1
+                                                                           : 0;
     while (scope > 0 && name[scope - 1] != '/')
         scope--;
     mt_putf(&pen, MT_DIM | (style & MT_UNDERLINED), "%.*s", (int)scope, name);

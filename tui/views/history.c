@@ -86,7 +86,7 @@ static void put_types(mt_page *page, const mt_census *before, const mt_census *a
         mt_put_bar(pen, 14, mt_dtype_style(dtype), (double)now / (double)after->values);
         mt_putf(pen, MT_PLAIN, "%" PRIu64, was);
         if (was != now)
-            mt_putf(pen, MT_BOLD, " → %" PRIu64, now);
+            mt_putf(pen, MT_BOLD, " %s %" PRIu64, mt_arrow(), now);
     }
 }
 

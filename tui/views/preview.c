@@ -130,6 +130,13 @@ void mt_preview_begin(mt_app *app)
     measure_if_quick(app);
 }
 
+void mt_preview_show_origin(mt_app *app)
+{
+    mt_outline_go(&app->desk.outline, app->desk.preview_from, true);
+    mt_preview_follow(app);
+    go_to_site(app, app->desk.site);
+}
+
 typedef struct {
     mt_app *app;
     const bool *left;
@@ -149,8 +156,7 @@ static void decide(mt_app *app, bool leave, bool all)
     const mt_plan *plan = app->session->preview;
     size_t count = plan->sites.count, current = app->desk.site;
     if (!all && current >= count) {
-        mt_app_say(app, MT_PLAIN, "The pass skips this one; %s goes on to the sites.",
-                   mt_app_key(app, MT_DO_NEXT_SITE).chars);
+        mt_app_say(app, MT_PLAIN, "The pass skips this one, so there is nothing to take or leave.");
         return;
     }
     bool *left = MT_NEW_ARRAY(&app->work, bool, count + 1), changed = false;
@@ -256,7 +262,7 @@ static void put_error_change(const mt_app *app, mt_page *page)
                mt_error_cell(desk->baseline.output_error).chars);
         if (desk->baseline.as)
             mt_putf(&page->pen, MT_DIM, " (as %s)", mt_dtype_name(desk->baseline.as));
-        mt_put(&page->pen, MT_BOLD, " → ");
+        mt_putf(&page->pen, MT_BOLD, " %s ", mt_arrow());
     }
     mt_put(&page->pen, mt_error_style(after->output_error) | MT_BOLD,
            mt_error_cell(after->output_error).chars);

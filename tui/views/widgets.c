@@ -123,13 +123,14 @@ static void put_change(mt_page *page, const char *label, const char *before, con
                        mt_style style)
 {
     bool same = strcmp(before, after) == 0;
-    int width = (int)(strlen(label) + strlen(before) + 1 + (same ? 0 : 3 + strlen(after)));
+    int width = (int)(strlen(label) + strlen(before) + 1 +
+                      (same ? 0 : 2 + (size_t)mt_text_width(mt_arrow()) + strlen(after)));
     if (width > mt_pen_room(&page->pen) && page->pen.x > page->box.x)
         mt_page_line(page);
     mt_putf(&page->pen, MT_DIM, "%s ", label);
     mt_put(&page->pen, MT_PLAIN, before);
     if (!same)
-        mt_putf(&page->pen, style | MT_BOLD, " → %s", after);
+        mt_putf(&page->pen, style | MT_BOLD, " %s %s", mt_arrow(), after);
     page->pen.x += 3;
 }
 
@@ -197,7 +198,9 @@ const char *mt_place_name(const mt_graph *graph, mt_node_id node_id, mt_value_id
     const mt_value *value = mt_graph_value(graph, value_id);
     if (value && (!node || value->tensor))
         return value->name;
-    return node ? mt_display_name(graph, node) : "the model";
+    if (!node)
+        return "the model";
+    return *mt_display_name(graph, node) ? mt_display_name(graph, node) : node->op;
 }
 
 const mt_measurement *mt_app_measurement(const mt_app *app)

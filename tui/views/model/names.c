@@ -154,6 +154,17 @@ const char *mt_shorten(mt_arena *arena, const char *name, const char *const *oth
     return cut_middle(arena, name, width);
 }
 
+/* Symbols that an exporter numbered differ only at their ends. */
+static void add_initial(mt_text *text, const char *symbol)
+{
+    size_t initial = mt_text_fit(symbol, 1), number = strlen(symbol);
+    while (number > initial && symbol[number - 1] >= '0' && symbol[number - 1] <= '9')
+        number--;
+    mt_text_add_bytes(text, symbol, initial);
+    if (!strpbrk(symbol, "+-*/( ")) /* a formula's last digits are no number */
+        mt_text_add(text, symbol + number);
+}
+
 const char *mt_shorten_shape(mt_arena *arena, const mt_type *type, int width)
 {
     const char *shape = mt_shape_text(arena, type);
@@ -167,7 +178,7 @@ const char *mt_shorten_shape(mt_arena *arena, const mt_type *type, int width)
         if (dim.size != MT_DIM_UNKNOWN)
             mt_text_printf(&text, "%" PRId64, dim.size);
         else
-            mt_text_add_bytes(&text, dim.name ? dim.name : "?", dim.name ? mt_text_fit(dim.name, 1) : 1);
+            add_initial(&text, dim.name ? dim.name : "?");
     }
     mt_text_add(&text, "]");
     shape = mt_text_string(&text);
