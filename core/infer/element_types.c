@@ -15,11 +15,6 @@ static const char *value_name(const mt_inference *it, mt_value_id value)
 }
 
 /* Other vendors add operands without a new version, so only ONNX's own counts are final. */
-static bool is_standard(const mt_op *op)
-{
-    return !*op->domain || strncmp(op->domain, "ai.onnx", 7) == 0;
-}
-
 static void check_operand_count(mt_inference *it)
 {
     const mt_op *op = it->op;
@@ -30,10 +25,29 @@ static void check_operand_count(mt_inference *it)
                                slot, op->inputs[slot].name);
     }
     for (size_t slot = op->input_count; slot < it->node->input_count; slot++)
-        if (mt_has_input(it, slot) && !mt_op_input(op, slot) && is_standard(op))
+        if (mt_has_input(it, slot) && !mt_op_input(op, slot) && mt_domain_is_standard(op->domain))
             mt_inference_fault(it, MT_FAULT_MISMATCH, it->node->inputs[slot],
                                "has %" PRIu32 " inputs, but takes at most %d at opset %" PRId64,
                                it->node->input_count, op->input_count, it->opset);
+}
+
+/* Tells why the result has no type, if the cause is in the node's attributes. */
+static void check_attributes(mt_inference *it)
+{
+    const mt_op *op = it->op;
+    for (const mt_op_attr *attr = op->attrs; attr && attr < op->attrs + op->attr_count; attr++)
+        if (attr->required && !mt_node_attr(it->node, attr->name))
+            mt_inference_fault(it, MT_FAULT_MISMATCH, MT_NONE, "lacks the attribute '%s', which is required",
+                               attr->name);
+    if (!it->node->attr_count && mt_node_is(it->node, "Constant"))
+        mt_inference_fault(it, MT_FAULT_MISMATCH, MT_NONE, "lacks an attribute that holds its value");
+
+    /* A larger number may be a type that is newer than the table. */
+    const char *name = mt_op_type_attr(op, 0);
+    const mt_attr *attr = name && mt_op_attribute(op, name)->required ? mt_node_attr(it->node, name) : NULL;
+    if (attr && !attr->ref && (attr->kind == MT_ATTR_INT ? attr->i <= 0 : attr->kind != MT_ATTR_TENSOR))
+        mt_inference_fault(it, MT_FAULT_MISMATCH, MT_NONE, "has an attribute '%s' that names no element type",
+                           name);
 }
 
 /* The rules fp8-opset and constant-not-float say these better. */
@@ -139,12 +153,14 @@ static bool type_scaled(mt_inference *it)
     if (verdict == MT_SCALED_NO && !undecided)
         return false;
 
-    it->faultless = true;
     if (verdict == MT_SCALED_OK) {
         bool narrows = strcmp(it->node->op, "Pow2ScaleThenCast") == 0;
         mt_dtype dtype = narrows ? mt_inference_chosen_type(it, 0, MT_UNKNOWN) : MT_F16;
         mt_give_type(it, 0, mt_pool_tensor(it->pool, dtype));
+        if (dtype == MT_UNKNOWN)
+            check_attributes(it);
     }
+    it->faultless = true;
     return true;
 }
 
@@ -162,8 +178,20 @@ void mt_inference_element_types(mt_inference *it)
     give_element_types(it, bound);
 }
 
+static bool loses_type(const mt_inference *it)
+{
+    if (!it->node->output_count || mt_type_leaf(it->outputs[0]) != MT_UNKNOWN)
+        return false;
+    for (size_t slot = 0; slot < it->node->input_count; slot++)
+        if (mt_has_input(it, slot) && mt_type_leaf(it->inputs[slot]) == MT_UNKNOWN)
+            return false;
+    return true;
+}
+
 void mt_inference_check_results(mt_inference *it)
 {
+    if (loses_type(it))
+        check_attributes(it);
     for (size_t slot = 0; slot < it->node->output_count; slot++)
         if (it->node->outputs[slot] != MT_NONE)
             check_allowed(it, mt_op_output, slot, it->node->outputs[slot], it->outputs[slot]);

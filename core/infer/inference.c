@@ -51,6 +51,17 @@ static void note_unknown_op(mt_inference *it)
                            outcome);
 }
 
+/* ONNX Runtime runs a vendor's operators without the import, and its optimiser leaves that out until it
+ * saves. */
+static void assume_import(mt_inference *it)
+{
+    it->opset = mt_op_newest_opset(it->node->domain);
+    it->tentative = it->faultless = true;
+    mt_inference_fault(it, MT_FAULT_UNKNOWN_OP, MT_NONE,
+                       "is of %s, which the model does not import; version %" PRId64 " is assumed",
+                       it->node->domain, it->opset);
+}
+
 /* It is one fact about the model, so only the first node tells it. */
 static void note_newer_opsets(mt_inference *it)
 {
@@ -76,6 +87,8 @@ void mt_inference_find_op(mt_inference *it)
         return;
 
     it->opset = mt_node_opset(it->graph, node);
+    if (it->opset <= 0 && !mt_domain_is_standard(node->domain) && mt_op_first_version(node->domain, node->op))
+        assume_import(it);
     it->op = mt_op_find(node->domain, node->op, it->opset);
     if (!it->op)
         note_unknown_op(it);

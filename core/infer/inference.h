@@ -7,6 +7,8 @@
 #include "core/infer/ops.h"
 #include "core/infer/pool.h"
 
+#include <string.h>
+
 typedef struct {
     const mt_graph *graph;
     const mt_node *node; /* in a function, a copy with the call's attributes filled in */
@@ -37,12 +39,19 @@ void mt_inference_element_types(mt_inference *it);
 /* Runs the operator's rule, if it has one. */
 void mt_inference_apply_rule(mt_inference *it);
 
-/* Checks that the operator can give the results' types at this opset. */
+/* Checks that nothing which decides the results' types is missing, and that the operator can give them at
+ * this opset. */
 void mt_inference_check_results(mt_inference *it);
 
 /* The element type that an attribute, or its default, gives this result; `bound` is the one that operands
  * give it. Returns `bound` where attributes have no say. */
 mt_dtype mt_inference_chosen_type(mt_inference *it, size_t slot, mt_dtype bound);
+
+/* Whether it is one of ONNX's own, and not a vendor's. */
+static inline bool mt_domain_is_standard(const char *domain)
+{
+    return !*domain || strncmp(domain, "ai.onnx", 7) == 0;
+}
 
 static inline bool mt_has_input(const mt_inference *it, size_t slot)
 {

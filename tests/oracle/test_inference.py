@@ -261,3 +261,32 @@ def test_element_types_at_every_opset(opset, tmp_path):
     values = in_main_graph(inferred(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), tmp_path))
     assert expected and {name: values[name]["dtype"] for name in expected} == expected
     assert not findings(tmp_path / "model.onnx", severity=["error"])
+
+
+def test_a_vendor_operator_needs_no_import(tmp_path):
+    text = '<ir_version: 10, opset_import: ["" : 17]> g (float16[2,N] x) => (y) {y = com.microsoft.Gelu(x)}'
+    value = in_main_graph(inferred(onnx.parser.parse_model(text), tmp_path))["y"]
+    assert (value["dtype"], value["shape"]) == ("f16", [2, "N"])
+    assert [finding["rule"] for finding in findings(tmp_path / "model.onnx", severity=["error"])] == []
+
+
+@pytest.mark.parametrize(
+    ("node", "formal", "valid"),
+    [
+        ("l.Outer<t = 10>(x)", "t", True),
+        ("l.Inner(x)", "t: int = 10", True),
+        ("Neg(x)", "t", True),
+        ("l.Outer(x)", "t", False),
+        ("Constant()", "t", False),
+        ('ai.graphcore.Pow2ScaleThenCast<to = "FLOAT8_99">(x, s)', "t", False),
+        ('ai.graphcore.Pow2ScaleThenCast<to = "FLOAT8_143">(x, s)', "t", True),
+    ],
+)
+def test_an_attribute_that_decides_a_type_must_be_there(node, formal, valid, tmp_path):
+    imports = 'opset_import: ["" : 21, "l" : 1, "ai.graphcore" : 1]'
+    text = f"""<ir_version: 10, {imports}> g (float[2] x, int32 s) => (y) {{y = {node}}}
+        <domain: "l", {imports}> Outer <t> (a) => (b) {{b = l.Inner<t: int = @t>(a)}}
+        <domain: "l", {imports}> Inner <{formal}> (a) => (b) {{b = Cast<to: int = @t>(a)}}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    errors = findings(tmp_path / "model.onnx", severity=["error"])
+    assert [finding["rule"] for finding in errors] == ([] if valid else ["type-mismatch"])
