@@ -3,15 +3,119 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
+#include "core/infer/infer.h"
 #include "core/infer/scaled.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rules/groups.h"
 
 #define REPAIR "apply fp8-repair"
 
-static bool has_verdict(const mt_lint *lint, const mt_node *node, mt_scaled_verdict verdict)
+enum { MAX_INPUTS = 3 };
+
+/* A scaled operator with the types of its inputs: the snapshot's, or those in one call of its function. */
+typedef struct {
+    const mt_type *inputs[MAX_INPUTS];
+    mt_scaled_verdict verdict;
+    bool out_of_range;
+    double exponent;
+    const mt_node *call; /* or NULL */
+} judgement;
+
+/* A weight, or a number that inference followed, such as the -s that undoes s. */
+static bool find_exponent(const mt_graph *graph, const mt_value *scale, const mt_type *type, double *out)
 {
-    return mt_scaled_slot(node) >= 0 && mt_scaled_verdict_of(lint->graph, node) == verdict;
+    if (!type || !type->elements || type->element_count != 1 || type->elements[0].size == MT_DIM_UNKNOWN)
+        return mt_value_scalar(graph, scale, out);
+    *out = (double)type->elements[0].size;
+    return true;
+}
+
+/* `types` is by value id, or NULL for the snapshot's. */
+static judgement judge(const mt_graph *graph, const mt_node *node, const mt_type *const *types)
+{
+    judgement j = {0};
+    for (size_t slot = 0; slot < MAX_INPUTS; slot++) {
+        const mt_value *input = mt_node_input(graph, node, slot);
+        if (input)
+            j.inputs[slot] = types ? types[input->id] : input->type;
+    }
+    j.verdict = mt_scaled_judge(node, j.inputs);
+    size_t slot = (size_t)mt_scaled_slot(node);
+    j.out_of_range = j.verdict == MT_SCALED_OK && !node->callee &&
+                     find_exponent(graph, mt_node_input(graph, node, slot), j.inputs[slot], &j.exponent) &&
+                     !mt_log2_scale_fits(j.exponent);
+    return j;
+}
+
+static bool is_faulty(const judgement *j)
+{
+    return j->verdict > MT_SCALED_OK || j->out_of_range;
+}
+
+/* Whether a call can show a fault that the types on which all calls agree do not. */
+static bool depends_on_call(const mt_graph *graph, const mt_node *node)
+{
+    if (mt_scaled_slot(node) < 0 || mt_graph_scope(graph, node->scope)->root == MT_MAIN)
+        return false;
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        if (node->inputs[slot] && mt_value_dtype(mt_node_input(graph, node, slot)) == MT_UNKNOWN)
+            return true;
+    return mt_scaled_verdict_of(graph, node) == MT_SCALED_OK;
+}
+
+typedef struct {
+    mt_lint *lint;
+    const mt_node *call;
+    const mt_type **types;    /* by value */
+    const judgement **faulty; /* by a node's result: the first call in which the node fails */
+} call_search;
+
+/* A node's inputs are visited before its result. */
+static void visit_in_call(void *context, const mt_value *value, const mt_type *type)
+{
+    call_search *search = context;
+    const mt_graph *graph = search->lint->graph;
+    const mt_node *node = mt_value_producer(graph, value);
+    search->types[value->id] = type;
+    if (!node || search->faulty[value->id] || !depends_on_call(graph, node))
+        return;
+    judgement j = judge(graph, node, search->types);
+    j.call = search->call;
+    if (is_faulty(&j))
+        search->faulty[value->id] = mt_arena_copy(search->lint->arena, &j, 1, sizeof j);
+}
+
+static const void *find_faulty_calls(mt_lint *lint)
+{
+    const mt_graph *graph = lint->graph;
+    bool *suspect = MT_NEW_ARRAY(lint->arena, bool, mt_graph_scope_limit(graph));
+    MT_EACH_NODE (node, graph)
+        if (depends_on_call(graph, node))
+            suspect[mt_graph_scope(graph, node->scope)->root] = true;
+
+    call_search search = {
+        .lint = lint,
+        .types = MT_NEW_ARRAY(lint->arena, const mt_type *, mt_graph_value_limit(graph)),
+        .faulty = MT_NEW_ARRAY(lint->arena, const judgement *, mt_graph_value_limit(graph)),
+    };
+    MT_EACH_NODE (node, graph) {
+        search.call = node;
+        if (node->callee && suspect[node->callee])
+            mt_infer_call(lint->arena, graph, node, visit_in_call, &search);
+    }
+    return (const void *)search.faulty;
+}
+
+static judgement judgement_of(mt_lint *lint, const mt_node *node)
+{
+    if (mt_scaled_slot(node) < 0)
+        return (judgement){0};
+    judgement own = judge(lint->graph, node, NULL);
+    if (!node->output_count || !depends_on_call(lint->graph, node))
+        return own;
+    const judgement *const *faulty = (const judgement *const *)mt_lint_shared(lint, find_faulty_calls);
+    const judgement *in_call = faulty[node->outputs[0]];
+    return !in_call || (is_faulty(&own) && in_call->verdict == own.verdict) ? own : *in_call;
 }
 
 static const char *label(const mt_lint *lint, const mt_node *node)
@@ -24,94 +128,111 @@ static const mt_value *scale_of(const mt_lint *lint, const mt_node *node)
     return mt_node_input(lint->graph, node, (size_t)mt_scaled_slot(node));
 }
 
-static const char *type_of(const mt_lint *lint, const mt_value *value)
+static const char *type_text(const mt_lint *lint, const mt_type *type)
 {
-    const char *name = mt_type_name(lint->arena, value->type);
+    const char *name = mt_type_name(lint->arena, type);
     return name ? name : "of unknown type";
 }
 
 /* "'x' is e4m3fnuz and 'w' is f16" */
-static const char *operands_of(const mt_lint *lint, const mt_node *node)
+static const char *operands_of(const mt_lint *lint, const mt_node *node, const judgement *j)
 {
     mt_text text = {.arena = lint->arena};
     for (int slot = 0; slot < mt_scaled_slot(node); slot++) {
         const mt_value *operand = mt_node_input(lint->graph, node, (size_t)slot);
         if (operand)
             mt_text_printf(&text, "%s'%s' is %s", text.length ? " and " : "", operand->name,
-                           type_of(lint, operand));
+                           type_text(lint, j->inputs[slot]));
     }
     return mt_text_string(&text);
 }
 
-static void offer_repair(const mt_lint *lint, const mt_node *node, mt_finding *finding)
+static void name_call(const mt_lint *lint, const judgement *j, mt_finding *finding)
 {
-    const char *refusal = mt_fp8_repair_refusal(lint->arena, lint->graph, node);
+    if (j->call)
+        finding->message =
+            mt_arena_printf(lint->arena, "%s (when called by %s)", finding->message, label(lint, j->call));
+}
+
+static void offer_repair(const mt_lint *lint, const mt_node *node, const judgement *j, mt_finding *finding)
+{
+    name_call(lint, j, finding);
+    const char *refusal = j->call ? NULL : mt_fp8_repair_refusal(lint->arena, lint->graph, node);
     if (refusal)
         finding->message = mt_arena_printf(lint->arena, "%s (no clear fix: %s)", finding->message, refusal);
     else
-        finding->fix = REPAIR;
+        finding->fix = j->call ? "apply inline-functions" : REPAIR;
 }
 
 static void check_mixed(mt_lint *lint, const mt_node *node)
 {
-    if (!has_verdict(lint, node, MT_SCALED_MIXED_OPERANDS))
+    judgement j = judgement_of(lint, node);
+    if (j.verdict != MT_SCALED_MIXED_OPERANDS)
         return;
-    size_t odd = mt_dtype_is_float8(mt_value_dtype(mt_node_input(lint->graph, node, 0))) ? 1 : 0;
-    offer_repair(lint, node,
+    size_t odd = mt_dtype_is_float8(mt_type_dtype(j.inputs[0])) ? 1 : 0;
+    offer_repair(lint, node, &j,
                  mt_report(lint, node, mt_node_input(lint->graph, node, odd),
                            "%s: %s; expected both operands to be float8, or neither", label(lint, node),
-                           operands_of(lint, node)));
+                           operands_of(lint, node, &j)));
 }
 
 static void check_missing(mt_lint *lint, const mt_node *node)
 {
-    if (has_verdict(lint, node, MT_SCALED_MISSING))
-        offer_repair(lint, node,
+    judgement j = judgement_of(lint, node);
+    if (j.verdict == MT_SCALED_MISSING)
+        offer_repair(lint, node, &j,
                      mt_report(lint, node, NULL,
                                "%s has no log2 scale: %s; expected an i32 scalar as input %d",
-                               label(lint, node), operands_of(lint, node), mt_scaled_slot(node)));
+                               label(lint, node), operands_of(lint, node, &j), mt_scaled_slot(node)));
 }
 
 static void check_unexpected(mt_lint *lint, const mt_node *node)
 {
-    if (has_verdict(lint, node, MT_SCALED_UNEXPECTED))
-        offer_repair(lint, node,
+    judgement j = judgement_of(lint, node);
+    if (j.verdict == MT_SCALED_UNEXPECTED)
+        offer_repair(lint, node, &j,
                      mt_report(lint, node, scale_of(lint, node),
                                "%s has the log2 scale '%s', but %s; expected float8 operands, or no scale",
-                               label(lint, node), scale_of(lint, node)->name, operands_of(lint, node)));
+                               label(lint, node), scale_of(lint, node)->name, operands_of(lint, node, &j)));
 }
 
 static void check_type(mt_lint *lint, const mt_node *node)
 {
-    if (!has_verdict(lint, node, MT_SCALED_TYPE))
+    judgement j = judgement_of(lint, node);
+    if (j.verdict != MT_SCALED_TYPE)
         return;
     const mt_value *scale = scale_of(lint, node);
+    const mt_type *type = j.inputs[mt_scaled_slot(node)];
     bool looks_like_bias =
-        mt_node_is_any(node, "Conv ConvTranspose") && mt_dtype_is_float(mt_value_dtype(scale));
-    offer_repair(lint, node,
+        mt_node_is_any(node, "Conv ConvTranspose") && mt_dtype_is_float(mt_type_dtype(type));
+    offer_repair(lint, node, &j,
                  mt_report(lint, node, scale, "%s: its log2 scale '%s' is %s; expected i32%s",
-                           label(lint, node), scale->name, type_of(lint, scale),
+                           label(lint, node), scale->name, type_text(lint, type),
                            looks_like_bias ? ", as a float8 convolution takes no bias" : ""));
 }
 
 static void check_rank(mt_lint *lint, const mt_node *node)
 {
-    if (!has_verdict(lint, node, MT_SCALED_RANK))
+    judgement j = judgement_of(lint, node);
+    if (j.verdict != MT_SCALED_RANK)
         return;
     const mt_value *scale = scale_of(lint, node);
-    offer_repair(lint, node,
+    offer_repair(lint, node, &j,
                  mt_report(lint, node, scale,
                            "%s: its log2 scale '%s' has shape %s; expected a scalar (rank 0)",
-                           label(lint, node), scale->name, mt_shape_text(lint->arena, scale->type)));
+                           label(lint, node), scale->name,
+                           mt_shape_text(lint->arena, j.inputs[mt_scaled_slot(node)])));
 }
 
 static void check_range(mt_lint *lint, const mt_node *node)
 {
-    const mt_value *scale = mt_log2_scale_of(lint->graph, node);
-    double exponent;
-    if (mt_value_scalar(lint->graph, scale, &exponent) && !mt_log2_scale_fits(exponent))
-        mt_report(lint, node, scale, "%s: its log2 scale '%s' is %.0f; expected %d to %d", label(lint, node),
-                  scale->name, exponent, MT_LOG2_SCALE_MIN, MT_LOG2_SCALE_MAX);
+    judgement j = judgement_of(lint, node);
+    if (!j.out_of_range)
+        return;
+    const mt_value *scale = scale_of(lint, node);
+    name_call(lint, &j,
+              mt_report(lint, node, scale, "%s: its log2 scale '%s' is %.0f; expected %d to %d",
+                        label(lint, node), scale->name, j.exponent, MT_LOG2_SCALE_MIN, MT_LOG2_SCALE_MAX));
 }
 
 /* On the value, because a pair of nodes usually shares it. */
@@ -124,7 +245,7 @@ static void check_zero_point(mt_lint *lint, const mt_value *value)
     mt_convert(value->tensor->dtype, &bad.code, MT_F64, &number, 1, MT_OVERFLOW);
     mt_finding *finding =
         mt_report(lint, bad.reader, value, "%s: its %s zero point '%s' holds %s (0x%02X); expected 0 (0x00)",
-                  label(lint, bad.reader), type_of(lint, value), value->name,
+                  label(lint, bad.reader), type_text(lint, value->type), value->name,
                   bad.only_negative_zero ? "-0" : mt_number_text(number).chars, bad.code);
     if (bad.only_negative_zero && value->tensor->storage != MT_STORED_SPARSE)
         finding->fix = REPAIR;
@@ -151,7 +272,7 @@ static void check_opset(mt_lint *lint, const mt_value *value)
         return;
     mt_report(lint, NULL, value,
               "'%s'%s is %s in opset %lld; expected opset %d or later for any float8 value", value->name,
-              whereabouts(lint, value), type_of(lint, value),
+              whereabouts(lint, value), type_text(lint, value->type),
               (long long)mt_scope_opset(lint->graph, value->scope, ""), MT_FLOAT8_OPSET)
         ->fix = "apply raise-opset --to 19";
 }

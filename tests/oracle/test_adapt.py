@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from harness import T, applied, error, interface, narrow_types, nodes, sample, save, session, typed_nodes
+from harness import T, applied, error, findings, interface, narrow_types, nodes, sample, save, session, typed_nodes
 from onnx.reference import ReferenceEvaluator
 from true_rounding import run_true
 
@@ -115,3 +115,32 @@ def test_decompose_in_a_function_with_an_attribute_and_two_types(tmp_path):
     feeds = dict(h=np.float16([1, 4]), f=np.float32([1, 4]))
     got = session(applied(path, tmp_path, "decompose-scalar")).run(None, feeds)
     assert error(got, [[3, -6], [12, 3]]) == 0
+
+
+def test_autocast_of_batch_norm_9_keeps_the_formula(tmp_path):
+    """onnx's reference evaluator is no judge here: at opset 9 it mixes the batch's own statistics in."""
+    text = "g (float16[4,2] x, float16[2] s) => (float16[4,2] y) {y = BatchNormalization(x, s, s, s, s)}"
+    after = onnx.load(applied(save(tmp_path / "m.onnx", text, 9), tmp_path, "autocast"))
+    feeds = {name: abs(array) for name, array in sample(after).items()}
+    x, s = feeds["x"].astype(float), feeds["s"].astype(float)
+    assert error(run_true(after, feeds), [(x - s) / np.sqrt(s + 1e-5) * s + s]) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("calls", "body", "rule"),
+    [
+        ("y = l.F(q, q, s) z = l.F(r, q, s)", "MatMul(a, b, c)", None),
+        ("y = l.F(q, q, s) z = l.F(h, q, s)", "MatMul(a, b, c)", "fp8-mixed-operands"),
+        ("y = l.F(h, h, s) z = l.F(q, r, s)", "MatMul(a, b)", "fp8-scale-missing"),
+        ("y = l.F(q, q, s) z = l.F(h, h, s)", "MatMul(a, b, c)", "fp8-scale-unexpected"),
+        ("y = l.F(q, q, s) z = l.F(q, q, h)", "MatMul(a, b, c)", "fp8-scale-type"),
+        ("t = Neg(s) y = l.F(q, q, s) z = l.F(q, q, t)", "MatMul(a, b, c)", "fp8-scale-range"),
+        ("t = Neg(s) y = l.F(q, q, s) z = MatMul(q, q, t)", "MatMul(a, b, c)", "fp8-scale-range"),
+    ],
+)
+def test_float8_errors_follow_calls_and_computed_scales(calls, body, rule, tmp_path):
+    text = f"""g (float8e4m3fnuz[2,2] q, float8e5m2fnuz[2,2] r, float16[2,2] h) => (float16[2,2] y, float16[2,2] z)
+        <int32 s = {{-32}}> {{{calls}}}
+        <domain: "l", opset_import: ["" : 21]> F (a, b, c) => (d) {{d = {body}}}"""
+    errors = findings(write(tmp_path, '"" : 21, "l" : 1', text), severity=["error"])
+    assert [finding["rule"] for finding in errors] == ([rule] if rule else [])
