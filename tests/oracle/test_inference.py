@@ -290,3 +290,13 @@ def test_an_attribute_that_decides_a_type_must_be_there(node, formal, valid, tmp
     onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
     errors = findings(tmp_path / "model.onnx", severity=["error"])
     assert [finding["rule"] for finding in errors] == ([] if valid else ["type-mismatch"])
+
+
+def test_quantized_operators_against_onnx_runtime(tmp_path):
+    b = Batch(17)
+    grid = b.constant(1, np.float32), b.constant(0, np.uint8)
+    wide, row = b.data(2, 3, dtype=np.uint8), b.data(1, 3, dtype=np.uint8)
+    b.add("QLinearConcat", *grid, wide, *grid, row, *grid, axis=-2, domain="com.microsoft")
+    b.add("QLinearWhere", b.data(4, 1, 1, dtype=bool), row, *grid, wide, *grid, *grid, domain="com.microsoft")
+    b.add("MatMulInteger16", b.data(2, 3, dtype=np.int16), b.data(3, 4, dtype=np.int16), domain="com.microsoft")
+    assert b.check(tmp_path) == 1

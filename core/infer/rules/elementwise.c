@@ -44,6 +44,13 @@ static void quantized_binary(mt_inference *it)
     broadcast_two(it, 3);
 }
 
+static void quantized_where(mt_inference *it)
+{
+    mt_shape condition = mt_input_shape(it, 0), x = mt_input_shape(it, 1), y = mt_input_shape(it, 4);
+    mt_shape either = mt_shape_broadcast(&x, &y);
+    mt_give_shape(it, 0, mt_shape_broadcast(&condition, &either));
+}
+
 /* Computes the elements too, where each operand has one element or as many as the result. */
 static void fold(mt_inference *it, mt_dim (*compute)(const mt_dim *operands), size_t arity)
 {
@@ -190,6 +197,7 @@ const mt_op_rule mt_op_rules_elementwise[] = {
     {"", "BitShift BitwiseAnd BitwiseOr BitwiseXor Mean Pow StringConcat Sum Xor", broadcast},
     {MT_GRAPHCORE, "ScaledAdd", scaled_add},
     {MT_MICROSOFT, "QLinearAdd QLinearMul", quantized_binary},
+    {MT_MICROSOFT, "QLinearWhere", quantized_where},
     {"", "Add", fold_add},
     {"", "Sub", fold_subtract},
     {"", "Mul", fold_multiply},

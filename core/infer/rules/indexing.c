@@ -18,11 +18,12 @@ static mt_dim_list joined_elements(const mt_inference *it, int64_t rows)
     return joined;
 }
 
-static mt_shape joined_shape(const mt_inference *it, int64_t axis)
+/* The parts are every `step`th operand from `first` on. */
+static mt_shape joined_shape(const mt_inference *it, int64_t axis, size_t first, size_t step)
 {
     mt_shape shape = MT_NO_SHAPE;
     mt_dim total = mt_dim_of(0);
-    for (size_t slot = 0; slot < it->node->input_count; slot++) {
+    for (size_t slot = first; slot < it->node->input_count; slot += step) {
         mt_shape part = mt_input_shape(it, slot);
         total = mt_dim_add(total, mt_shape_dim(&part, axis));
         if (shape.rank == MT_RANK_UNKNOWN)
@@ -44,12 +45,18 @@ static mt_shape joined_shape(const mt_inference *it, int64_t axis)
 static void concat(mt_inference *it)
 {
     int64_t axis = mt_node_int(it->node, "axis", 1);
-    mt_shape shape = joined_shape(it, axis);
+    mt_shape shape = joined_shape(it, axis, 0, 1);
     int64_t count = mt_shape_product(&shape, 0, shape.rank).size;
     bool small = count > 0 && count <= MT_ELEMENTS_MAX;
     mt_dim_list elements =
         joined_elements(it, small ? mt_shape_product(&shape, 0, mt_axis(axis, shape.rank)).size : 0);
     mt_give_elements(it, shape, &elements);
+}
+
+/* After the result's scale and zero point, each part comes with its own two. */
+static void quantized_concat(mt_inference *it)
+{
+    mt_give_shape(it, 0, joined_shape(it, mt_attr_dim(it, "axis").size, 2, 3));
 }
 
 /* Without sizes the parts are equal, but for a shorter last one. */
@@ -276,6 +283,7 @@ static void non_max_suppression(mt_inference *it)
 
 const mt_op_rule mt_op_rules_indexing[] = {
     {"", "Concat", concat},
+    {MT_MICROSOFT, "QLinearConcat", quantized_concat},
     {"", "Split", split},
     {"", "Slice DynamicSlice", slice},
     {"", "Gather", gather},

@@ -41,6 +41,15 @@ static void mat_mul(mt_inference *it)
     multiply(it, 1);
 }
 
+/* A signed operand makes the result signed. */
+static void mat_mul_16(mt_inference *it)
+{
+    multiply(it, 1);
+    mt_dtype a = mt_type_dtype(mt_input_type(it, 0)), b = mt_type_dtype(mt_input_type(it, 1));
+    if (a == MT_I16 || b == MT_I16)
+        mt_give_dtype(it, 0, MT_I32);
+}
+
 static void quantized_mat_mul(mt_inference *it)
 {
     multiply(it, 3);
@@ -176,9 +185,10 @@ static void recurrent(mt_inference *it)
 const mt_op_rule mt_op_rules_product[] = {
     {"", "MatMul MatMulInteger", mat_mul},
     {MT_MICROSOFT,
-     "DynamicQuantizeMatMul FusedMatMul FusedMatMulActivation GemmFastGelu MatMulInteger16 "
+     "DynamicQuantizeMatMul FusedMatMul FusedMatMulActivation GemmFastGelu "
      "MatMulIntegerToFloat TransposeMatMul",
      mat_mul},
+    {MT_MICROSOFT, "MatMulInteger16", mat_mul_16},
     {"", "QLinearMatMul", quantized_mat_mul},
     {"", "Gemm", gemm},
     {MT_MICROSOFT, "FusedGemm GemmFloat8", gemm},
