@@ -35,7 +35,9 @@ static const struct {
     {"OneHot", "indices"},
     {"OneHot", "depth"},
     {"RandomNormal"},
+    {"RandomNormalLike", "output"},
     {"RandomUniform"},
+    {"RandomUniformLike", "output"},
     /* These load, and then fail when they run. */
     {"Attention", NULL, gives_scores},
     {"ScatterElements", NULL, reduces},

@@ -148,6 +148,40 @@ SOUND = {
         IO
         + "{h = MatMul(x, w) z = Sub(h, h) a = Add(z, eps) s = Sqrt(a) r = Reciprocal(s) n = Mul(z, r) y = Add(n, h)}",
     ),
+    "mean_variance_normalisation": (18, IO + "{h = MatMul(x, w) y = MeanVarianceNormalization<axes=[1]>(h)}"),
+    "noise_shaped_like_integers": (
+        17,
+        "(float[2,4] x, int64[4] i) => (float[2,4] y) {n = RandomUniformLike<dtype=1, high=1e-5>(i) y = Add(x, n)}",
+    ),
+    "reciprocal_root_with_a_gain": (
+        17,
+        IO
+        + """{z = Sub(x, x) a = Add(z, eps) s = Sqrt(a) r = Reciprocal(s) g = Mul(r, row) n = Mul(z, g)
+        y = Add(n, x)}""",
+    ),
+    "product_of_two_guarded_norms": (
+        17,
+        IO + "{z = Sub(x, x) a = Add(z, eps) s = Sqrt(a) p = Mul(s, s) n = Div(z, p) y = Add(n, x)}",
+    ),
+    "epsilon_in_a_clip_attribute": (9, IO + "{z = Sub(x, x) c = Clip<min=1e-12>(z) n = Div(z, c) y = Add(n, x)}"),
+    "huge_weight_in_an_einsum": (17, IO + "{h = Einsum<equation='ij,->ij'>(x, huge) d = Div(h, huge) y = Neg(d)}"),
+    "unbiased_variance": (
+        17,
+        IO
+        + """{k = Constant<value_float=500.0>() o = Mul(x, k) p = Mul(o, o) v = ReduceMean<axes=[1]>(p) s = Shape<start=1>(x)
+        n = Cast<to=1>(s) t = Mul(v, n) m = Sub(n, two) u = Div(t, m) r = Sqrt(u) y = Div(o, r)}""",
+    ),
+    "variance_from_two_moments": (
+        17,
+        IO
+        + """{k = Constant<value_float=900.0>() e = Abs(x) o = Mul(e, k) p = Mul(o, o) v = ReduceMean(p) m = ReduceMean(o)
+        q = Mul(m, m) u = Sub(v, q) r = Sqrt(u) y = Div(o, r)}""",
+    ),
+    "count_of_elements": (
+        17,
+        IO
+        + """{k = Constant<value_int=50000>() s = Size(x) t = Mul(s, k) n = Cast<to=1>(t) r = Sqrt(n) y = Div(x, r)}""",
+    ),
     "fine_quantisation_scale": (
         19,
         IO + "{q = Cast<to=6>(x) d = DequantizeLinear(q, fine) b = Mul(d, huge) t = Tanh(b) y = MatMul(t, w)}",
@@ -281,6 +315,27 @@ def test_a_weight_that_callers_may_override_still_takes_f32(tmp_path):
     assert error(session(converted(path, tmp_path, "--to", "f16")).run(None, feeds), [feeds["x"]]) == 0
     after = onnx.load(converted(path, tmp_path, "--to", "f16", "--convert-io"))
     assert after.graph.initializer[0].data_type == T.FLOAT16
+
+
+@pytest.mark.parametrize("io", [[], ["--convert-io"]], ids=["keep-io", "convert-io"])
+def test_large_weights_listed_as_inputs_are_halved(io, tmp_path):
+    model = onnx.load(write(tmp_path, 11, "(float[2,64] x, float[64,64] big) => (float[2,64] y) {y = MatMul(x, big)}"))
+    model.graph.initializer.append(numpy_helper.from_array(np.eye(64, dtype=np.float32), "big"))
+    path = tmp_path / "listed.onnx"
+    onnx.save(model, path)
+    out = converted(path, tmp_path, "--to", "f16", *io)
+    assert out.stat().st_size < 0.55 * path.stat().st_size
+    assert [info.name for info in onnx.load(out).graph.input] == ["x"]
+    session(out, "ORT_ENABLE_ALL")
+    assert "no longer listed as inputs" in mantissa("preview", path, "convert", "--to", "f16", *io).stdout
+    kept = converted(path, tmp_path, "--to", "f16", "--keep", "op:MatMul", *io)
+    assert onnx.load(kept).graph.initializer[0].data_type == T.FLOAT
+
+
+def test_convert_io_narrows_an_output_that_is_a_sum_of_squares(tmp_path):
+    path = write(tmp_path, 17, IO + "{p = Mul(x, x) y = Add(p, x)}")
+    after = onnx.load(converted(path, tmp_path, "--to", "f16", "--convert-io"))
+    assert interface(after)[1] == [("y", T.FLOAT16)]
 
 
 def test_a_sparse_weight_stays_sparse(tmp_path):

@@ -25,6 +25,14 @@ bool mt_cast_is_exact(const mt_graph *graph, const mt_node *node)
     return types.from && (types.from == types.to || mt_dtype_holds_all(types.to, types.from));
 }
 
+const mt_value *mt_cast_source(const mt_graph *graph, const mt_value *value)
+{
+    const mt_node *cast = mt_value_producer(graph, value);
+    mt_cast_types types = mt_cast_types_of(graph, cast);
+    return mt_is_compute_type(types.from) && mt_is_compute_type(types.to) ? mt_node_input(graph, cast, 0)
+                                                                          : NULL;
+}
+
 /* Leaves the node with one input, `source`. What a CastLike took its type from may be needed no longer. */
 static void set_sole_input(mt_edit *edit, mt_node_id id, mt_value_id source)
 {

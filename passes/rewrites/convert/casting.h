@@ -15,6 +15,9 @@ mt_cast_types mt_cast_types_of(const mt_graph *graph, const mt_node *node);
 /* Whether it is a cast that gives every value back as it is. `node` may be NULL. */
 bool mt_cast_is_exact(const mt_graph *graph, const mt_node *node);
 
+/* The input of the Cast between compute types that makes the value, or NULL. `value` may be NULL. */
+const mt_value *mt_cast_source(const mt_graph *graph, const mt_value *value);
+
 /* ---- Changes. Nodes and values are read from the edit's draft. */
 
 /* Makes a Cast or a CastLike a Cast to `dtype`. */

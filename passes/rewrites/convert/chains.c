@@ -32,13 +32,15 @@ enum { ENDS = MT_FLOW_COUNT, UNHARMED };
 #define REDUCING "ReduceSum ReduceMean ReduceMax ReduceMin"
 
 static const char *const passes_through[MT_FLOW_COUNT] = {
-    [MT_FLOW_LARGE] = LINEAR " " REDUCING " Gemm Relu",
+    [MT_FLOW_LARGE] =
+        LINEAR " " REDUCING " Gemm Einsum Conv ConvTranspose Relu MaxPool AveragePool GlobalAveragePool",
     [MT_FLOW_MASK] = LINEAR " " REDUCING,
-    [MT_FLOW_SMALL] = LINEAR,
+    [MT_FLOW_SMALL] = LINEAR " Einsum",
     [MT_FLOW_SQUARE] = REDUCING " Add Sub Sum Mean Clip Max GlobalAveragePool AveragePool",
     [MT_FLOW_GUARD] = "Add Sub Mul Clip Min Max Sum Neg Abs",
     [MT_FLOW_ROOT] = "",
     [MT_FLOW_INVERSE] = "",
+    [MT_FLOW_UNSCALED] = "",
 };
 
 static void add_crossing(mt_chains *chains, mt_value_id from, mt_value_id to)
@@ -95,6 +97,16 @@ static bool input_is_constant(const mt_graph *graph, const mt_node *node, size_t
     return input && input->tensor;
 }
 
+static bool gives_divisor(const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *output = mt_node_output(graph, node, 0);
+    for (size_t i = 0; output && i < output->use_count; i++)
+        if (mt_node_is(mt_graph_node(graph, output->uses[i].node),
+                       output->uses[i].slot ? "Div" : "Reciprocal"))
+            return true;
+    return false;
+}
+
 /* An epsilon has done its work once something is divided by what it guards. A reciprocal only puts that off.
  */
 static int after_guard(const mt_graph *graph, const mt_node *node, size_t slot, mt_flow flow)
@@ -102,6 +114,8 @@ static int after_guard(const mt_graph *graph, const mt_node *node, size_t slot, 
     bool divides = mt_node_is(node, "Div") && slot == 1;
     if (mt_node_is_any(node, "Reciprocal Pow") || (divides && input_is_constant(graph, node, 0)))
         return MT_FLOW_INVERSE;
+    if (flow == MT_FLOW_ROOT && mt_node_is(node, "Mul") && gives_divisor(graph, node))
+        return MT_FLOW_GUARD;
     if (flow == MT_FLOW_ROOT)
         return divides || mt_node_is(node, "Log") ? ENDS : UNHARMED;
     if (mt_node_is(node, "Sqrt"))
@@ -126,7 +140,12 @@ static int after(const mt_graph *graph, const mt_node *node, size_t slot, mt_flo
     if (flow == MT_FLOW_MASK && divided)
         return (int)flow;
     if (flow == MT_FLOW_SQUARE && (divided || mt_node_is(node, "Mul")))
-        return input_is_constant(graph, node, slot == 0) ? (int)flow : ENDS;
+        return input_is_constant(graph, node, slot == 0) ||
+                       mt_value_is_size(graph, mt_node_input(graph, node, slot == 0))
+                   ? (int)flow
+                   : ENDS;
+    if (flow == MT_FLOW_INVERSE && mt_node_is(node, "Mul") && input_is_constant(graph, node, slot == 0))
+        return (int)flow;
     return mt_node_is_any(node, passes_through[flow]) ? (int)flow : ENDS;
 }
 
@@ -154,6 +173,15 @@ static void reach_outputs(mt_chains *chains, const mt_node *node, mt_flow flow, 
         reach(chains, node->outputs[slot], flow, reason);
 }
 
+/* In mean(x * x) - mean(x) * mean(x), no sum follows the second square, but it is as large as the first. */
+static void keep_subtracted_square(mt_chains *chains, const mt_node *sub, const char *reason)
+{
+    const mt_node *square = mt_value_producer(chains->graph, mt_node_input(chains->graph, sub, 1));
+    if (mt_node_is(square, "Pow") ||
+        (mt_node_is(square, "Mul") && square->input_count == 2 && square->inputs[0] == square->inputs[1]))
+        keep_node(chains, square->id, reason);
+}
+
 static void spread(mt_chains *chains, const char *reason)
 {
     while (chains->queue.count) {
@@ -169,6 +197,8 @@ static void spread(mt_chains *chains, const char *reason)
             int flow = after(chains->graph, reader, value->uses[i].slot, next.flow);
             if (flow != UNHARMED)
                 keep_node(chains, reader->id, reason);
+            if (flow == MT_FLOW_SQUARE && mt_node_is(reader, "Sub"))
+                keep_subtracted_square(chains, reader, reason);
             if (flow < MT_FLOW_COUNT)
                 reach_outputs(chains, reader, (mt_flow)flow, reason);
         }
@@ -205,6 +235,8 @@ void mt_chains_add_hazard(mt_chains *chains, const mt_hazard *hazard)
         const mt_node *node = mt_graph_node(chains->graph, hazard->nodes.items[i]);
         if (hazard->kind == MT_HAZARD_SQUARE && mt_node_is_any(node, "Pow Mul ReduceSumSquare"))
             mt_chains_add_node(chains, node, MT_FLOW_SQUARE, hazard->reason);
+        else if (hazard->kind == MT_HAZARD_EPSILON && !hazard->value && mt_node_is(node, "Clip"))
+            mt_chains_add_node(chains, node, MT_FLOW_GUARD, hazard->reason);
         else
             keep_node(chains, node->id, hazard->reason);
     }
@@ -230,4 +262,10 @@ const char *mt_chains_node_reason(const mt_chains *chains, mt_node_id node)
 const char *mt_chains_value_reason(const mt_chains *chains, mt_value_id value)
 {
     return chains->value_reasons[value];
+}
+
+const char *mt_chains_misfit_reason(const mt_chains *chains, mt_value_id value)
+{
+    unsigned at_risk = 1U << MT_FLOW_SQUARE | 1U << MT_FLOW_ROOT;
+    return chains->flows[value] & ~at_risk ? chains->value_reasons[value] : NULL;
 }

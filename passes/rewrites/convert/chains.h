@@ -8,13 +8,14 @@
 
 /* What is wrong with a value, which decides the operators that pass it on. */
 typedef enum {
-    MT_FLOW_LARGE,   /* beyond the range: through sums, products and selections */
-    MT_FLOW_MASK,    /* a huge fill: the same, and through scaling by division */
-    MT_FLOW_SMALL,   /* vanishing: through sums, products and selections */
-    MT_FLOW_SQUARE,  /* a square: through sums and means, up to the root */
-    MT_FLOW_GUARD,   /* kept from zero by an epsilon: up to the division or the logarithm */
-    MT_FLOW_ROOT,    /* the root of such a value, which only a division can still be hurt by */
-    MT_FLOW_INVERSE, /* its reciprocal, or other that the next operator scales back */
+    MT_FLOW_LARGE,    /* beyond the range: through sums, products and selections */
+    MT_FLOW_MASK,     /* a huge fill: the same, and through scaling by division */
+    MT_FLOW_SMALL,    /* vanishing: through sums, products and selections */
+    MT_FLOW_SQUARE,   /* a square: through sums and means, up to the root */
+    MT_FLOW_GUARD,    /* kept from zero by an epsilon: up to the division or the logarithm */
+    MT_FLOW_ROOT,     /* the root of such a value, which only a division can still be hurt by */
+    MT_FLOW_INVERSE,  /* its reciprocal: through a gain, up to the product with the data */
+    MT_FLOW_UNSCALED, /* what the next operator scales back */
     MT_FLOW_COUNT,
 } mt_flow;
 
@@ -41,5 +42,8 @@ const char *mt_chains_node_reason(const mt_chains *chains, mt_node_id node);
 
 /* The same for a value that is out of range. The outputs of a chain's last node are not. */
 const char *mt_chains_value_reason(const mt_chains *chains, mt_value_id value);
+
+/* The same, but not for a sum of squares: that is only at risk, and may well fit. */
+const char *mt_chains_misfit_reason(const mt_chains *chains, mt_value_id value);
 
 #endif

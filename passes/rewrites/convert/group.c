@@ -10,16 +10,37 @@
 
 /* The groups of the scopes' inputs are their makers; those of their outputs are kept here until the end. */
 typedef struct {
+    mt_group_id *outputs;
+    bool is_generic; /* a function whose calls do not give it one set of types */
+} scope_ports;
+
+typedef struct {
     mt_typing *typing;
-    mt_group_id **outputs; /* by scope */
-    bool *is_generic;      /* by scope: a function whose calls do not give it one set of types */
+    mt_id_table scopes;
 } grouping;
+
+static scope_ports *ports_of(const grouping *g, mt_scope_id scope)
+{
+    return mt_id_table_at(&g->scopes, scope);
+}
+
+/* Whether the node only borders on what is retyped, so that nothing is known of what is inside it. */
+static bool is_border(const mt_typing *typing, mt_node_id node)
+{
+    return !typing->extent.is_whole && !mt_extent_names(&typing->extent, node);
+}
+
+static void add_reading(mt_typing *typing, mt_reading reading)
+{
+    if (reading.group && mt_extent_has_value(&typing->extent, reading.value))
+        MT_PUSH(typing->arena, typing->readings, reading);
+}
 
 /* ---- Nodes */
 
 static bool is_kept(const mt_typing *typing, const mt_node *node)
 {
-    return typing->request->whole_model && typing->named[node->id];
+    return typing->request->whole_model && mt_extent_names(&typing->extent, node->id);
 }
 
 /* Whether it is to stay as it is, whatever its operator takes. The reason is NULL if that needs no words. */
@@ -31,7 +52,8 @@ static bool is_held(const grouping *g, const mt_node *node, const char **reason)
         return true;
     if (is_kept(typing, node))
         *reason = "kept, as asked";
-    else if (g->is_generic[node->callee] || g->is_generic[mt_graph_scope(typing->graph, node->scope)->root])
+    else if (ports_of(g, node->callee)->is_generic ||
+             ports_of(g, mt_graph_scope(typing->graph, node->scope)->root)->is_generic)
         *reason = "the function is not called with one set of types; apply inline-functions first";
 
     return *reason != NULL;
@@ -49,7 +71,7 @@ static void hold_wide(mt_typing *typing, mt_group_id id, const char *reason)
 static void restrain_all(mt_typing *typing, const mt_node *node, restraint *restrain, const char *reason)
 {
     for (size_t i = 0; i < mt_operand_count(node); i++) {
-        mt_group_id id = typing->slots[node->id][i];
+        mt_group_id id = mt_typing_slots(typing, node->id)[i];
         if (id && mt_typing_find(typing, id)->stance != MT_FOLLOWS_MAKER)
             restrain(typing, id, reason);
     }
@@ -60,14 +82,14 @@ static void group_apart(mt_typing *typing, const mt_node *node, mt_stance stance
 {
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         mt_dtype dtype = mt_compute_type_of(mt_operand_at(typing->graph, node, NULL, i).value);
-        typing->slots[node->id][i] = mt_typing_add(typing, dtype, stance);
+        mt_typing_slots(typing, node->id)[i] = mt_typing_add(typing, dtype, stance);
     }
 }
 
 /* Why the operand cannot take the target type, or NULL. Notes in its group the opset that it needs. */
 static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *op, size_t index)
 {
-    mt_group *group = mt_typing_find(typing, typing->slots[node->id][index]);
+    mt_group *group = mt_typing_find(typing, mt_typing_slots(typing, node->id)[index]);
     mt_dtype target = typing->request->target;
     if (group->before == target)
         return NULL;
@@ -81,6 +103,8 @@ static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *
     if (operand.formal && mt_runtime_refuses(typing->graph, node, operand.formal, target))
         return mt_arena_printf(typing->arena, "ONNX Runtime's CPU build fails on this %s in %s", op->name,
                                mt_dtype_name(target));
+    if (mt_node_is(node, "MeanVarianceNormalization") && target != MT_F32)
+        return "ONNX defines it with f32 constants, so its checker refuses any other type";
     const char *attr = operand.is_output ? mt_output_type_attr(op, operand.slot) : NULL;
     if (attr && strcmp(attr, "stash_type") == 0 && target != MT_F32)
         return "its statistics keep the type in which it adds up";
@@ -118,7 +142,7 @@ static bool group_by_variable(mt_typing *typing, const mt_node *node, const mt_o
         mt_dtype leaf = id ? mt_type_leaf(operand.value->type) : MT_UNKNOWN;
         if (leaf != MT_UNKNOWN && leaf != typing->groups.items[id].before)
             return false;
-        typing->slots[node->id][i] = id;
+        mt_typing_slots(typing, node->id)[i] = id;
     }
     return true;
 }
@@ -128,7 +152,7 @@ static mt_group_id leading_group(const mt_typing *typing, const mt_node *node)
 {
     size_t count = mt_operand_count(node);
     for (size_t i = 0; i < count; i++) {
-        mt_group_id id = typing->slots[node->id][(node->input_count + i) % count];
+        mt_group_id id = mt_typing_slots(typing, node->id)[(node->input_count + i) % count];
         if (id)
             return id;
     }
@@ -138,7 +162,7 @@ static mt_group_id leading_group(const mt_typing *typing, const mt_node *node)
 /* The table gives a sequence and its elements a type variable each, and does not say that they agree. */
 static void tie_elements(mt_typing *typing, const mt_node *node)
 {
-    const mt_group_id *slots = typing->slots[node->id];
+    const mt_group_id *slots = mt_typing_slots(typing, node->id);
     mt_group_id wrapped = MT_NONE;
     for (size_t i = 0; i < mt_operand_count(node) && !wrapped; i++)
         if (mt_value_is_wrapped(mt_operand_at(typing->graph, node, NULL, i).value))
@@ -152,7 +176,7 @@ static void tie_elements(mt_typing *typing, const mt_node *node)
  * if there are none. */
 static bool tie_to_inputs(mt_typing *typing, const mt_node *node, const mt_op *op, size_t slot)
 {
-    const mt_group_id *slots = typing->slots[node->id];
+    const mt_group_id *slots = mt_typing_slots(typing, node->id);
     mt_group_id output = slots[node->input_count + slot];
     bool is_settled = mt_output_type_attr(op, slot) || mt_node_casts(node);
     for (size_t i = 0; i < node->input_count; i++)
@@ -173,7 +197,8 @@ static mt_stance stance_of(const mt_typing *typing, const mt_node *node)
 {
     const mt_retype_request *request = typing->request;
     if (mt_node_casts(node))
-        return request->whole_model || !typing->named[node->id] ? MT_FOLLOWS_READERS : MT_CHANGES;
+        return request->whole_model || !mt_extent_names(&typing->extent, node->id) ? MT_FOLLOWS_READERS
+                                                                                   : MT_CHANGES;
     if (!request->whole_model)
         return MT_CHANGES;
     bool may_follow = request->avoid_hazards ? mt_node_moves_data(node) : mt_node_is(node, "Identity");
@@ -185,7 +210,7 @@ static mt_stance stance_of(const mt_typing *typing, const mt_node *node)
  */
 static const char *keep_refused(mt_typing *typing, const mt_node *node, const mt_op *op)
 {
-    const mt_group_id *slots = typing->slots[node->id];
+    const mt_group_id *slots = mt_typing_slots(typing, node->id);
     mt_group_id leader = leading_group(typing, node);
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         const mt_group *group = mt_typing_find(typing, slots[i]);
@@ -219,7 +244,7 @@ static const char *group_operator(mt_typing *typing, const mt_node *node, bool i
 
     const char *refused = is_free ? keep_refused(typing, node, op) : NULL;
     for (size_t i = 0; refused && i < mt_operand_count(node); i++)
-        mt_typing_keep_wide(typing, typing->slots[node->id][i], refused);
+        mt_typing_keep_wide(typing, mt_typing_slots(typing, node->id)[i], refused);
     const char *hazard = is_free && typing->chains ? mt_chains_node_reason(typing->chains, node->id) : NULL;
     if (hazard)
         restrain_all(typing, node, mt_typing_keep_wide, hazard);
@@ -240,7 +265,7 @@ static void group_channel(const grouping *g, const mt_node *node, const mt_chann
                           mt_channel channel)
 {
     mt_typing *typing = g->typing;
-    const mt_group_id *slots = typing->slots[node->id];
+    const mt_group_id *slots = mt_typing_slots(typing, node->id);
     mt_group_id id = MT_NONE;
     bool is_first = true;
     if (channel.input != MT_NO_PORT && node->inputs[channel.input])
@@ -250,9 +275,10 @@ static void group_channel(const grouping *g, const mt_node *node, const mt_chann
     for (size_t i = 0; i < channels->scope_count; i++) {
         const mt_scope *scope = mt_graph_scope(typing->graph, channels->scopes[i]);
         if (channel.inner_input != MT_NO_PORT)
-            join_port(typing, &id, &is_first, typing->makers[scope->inputs[channel.inner_input].value]);
+            join_port(typing, &id, &is_first,
+                      mt_typing_origin(typing, scope->inputs[channel.inner_input].value)->maker);
         if (channel.inner_output != MT_NO_PORT)
-            join_port(typing, &id, &is_first, g->outputs[scope->id][channel.inner_output]);
+            join_port(typing, &id, &is_first, ports_of(g, scope->id)->outputs[channel.inner_output]);
     }
 }
 
@@ -263,7 +289,7 @@ static void group_conduit(const grouping *g, const mt_node *node, const mt_chann
     const mt_op *op = node->callee ? NULL : mt_op_of(typing->graph, node);
     group_apart(typing, node, typing->request->whole_model ? MT_FOLLOWS_BOTH : MT_CHANGES);
     for (size_t i = 0; i < mt_operand_count(node); i++) {
-        mt_group_id id = typing->slots[node->id][i];
+        mt_group_id id = mt_typing_slots(typing, node->id)[i];
         const char *reason = id && op ? refusal(typing, node, op, i) : NULL;
         const mt_value *value = mt_operand_at(typing->graph, node, NULL, i).value;
         if (id && !reason && typing->chains)
@@ -278,15 +304,16 @@ static void group_conduit(const grouping *g, const mt_node *node, const mt_chann
 static void pin_ports(const grouping *g, const mt_scope *scope, const char *reason)
 {
     for (size_t i = 0; scope && i < scope->input_count; i++)
-        mt_typing_pin(g->typing, g->typing->makers[scope->inputs[i].value], reason);
+        mt_typing_pin(g->typing, mt_typing_origin(g->typing, scope->inputs[i].value)->maker, reason);
     for (size_t i = 0; scope && i < scope->output_count; i++)
-        mt_typing_pin(g->typing, g->outputs[scope->id][i], reason);
+        mt_typing_pin(g->typing, ports_of(g, scope->id)->outputs[i], reason);
 }
 
 static void group_node(const grouping *g, const mt_node *node)
 {
     mt_typing *typing = g->typing;
-    typing->slots[node->id] = MT_NEW_ARRAY(typing->arena, mt_group_id, mt_operand_count(node));
+    mt_group_id *slots = MT_NEW_ARRAY(typing->arena, mt_group_id, mt_operand_count(node));
+    *(mt_group_id **)mt_id_table_at(&typing->slots, node->id) = slots;
 
     const char *held_for = NULL, *refused_for = NULL;
     bool held = is_held(g, node, &held_for);
@@ -295,7 +322,9 @@ static void group_node(const grouping *g, const mt_node *node)
     bool left = !held && !mt_site_wanted(typing->rw, node);
 
     mt_channels channels;
-    if (mt_node_channels(typing->arena, typing->graph, node, &channels)) {
+    if ((node->body_count || node->callee) && is_border(typing, node->id)) {
+        group_apart(typing, node, MT_STAYS);
+    } else if (mt_node_channels(typing->arena, typing->graph, node, &channels)) {
         group_conduit(g, node, &channels);
     } else if ((refused_for = group_operator(typing, node, !held)) != NULL) {
         for (size_t i = 0; i < node->body_count; i++)
@@ -307,138 +336,145 @@ static void group_node(const grouping *g, const mt_node *node)
     else if (held || refused_for || left)
         restrain_all(typing, node, mt_typing_hold, held ? held_for : refused_for);
 
-    const mt_group_id *slots = typing->slots[node->id];
     for (uint32_t i = 0; i < node->input_count; i++)
-        if (slots[i])
-            MT_PUSH(typing->arena, typing->readings,
-                    (mt_reading){node->inputs[i], slots[i], node->id, MT_NONE, i});
+        add_reading(typing, (mt_reading){node->inputs[i], slots[i], node->id, MT_NONE, i});
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
-            typing->makers[node->outputs[i]] = slots[node->input_count + i];
+            mt_typing_origin(typing, node->outputs[i])->maker = slots[node->input_count + i];
 }
 
 /* ---- Values and scopes */
 
-/* The input of the Cast between compute types that makes the value, or NULL. */
-static const mt_value *cast_from(const mt_graph *graph, const mt_value *value)
-{
-    const mt_node *cast = mt_value_producer(graph, value);
-    mt_cast_types types = mt_cast_types_of(graph, cast);
-    return mt_is_compute_type(types.from) && mt_is_compute_type(types.to) ? mt_node_input(graph, cast, 0)
-                                                                          : NULL;
-}
-
 static void find_roots(mt_typing *typing)
 {
     mt_id_list path = {0};
-    MT_EACH_VALUE (value, typing->graph) {
+    MT_EACH_TYPED_VALUE (value, typing) {
         /* A value is its own root while it waits on the path, which also ends a cycle. */
-        for (const mt_value *at = value; at && !typing->roots[at->id]; at = cast_from(typing->graph, at)) {
-            typing->roots[at->id] = at->id;
+        for (const mt_value *at = value; at && !mt_typing_origin(typing, at->id)->root;
+             at = mt_cast_source(typing->graph, at)) {
+            mt_typing_origin(typing, at->id)->root = at->id;
             MT_PUSH(typing->arena, path, at->id);
         }
         while (path.count) {
             const mt_value *at = mt_graph_value(typing->graph, path.items[--path.count]);
-            const mt_value *input = cast_from(typing->graph, at);
+            const mt_value *input = mt_cast_source(typing->graph, at);
             if (!input)
                 continue;
-            const mt_value *root = mt_graph_value(typing->graph, typing->roots[input->id]);
-            typing->roots[at->id] = root->id;
-            typing->detours[at->id] = typing->detours[input->id];
-            if (!typing->detours[at->id] && !mt_dtype_holds_all(mt_value_dtype(at), mt_value_dtype(root)))
-                typing->detours[at->id] = at->producer;
+            const mt_value *root = mt_graph_value(typing->graph, mt_typing_origin(typing, input->id)->root);
+            mt_typing_origin(typing, at->id)->root = root->id;
+            mt_typing_origin(typing, at->id)->detour = mt_typing_origin(typing, input->id)->detour;
+            if (!mt_typing_origin(typing, at->id)->detour &&
+                !mt_dtype_holds_all(mt_value_dtype(at), mt_value_dtype(root)))
+                mt_typing_origin(typing, at->id)->detour = at->producer;
         }
     }
 }
 
-static void group_ports(grouping *g, const mt_scope *scope)
+static mt_group_id add_port(const grouping *g, const mt_scope *scope, const mt_value *value)
 {
     mt_typing *typing = g->typing;
-    mt_stance stance = scope->id == MT_MAIN ? MT_CHANGES : MT_FOLLOWS_BOTH;
-    for (size_t i = 0; i < scope->input_count; i++) {
-        const mt_value *input = mt_graph_value(typing->graph, scope->inputs[i].value);
-        if (input && !(scope->id == MT_MAIN && mt_value_constant(typing->graph, input)))
-            typing->makers[input->id] = mt_typing_add(typing, mt_compute_type_of(input), stance);
-    }
-    g->outputs[scope->id] = MT_NEW_ARRAY(typing->arena, mt_group_id, scope->output_count);
+    bool is_main = scope->id == MT_MAIN;
+    mt_group_id id = mt_typing_add(typing, mt_compute_type_of(value), is_main ? MT_CHANGES : MT_FOLLOWS_BOTH);
+    if (is_main && !typing->request->convert_io)
+        mt_typing_pin(typing, id, "the model's inputs and outputs keep their types");
+    else if (ports_of(g, scope->id)->is_generic || (scope->owner && is_border(typing, scope->owner)))
+        mt_typing_pin(typing, id, NULL);
+    return id;
+}
+
+static void group_inputs(const grouping *g)
+{
+    mt_typing *typing = g->typing;
+    MT_EACH_TYPED_VALUE (value, typing)
+        if (value->is_input && !(value->scope == MT_MAIN && mt_typing_input_is_weight(typing, value)))
+            mt_typing_origin(typing, value->id)->maker =
+                add_port(g, mt_graph_scope(typing->graph, value->scope), value);
+}
+
+static void group_outputs(const grouping *g, const mt_scope *scope)
+{
+    mt_typing *typing = g->typing;
+    mt_group_id *outputs = MT_NEW_ARRAY(typing->arena, mt_group_id, scope->output_count);
+    ports_of(g, scope->id)->outputs = outputs;
     for (uint32_t i = 0; i < scope->output_count; i++) {
-        const mt_value *output = mt_graph_value(typing->graph, scope->outputs[i].value);
-        mt_group_id id = mt_typing_add(typing, mt_compute_type_of(output), stance);
-        g->outputs[scope->id][i] = id;
-        if (id)
-            MT_PUSH(typing->arena, typing->readings, (mt_reading){output->id, id, MT_NONE, scope->id, i});
+        mt_value_id output = scope->outputs[i].value;
+        outputs[i] = add_port(g, scope, mt_graph_value(typing->graph, output));
+        add_reading(typing, (mt_reading){output, outputs[i], MT_NONE, scope->id, i});
     }
-    if (scope->id == MT_MAIN && !typing->request->convert_io)
-        pin_ports(g, scope, "the model's inputs and outputs keep their types");
-    if (g->is_generic[scope->id])
-        pin_ports(g, scope, NULL);
 }
 
 static void group_weights(mt_typing *typing)
 {
-    MT_EACH_VALUE (value, typing->graph) {
+    MT_EACH_TYPED_VALUE (value, typing) {
         if (!value->tensor)
             continue;
-        if (!typing->makers[value->id])
-            typing->makers[value->id] = mt_typing_add(typing, mt_compute_type_of(value), MT_FOLLOWS_READERS);
+        if (!mt_typing_origin(typing, value->id)->maker)
+            mt_typing_origin(typing, value->id)->maker =
+                mt_typing_add(typing, mt_compute_type_of(value), MT_FOLLOWS_READERS);
         if (!mt_tensor_readable(value->tensor))
-            mt_typing_pin(typing, typing->makers[value->id], "its data cannot be read");
+            mt_typing_pin(typing, mt_typing_origin(typing, value->id)->maker, "its data cannot be read");
     }
 }
 
 /* Where no Cast can stand between them, a reader has its maker's type. */
 static void join_across_values(mt_typing *typing)
 {
-    mt_group_id *as_output = MT_NEW_ARRAY(typing->arena, mt_group_id, mt_graph_value_limit(typing->graph));
+    mt_id_table as_output =
+        mt_id_table_new(typing->arena, mt_graph_value_limit(typing->graph), sizeof(mt_group_id));
     for (size_t i = 0; i < typing->readings.count; i++) {
         mt_reading reading = typing->readings.items[i];
         const mt_value *value = mt_graph_value(typing->graph, reading.value);
-        mt_group_id maker = typing->makers[value->id];
+        mt_group_id maker = mt_typing_origin(typing, value->id)->maker;
         bool passes_through = reading.scope == MT_MAIN && value->is_input &&
                               mt_typing_find(typing, maker)->stance != MT_FOLLOWS_READERS;
         if (mt_value_is_wrapped(value) || passes_through)
             mt_typing_join(typing, reading.group, maker);
         if (reading.node)
             continue;
-        if (as_output[value->id])
-            mt_typing_join(typing, as_output[value->id], reading.group);
-        as_output[value->id] = reading.group;
+        mt_group_id *earlier = mt_id_table_at(&as_output, value->id);
+        if (*earlier)
+            mt_typing_join(typing, *earlier, reading.group);
+        *earlier = reading.group;
     }
 }
 
 /* A function that is never called has no types to go by either. */
-static bool *find_generic_functions(const mt_typing *typing)
+static void find_generic_functions(const grouping *g)
 {
-    bool *is_generic = MT_NEW_ARRAY(typing->arena, bool, mt_graph_scope_limit(typing->graph));
-    MT_EACH_SCOPE (scope, typing->graph)
-        is_generic[scope->id] = scope->kind == MT_SCOPE_FUNCTION;
-    MT_EACH_NODE (node, typing->graph)
-        is_generic[node->callee] = false;
-    MT_EACH_NODE (node, typing->graph)
-        is_generic[node->callee] |= node->callee && !mt_call_agrees(typing->graph, node);
-    return is_generic;
+    const mt_graph *graph = g->typing->graph;
+    MT_EACH_SCOPE (scope, graph)
+        ports_of(g, scope->id)->is_generic = scope->kind == MT_SCOPE_FUNCTION;
+    MT_EACH_NODE (node, graph)
+        ports_of(g, node->callee)->is_generic = false;
+    MT_EACH_NODE (node, graph)
+        ports_of(g, node->callee)->is_generic |= node->callee && !mt_call_agrees(graph, node);
+}
+
+/* Constants are weights, and readers see through Casts between compute types. */
+static bool takes_part(const mt_typing *typing, const mt_node *node)
+{
+    const mt_value *output = mt_node_output(typing->graph, node, 0);
+    return !output || (!output->tensor && (!mt_cast_source(typing->graph, output) ||
+                                           mt_typing_origin(typing, output->id)->root == output->id));
 }
 
 void mt_typing_group(mt_typing *typing)
 {
     const mt_graph *graph = typing->graph;
-    uint32_t values = mt_graph_value_limit(graph);
-    typing->makers = MT_NEW_ARRAY(typing->arena, mt_group_id, values);
-    typing->roots = MT_NEW_ARRAY(typing->arena, mt_value_id, values);
-    typing->detours = MT_NEW_ARRAY(typing->arena, mt_node_id, values);
-    typing->slots = MT_NEW_ARRAY(typing->arena, mt_group_id *, mt_graph_node_limit(graph));
+    typing->origins = mt_id_table_new(typing->arena, mt_graph_value_limit(graph), sizeof(mt_origin));
+    typing->slots = mt_id_table_new(typing->arena, mt_graph_node_limit(graph), sizeof(mt_group_id *));
     MT_PUSH(typing->arena, typing->groups, (mt_group){.stance = MT_STAYS});
     find_roots(typing);
 
-    grouping g = {typing, MT_NEW_ARRAY(typing->arena, mt_group_id *, mt_graph_scope_limit(graph)),
-                  find_generic_functions(typing)};
-    MT_EACH_SCOPE (scope, graph)
-        group_ports(&g, scope);
+    grouping g = {typing, mt_id_table_new(typing->arena, mt_graph_scope_limit(graph), sizeof(scope_ports))};
+    if (typing->extent.is_whole)
+        find_generic_functions(&g);
+    group_inputs(&g);
+    for (size_t i = 0; i < typing->extent.scopes.count; i++)
+        group_outputs(&g, mt_graph_scope(graph, typing->extent.scopes.items[i]));
     group_weights(typing);
-    MT_EACH_NODE (node, graph) {
-        const mt_value *output = mt_node_output(graph, node, 0);
-        if (!output || (!output->tensor && typing->roots[output->id] == output->id))
+    MT_EACH_TYPED_NODE (node, typing)
+        if (takes_part(typing, node))
             group_node(&g, node);
-    }
     join_across_values(typing);
 }

@@ -4,37 +4,13 @@
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/infer/runtime_limits.h"
+#include "passes/rewrites/convert/integers.h"
 #include "passes/rewrites/convert/operands.h"
-#include "passes/rewrites/convert/quantised.h"
 #include "passes/rewrites/convert/typing.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 /* Opset 22 gave bf16 to the last of the operators that compute, and runtimes lag behind newer ones. */
 enum { BF16_LAST_OPSET = 22 };
-
-static bool *mark_with_contents(mt_arena *arena, const mt_graph *graph, mt_id_list nodes)
-{
-    bool *marked = MT_NEW_ARRAY(arena, bool, mt_graph_node_limit(graph));
-    bool *entered = MT_NEW_ARRAY(arena, bool, mt_graph_scope_limit(graph));
-    mt_id_list stack = {0};
-    for (size_t i = 0; i < nodes.count; i++)
-        MT_PUSH(arena, stack, nodes.items[i]);
-    while (stack.count) {
-        const mt_node *node = mt_graph_node(graph, stack.items[--stack.count]);
-        if (!node)
-            continue;
-        marked[node->id] = true;
-        for (size_t i = 0; i <= node->body_count; i++) {
-            mt_scope_id scope = i < node->body_count ? node->bodies[i] : node->callee;
-            if (!scope || entered[scope])
-                continue;
-            entered[scope] = true;
-            MT_EACH_NODE_IN (inner, graph, scope)
-                MT_PUSH(arena, stack, inner->id);
-        }
-    }
-    return marked;
-}
 
 static const mt_chains *find_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target)
 {
@@ -42,7 +18,7 @@ static const mt_chains *find_chains(mt_arena *arena, const mt_graph *graph, mt_d
     mt_hazards hazards = mt_hazards_find(arena, graph, target);
     for (size_t i = 0; i < hazards.count; i++)
         mt_chains_add_hazard(chains, &hazards.items[i]);
-    mt_chains_add_quantised(arena, graph, target, chains);
+    mt_chains_add_integers(arena, graph, target, chains);
     return chains;
 }
 
@@ -54,7 +30,7 @@ static mt_typing decide(mt_rewrite *rw, mt_arena *arena, const mt_retype_request
         .graph = rw->graph,
         .request = request,
         .opset_ceiling = opset_ceiling,
-        .named = mark_with_contents(arena, rw->graph, request->nodes),
+        .extent = mt_extent_of(arena, rw->graph, request),
         .chains = request->avoid_hazards ? find_chains(arena, rw->graph, request->target) : NULL,
     };
     mt_typing_group(&typing);
@@ -109,7 +85,7 @@ static void report_node(const mt_typing *typing, const mt_node *node)
     size_t count = mt_operand_count(node);
     for (size_t i = 0; i < count && !changed; i++) {
         const mt_group *group =
-            mt_typing_find(typing, typing->slots[node->id][(node->input_count + i) % count]);
+            mt_typing_find(typing, mt_typing_slots(typing, node->id)[(node->input_count + i) % count]);
         if (group->stance != MT_FOLLOWS_MAKER && mt_group_changed(group))
             changed = group;
         else if (group->stance == MT_STAYS && group->before && group->before != target && !kept)
@@ -130,21 +106,38 @@ static void report_node(const mt_typing *typing, const mt_node *node)
                 group->reason ? group->reason : "it shares its type with a node that does not change");
 }
 
-static void note_overridable_weights(const mt_typing *typing)
+/* A weight that changes its type stops being an input. Callers could no longer feed what they used to, and
+ * ONNX Runtime 1.24 crashes on an f16 one at its default level of optimisation. */
+static void unlist_converted_weights(const mt_typing *typing)
 {
-    size_t count = 0;
-    const mt_scope *model = mt_graph_scope(typing->graph, MT_MAIN);
+    mt_rewrite *rw = typing->rw;
+    const mt_scope *model = mt_graph_scope(mt_edit_draft(rw->edit), MT_MAIN);
+    mt_id_list inputs = {0};
+    size_t unlisted = 0, kept = 0;
     for (size_t i = 0; i < model->input_count; i++) {
         const mt_value *input = mt_graph_value(typing->graph, model->inputs[i].value);
-        const mt_group *group = mt_typing_find(typing, typing->makers[model->inputs[i].value]);
-        count += group->before && group->before != typing->request->target && input->tensor &&
-                 mt_tensor_readable(input->tensor) && group->stance == MT_STAYS;
+        bool is_default = input && input->tensor && mt_graph_ir_version(typing->graph) >= 4;
+        const mt_group *group =
+            mt_typing_find(typing, is_default ? mt_typing_origin(typing, input->id)->maker : MT_NONE);
+        if (mt_group_changed(group))
+            unlisted++;
+        else
+            MT_PUSH(typing->arena, inputs, model->inputs[i].value);
+        kept += group->before && group->before != typing->request->target &&
+                !mt_typing_input_is_weight(typing, input);
     }
-    if (count)
-        mt_rewrite_note(typing->rw,
-                        "%zu weight%s can be overridden as an input, so the file keeps its type; "
-                        "--convert-io converts such weights too",
-                        count, mt_plural(count));
+    if (unlisted) {
+        mt_edit_set_scope_inputs(rw->edit, MT_MAIN, (mt_ids){inputs.items, inputs.count});
+        mt_rewrite_note(rw,
+                        "weights that were also inputs: %zu converted and no longer listed as inputs, so "
+                        "callers cannot override them",
+                        unlisted);
+    }
+    if (kept)
+        mt_rewrite_note(rw,
+                        "small weights that callers may override as inputs: %zu left as they are; "
+                        "--convert-io converts those too",
+                        kept);
 }
 
 static void square_by_product(mt_edit *edit, const mt_node *pow)
@@ -156,12 +149,35 @@ static void square_by_product(mt_edit *edit, const mt_node *pow)
     mt_build_drop_unused_weight(edit, exponent);
 }
 
+/* The extent's nodes, and those downstream that could end a normalisation which begins among them. */
+static mt_id_list with_ends_of_norms(const mt_typing *typing)
+{
+    enum { LONGEST_TAIL = 6 }; /* from the Sub, through Div and Mul to Add, with a Cast after each */
+    if (typing->extent.is_whole)
+        return typing->extent.nodes;
+    mt_id_list nodes = {0};
+    MT_EACH_TYPED_NODE (node, typing)
+        MT_PUSH(typing->arena, nodes, node->id);
+    for (int step = 0; step < LONGEST_TAIL; step++) {
+        for (size_t i = 0, count = nodes.count; i < count; i++) {
+            const mt_node *node = mt_graph_node(typing->graph, nodes.items[i]);
+            const mt_value *output =
+                mt_node_is_any(node, "Sub Div Mul Cast") ? mt_node_output(typing->graph, node, 0) : NULL;
+            for (size_t k = 0; output && k < output->use_count; k++)
+                MT_PUSH(typing->arena, nodes, output->uses[k].node);
+        }
+        mt_ids_sort_unique(&nodes);
+    }
+    return nodes;
+}
+
 /* Spells the nodes that set off a bad fusion in another way, which computes the same. */
-static void avoid_bad_fusions(mt_rewrite *rw)
+static void avoid_bad_fusions(mt_rewrite *rw, mt_id_list nodes)
 {
     const mt_graph *draft = mt_edit_draft(rw->edit);
     size_t sums = 0, squares = 0;
-    MT_EACH_NODE (node, rw->graph) {
+    for (size_t i = 0; i < nodes.count; i++) {
+        const mt_node *node = mt_graph_node(rw->graph, nodes.items[i]);
         if (mt_node_is(node, "Add") && mt_runtime_misfuses(draft, mt_graph_node(draft, node->id))) {
             mt_edit_set_op(rw->edit, node->id, "", "Sum");
             sums++;
@@ -188,17 +204,17 @@ mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *
 
     mt_scratch scratch;
     mt_typing typing = decide(rw, mt_scratch_open(&scratch), request, 0);
-    MT_EACH_NODE (node, typing.graph)
-        if (typing.slots[node->id])
+    MT_EACH_TYPED_NODE (node, &typing)
+        if (mt_typing_slots(&typing, node->id))
             report_node(&typing, node);
     bool changes = mt_typing_changes_any(&typing);
-    if (changes && request->whole_model && !request->convert_io)
-        note_overridable_weights(&typing);
     mt_typing_rewire(&typing);
+    if (changes && request->whole_model)
+        unlist_converted_weights(&typing);
+    if (changes && request->target != MT_BF16)
+        avoid_bad_fusions(rw, with_ends_of_norms(&typing));
     mt_scratch_close(&scratch);
 
-    if (changes && request->target != MT_BF16)
-        avoid_bad_fusions(rw);
     if (changes && request->target == MT_BF16)
         mt_edit_need_ir(rw->edit, mt_dtype_row(MT_BF16)->first_ir);
     if (changes && request->whole_model)

@@ -25,8 +25,8 @@ typedef struct {
     mt_typing *typing;
     mt_edit *edit;
     const mt_graph *graph, *draft;
-    holding *holdings; /* by root */
-    uint8_t *verdicts; /* by node: on skipping a detour */
+    mt_id_table holdings; /* by root */
+    mt_id_table verdicts; /* by node: on skipping a detour */
     mt_losses losses;
     size_t restored;
 } rewiring;
@@ -36,9 +36,14 @@ static size_t type_index(mt_dtype dtype)
     return dtype == MT_F16 ? 0 : dtype == MT_BF16 ? 1 : dtype == MT_F32 ? 2 : 3;
 }
 
+static holding *holding_of(const rewiring *r, mt_value_id root)
+{
+    return mt_id_table_at(&r->holdings, root);
+}
+
 static mt_value_id home_of(const rewiring *r, mt_value_id root)
 {
-    return r->holdings[root].home ? r->holdings[root].home : root;
+    return holding_of(r, root)->home ? holding_of(r, root)->home : root;
 }
 
 /* ---- Makers */
@@ -98,7 +103,8 @@ static void widen_inner_types(rewiring *r, const mt_node *node)
 static bool follows_scale(const rewiring *r, const mt_node *node, mt_dtype dtype)
 {
     return mt_node_is(node, "DequantizeLinear") && !mt_node_int(node, "output_dtype", 0) &&
-           node->input_count > 1 && mt_typing_find(r->typing, r->typing->slots[node->id][1])->after == dtype;
+           node->input_count > 1 &&
+           mt_typing_find(r->typing, mt_typing_slots(r->typing, node->id)[1])->after == dtype;
 }
 
 static void retype_node(rewiring *r, const mt_node *node)
@@ -109,7 +115,7 @@ static void retype_node(rewiring *r, const mt_node *node)
     for (size_t slot = 0; slot < node->output_count; slot++) {
         const mt_value *output = mt_node_output(r->graph, node, slot);
         const mt_group *group =
-            mt_typing_find(r->typing, r->typing->slots[node->id][node->input_count + slot]);
+            mt_typing_find(r->typing, mt_typing_slots(r->typing, node->id)[node->input_count + slot]);
         /* Tools that do not know the operator need to be told what it gives. */
         if (op && op->domain[0] && output && !output->declared)
             mt_edit_declare(r->edit, output->id, output->type);
@@ -125,8 +131,8 @@ static void retype_node(rewiring *r, const mt_node *node)
 
 static bool any_operand_changed(const mt_typing *typing, const mt_node *node)
 {
-    for (size_t i = 0; typing->slots[node->id] && i < mt_operand_count(node); i++)
-        if (mt_group_changed(mt_typing_find(typing, typing->slots[node->id][i])))
+    for (size_t i = 0; mt_typing_slots(typing, node->id) && i < mt_operand_count(node); i++)
+        if (mt_group_changed(mt_typing_find(typing, mt_typing_slots(typing, node->id)[i])))
             return true;
     return false;
 }
@@ -138,7 +144,7 @@ static void unbind_cast_like(rewiring *r, const mt_node *node)
     const mt_value *like = mt_node_input(r->graph, node, 1), *output = mt_node_output(r->graph, node, 0);
     if (!like || !mt_is_compute_type(mt_value_dtype(output)) || node->fault)
         return;
-    if (like->output_count || r->typing->roots[like->id] != like->id ||
+    if (like->output_count || mt_typing_origin(r->typing, like->id)->root != like->id ||
         mt_group_changed(mt_typing_source(r->typing, like->id)))
         mt_cast_retarget(r->edit, node->id, mt_value_dtype(output));
 }
@@ -150,15 +156,15 @@ static bool is_model_output(const mt_value *value)
 
 static void retype_makers(rewiring *r)
 {
-    MT_EACH_NODE (node, r->graph) {
+    MT_EACH_TYPED_NODE (node, r->typing) {
         if (any_operand_changed(r->typing, node))
             retype_node(r, node);
         else if (mt_node_is(node, "CastLike"))
             unbind_cast_like(r, node);
     }
     uint32_t limit = mt_graph_value_limit(r->graph);
-    MT_EACH_VALUE (value, r->graph) {
-        const mt_group *maker = mt_typing_find(r->typing, r->typing->makers[value->id]);
+    MT_EACH_TYPED_VALUE (value, r->typing) {
+        const mt_group *maker = mt_typing_find(r->typing, mt_typing_origin(r->typing, value->id)->maker);
         if (!mt_group_changed(maker) || !mt_graph_value(r->draft, value->id))
             continue;
         if (value->tensor) {
@@ -166,7 +172,7 @@ static void retype_makers(rewiring *r)
             mt_edit_set_tensor(r->edit, value->id, converted(r, value->name, value->tensor, maker->after));
         }
         mt_edit_retype(r->edit, value->id, maker->after);
-        r->holdings[value->id].is_disturbed = true;
+        holding_of(r, value->id)->is_disturbed = true;
     }
 }
 
@@ -221,7 +227,7 @@ static mt_value_id provide(rewiring *r, mt_value_id root, mt_dtype dtype)
 {
     if (mt_typing_source(r->typing, root)->after == dtype)
         return home_of(r, root);
-    mt_value_id *copy = &r->holdings[root].copies[type_index(dtype)];
+    mt_value_id *copy = &holding_of(r, root)->copies[type_index(dtype)];
     if (!*copy)
         *copy = make_copy(r, mt_graph_value(r->graph, root), dtype);
     return *copy;
@@ -233,30 +239,32 @@ static mt_value_id provide(rewiring *r, mt_value_id root, mt_dtype dtype)
 static bool skips_detour(rewiring *r, mt_reading reading, mt_dtype dtype)
 {
     const mt_typing *typing = r->typing;
-    const mt_node *cast = mt_graph_node(r->graph, typing->detours[reading.value]);
-    if (!cast || typing->named[cast->id] == typing->request->whole_model)
+    const mt_node *cast = mt_graph_node(r->graph, mt_typing_origin(typing, reading.value)->detour);
+    if (!cast || mt_extent_names(&typing->extent, cast->id) == typing->request->whole_model)
         return false;
     mt_dtype narrow = mt_value_dtype(mt_node_output(r->graph, cast, 0));
     if (narrow == dtype || narrow == typing->request->target)
         return false;
-    if (r->verdicts[cast->id] == UNASKED)
-        r->verdicts[cast->id] =
-            mt_site_at(typing->rw, cast, "no longer rounds to %s on the way", mt_dtype_name(narrow)) ? TAKEN
-                                                                                                     : KEPT;
-    return r->verdicts[cast->id] == TAKEN;
+    verdict *answer = mt_id_table_at(&r->verdicts, cast->id);
+    if (*answer == UNASKED)
+        *answer = mt_site_at(typing->rw, cast, "no longer rounds to %s on the way", mt_dtype_name(narrow))
+                      ? TAKEN
+                      : KEPT;
+    return *answer == TAKEN;
 }
 
 static bool needs_rerouting(rewiring *r, mt_reading reading)
 {
     const mt_group *reader = mt_typing_find(r->typing, reading.group);
-    return mt_group_changed(reader) || r->holdings[r->typing->roots[reading.value]].is_disturbed ||
+    return mt_group_changed(reader) ||
+           holding_of(r, mt_typing_origin(r->typing, reading.value)->root)->is_disturbed ||
            skips_detour(r, reading, reader->after);
 }
 
 /* The output keeps its name and its type, and its node makes a new value for a Cast to read. */
 static void detach_output(rewiring *r, const mt_value *output, mt_dtype dtype)
 {
-    holding *held = &r->holdings[output->id];
+    holding *held = holding_of(r, output->id);
     need_casts(r, output->scope);
     held->home = mt_build_detach_output(r->edit, output->producer, output->slot,
                                         mt_typing_source(r->typing, output->id)->after);
@@ -271,14 +279,14 @@ static void detach_output(rewiring *r, const mt_value *output, mt_dtype dtype)
 
 static void redirect_output_cast(rewiring *r, const mt_value *output, mt_dtype dtype)
 {
-    mt_value_id root = r->typing->roots[output->id];
+    mt_value_id root = mt_typing_origin(r->typing, output->id)->root;
     const mt_value *now = mt_graph_value(r->draft, output->id);
     if (now->producer != output->producer || !mt_node_casts(mt_value_producer(r->draft, now)))
         return; /* it is listed twice */
     mt_edit_retype(r->edit, output->id, dtype);
-    r->holdings[root].is_disturbed |= dtype != mt_value_dtype(output);
+    holding_of(r, root)->is_disturbed |= dtype != mt_value_dtype(output);
     if (dtype == mt_typing_source(r->typing, root)->after) {
-        r->holdings[root].home = mt_cast_dissolve_output(r->edit, output->producer, home_of(r, root));
+        holding_of(r, root)->home = mt_cast_dissolve_output(r->edit, output->producer, home_of(r, root));
         return;
     }
     mt_cast_retarget(r->edit, output->producer, dtype);
@@ -291,7 +299,7 @@ static void redirect_output_cast(rewiring *r, const mt_value *output, mt_dtype d
 static void replace_output(rewiring *r, mt_reading reading, mt_dtype dtype)
 {
     const mt_value *output = mt_graph_value(r->graph, reading.value);
-    mt_value_id copy = provide(r, r->typing->roots[output->id], dtype);
+    mt_value_id copy = provide(r, mt_typing_origin(r->typing, output->id)->root, dtype);
     if (output->declared)
         mt_edit_declare(r->edit, copy, mt_type_with_leaf(mt_edit_arena(r->edit), output->declared, dtype));
     mt_edit_set_scope_output(r->edit, reading.scope, reading.slot, copy);
@@ -304,7 +312,7 @@ static phase phase_of(const rewiring *r, mt_reading reading)
     if (reading.node)
         return NODE_INPUTS;
     const mt_value *value = mt_graph_value(r->graph, reading.value);
-    if (r->typing->roots[value->id] != value->id)
+    if (mt_typing_origin(r->typing, value->id)->root != value->id)
         return CAST_OUTPUTS;
     return is_model_output(value) && value->producer && !value->tensor ? OWN_OUTPUTS : OTHER_OUTPUTS;
 }
@@ -314,7 +322,7 @@ static void reroute(rewiring *r, mt_reading reading, phase now)
     const mt_value *value = mt_graph_value(r->graph, reading.value);
     mt_dtype dtype = mt_typing_find(r->typing, reading.group)->after;
     bool is_made_so = mt_typing_source(r->typing, value->id)->after == dtype;
-    if (now == OWN_OUTPUTS && !is_made_so && !r->holdings[value->id].home)
+    if (now == OWN_OUTPUTS && !is_made_so && !holding_of(r, value->id)->home)
         detach_output(r, value, dtype);
     else if (now == CAST_OUTPUTS)
         redirect_output_cast(r, value, dtype);
@@ -326,14 +334,15 @@ static void reroute(rewiring *r, mt_reading reading, phase now)
     const mt_node *reader = mt_graph_node(r->draft, reading.node);
     if (reading.slot >= reader->input_count)
         return; /* the second input of what was a CastLike */
-    mt_value_id read = reader->inputs[reading.slot], copy = provide(r, r->typing->roots[value->id], dtype);
+    mt_value_id read = reader->inputs[reading.slot],
+                copy = provide(r, mt_typing_origin(r->typing, value->id)->root, dtype);
     if (copy != read)
         mt_edit_set_input(r->edit, reading.node, reading.slot, copy);
 }
 
 static void drop_leftovers(rewiring *r)
 {
-    MT_EACH_VALUE (value, r->graph) {
+    MT_EACH_TYPED_VALUE (value, r->typing) {
         const mt_value *now = mt_graph_value(r->draft, value->id);
         if (!now || !mt_value_is_used(value) || mt_value_is_used(now))
             continue;
@@ -351,8 +360,8 @@ void mt_typing_rewire(mt_typing *typing)
         .edit = typing->rw->edit,
         .graph = typing->graph,
         .draft = mt_edit_draft(typing->rw->edit),
-        .holdings = MT_NEW_ARRAY(typing->arena, holding, mt_graph_value_limit(typing->graph)),
-        .verdicts = MT_NEW_ARRAY(typing->arena, uint8_t, mt_graph_node_limit(typing->graph)),
+        .holdings = mt_id_table_new(typing->arena, mt_graph_value_limit(typing->graph), sizeof(holding)),
+        .verdicts = mt_id_table_new(typing->arena, mt_graph_node_limit(typing->graph), sizeof(verdict)),
     };
     if (mt_typing_changes_any(typing))
         retype_makers(&r);

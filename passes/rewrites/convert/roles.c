@@ -77,6 +77,18 @@ bool mt_node_moves_data(const mt_node *node)
            strcmp(mt_node_string(node, "reduction", "none"), "none") == 0;
 }
 
+bool mt_value_is_size(const mt_graph *graph, const mt_value *value)
+{
+    enum { LOOK_BACK = 8 };
+    const mt_node *maker = mt_value_producer(graph, value);
+    for (int steps = 0;
+         steps < LOOK_BACK &&
+         mt_node_is_any(maker, "Cast Gather Slice Squeeze Unsqueeze Reshape ReduceProd Add Sub Mul Max");
+         steps++)
+        maker = mt_value_producer(graph, mt_node_input(graph, maker, 0));
+    return mt_node_is_any(maker, "Shape Size");
+}
+
 bool mt_node_ignores_elements(const mt_node *node, size_t slot)
 {
     if (slot == 1)

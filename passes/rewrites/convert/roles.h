@@ -21,6 +21,9 @@ bool mt_node_moves_data(const mt_node *node);
 /* It looks at the input's shape or type, and not at its elements. */
 bool mt_node_ignores_elements(const mt_node *node, size_t slot);
 
+/* Whether it is worked out from a Shape or a Size, in a few steps. `value` may be NULL. */
+bool mt_value_is_size(const mt_graph *graph, const mt_value *value);
+
 /* One path by which data crosses between a node and its subgraphs, or the function that it calls. All the
  * places on it have one element type. Each is an index, or MT_NO_PORT. */
 #define MT_NO_PORT UINT32_MAX

@@ -36,7 +36,7 @@ static void settle_port(mt_typing *typing, mt_value_id id, mt_group *group, cons
     mt_dtype target = typing->request->target;
     if (group->before == MT_UNKNOWN || group->before == target || group->stance == MT_FOLLOWS_READERS)
         return;
-    const char *hazard = typing->chains ? mt_chains_value_reason(typing->chains, id) : NULL;
+    const char *hazard = typing->chains ? mt_chains_misfit_reason(typing->chains, id) : NULL;
     if (group->stance == MT_WIDENS || (hazard && group->stance != MT_STAYS))
         stay(group, hazard ? hazard : group->reason);
     if (typing->opset_ceiling)
@@ -54,7 +54,7 @@ static void settle_interface(mt_typing *typing)
     const mt_scope *model = mt_graph_scope(typing->graph, MT_MAIN);
     for (size_t i = 0; i < model->input_count; i++) {
         mt_value_id input = model->inputs[i].value;
-        settle_port(typing, input, mt_typing_find(typing, typing->makers[input]), "input");
+        settle_port(typing, input, mt_typing_find(typing, mt_typing_origin(typing, input)->maker), "input");
     }
     for (size_t i = 0; i < typing->readings.count; i++) {
         mt_reading reading = typing->readings.items[i];
@@ -72,7 +72,7 @@ static bool is_undecided(const mt_group *group)
 
 static bool is_large_weight(const mt_typing *typing, mt_value_id value)
 {
-    const mt_tensor *tensor = mt_graph_value(typing->graph, typing->roots[value])->tensor;
+    const mt_tensor *tensor = mt_graph_value(typing->graph, mt_typing_origin(typing, value)->root)->tensor;
     return tensor && tensor->count > MT_SMALL_WEIGHT;
 }
 
@@ -190,7 +190,7 @@ static void keep_cheaper_regions(mt_typing *typing)
     uint8_t *sides = MT_NEW_ARRAY(typing->arena, uint8_t, values);
     for (size_t i = 0; i < typing->readings.count; i++) {
         mt_reading reading = typing->readings.items[i];
-        mt_value_id root = typing->roots[reading.value];
+        mt_value_id root = mt_typing_origin(typing, reading.value)->root;
         const mt_group *source = mt_typing_source(typing, root),
                        *reader = mt_typing_find(typing, reading.group);
         bool is_weight = source->stance == MT_FOLLOWS_READERS && mt_graph_value(typing->graph, root)->tensor;
@@ -208,7 +208,7 @@ static void keep_cheaper_regions(mt_typing *typing)
 
     int64_t *saving = MT_NEW_ARRAY(typing->arena, int64_t, typing->groups.count); /* by staying wide */
     for (mt_value_id root = 1; root < values; root++) {
-        const mt_group *source = mt_typing_find(typing, typing->makers[root]);
+        const mt_group *source = mt_typing_find(typing, mt_typing_origin(typing, root)->maker);
         mt_group_id region = region_of(regions, is_undecided(source) ? source->joined_to : read_by[root]);
         if (!region)
             continue;
@@ -271,22 +271,24 @@ static void settle_source(mt_typing *typing, const mt_value *value, mt_group *gr
 
 static void settle_sources(mt_typing *typing)
 {
-    demand *demands = MT_NEW_ARRAY(typing->arena, demand, mt_graph_value_limit(typing->graph));
+    mt_id_table demands = mt_id_table_new(typing->arena, mt_graph_value_limit(typing->graph), sizeof(demand));
     for (size_t i = 0; i < typing->readings.count; i++) {
         mt_reading reading = typing->readings.items[i];
         const mt_group *reader = mt_typing_find(typing, reading.group);
-        mt_value_id root = typing->roots[reading.value];
+        mt_value_id root = mt_typing_origin(typing, reading.value)->root;
         if (!reads_elements(typing, reading))
             continue;
-        demands[root].types |= MT_DTYPE_BIT(reader->after);
-        demands[root].is_new |= mt_group_changed(reader);
+        demand *asked = mt_id_table_at(&demands, root);
+        asked->types |= MT_DTYPE_BIT(reader->after);
+        asked->is_new |= mt_group_changed(reader);
         if (reading.scope == MT_MAIN && reading.value == root)
-            demands[root].as_output = reader->after;
+            asked->as_output = reader->after;
     }
-    MT_EACH_VALUE (value, typing->graph) {
-        mt_group *group = mt_typing_find(typing, typing->makers[value->id]);
-        if (group->stance == MT_FOLLOWS_READERS && demands[value->id].types)
-            settle_source(typing, value, group, demands[value->id]);
+    MT_EACH_TYPED_VALUE (value, typing) {
+        const demand *asked = mt_id_table_at(&demands, value->id);
+        mt_group *group = mt_typing_find(typing, mt_typing_origin(typing, value->id)->maker);
+        if (group->stance == MT_FOLLOWS_READERS && asked->types)
+            settle_source(typing, value, group, *asked);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "passes/rewrites/convert/typing.h"
 
+#include "core/graph/query.h"
+
 mt_group *mt_typing_find(const mt_typing *typing, mt_group_id id)
 {
     mt_group *groups = typing->groups.items;
@@ -12,12 +14,21 @@ mt_group *mt_typing_find(const mt_typing *typing, mt_group_id id)
 
 mt_group *mt_typing_source(const mt_typing *typing, mt_value_id value)
 {
-    return mt_typing_find(typing, typing->makers[typing->roots[value]]);
+    return mt_typing_find(typing, mt_typing_origin(typing, mt_typing_origin(typing, value)->root)->maker);
 }
 
 bool mt_typing_covers(const mt_typing *typing, const mt_node *node)
 {
-    return typing->request->whole_model || typing->named[node->id];
+    return typing->request->whole_model || mt_extent_names(&typing->extent, node->id);
+}
+
+bool mt_typing_input_is_weight(const mt_typing *typing, const mt_value *input)
+{
+    const mt_retype_request *request = typing->request;
+    if (mt_value_constant(typing->graph, input))
+        return true;
+    return request->whole_model && input->tensor &&
+           (request->convert_io || input->tensor->count > MT_SMALL_WEIGHT);
 }
 
 mt_stance mt_typing_wide_stance(const mt_typing *typing, const mt_group *group)

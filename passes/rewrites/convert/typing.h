@@ -10,7 +10,7 @@
 #define MT_CONVERT_TYPING_H
 
 #include "passes/rewrites/convert/chains.h"
-#include "passes/rewrites/convert/retype.h"
+#include "passes/rewrites/convert/extent.h"
 
 /* When groups are joined, the later stance wins. */
 typedef enum {
@@ -41,22 +41,46 @@ typedef struct {
     uint32_t slot;
 } mt_reading;
 
+/* Where a value comes from. */
+typedef struct {
+    mt_group_id maker;
+    mt_value_id root;
+    mt_node_id detour; /* a Cast on the way from its root that loses precision */
+} mt_origin;
+
 typedef struct {
     mt_rewrite *rw;
     mt_arena *arena;
     const mt_graph *graph;
     const mt_retype_request *request;
-    int opset_ceiling;       /* above 0 in a trial, which may assume opsets up to it and records nothing */
-    const bool *named;       /* by node: the request's nodes, with all that is inside them */
+    int opset_ceiling; /* above 0 in a trial, which may assume opsets up to it and records nothing */
+    mt_extent extent;
     const mt_chains *chains; /* or NULL */
 
     MT_LIST(mt_group) groups;
     MT_LIST(mt_reading) readings;
-    mt_group_id *makers; /* by value */
-    mt_group_id **slots; /* by node: its inputs' groups, then its outputs'. NULL if it has none */
-    mt_value_id *roots;  /* by value */
-    mt_node_id *detours; /* by value: a Cast on the way from its root that loses precision */
+    mt_id_table origins, slots;
 } mt_typing;
+
+static inline mt_origin *mt_typing_origin(const mt_typing *typing, mt_value_id value)
+{
+    return mt_id_table_at(&typing->origins, value);
+}
+
+/* The groups of the node's inputs, then of its outputs. NULL if it has none. */
+static inline mt_group_id *mt_typing_slots(const mt_typing *typing, mt_node_id node)
+{
+    return *(mt_group_id **)mt_id_table_at(&typing->slots, node);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a declarator */
+#define MT_EACH_OF_EXTENT(type, item, typing, list, lookup)                                            \
+    for (size_t item##_at = 0; item##_at < (typing)->extent.list.count; item##_at++)                   \
+        for (const type *item = lookup((typing)->graph, (typing)->extent.list.items[item##_at]); item; \
+             item = NULL)
+#define MT_EACH_TYPED_NODE(node, typing) MT_EACH_OF_EXTENT(mt_node, node, typing, nodes, mt_graph_node)
+#define MT_EACH_TYPED_VALUE(value, typing) MT_EACH_OF_EXTENT(mt_value, value, typing, values, mt_graph_value)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void mt_typing_group(mt_typing *typing);
 void mt_typing_settle(mt_typing *typing);
@@ -95,6 +119,10 @@ static inline bool mt_group_changed(const mt_group *group)
 {
     return group->after != group->before;
 }
+
+/* Whether an input of the model is in truth a weight, which takes the type that its readers want. From IR 4
+ * on callers may feed it, so a small one is more likely a setting, and is treated like any input. */
+bool mt_typing_input_is_weight(const mt_typing *typing, const mt_value *input);
 
 /* A weight of at most this many elements is stored once for each type that is read. A larger one is cast. */
 enum { MT_SMALL_WEIGHT = 1024 };

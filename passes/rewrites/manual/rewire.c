@@ -1,12 +1,10 @@
 #include "core/graph/build.h"
-#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/infer/ops.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 mt_status mt_port_type(const mt_rewrite *rw, const mt_value *value, const mt_type **out, mt_error *err)
 {
@@ -66,28 +64,14 @@ mt_status mt_check_castable(const mt_rewrite *rw, const mt_value *value, mt_erro
     return MT_OK;
 }
 
-typedef struct {
-    const mt_graph *graph;
-    const mt_node *node;
-} reader;
-
-static int by_file_order(const void *left, const void *right)
-{
-    const reader *a = left, *b = right;
-    return mt_node_compare(a->graph, a->node, b->node);
-}
-
 mt_id_list mt_readers_of(mt_arena *arena, const mt_graph *graph, const mt_value *value)
 {
-    reader *readers = MT_NEW_ARRAY(arena, reader, value->use_count);
+    mt_id_list readers = {0};
     for (uint32_t i = 0; i < value->use_count; i++)
-        readers[i] = (reader){graph, mt_graph_node(graph, value->uses[i].node)};
-    qsort(readers, value->use_count, sizeof *readers, by_file_order);
-    mt_id_list ids = {0};
-    for (uint32_t i = 0; i < value->use_count; i++)
-        if (i == 0 || readers[i].node != readers[i - 1].node)
-            MT_PUSH(arena, ids, readers[i].node->id);
-    return ids;
+        MT_PUSH(arena, readers, value->uses[i].node);
+    mt_ids_sort_unique(&readers);
+    mt_ids_in_file_order(arena, graph, readers);
+    return readers;
 }
 
 bool mt_can_take_over(const mt_value *source, const mt_value *output)

@@ -1,8 +1,9 @@
-#include "passes/rewrites/convert/quantised.h"
+#include "passes/rewrites/convert/integers.h"
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
+#include "passes/rewrites/convert/roles.h"
 
 /* A scale multiplies a whole tensor, so it matters long before it vanishes: here, once two bits are gone. */
 static void keep_fine_scale(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
@@ -41,7 +42,7 @@ static void keep_rescaling(mt_arena *arena, const mt_graph *graph, mt_dtype targ
         mt_arena_printf(arena, "the i32 sums of %s go beyond %s's %s until they are scaled back",
                         mt_node_label(arena, graph, product), mt_dtype_name(target),
                         mt_number_text(mt_dtype_row(target)->max).chars);
-    mt_chains_add_node(chains, cast, MT_FLOW_INVERSE, reason);
+    mt_chains_add_node(chains, cast, MT_FLOW_UNSCALED, reason);
     for (size_t i = 0; i < sums->use_count; i++) {
         const mt_node *scale =
             maker_of_input(graph, mt_graph_node(graph, sums->uses[i].node), sums->uses[i].slot == 0);
@@ -50,14 +51,31 @@ static void keep_rescaling(mt_arena *arena, const mt_graph *graph, mt_dtype targ
     }
 }
 
-void mt_chains_add_quantised(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains)
+/* A single dimension is rarely beyond the range, but a product of them often is. */
+static void keep_element_count(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
+                               const mt_node *cast)
+{
+    const mt_value *count = mt_node_input(graph, cast, 0);
+    if (!mt_dtype_is_integer(mt_value_dtype(count)) ||
+        !mt_node_is_any(mt_value_producer(graph, count), "Size ReduceProd Mul") ||
+        !mt_value_is_size(graph, count))
+        return;
+    mt_chains_add_node(chains, cast, MT_FLOW_LARGE,
+                       mt_arena_printf(arena, "'%s' counts elements, and may go beyond %s's %s", count->name,
+                                       mt_dtype_name(target),
+                                       mt_number_text(mt_dtype_row(target)->max).chars));
+}
+
+void mt_chains_add_integers(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains)
 {
     if (mt_dtype_row(target)->max >= mt_dtype_row(MT_I32)->max)
         return;
     MT_EACH_NODE (node, graph) {
-        if (mt_node_is(node, "Cast"))
+        if (mt_node_is(node, "Cast")) {
             keep_rescaling(arena, graph, target, chains, node);
-        else if (mt_node_is_any(node, "QuantizeLinear DequantizeLinear"))
+            keep_element_count(arena, graph, target, chains, node);
+        } else if (mt_node_is_any(node, "QuantizeLinear DequantizeLinear")) {
             keep_fine_scale(arena, graph, target, chains, node);
+        }
     }
 }

@@ -1,0 +1,24 @@
+/* The part of a graph that retyping must look at. For a few nodes it is their operands, the Casts on either
+ * side of those, and the nodes that make or read any of them, so the work follows the size of the edit. */
+#ifndef MT_CONVERT_EXTENT_H
+#define MT_CONVERT_EXTENT_H
+
+#include "passes/rewrites/convert/id_table.h"
+#include "passes/rewrites/convert/retype.h"
+
+typedef struct {
+    bool is_whole;
+    mt_id_list nodes;  /* in file order. They may have operands beyond `values`, which do not change */
+    mt_id_list values; /* rising; each with its maker and all its readers among `nodes` */
+    mt_id_list scopes; /* rising; all that have one of `values` as an output, or are inside a named node */
+    mt_id_table node_marks, value_marks, scope_marks;
+} mt_extent;
+
+mt_extent mt_extent_of(mt_arena *arena, const mt_graph *graph, const mt_retype_request *request);
+
+/* Whether it is one of the request's nodes, or inside one. */
+bool mt_extent_names(const mt_extent *extent, mt_node_id node);
+
+bool mt_extent_has_value(const mt_extent *extent, mt_value_id value);
+
+#endif

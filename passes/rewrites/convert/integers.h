@@ -1,0 +1,11 @@
+/* Where integers meet floats in a way that a narrow float type would break, as in a quantised model. */
+#ifndef MT_CONVERT_INTEGERS_H
+#define MT_CONVERT_INTEGERS_H
+
+#include "passes/rewrites/convert/chains.h"
+
+/* Adds the nodes with a scale that is too fine for `target`, those that scale an integer product back, and
+ * those that compute with a count of elements. */
+void mt_chains_add_integers(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains);
+
+#endif
