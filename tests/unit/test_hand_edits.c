@@ -134,6 +134,29 @@ static void bypass_changes_a_shape_only_when_told(void **state)
     assert_string_equal(mt_shape_text(test_arena(), test_value(graph, "y")->declared), "[2,3]");
 }
 
+static void an_edit_that_makes_shapes_clash_is_refused(void **state)
+{
+    static const struct {
+        const char *line, *reason;
+    } cases[] = {
+        {"set-attr #0 perm 0,1", "cannot be multiplied"},
+        {"set-attr #0 perm 1,1", "each axis once"},
+        {"bypass #0 --any-shape", "cannot be multiplied"},
+        {"set-value b 1 --shape 3", "do not broadcast"},
+        {"set-attr #3 axis 2", "an axis that its input lacks"},
+    };
+    const mt_graph *graph = test_graph("input x f32[2,3]; weight w f32[2,2] 1 2 3 4; weight b f32[2] 1 2; t "
+                                       "= Transpose(x); h = MatMul(t, w); "
+                                       "a = Add(h, b); y = Softmax(a); output y f32[3,2]");
+    for (size_t i = 0; i < MT_COUNT(cases); i++)
+        assert_contains(test_refusal(graph, cases[i].line), cases[i].reason);
+
+    const mt_plan *first = test_plan(graph, "set-value w 1 --shape 2,5 --allow-misfit");
+    assert_contains(first->notes.items[0], "do not broadcast");
+    graph = test_apply(first->result, "set-value b 1 --shape 5");
+    assert_string_equal(mt_shape_text(test_arena(), test_value(graph, "y")->type), "[3,5]");
+}
+
 static void add_output_declares_the_value(void **state)
 {
     const mt_graph *graph = test_apply(test_graph(CHAIN), "add-output h");
@@ -198,6 +221,7 @@ int main(void)
         cmocka_unit_test(bypass_passes_the_data_on_and_keeps_output_names),
         cmocka_unit_test(bypass_skips_a_node_whose_other_output_is_used),
         cmocka_unit_test(bypass_changes_a_shape_only_when_told),
+        cmocka_unit_test(an_edit_that_makes_shapes_clash_is_refused),
         cmocka_unit_test(add_output_declares_the_value),
         cmocka_unit_test(extract_cuts_at_values_and_weights),
         cmocka_unit_test(bad_requests_say_why),

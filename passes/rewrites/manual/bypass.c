@@ -68,13 +68,14 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     rw->outputs_follow = true;
     for (size_t i = 0; i < nodes.count; i++)
         bypass(rw, mt_graph_node(rw->graph, nodes.items[i]));
-    return MT_OK;
+    return mt_check_shapes_fit(rw, err);
 }
 
 static const mt_param params[] = {
     {"NODES", MT_ARG_NODES, NULL, "the nodes to remove", .required = true},
     {"--input", MT_ARG_INT, "N", "the input to pass on, from 0"},
     {"--any-shape", MT_ARG_FLAG, NULL, "also bypass nodes that change the shape"},
+    MT_ALLOW_MISFIT,
     {0},
 };
 

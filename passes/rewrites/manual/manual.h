@@ -24,6 +24,17 @@ mt_status mt_operand_main_values(const mt_rewrite *rw, const char *name, mt_id_l
 /* The nodes of the operand NODES: at least one. */
 mt_status mt_operand_nodes(const mt_rewrite *rw, mt_id_list *out, mt_error *err);
 
+/* ---- Shapes */
+
+/* Ends an edit that may change shapes: stages it, and fails if it gives a node operands or attributes that no
+ * longer fit together. A pass that calls this takes MT_ALLOW_MISFIT, which makes that a note. */
+mt_status mt_check_shapes_fit(mt_rewrite *rw, mt_error *err);
+
+#define MT_ALLOW_MISFIT                                                                               \
+    {                                                                                                 \
+        "--allow-misfit", MT_ARG_FLAG, NULL, "go ahead though shapes clash, for a later edit to mend" \
+    }
+
 /* ---- Rewiring */
 
 /* The type to declare for a value that becomes an input or an output of the model. ONNX wants an element type

@@ -187,7 +187,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
             return status;
         }
     }
-    return MT_OK;
+    return mt_check_shapes_fit(rw, err);
 }
 
 static const mt_param params[] = {
@@ -197,6 +197,7 @@ static const mt_param params[] = {
     {"--remove", MT_ARG_FLAG, NULL, "remove the attribute, so that its default holds"},
     {"--kind", MT_ARG_CHOICE, "KIND", "how to store it, for an operator that is not standard",
      "int|float|string|ints|floats|strings"},
+    MT_ALLOW_MISFIT,
     {0},
 };
 

@@ -165,7 +165,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (value->use_count > 1)
         mt_rewrite_note(rw, "'%s' is read in %" PRIu32 " places, and all get the new numbers", value->name,
                         value->use_count);
-    return MT_OK;
+    return mt_check_shapes_fit(rw, err);
 }
 
 static const mt_param params[] = {
@@ -174,6 +174,7 @@ static const mt_param params[] = {
     {"NUMBERS", MT_ARG_TEXT, NULL, "one for each element in row-major order, or one for all",
      .required = true, .repeats = true},
     {"--shape", MT_ARG_TEXT, "DIMS", "another shape, such as 2,3; [] for a scalar"},
+    MT_ALLOW_MISFIT,
     {0},
 };
 
