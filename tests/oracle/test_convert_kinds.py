@@ -164,18 +164,24 @@ SOUND = {
         IO + "{z = Sub(x, x) a = Add(z, eps) s = Sqrt(a) p = Mul(s, s) n = Div(z, p) y = Add(n, x)}",
     ),
     "epsilon_in_a_clip_attribute": (9, IO + "{z = Sub(x, x) c = Clip<min=1e-12>(z) n = Div(z, c) y = Add(n, x)}"),
+    "mask_in_a_pad_attribute": (
+        9,
+        IO
+        + """{h = Tanh(x) p = Pad<pads=[0,0,0,1], value=-1e30>(h) z = Sub(p, p) a = Add(p, z) s = Softmax(a)
+        y = Slice<starts=[0], ends=[4], axes=[1]>(s)}""",
+    ),
     "huge_weight_in_an_einsum": (17, IO + "{h = Einsum<equation='ij,->ij'>(x, huge) d = Div(h, huge) y = Neg(d)}"),
     "unbiased_variance": (
         17,
         IO
-        + """{k = Constant<value_float=500.0>() o = Mul(x, k) p = Mul(o, o) v = ReduceMean<axes=[1]>(p) s = Shape<start=1>(x)
-        n = Cast<to=1>(s) t = Mul(v, n) m = Sub(n, two) u = Div(t, m) r = Sqrt(u) y = Div(o, r)}""",
+        + """{k = Constant<value_float=500.0>() o = Mul(x, k) p = Mul(o, o) v = ReduceMean<axes=[1]>(p)
+        s = Shape<start=1>(x) n = Cast<to=1>(s) t = Mul(v, n) m = Sub(n, two) u = Div(t, m) r = Sqrt(u) y = Div(o, r)}""",
     ),
     "variance_from_two_moments": (
         17,
         IO
-        + """{k = Constant<value_float=900.0>() e = Abs(x) o = Mul(e, k) p = Mul(o, o) v = ReduceMean(p) m = ReduceMean(o)
-        q = Mul(m, m) u = Sub(v, q) r = Sqrt(u) y = Div(o, r)}""",
+        + """{k = Constant<value_float=900.0>() e = Abs(x) o = Mul(e, k) p = Mul(o, o) v = ReduceMean(p)
+        m = ReduceMean(o) q = Mul(m, m) u = Sub(v, q) r = Sqrt(u) y = Div(o, r)}""",
     ),
     "count_of_elements": (
         17,

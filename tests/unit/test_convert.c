@@ -1,3 +1,4 @@
+#include "passes/rewrites/convert/extent.h"
 #include "tests/unit/support/support.h"
 
 #include "core/graph/tensor.h"
@@ -346,9 +347,24 @@ static void truncating_and_quantising_are_no_findings(void **state)
     assert_null(finding(graph, "cast-redundant"));
 }
 
+static void one_node_is_retyped_by_looking_only_around_it(void **state)
+{
+    const mt_graph *graph = test_graph("input x f32[2]; a = Neg(x); b = Neg(a); c = Cast(b) to=10; d = "
+                                       "Neg(c); e = Neg(d); y = Neg(e); output y f16[2]");
+    mt_retype_request request = {.target = MT_F32};
+    MT_PUSH(test_arena(), request.nodes, test_value(graph, "d")->producer);
+    mt_extent extent = mt_extent_of(test_arena(), graph, &request);
+    assert_false(extent.is_whole);
+    assert_int_equal(extent.values.count, 3);
+    assert_int_equal(extent.nodes.count, 4);
+    assert_int_equal(extent.nodes.items[0], test_value(graph, "b")->producer);
+    assert_int_equal(extent.nodes.items[3], test_value(graph, "e")->producer);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_node_is_retyped_by_looking_only_around_it),
         cmocka_unit_test(casts_stand_only_at_the_edge_and_once_a_value),
         cmocka_unit_test(converting_back_gives_the_graph_that_was),
         cmocka_unit_test(existing_casts_are_retargeted_or_absorbed),

@@ -9,8 +9,23 @@
 #include "passes/rewrites/convert/typing.h"
 #include "passes/rewrites/tidy/tidy.h"
 
+#include <math.h>
+
 /* Opset 22 gave bf16 to the last of the operators that compute, and runtimes lag behind newer ones. */
 enum { BF16_LAST_OPSET = 22 };
+
+/* Before opset 11 a Pad's fill is an attribute, which the runtime rounds to the type of the data. */
+static void add_pad_fills(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains)
+{
+    MT_EACH_NODE (node, graph) {
+        double fill = mt_node_is(node, "Pad") ? mt_node_float(node, "value", 0) : 0;
+        if (isfinite(fill) && fabs(fill) > mt_dtype_row(target)->max)
+            mt_chains_add_node(chains, node, MT_FLOW_MASK,
+                               mt_arena_printf(arena, "%s pads with %s, beyond %s's range",
+                                               mt_node_label(arena, graph, node), mt_number_text(fill).chars,
+                                               mt_dtype_name(target)));
+    }
+}
 
 static const mt_chains *find_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target)
 {
@@ -19,6 +34,7 @@ static const mt_chains *find_chains(mt_arena *arena, const mt_graph *graph, mt_d
     for (size_t i = 0; i < hazards.count; i++)
         mt_chains_add_hazard(chains, &hazards.items[i]);
     mt_chains_add_integers(arena, graph, target, chains);
+    add_pad_fills(arena, graph, target, chains);
     return chains;
 }
 
