@@ -175,7 +175,8 @@ SOUND = {
         17,
         IO
         + """{k = Constant<value_float=500.0>() o = Mul(x, k) p = Mul(o, o) v = ReduceMean<axes=[1]>(p)
-        s = Shape<start=1>(x) n = Cast<to=1>(s) t = Mul(v, n) m = Sub(n, two) u = Div(t, m) r = Sqrt(u) y = Div(o, r)}""",
+        s = Shape<start=1>(x) n = Cast<to=1>(s) t = Mul(v, n) m = Sub(n, two) u = Div(t, m)
+        r = Sqrt(u) y = Div(o, r)}""",
     ),
     "variance_from_two_moments": (
         17,
