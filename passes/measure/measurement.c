@@ -137,7 +137,7 @@ static void weigh(trial *t)
             continue;
         mt_progress("Comparing the weights", value->id, mt_graph_value_limit(t->flat.graph));
         const mt_value *reference = mt_graph_value(t->bench->reference.graph, t->matches[value->id]);
-        mt_dtype round_to = mt_rounding_of(t->flat.graph, value, value->tensor->dtype, t->rounding);
+        mt_dtype round_to = mt_rounding_of(&t->shadow, value, value->tensor->dtype);
         t->values[value->id] = MT_NEW(t->lasting, mt_measured);
         *t->values[value->id] =
             mt_measure_weight(value->tensor, round_to, reference ? reference->tensor : NULL,

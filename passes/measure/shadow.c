@@ -14,6 +14,7 @@ enum { MOST_HELD_ELEMENTS = 1 << 20, MOST_RELOADS = 4 };
 typedef struct {
     mt_dtype guess;          /* for a value whose type is unknown */
     mt_value_id stand_in;    /* what nodes read in its place, or MT_NONE */
+    mt_value_id unrounded;   /* what its probe reads, or MT_NONE */
     const mt_tensor *loaded; /* for a weight that Load makes, with its id */
     uint32_t load;
     mt_scope_id loaded_in;
@@ -24,7 +25,6 @@ typedef struct {
     mt_arena *arena;
     const mt_graph *graph;
     mt_edit *edit;
-    mt_rounding rounding;
     mt_shadow *shadow;
     value_plan *plans;
     uint32_t *due;
@@ -39,22 +39,13 @@ static bool runs_as_f32(mt_dtype dtype)
     return dtype == MT_F32 || mt_dtype_is_half(dtype);
 }
 
-/* A Resize's scales can only be f32, and rounding them could change a shape. */
-static bool only_scales_shapes(const mt_graph *graph, const mt_value *value)
+mt_dtype mt_rounding_of(const mt_shadow *shadow, const mt_value *value, mt_dtype dtype)
 {
-    for (size_t i = 0; i < value->use_count; i++)
-        if (value->uses[i].slot == 0 ||
-            !mt_node_is_any(mt_graph_node(graph, value->uses[i].node), "Resize Upsample"))
-            return false;
-    return value->use_count > 0;
-}
-
-mt_dtype mt_rounding_of(const mt_graph *graph, const mt_value *value, mt_dtype dtype, mt_rounding rounding)
-{
+    mt_rounding rounding = shadow->rounding;
     if (rounding.on && mt_dtype_is_half(dtype))
         return dtype;
     bool asked = rounding.on && rounding.as && rounding.as != MT_F32 && dtype == MT_F32;
-    return asked && !only_scales_shapes(graph, value) ? rounding.as : MT_UNKNOWN;
+    return asked && !shadow->sizing.values[value->id] ? rounding.as : MT_UNKNOWN;
 }
 
 static mt_value_id add_value(builder *b, const mt_type *type)
@@ -93,7 +84,7 @@ static const mt_tensor *as_run(const builder *b, const mt_value *weight)
     const mt_tensor *tensor = weight->tensor;
     if (!runs_as_f32(tensor->dtype))
         return tensor;
-    mt_dtype round_to = mt_rounding_of(b->graph, weight, tensor->dtype, b->rounding);
+    mt_dtype round_to = mt_rounding_of(b->shadow, weight, tensor->dtype);
     mt_arena *arena = mt_edit_arena(b->edit);
     return converted(arena, round_to ? converted(arena, tensor, round_to) : tensor, MT_F32);
 }
@@ -219,8 +210,9 @@ static void probe_input(builder *b, const mt_value *input)
     if (!takes_probe(dtype))
         return;
     mt_value_id probed = add_value(b, type_as_run(b, input));
-    add_probe(b, readable(b, input->id), probed,
-              (mt_probe){input->id, mt_rounding_of(b->graph, input, dtype, b->rounding)});
+    b->plans[input->id].unrounded = readable(b, input->id);
+    add_probe(b, b->plans[input->id].unrounded, probed,
+              (mt_probe){input->id, mt_rounding_of(b->shadow, input, dtype)});
     b->plans[input->id].stand_in = probed;
     if (runs_as_f32(dtype))
         b->anchor = probed;
@@ -234,8 +226,8 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
         return;
     mt_value_id exact = add_value(b, NULL);
     mt_edit_set_output(b->edit, node->id, output->slot, exact);
-    add_probe(b, exact, output->id,
-              (mt_probe){output->id, mt_rounding_of(b->graph, output, dtype, b->rounding)});
+    b->plans[output->id].unrounded = exact;
+    add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
     if (runs_as_f32(mt_value_dtype(output)))
         b->anchor = output->id;
 }
@@ -254,11 +246,25 @@ static bool probe_float8_cast(builder *b, const mt_node *node)
     return true;
 }
 
+/* A conversion gives a reader that sets a size its own f32 copy of a value that others read narrow. */
+static mt_value_id operand(builder *b, const mt_node *node, size_t slot)
+{
+    const mt_value *value = mt_node_input(b->graph, node, slot);
+    if (mt_value_dtype(value) == MT_F32 && mt_rounding_of(b->shadow, value, MT_F32) &&
+        mt_sizing_reads(&b->shadow->sizing, node, slot)) {
+        if (b->plans[value->id].unrounded)
+            return b->plans[value->id].unrounded;
+        if (value->tensor && value->tensor->count <= MOST_INLINE_ELEMENTS)
+            return mt_build_constant(b->edit, b->end, value->name, value->tensor);
+    }
+    return readable(b, node->inputs[slot]);
+}
+
 static void rebuild_node(builder *b, const mt_node *node)
 {
     bool casts = mt_node_casts(node) && node->input_count > 0;
     for (size_t slot = 0; slot < node->input_count; slot++) {
-        mt_value_id input = readable(b, node->inputs[slot]);
+        mt_value_id input = operand(b, node, slot);
         if (casts && slot == 0)
             input = apart_from_casts(b, input);
         if (input != node->inputs[slot])
@@ -315,7 +321,8 @@ static const mt_tensor *as_fed(const builder *b, const mt_value *input, const mt
     if (!runs_as_f32(dtype))
         return converted(b->arena, tensor, dtype);
     tensor = converted(b->arena, tensor, MT_F32);
-    bool probe_rounds = b->rounding.on && mt_value_dtype(input) == dtype; /* and so sees what that loses */
+    bool probe_rounds =
+        b->shadow->rounding.on && mt_value_dtype(input) == dtype; /* and so sees what that loses */
     return probe_rounds ? tensor : converted(b->arena, converted(b->arena, tensor, dtype), MT_F32);
 }
 
@@ -360,14 +367,13 @@ static mt_status encode(builder *b, mt_error *err)
 mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding rounding, mt_samples feeds,
                           mt_shadow *out, mt_error *err)
 {
-    *out = (mt_shadow){0};
+    *out = (mt_shadow){.rounding = rounding, .sizing = mt_sizing_find(arena, graph)};
     for (size_t s = 0; s < feeds.count; s++)
         MT_PUSH(arena, out->job.samples, (mt_sample){.source = feeds.items[s].source});
     builder b = {
         .arena = arena,
         .graph = graph,
         .edit = mt_edit_begin(arena, graph),
-        .rounding = rounding,
         .shadow = out,
         .plans = MT_NEW_ARRAY(arena, value_plan, mt_graph_value_limit(graph)),
         .due = MT_NEW_ARRAY(arena, uint32_t, mt_graph_node_limit(graph)),

@@ -18,7 +18,18 @@ typedef struct {
     mt_overflow overflow;
 } mt_probe;
 
+/* The operands of a Range and the scales of a Resize can only be f32, and decide a shape. A what-if leaves
+ * them alone, with the arithmetic that is done only for them. */
 typedef struct {
+    bool *nodes, *values; /* by id: it serves nothing else */
+} mt_sizing;
+
+mt_sizing mt_sizing_find(mt_arena *arena, const mt_graph *graph);
+bool mt_sizing_reads(const mt_sizing *sizing, const mt_node *node, size_t slot);
+
+typedef struct {
+    mt_rounding rounding;
+    mt_sizing sizing;
     mt_job job; /* all but its hooks and its activity. Its outputs are the main graph's, in order */
     MT_LIST(mt_probe) probes;
     size_t guessed; /* values of unknown type, which were taken to have that of their node's input */
@@ -29,7 +40,7 @@ mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding ro
                           mt_shadow *out, mt_error *err);
 
 /* The type that a value of type `dtype` is rounded to, or MT_UNKNOWN. */
-mt_dtype mt_rounding_of(const mt_graph *graph, const mt_value *value, mt_dtype dtype, mt_rounding rounding);
+mt_dtype mt_rounding_of(const mt_shadow *shadow, const mt_value *value, mt_dtype dtype);
 
 /* ---- The steps of building one */
 

@@ -236,3 +236,28 @@ def test_quantised_weights_are_compared_with_their_originals(tmp_path):
     out, x = applied(model, tmp_path, "fp8-quantize"), RNG.normal(size=(8, 64)).astype(np.float32)
     want = error(session(out, "ORT_DISABLE_ALL").run(None, {"x": x}), session(model).run(None, {"x": x}))
     assert measured(tmp_path, out, "--against", model, x=x)["error"] == pytest.approx(want, rel=1e-3)
+
+
+SIZED = {
+    "shared step": "r = Range(zero, one, tenth) h = Mul(x, tenth) y = Add(h, r)",
+    "computed step": "s = Reciprocal(ten) r = Range(zero, one, s) h = Mul(x, s) y = Add(h, r)",
+    "joined scales": 's = Div(sixteen, tens) k = Concat<axis = 0>(ones, s) y = Resize(x, "", k)',
+    "shared scales": 'm = ReduceMax(scales) h = Mul(x, m) y = Resize(h, "", scales)',
+}
+
+
+@pytest.mark.parametrize("body", SIZED.values(), ids=SIZED)
+def test_a_what_if_changes_no_size(body, tmp_path):
+    """In f16, 0.1 and 1.6 round down: the Range would get longer, and the Resize shorter."""
+    weights = dict(zero=0, one=1, tenth=0.1, ten=10, sixteen=[16], tens=[10], ones=[1], scales=[1, 1.6])
+    weights = {name: np.array(value, np.float32) for name, value in weights.items()}
+    model = save(tmp_path / "m.onnx", f"g (float[2,10] x) => (float[2,?] y) {{{body}}}", **weights)
+    result = report("measure", model, "--as", "f16")
+    assert result["first_bad"] is None and 0 < result["error"] < 1e-3
+
+
+def test_a_missed_tolerance_says_what_was_written(tmp_path):
+    model = save(tmp_path / "m.onnx", "g (float[64] x) => (float[64] y) {y = Tanh(x)}")
+    said = mantissa("tune", model, "--to", "f16", "--tolerance", 1e-9, "-o", tmp_path / "out.onnx", expect=[1]).stdout
+    assert "NOT met" in said and "-o still writes" in said
+    assert computing_in(onnx.load(tmp_path / "out.onnx"), T.FLOAT16)
