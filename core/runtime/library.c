@@ -19,6 +19,8 @@ static const char *const system_names[] = {"libonnxruntime.dylib", "/opt/homebre
 static const char *const system_names[] = {"libonnxruntime.so.1", "libonnxruntime.so"};
 #endif
 
+#define PACKAGE_FOLDER "/lib*/python3*/*-packages/onnxruntime/capi"
+
 static const char *variable(const char *name)
 {
     const char *text = getenv(name);
@@ -51,8 +53,8 @@ static void add_matches(mt_arena *arena, mt_libraries *found, const char *root, 
 
 static void add_python_prefix(mt_arena *arena, mt_libraries *found, const char *prefix)
 {
-    add_matches(arena, found, prefix, "/lib*/python3*/*-packages/onnxruntime/capi");
-    add_matches(arena, found, prefix, "/local/lib*/python3*/*-packages/onnxruntime/capi");
+    add_matches(arena, found, prefix, PACKAGE_FOLDER);
+    add_matches(arena, found, prefix, "/local" PACKAGE_FOLDER);
     add_matches(arena, found, prefix, "/lib");
 }
 
@@ -96,8 +98,13 @@ mt_libraries mt_runtime_candidates(mt_arena *arena)
         MT_PUSH(arena, found, system_names[i]);
     add_python_prefix(arena, &found, variable("VIRTUAL_ENV"));
     add_python_prefix(arena, &found, variable("CONDA_PREFIX"));
-    add_python_prefix(arena, &found, python_prefix(arena));
-    add_matches(arena, &found, variable("HOME"), "/.local/lib/python3*/site-packages/onnxruntime/capi");
+    const char *prefix = python_prefix(arena);
+    add_python_prefix(arena, &found, prefix);
+    /* If that python3 is a shim of pyenv or asdf, any version behind it serves: the library needs no Python.
+     */
+    add_matches(arena, &found, prefix, "/versions/*" PACKAGE_FOLDER);
+    add_matches(arena, &found, prefix, "/installs/python/*" PACKAGE_FOLDER);
+    add_matches(arena, &found, variable("HOME"), "/.local" PACKAGE_FOLDER);
     add_matches(arena, &found, program_folder(arena), "/onnxruntime");
     return found;
 }

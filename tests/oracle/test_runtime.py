@@ -64,6 +64,17 @@ def test_the_library_is_found(place, tmp_path):
     assert ("pip install onnxruntime" in done.stderr) == (place == "nowhere")
 
 
+@pytest.mark.parametrize("version", ["versions/3.12.1", "installs/python/3.12.1"])
+def test_the_library_is_found_behind_a_shim(version, tmp_path):
+    folder = tmp_path / version / "lib/python3.12/site-packages/onnxruntime/capi"
+    folder.mkdir(parents=True)
+    (folder / LIBRARY.name).symlink_to(LIBRARY)
+    (tmp_path / "shims").mkdir()
+    (tmp_path / "shims/python3").touch(0o755)
+    command = [shutil.copy(PROGRAM, tmp_path), "measure", save(tmp_path / "m.onnx", SUM)]
+    subprocess.run(command, env={"PATH": str(tmp_path / "shims")}, capture_output=True, check=True)
+
+
 def output_range(model, inputs):
     result = report("measure", model, "--inputs", inputs)
     return result["samples"], result["outputs"][0]["min"], result["outputs"][0]["max"]
