@@ -53,9 +53,9 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
     mt_say_blank(reply);
     if (!tuning->met)
         mt_say(reply,
-               "Found nothing to narrow to %s within the tolerance of %g. The closest of %zu runs has an "
-               "error of %.2g.",
-               type, options->tolerance, tuning->runs, error);
+               "The tolerance of %g is NOT met: no conversion to %s in %zu runs came within it. The closest "
+               "has an error of %.2g.",
+               options->tolerance, type, tuning->runs, error);
     else if (error == tuning->narrow_error)
         mt_say(reply, "All that can be %s is: the error is %.2g, within the tolerance of %g.", type, error,
                options->tolerance);
@@ -68,6 +68,9 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
         mt_say(reply, "Some of them were not tried alone; a higher --runs may narrow more.");
     if (!tuning->met && tuning->plan->result == tuning->plan->base)
         mt_say(reply, "Nothing is left to narrow. To search afresh, `apply convert --to f32` first.");
+    else if (!tuning->met)
+        mt_say(reply, call->session->on_screen ? "The preview is that conversion."
+                                               : "That conversion is the result, and -o still writes it.");
 
     mt_json_bool(reply->json, "met", tuning->met);
     mt_json_number(reply->json, "error", error);
