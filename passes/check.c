@@ -150,7 +150,7 @@ static void visit(struct mt_checker *checker, const region *part)
         else
             visit_value(checker, mt_graph_value(graph, part->everything ? k : part->values.items[k]));
         if (i % 4096 == 4095)
-            mt_progress("checking", i, nodes + values);
+            mt_progress("Checking", i, nodes + values);
     }
     checker->visiting = (entry){0};
     for (size_t i = 0; i < checker->graph_rules.count; i++)

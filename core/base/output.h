@@ -26,7 +26,8 @@ bool mt_output_failed(const mt_output *output);
 /* Puts all that was written on the disk. */
 mt_status mt_output_finish(mt_output *output, mt_error *err);
 
-/* Finishes it, and gives it a hidden temporary name in the same folder. Committing it then needs no memory. */
+/* Finishes it, and gives it a hidden temporary name in the same folder. Committing it then needs no memory.
+ */
 mt_status mt_output_stage(mt_output *output, mt_error *err);
 const char *mt_output_temporary_path(const mt_output *output);
 

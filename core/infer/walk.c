@@ -85,7 +85,7 @@ static void report_cycle(mt_walk *walk, mt_inference *it)
 void mt_walk_node(mt_walk *walk, const mt_node *node, bool closes_cycle)
 {
     if (++walk->visits % VISITS_PER_REPORT == 0)
-        mt_progress("inferring types", walk->visits, walk->pending ? 0 : mt_graph_node_count(walk->graph));
+        mt_progress("Inferring types", walk->visits, walk->pending ? 0 : mt_graph_node_count(walk->graph));
 
     size_t operands = (size_t)node->input_count + node->output_count;
     const mt_type *few[FEW_OPERANDS] = {0};

@@ -260,7 +260,7 @@ static mt_status connect_node(importer *in, mt_scope_id scope, mt_node_id id, co
         mt_draft_set_attrs(in->edit, mt_draft_node(in->edit, id), attrs, message->n_attribute);
     }
     if (++in->nodes_done % 4096 == 0)
-        mt_progress("reading", in->nodes_done, mt_graph_node_count(in->graph));
+        mt_progress("Reading", in->nodes_done, mt_graph_node_count(in->graph));
     return MT_OK;
 }
 

@@ -174,7 +174,7 @@ static Onnx__Node *node_message(builder *b, const mt_node *node)
     message->attribute = attr_messages(b, node->attrs, message->n_attribute = node->attr_count,
                                        node->output_count ? message->output[0] : node->name);
     if (++b->nodes_done % 4096 == 0)
-        mt_progress("encoding", b->nodes_done, mt_graph_node_count(b->graph));
+        mt_progress("Encoding", b->nodes_done, mt_graph_node_count(b->graph));
     return message;
 }
 

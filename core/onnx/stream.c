@@ -104,6 +104,6 @@ void mt_stream_flush(mt_stream *stream)
     if (!stream->blocks)
         return;
     stream->buffers = mt_arena_alloc(stream->arena, mt_worker_count(), BLOCK_BYTES);
-    mt_parallel("writing", stream->blocks, write_block, stream);
+    mt_parallel("Writing", stream->blocks, write_block, stream);
     stream->blocks = stream->pieces.count = 0;
 }

@@ -274,7 +274,7 @@ static mt_status count_message(walker *w, const ProtobufCMessageDescriptor *sche
         return mt_fail(w->err, MT_ERR_LIMIT,
                        "is beyond the limit on decoded size: it is mostly empty records");
     if (w->messages % 4096 == 0)
-        mt_progress("reading", (uint64_t)(in->at - w->file.at), size_of(w->file));
+        mt_progress("Reading", (uint64_t)(in->at - w->file.at), size_of(w->file));
     return MT_OK;
 }
 

@@ -19,10 +19,20 @@ static bool is_two(const mt_graph *graph, const mt_value *value)
     return tensor && tensor->count == 1 && mt_tensor_readable(tensor) && mt_tensor_at(tensor, 0) == 2;
 }
 
+/* A tracing exporter writes (x - mean) * (x - mean) with a Sub for each factor. */
+static bool are_same(const mt_graph *graph, const mt_value *a, const mt_value *b)
+{
+    const mt_node *x = mt_value_producer(graph, a), *y = mt_value_producer(graph, b);
+    if (a == b || !mt_node_is_any(x, "Add Sub Mul Div") || !mt_node_is(y, x->op))
+        return a && a == b;
+    return x->input_count == 2 && y->input_count == 2 && x->inputs[0] == y->inputs[0] &&
+           x->inputs[1] == y->inputs[1];
+}
+
 static bool squares(const mt_graph *graph, const mt_node *node)
 {
-    if (node->input_count == 2 && node->inputs[0] == node->inputs[1])
-        return mt_node_is(node, "Mul");
+    if (mt_node_is(node, "Mul"))
+        return are_same(graph, mt_node_input(graph, node, 0), mt_node_input(graph, node, 1));
     return mt_node_is(node, "ReduceSumSquare") ||
            (mt_node_is(node, "Pow") && is_two(graph, mt_node_input(graph, node, 1)));
 }

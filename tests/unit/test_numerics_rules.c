@@ -183,6 +183,12 @@ static void squares_count_when_they_are_summed(void **state)
     assert_fires(
         "input x f32[4]; p = Mul(x, x); h = Cast(p) to=f16; m = ReduceMean(h); y = Sqrt(m); output y",
         MT_UNKNOWN, rule, MT_WARNING, "'x'");
+    assert_fires("input x f16[4]; m = ReduceMean(x); a = Sub(x, m); b = Sub(x, m); p = Mul(a, b); y = "
+                 "ReduceMean(p); output y",
+                 MT_UNKNOWN, rule, MT_WARNING, "'a'");
+    assert_quiet("input x f16[4]; input z f16[4]; a = Sub(x, z); b = Add(x, z); p = Mul(a, b); y = "
+                 "ReduceMean(p); output y",
+                 MT_UNKNOWN, rule);
     assert_quiet("input x f32[4]; p = Mul(x, x); y = ReduceSum(p); output y", MT_BF16, rule);
     assert_quiet("input x f32[4]; p = Mul(x, x); y = Tanh(p); output y", MT_F16, rule);
     assert_quiet("input x f32[4]; s = Sin(x); p = Mul(s, s); y = Add(x, p); output y", MT_F16, rule);

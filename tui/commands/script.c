@@ -90,7 +90,7 @@ static mt_status run_lines(void *context, mt_error *err)
     MT_TRY(mt_script_read(call->arena, path, &lines, err));
     json_t *steps = mt_json_array(call->reply->json, "steps");
     for (size_t i = 0; i < lines.count; i++) {
-        mt_progress("script", i, lines.count);
+        mt_progress("Running the script", i, lines.count);
         if (run_line(call, lines.items[i], steps, err) != MT_OK) {
             mt_error_prefix(err, "%s, line %zu", name, i + 1);
             return err->status;

@@ -35,7 +35,7 @@ static void list_value(lister *out, const mt_value *value, const mt_type *type, 
         mt_table_row(&out->table, "%s\t%s\t%s\t%s\t%s", value->name, mt_type_text(arena, type),
                      mt_shape_text(arena, type), producer ? producer->op : kind_of(value), scope);
     if (++out->listed % 4096 == 0)
-        mt_progress("listing", out->listed, 0);
+        mt_progress("Listing", out->listed, 0);
 }
 
 static void list_called_value(void *context, const mt_value *value, const mt_type *type)

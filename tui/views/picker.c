@@ -55,7 +55,7 @@ static mt_status look_for_models(void *context, mt_error *err)
     MT_PUSH(&app->work, folders, "");
     size_t read = 0;
     for (; read < folders.count && read < MOST_FOLDERS && app->models.count < MOST_MODELS; read++) {
-        mt_progress("looking for models", 0, 0);
+        mt_progress("Looking for models", 0, 0);
         read_folder(app, folders.items[read], &folders);
     }
     if (read == MOST_FOLDERS || app->models.count == MOST_MODELS)

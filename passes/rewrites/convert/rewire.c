@@ -168,7 +168,7 @@ static void retype_makers(rewiring *r)
         if (!mt_group_changed(maker) || !mt_graph_value(r->draft, value->id))
             continue;
         if (value->tensor) {
-            mt_progress("converting weights", value->id, limit);
+            mt_progress("Converting weights", value->id, limit);
             mt_edit_set_tensor(r->edit, value->id, converted(r, value->name, value->tensor, maker->after));
         }
         mt_edit_retype(r->edit, value->id, maker->after);

@@ -107,11 +107,25 @@ static bool takes_zero_point(const mt_node *reader, size_t slot)
     return slot == MT_ZERO_POINT_SLOT && mt_node_is_any(reader, "QuantizeLinear DequantizeLinear");
 }
 
+/* A node that takes the value as a zero point: itself, or in a function that it is passed to. */
+static const mt_node *zero_point_reader(const mt_graph *graph, const mt_value *value)
+{
+    const mt_node *reader = mt_first_reader(graph, value, takes_zero_point);
+    for (size_t i = 0; !reader && i < value->use_count; i++) {
+        mt_use use = value->uses[i];
+        const mt_scope *callee = mt_graph_scope(graph, mt_graph_node(graph, use.node)->callee);
+        if (callee && use.slot < callee->input_count)
+            reader = mt_first_reader(graph, mt_graph_value(graph, callee->inputs[use.slot].value),
+                                     takes_zero_point);
+    }
+    return reader;
+}
+
 mt_bad_zero_point mt_find_bad_zero_point(const mt_graph *graph, const mt_value *value)
 {
     const mt_tensor *tensor =
         mt_dtype_is_float8(mt_value_dtype(value)) ? mt_value_constant(graph, value) : NULL;
-    const mt_node *reader = tensor ? mt_first_reader(graph, value, takes_zero_point) : NULL;
+    const mt_node *reader = tensor ? zero_point_reader(graph, value) : NULL;
     mt_bad_zero_point found = {0};
     if (!reader || !mt_dtype_is_float8(tensor->dtype))
         return found;

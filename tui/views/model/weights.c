@@ -60,7 +60,7 @@ mt_weight_table *mt_weight_table_make(const mt_graph *graph, mt_dtype target)
     for (size_t i = 0; i < table->rows.count; i++) {
         whole.before += whole.current;
         whole.current = table->rows.items[i].bytes;
-        mt_progress("scanning weights", 0, 1);
+        mt_progress("Scanning weights", 0, 1);
         scan_row(&table->rows.items[i], target);
     }
     mt_cleanup_pop(&whole.cleanup, true);
