@@ -74,7 +74,7 @@ def test_bf16_io_minds_a_shadowed_name(tmp_path):
 
 
 def test_float_constants_of_every_kind(tmp_path):
-    arrays = [
+    arrays: list = [
         np.uint16([65535]),
         np.uint32([2**32 - 1]),
         np.uint64([2**63]),
@@ -91,7 +91,7 @@ def test_float_constants_of_every_kind(tmp_path):
     after = onnx.load(applied(tmp_path / "m.onnx", tmp_path, "float-constants"))
     assert {out[0] for n, _, out in typed_nodes(after) if n.op_type == "Constant"} == {T.FLOAT, T.DOUBLE}
     got = ReferenceEvaluator(after).run(None, {})
-    assert [a.tobytes() for a in got] == [a.tobytes() for a in [np.int64(7), *arrays]]
+    assert [np.asarray(a).tobytes() for a in got] == [a.tobytes() for a in [np.int64(7), *arrays]]
 
 
 @pytest.mark.parametrize("ir", [3, 7])

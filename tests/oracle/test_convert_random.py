@@ -84,8 +84,8 @@ class Builder:
         graph = {"nodes": [], "values": list(inputs)}
         self.grow(graph, 12, 0)
         outputs = [graph["values"][-1], *self.random.sample(graph["values"][:-1], 3)]
-        ends = ([self.info(*value) for value in values] for values in (inputs, outputs))
-        main = helper.make_graph(graph["nodes"], "g", *ends, self.weights)
+        taken, given = ([self.info(*value) for value in values] for values in (inputs, outputs))
+        main = helper.make_graph(graph["nodes"], "g", taken, given, self.weights)
         main.input.append(helper.make_tensor_value_info("yes", T.BOOL, []))
         return helper.make_model(main, ir_version=9, opset_imports=[helper.make_opsetid("", 19)])
 

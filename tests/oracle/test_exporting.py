@@ -86,7 +86,7 @@ def test_weights_cut_short_by_another_program_give_a_message(command, tmp_path):
         with open(script, "w") as lines:  # opens once the program has the model, and wants its script
             os.truncate(tmp_path / "weights", 100)
             lines.write(command.format(tmp_path))
-        assert "truncated by another program" in process.stderr.read()
+        assert "truncated by another program" in process.communicate()[1]
     assert process.returncode == 2
     assert not (tmp_path / "out.onnx").exists()
 

@@ -185,7 +185,7 @@ def test_memory_follows_the_live_values(tmp_path):
     layers = " ".join(f"h{i + 1} = MatMul(h{i}, t{i})" for i in range(count))
     text = f"g (float16[1,1024] h0) => (float16[1,1024] h{count}) {{ {top} {layers} }}"
     model = save(tmp_path / "m.onnx", text, **{f"w{i}": weight for i in range(count)})
-    mantissa("measure", model, limits={resource.RLIMIT_DATA: (300 + 16 * os.cpu_count()) << 20})
+    mantissa("measure", model, limits={resource.RLIMIT_DATA: (300 + 16 * (os.cpu_count() or 1)) << 20})
 
 
 def test_tune_goes_into_a_recipe_that_needs_no_runtime(tmp_path):

@@ -33,7 +33,7 @@ def unary(body, rank=4, dtype="float", shape="N,4,5,6"):
 
 STATISTICS = {name: floats(4) for name in "sbmv"}
 FUNCTION = '<domain: "local", opset_import: ["" : {}]>\n'
-CASES = {
+CASES: dict[str, tuple] = {
     "softmax-default": (11, unary("y = Softmax(x)")),
     "softmax-last": (7, unary("y = Softmax<axis=3>(x)")),
     "softmax-trailing-ones": (11, unary("y = Softmax(x)", shape="N,4,1,1")),

@@ -44,7 +44,7 @@ def test_typed_fields_hold_the_same_as_raw_data(dtype, count, tmp_path):
 
 
 def test_unpacked_and_split_fields_are_joined(tmp_path):
-    numbers = np.float32([1.5, -2, 3, 4])
+    numbers = np.array([1.5, -2, 3, 4], np.float32)
     tensor = T(name="w", data_type=T.FLOAT, dims=[4])
     model = reading(tensor)
     del model.graph.initializer[:]
@@ -86,7 +86,7 @@ def test_doc_strings_and_metadata_survive_a_conversion(tmp_path):
     )
     model = onnx.load(path)
     graph = model.graph
-    parts = [model, graph, *graph.node, graph.initializer[0], *graph.input, *graph.output, *graph.value_info]
+    parts: list = [model, graph, *graph.node, graph.initializer[0], *graph.input, *graph.output, *graph.value_info]
     for index, part in enumerate(parts):
         part.doc_string = f"doc\0 {index}"
         part.metadata_props.add(key="key", value=f"meta {index}")
