@@ -36,7 +36,7 @@ mt_edit *mt_edit_begin_empty(mt_arena *owner)
 void mt_draft_expect_names(mt_edit *edit, size_t names)
 {
     uint32_t buckets = FEWEST_BUCKETS;
-    while (buckets < names && buckets < MOST_BUCKETS)
+    while (buckets < 2 * names && buckets < MOST_BUCKETS)
         buckets *= 2;
     edit->draft->name_mask = buckets - 1;
     edit->draft->first_names = MT_NEW_ARRAY(mt_edit_arena(edit), const struct mt_name_entry *, buckets);

@@ -63,6 +63,10 @@ void mt_draft_unlink(mt_edit *edit, mt_node *node);
 void mt_draft_index_node(mt_edit *edit, const mt_node *node);
 void mt_draft_index_value(mt_edit *edit, const mt_value *value);
 
+/* For the reader: the name will be entered or looked up soon, and its bucket is unlikely to be in the cache.
+ */
+void mt_draft_prefetch_name(const mt_edit *edit, const char *name, bool of_node);
+
 /* The value of that name in this very scope, or NULL. */
 const mt_value *mt_graph_local_value(const mt_graph *graph, mt_scope_id scope, const char *name);
 

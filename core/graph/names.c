@@ -50,6 +50,12 @@ void mt_draft_index_value(mt_edit *edit, const mt_value *value)
         enter(edit->draft, key_of(hash, value->scope), value->id);
 }
 
+void mt_draft_prefetch_name(const mt_edit *edit, const char *name, bool of_node)
+{
+    uint32_t key = key_of(mt_hash_text(name), of_node ? NODE_NAMES : MT_MAIN);
+    __builtin_prefetch(&edit->draft->first_names[key & edit->draft->name_mask]);
+}
+
 typedef struct {
     const mt_graph *graph;
     const char *name;

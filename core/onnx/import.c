@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LOOK_AHEAD = 4 }; /* nodes; about as long as a read from memory takes */
+
 typedef struct {
     const char *name, *domain, *overload;
     mt_scope_id scope;
@@ -264,14 +266,29 @@ static mt_status connect_node(importer *in, mt_scope_id scope, mt_node_id id, co
     return MT_OK;
 }
 
+static void prefetch_values(const importer *in, char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        mt_draft_prefetch_name(in->edit, names[i], false);
+}
+
 /* All outputs are defined before any input is looked up, because nodes may be in any order. */
 static mt_status import_nodes(importer *in, mt_scope_id scope, Onnx__Node *const *messages, size_t count)
 {
     mt_node_id first = mt_graph_node_limit(in->graph);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count) {
+            const Onnx__Node *soon = messages[i + LOOK_AHEAD];
+            mt_draft_prefetch_name(in->edit, mt_import_text(soon->name), true);
+            prefetch_values(in, soon->output, soon->n_output);
+        }
         define_node(in, scope, messages[i]);
-    for (size_t i = 0; i < count; i++)
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            prefetch_values(in, messages[i + LOOK_AHEAD]->input, messages[i + LOOK_AHEAD]->n_input);
         MT_TRY(connect_node(in, scope, first + (mt_node_id)i, messages[i]));
+    }
     return MT_OK;
 }
 
