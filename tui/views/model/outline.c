@@ -263,12 +263,15 @@ static void note_findings(mt_outline *outline)
     for (size_t id = 0; id < outline->node_capacity; id++)
         memset(outline->badges[id].findings, 0, sizeof outline->badges[id].findings);
     const mt_graph *graph = outline->index->graph;
+    outline->findings_add_rows = false;
     for (size_t i = 0; outline->findings && i < outline->findings->list.count; i++) {
         const mt_finding *finding = &outline->findings->list.items[i];
         for (const mt_node *node = mt_graph_node(graph, mt_finding_node(graph, finding)); node;
              node = owner_of(graph, node)) {
             uint16_t *count = &outline->badges[node->id].findings[finding->severity];
             *count += *count < UINT16_MAX;
+            outline->findings_add_rows |=
+                finding->severity != MT_NOTE && outline->index->entries[node->id].plumbing;
         }
     }
 }
@@ -290,14 +293,22 @@ static void note_filter(mt_outline *outline)
     mt_scratch_close(&scratch);
 }
 
-void mt_outline_set_findings(mt_outline *outline, const mt_findings *findings)
+static void replace_findings(mt_outline *outline, const mt_findings *findings)
 {
     bool had_some = outline->findings != NULL;
     outline->findings = findings;
     if (had_some || findings)
         note_findings(outline);
     note_filter(outline);
-    mt_outline_build(outline);
+}
+
+/* Findings follow every undo, and seldom change which rows there are. */
+void mt_outline_set_findings(mt_outline *outline, const mt_findings *findings)
+{
+    bool added_rows = outline->findings_add_rows;
+    replace_findings(outline, findings);
+    if (added_rows || outline->findings_add_rows || outline->filter.count)
+        mt_outline_build(outline);
 }
 
 void mt_outline_set_filter(mt_outline *outline, mt_filter filter)
@@ -320,7 +331,8 @@ void mt_outline_show(mt_outline *outline, const mt_graph *graph, const mt_graph 
     outline->base = before;
     if (was_preview || base)
         note_changes(outline);
-    mt_outline_set_findings(outline, NULL);
+    replace_findings(outline, NULL);
+    mt_outline_build(outline);
 }
 
 void mt_outline_free(mt_outline *outline)

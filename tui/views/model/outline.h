@@ -38,6 +38,7 @@ typedef struct {
     const mt_index *index; /* of the snapshot shown */
     const mt_index *base;  /* in a preview, of the snapshot that it starts from; else NULL */
     const mt_findings *findings;
+    bool findings_add_rows; /* one of them is on a node that would otherwise be hidden */
     mt_scope_id scope;
     mt_id_list callers; /* the calls through which functions were entered */
 
