@@ -199,9 +199,9 @@ def editing(b: Bench) -> Iterator[Row]:
 
 
 def scaling(b: Bench) -> Iterator[Row]:
-    lines = ["info", "values", "weights", "check --target f16", "export OUT", "diff MODEL", "measure --as f16"]
+    lines = ["info", "values", "weights", "check --target f16", "export OUT", "diff MODEL", "preview convert --to f16"]
     passes = ["convert --to bf16", "fp8-quantize", "raise-opset --to 21", "fold-casts", "prune", "sort"]
-    for line in [*lines, "preview convert --to f16", *(f"apply {name} -o OUT" for name in passes)]:
+    for line in [*lines, *(f"apply {name} -o OUT" for name in passes), "measure --as f16"]:
         command, *rest = line.split()
         small, large = (
             b.ours(command, model, *({"OUT": b.out / "out.onnx", "MODEL": model}.get(word, word) for word in rest))
