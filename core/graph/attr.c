@@ -34,9 +34,3 @@ mt_attr mt_attr_ints(mt_arena *arena, const char *name, size_t count, const int6
     const int64_t *copy = mt_arena_copy(arena, values, count, sizeof *values);
     return (mt_attr){.name = name, .kind = MT_ATTR_INTS, .count = (uint32_t)count, .ints = copy};
 }
-
-mt_attr mt_attr_floats(mt_arena *arena, const char *name, size_t count, const float *values)
-{
-    const float *copy = mt_arena_copy(arena, values, count, sizeof *values);
-    return (mt_attr){.name = name, .kind = MT_ATTR_FLOATS, .count = (uint32_t)count, .floats = copy};
-}

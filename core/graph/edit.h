@@ -55,7 +55,6 @@ mt_attr mt_attr_tensor(const char *name, const mt_tensor *tensor);
 mt_attr mt_attr_body(const char *name, mt_scope_id body);
 mt_attr mt_attr_string(mt_arena *arena, const char *name, const char *value);
 mt_attr mt_attr_ints(mt_arena *arena, const char *name, size_t count, const int64_t *values);
-mt_attr mt_attr_floats(mt_arena *arena, const char *name, size_t count, const float *values);
 
 /* ---- Nodes */
 

@@ -1,6 +1,7 @@
 #include "passes/measure/feeds.h"
 
 #include "core/base/text.h"
+#include "core/graph/compare.h"
 #include "core/graph/query.h"
 
 #include <inttypes.h>
@@ -31,16 +32,6 @@ mt_status mt_feed_type(mt_arena *arena, const mt_value *input, const mt_type **o
     const char *name = mt_type_name(arena, input->type);
     return mt_fail(err, MT_ERR_LIMIT, "input '%s' is of type %s, and only tensors of real numbers can be fed",
                    input->name, name ? name : "unknown");
-}
-
-const char *mt_array_text(mt_arena *arena, const mt_tensor *tensor)
-{
-    mt_text text = {.arena = arena};
-    mt_text_printf(&text, "%s[", mt_dtype_name(tensor->dtype));
-    for (size_t i = 0; i < tensor->rank; i++)
-        mt_text_printf(&text, "%s%" PRId64, i ? "," : "", tensor->dims[i]);
-    mt_text_add(&text, "]");
-    return mt_text_string(&text);
 }
 
 static const mt_array *array_named(const mt_sample *sample, const char *name)
@@ -110,7 +101,7 @@ static mt_status fit(mt_arena *arena, const mt_sample *sample, const mt_array *a
     const char *mismatch =
         mt_arena_printf(arena, "%s: input '%s' takes %s%s, but its array is %s", sample->source, input->name,
                         mt_dtype_name(type->dtype), mt_shape_text(arena, type),
-                        array->untyped ? "raw bytes" : mt_array_text(arena, tensor));
+                        array->untyped ? "raw bytes" : mt_tensor_brief(arena, tensor));
     if (!shape_fits(type, tensor) || (array->untyped && mt_dtype_row(type->dtype)->bits != 8))
         return mt_fail(err, MT_ERR_USAGE, "%s", mismatch);
 

@@ -20,7 +20,4 @@ mt_id_list mt_required_inputs(mt_arena *arena, const mt_graph *graph);
 /* The tensor type that an input takes, looking through an optional. Fails if arrays cannot feed it. */
 mt_status mt_feed_type(mt_arena *arena, const mt_value *input, const mt_type **out, mt_error *err);
 
-/* "f32[2,3]" */
-const char *mt_array_text(mt_arena *arena, const mt_tensor *tensor);
-
 #endif

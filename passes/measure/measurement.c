@@ -1,6 +1,7 @@
 /* One run with true rounding, and from what its probes saw a measurement. */
 #include "core/base/progress.h"
 #include "core/base/text.h"
+#include "core/graph/compare.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "passes/measure/bench.h"
@@ -212,7 +213,7 @@ static void describe_run(trial *t)
     mt_text summary = {.arena = t->lasting};
     for (size_t i = 0; i < arrays.count && i < MOST_INPUTS_SHOWN; i++)
         mt_text_printf(&summary, "%s%s %s", i ? ", " : "", arrays.items[i].name,
-                       strchr(mt_array_text(t->scratch, arrays.items[i].tensor), '['));
+                       strchr(mt_tensor_brief(t->scratch, arrays.items[i].tensor), '['));
     if (arrays.count > MOST_INPUTS_SHOWN)
         mt_text_printf(&summary, " and %zu more", arrays.count - MOST_INPUTS_SHOWN);
     result->input_summary = mt_text_string(&summary);

@@ -1,6 +1,7 @@
 /* The parts of measuring that need no runtime, and cancelling, which needs one. The rest is judged against
  * ONNX Runtime in tests/oracle/test_measuring.py. */
 #include "core/base/progress.h"
+#include "core/graph/compare.h"
 #include "passes/measure/bench.h"
 #include "passes/measure/feeds.h"
 #include "tests/unit/support/support.h"
@@ -42,7 +43,7 @@ static void made_up_inputs_suit_their_use(void **state)
                    "weight table f32[5,2] 1; weight usual i64[] 16000\n"
                    "y = Gather(table, ids); same = Equal(rate, usual); output y; output same");
     mt_arrays arrays = invented(graph, "ids=2,100", 0);
-    assert_string_equal(mt_array_text(test_arena(), arrays.items[1].tensor), "i64[2,100]");
+    assert_string_equal(mt_tensor_brief(test_arena(), arrays.items[1].tensor), "i64[2,100]");
     unsigned rows = 0;
     for (uint64_t i = 0; i < 200; i++) {
         rows |= 1U << mt_tensor_int_at(arrays.items[0].tensor, i);

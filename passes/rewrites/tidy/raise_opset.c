@@ -96,12 +96,6 @@ static mt_status rehearse(const mt_graph *graph, int64_t version, bool functions
     return status;
 }
 
-mt_status mt_try_opset(const mt_graph *graph, int64_t version, mt_error *err)
-{
-    MT_TRY(rehearse(graph, version, true, err));
-    return rehearse(graph, version, false, err);
-}
-
 /* A rewrite may need an attribute or a type that only a call knows. */
 static mt_status inline_if_needed(mt_rewrite *rw, int64_t version, mt_error *err)
 {

@@ -10,10 +10,6 @@
  * Nothing happens where it is that high already. Fails, naming the node, if one cannot be carried. */
 mt_status mt_raise_opset(mt_rewrite *rw, int64_t version, mt_error *err);
 
-/* Whether every node could be carried as it stands, without inlining; changes nothing. Nodes keep their ids
- * when the opset is raised. */
-mt_status mt_try_opset(const mt_graph *graph, int64_t version, mt_error *err);
-
 /* Replaces every call of a model-local function by a copy of its body, and removes the functions. Fails on
  * recursion, on imports that cannot be reconciled, and on a result beyond the limit that it states. */
 mt_status mt_inline_functions(mt_rewrite *rw, mt_error *err);
