@@ -85,13 +85,13 @@ static mt_status raise_roots(mt_edit *edit, mt_arena *arena, int64_t version, bo
     return MT_OK;
 }
 
-/* Raises on an edit that is then dropped. */
-static mt_status rehearse(const mt_graph *graph, int64_t version, bool functions, mt_error *err)
+/* Raises the functions on an edit that is then dropped. */
+static mt_status rehearse_functions(const mt_graph *graph, int64_t version, mt_error *err)
 {
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
     const char *caveat = NULL;
-    mt_status status = raise_roots(mt_edit_begin(arena, graph), arena, version, functions, &caveat, err);
+    mt_status status = raise_roots(mt_edit_begin(arena, graph), arena, version, true, &caveat, err);
     mt_scratch_close(&scratch);
     return status;
 }
@@ -99,7 +99,7 @@ static mt_status rehearse(const mt_graph *graph, int64_t version, bool functions
 /* A rewrite may need an attribute or a type that only a call knows. */
 static mt_status inline_if_needed(mt_rewrite *rw, int64_t version, mt_error *err)
 {
-    mt_status status = rehearse(rw->graph, version, true, err);
+    mt_status status = rehearse_functions(rw->graph, version, err);
     if (status == MT_OK)
         return MT_OK;
 
