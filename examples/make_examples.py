@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e4m3fnuz
 from numpy.typing import NDArray
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 from model_builder import Builder
@@ -139,6 +139,56 @@ def cnn_opset8() -> Builder:
     return b
 
 
+def attention() -> Builder:
+    """One head, whose scores are scaled only after the product that overflows f16."""
+    b = Builder("attention", 17)
+    q, k, v = b.input("q", [4, 32]), b.input("k", [6, 32]), b.input("v", [6, 8])
+    scores = b.scale(b.op("MatMul", q, b.op("Transpose", k)), 2**-16)
+    b.op("MatMul", b.op("Softmax", scores), v)
+    b.output("y", [4, 8])
+    return b
+
+
+def attention_inputs() -> dict[str, Any]:
+    b = Builder("inputs", 17)
+    return dict(q=b.normal(4, 32, std=100), k=b.normal(6, 32, std=100), v=b.normal(6, 8))
+
+
+def popart_u8() -> Builder:
+    """Float8 from a tool without the type: one weight's bits in u8, a run-time scale, and a scale that clips."""
+    b = Builder("popart-u8", 19, np.float16)
+
+    def narrow(x: str, log2_scale: str) -> str:
+        return b.op("Pow2ScaleThenCast", x, log2_scale, domain=GRAPHCORE, to="FLOAT8_143")
+
+    def widen(x: str, log2_scale: str) -> str:
+        return b.op("CastThenPow2Scale", x, log2_scale, domain=GRAPHCORE)
+
+    x, log2_scale = b.input("x", [4, WIDTH]), b.input("log2_scale", [], np.int32)
+    x = widen(narrow(x, log2_scale), b.op("Neg", log2_scale))
+    bits = b.normal(WIDTH, WIDTH, std=32).astype(float8_e4m3fnuz).view(np.uint8)
+    x = b.op("MatMul", x, widen(b.weight("w", bits, np.uint8), b.weight("w_log2_scale", -7, np.int32)))
+    with b.scope("head"):
+        weight = narrow(b.weight("weight", b.normal(WIDTH, 8, std=0.2)), b.weight("log2_scale", 11, np.int32))
+        b.op("MatMul", x, widen(weight, b.weight("inverse_log2_scale", -11, np.int32)))
+    b.output("y", [4, 8])
+    return b
+
+
+def untidy() -> Builder:
+    """What scripts leave behind: a function, a Dropout, idle Casts, a dead branch and a node out of order."""
+    b = Builder("untidy", 17)
+    body = [helper.make_node("Sigmoid", ["x"], ["gate"]), helper.make_node("Mul", ["x", "gate"], ["y"])]
+    b.model.functions.append(helper.make_function("local", "Silu", ["x"], ["y"], body, b.model.opset_import))
+    x = b.layer_norm("norm", b.input("input.1", ["batch", WIDTH]), WIDTH)
+    x = b.op("Dropout", b.op("Silu", b.linear("hidden", x, WIDTH, WIDTH), domain="local"))
+    b.linear("unused", x, WIDTH, 2)
+    b.linear("head", b.cast(b.cast(x, np.float64), np.float32), WIDTH, 4)
+    b.output("logits", ["batch", 4])
+    b.graph.node.append(b.graph.node.pop(0))
+    return b
+
+
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     examples = {
@@ -147,10 +197,14 @@ def main() -> None:
         "classifier-fp8": classifier_float8(),
         "cnn-opset8": cnn_opset8(),
         "encoder": encoder(),
+        "attention": attention(),
+        "popart-u8": popart_u8(),
+        "untidy": untidy(),
     }
     for name, builder in examples.items():
         onnx.save(builder.model, folder / f"{name}.onnx")
     np.savez(folder / "encoder-inputs.npz", **encoder_inputs())
+    np.savez(folder / "attention-inputs.npz", **attention_inputs())
 
 
 if __name__ == "__main__":

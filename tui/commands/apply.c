@@ -126,7 +126,7 @@ const mt_command mt_command_apply = {
     .help =
         "The result is verified: a pass that would add an error fails and changes nothing. One that finds "
         "nothing to do says so, and adds no step to the history. Options and JSON are those of `preview`.\n"
-        "  mantissa apply model.onnx convert --to f16 -o half.onnx",
+        "  mantissa apply encoder.onnx convert --to f16 -o half.onnx",
     .params = pass_params,
     .takes_pass = true,
     .changes_model = true,

@@ -160,7 +160,7 @@ const mt_command mt_command_diff = {
         "and the way that weights are stored are ignored. The exit status is 1 if anything differs.\n\n"
         "With a file, it shows what changed from this model to that one. `diff @N` shows what changed since "
         "step N of the history (@0 is the model as opened), and `diff @A @B` from one step to another.\n\n"
-        "  mantissa diff model.onnx model-f16.onnx",
+        "  mantissa diff ported-block.onnx block-bf16.onnx",
     .params = params,
     .run = run,
 };

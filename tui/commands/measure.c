@@ -296,8 +296,9 @@ const mt_command mt_command_measure = {
             "ranges and "
             "counts are exact; a large inner value's error comes from a sample. Without --inputs, seeded "
             "inputs are made up.\n\n"
-            "  mantissa measure model.onnx --as f16 --inputs sample.npz\n"
-            "  mantissa measure model_f16.onnx --against model.onnx",
+            "  mantissa measure encoder.onnx --as f16 --inputs encoder-inputs.npz\n"
+            "  mantissa apply encoder.onnx convert --to f16 -o half.onnx\n"
+            "  mantissa measure half.onnx --against encoder.onnx",
     .params = params,
     .run = run,
 };

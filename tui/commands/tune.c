@@ -140,7 +140,7 @@ const mt_command mt_command_tune = {
             "If no conversion meets the tolerance, the answer is no (exit 1), and the result is the one that "
             "came closest. "
             "The result holds for inputs like those given, so give real ones, and several.\n\n"
-            "  mantissa tune model.onnx --to f16 --inputs samples/ --tolerance 0.02 -o model_f16.onnx",
+            "  mantissa tune encoder.onnx --to f16 --inputs encoder-inputs.npz --tolerance 0.02 -o half.onnx",
     .params = params,
     .changes_model = true,
     .run = run,

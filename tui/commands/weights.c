@@ -390,7 +390,7 @@ const mt_command mt_command_weights = {
             "power of two to multiply "
             "by first, which is the largest that overflows nothing (or 1, where scaling gains nothing). A "
             "histogram of the magnitudes and the first values follow.\n\n"
-            "  mantissa weights model.onnx --target f16 --sort damage --top 10",
+            "  mantissa weights encoder.onnx --target f16 --sort damage --top 10",
     .params = params,
     .run = run,
 };

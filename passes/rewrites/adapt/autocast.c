@@ -354,7 +354,7 @@ const mt_pass mt_pass_autocast = {
         "BatchNormInternal and BatchNormalizationGrad.\n\n"
         "In a function that is called with several types, results return through CastLike. If one call "
         "uses f64, the node is skipped: apply inline-functions first.\n\n"
-        "Example: mantissa apply model.onnx autocast --ops LayerNormalization -o safe.onnx",
+        "  mantissa apply block-bf16.onnx autocast --ops LayerNormalization -o safe.onnx",
     .params = params,
     .run = run,
 };

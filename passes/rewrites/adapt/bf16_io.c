@@ -154,6 +154,6 @@ const mt_pass mt_pass_bf16_io = {
             "too, still sees bf16. The boundary loses range: values beyond 65504 become inf.\n\n"
             "An input that has an initializer is a weight and stays as it is. Sequences and optionals are "
             "skipped, because Cast does not take them.\n\n"
-            "Example: mantissa apply model.onnx bf16-io -o callable.onnx",
+            "  mantissa apply block-bf16.onnx bf16-io -o callable.onnx",
     .run = run,
 };

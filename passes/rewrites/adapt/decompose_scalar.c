@@ -320,6 +320,6 @@ const mt_pass mt_pass_decompose_scalar = {
         "A float is rounded to nearest, and the preview says where it overflows or becomes 0. The pass "
         "skips a number that an integer type cannot hold, an unknown op or scalar_in_index, and a type "
         "that the standard operator does not take in the model's opset.\n\n"
-        "Example: mantissa apply popart.onnx decompose-scalar -o standard.onnx",
+        "  mantissa apply ported-block.onnx decompose-scalar -o standard.onnx",
     .run = run,
 };

@@ -132,6 +132,6 @@ const mt_pass mt_pass_float_constants = {
             "integers become f64. Initializers are not touched.\n\n"
             "It skips strings, complex numbers and integers that f64 would change, such as the "
             "9223372036854775807 that means \"to the end\" in a Slice. For those, raise the opset to 9.\n\n"
-            "Example: mantissa apply old.onnx float-constants -o valid.onnx",
+            "  mantissa apply cnn-opset8.onnx float-constants -o valid.onnx",
     .run = run,
 };

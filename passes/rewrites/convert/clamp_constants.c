@@ -95,7 +95,7 @@ const mt_pass mt_pass_clamp_constants = {
         "numbers to zero needs more, which set-value can give.\n\n"
         "It also repairs a model that is in T already, where the fill has become infinite or the epsilon "
         "zero. Any other weight that does not fit is skipped, because its value matters.\n\n"
-        "  mantissa apply model.onnx clamp-constants --to f16 -o clamped.onnx",
+        "  mantissa apply encoder.onnx clamp-constants --to f16 -o clamped.onnx",
     .params =
         (const mt_param[]){
             {"--to", MT_ARG_DTYPE, "T", "the type whose range they must fit", "f16|bf16", .required = true},

@@ -100,7 +100,7 @@ const mt_pass mt_pass_convert = {
         "What only running the model shows is for measure and tune to find.\n\n"
         "Each node that changes is a site; leaving it keeps it as it is. Each node that stays is listed "
         "with its reason.\n\n"
-        "  mantissa apply model.onnx convert --to f16 --keep 'op:Softmax,/head/*' -o half.onnx",
+        "  mantissa apply encoder.onnx convert --to f16 --keep 'op:Softmax,/classifier/*' -o half.onnx",
     .params =
         (const mt_param[]){
             {"--to", MT_ARG_DTYPE, "T", "the type to compute in", "f16|bf16|f32", .required = true},

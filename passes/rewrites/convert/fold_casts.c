@@ -117,6 +117,6 @@ const mt_pass mt_pass_fold_casts = {
         "result stays the same, bit for bit.\n\n"
         "A round trip through a narrower type rounds, so it is skipped; set-precision on its first Cast "
         "removes it. Outputs keep their names, through an Identity where no other node can make them.\n\n"
-        "  mantissa apply model.onnx fold-casts -o folded.onnx",
+        "  mantissa apply untidy.onnx fold-casts -o folded.onnx",
     .run = fold_casts,
 };

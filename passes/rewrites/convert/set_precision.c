@@ -20,7 +20,7 @@ const mt_pass mt_pass_set_precision = {
         "back. Choosing the Cast that narrows in a round trip removes the round trip.\n\n"
         "A node whose operator does not take T is skipped. Nothing else is held back: a note counts the "
         "weights' elements that overflow or flush to zero.\n\n"
-        "  mantissa apply half.onnx set-precision '/encoder/layer.3/*' --to f32 -o mixed.onnx",
+        "  mantissa apply block-bf16.onnx set-precision '/block/attention/*' --to f32 -o mixed.onnx",
     .params =
         (const mt_param[]){
             {"NODES", MT_ARG_NODES, NULL, "the nodes to change", .required = true},

@@ -99,6 +99,6 @@ const mt_pass mt_pass_fp8_guard = {
             "that node, so an optimiser cannot drop it.\n\n"
             "Apply it before fp8-lower. It relies on Gather checking its index, as ONNX requires and ONNX "
             "Runtime's CPU provider does; a GPU kernel may not.\n\n"
-            "Example: mantissa apply popart.onnx fp8-guard -o guarded.onnx",
+            "  mantissa apply popart-u8.onnx fp8-guard -o guarded.onnx",
     .run = run,
 };

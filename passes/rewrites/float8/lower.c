@@ -132,7 +132,7 @@ const mt_pass mt_pass_fp8_lower = {
         "f32. The opset rises to 19 if it is lower.\n\n"
         "It skips a node with a float8 error (see fp8-repair), and a GemmFloat8 with scaleY or an "
         "activation.\n\n"
-        "Example: mantissa apply popart.onnx fp8-lower -o standard.onnx",
+        "  mantissa apply ported-block.onnx fp8-lower -o standard.onnx",
     .params = params,
     .run = run,
 };

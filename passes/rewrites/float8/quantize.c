@@ -481,7 +481,7 @@ const mt_pass mt_pass_fp8_quantize = {
         "clipped. --peaks takes those figures from an earlier preview, and needs no runtime.\n\n"
         "It skips a weight that is not finite, is an input or an output too, or is also read by another "
         "kind of operator than these and a tied embedding's Gather.\n\n"
-        "Example: mantissa apply model.onnx fp8-quantize --per-channel -o small.onnx",
+        "  mantissa apply encoder.onnx fp8-quantize --per-channel -o small.onnx",
     .params = params,
     .run = run,
 };

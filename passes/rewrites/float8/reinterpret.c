@@ -343,7 +343,7 @@ const mt_pass mt_pass_fp8_reinterpret = {
             "where it is turned into a factor. The opset rises to 19 if it is lower.\n\n"
             "It refuses anything but u8, a scale outside -32 to 31, and a DequantizeLinear whose zero point "
             "is not 0.\n\n"
-            "Example: mantissa apply model.onnx fp8-reinterpret w --format 143 --log2-scale -2 -o typed.onnx",
+            "  mantissa apply popart-u8.onnx fp8-reinterpret w --format 143 -o typed.onnx",
     .params = params,
     .run = run,
 };

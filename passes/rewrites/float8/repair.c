@@ -318,6 +318,6 @@ const mt_pass mt_pass_fp8_repair = {
         "rises to 19. Declared output types are kept.\n\n"
         "It does not guess: a scale out of range, several different scales, a zero point that is not zero "
         "and NaN codes are left for you.\n\n"
-        "Example: mantissa preview model.onnx fp8-repair",
+        "  mantissa preview ported-block.onnx fp8-repair",
     .run = run,
 };

@@ -337,6 +337,6 @@ const mt_pass mt_pass_fp8_rescale = {
             "A DequantizeLinear gets the scale of the QuantizeLinear before it, a PopART round trip that "
             "repeats its exponent negates it, and a GemmFloat8 with one scale gets 1 for the other.\n\n"
             "A weight that is stored as float8 is left alone: no scale brings back what it lost.\n\n"
-            "Example: mantissa preview model.onnx fp8-rescale",
+            "  mantissa preview popart-u8.onnx fp8-rescale",
     .run = run,
 };

@@ -38,7 +38,7 @@ const mt_pass mt_pass_add_output = {
         "The value goes after the existing outputs, with its inferred type and shape, so that any runtime "
         "can show it. ONNX wants an element type and a rank for each output: where the file does not show "
         "them, the pass asks for --type and --rank. A value inside a subgraph or a function is refused.\n\n"
-        "  mantissa apply model.onnx add-output scores -o probed.onnx",
+        "  mantissa apply attention.onnx add-output /Softmax_output_0 -o probed.onnx",
     .params = params,
     .run = run,
 };

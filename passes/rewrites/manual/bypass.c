@@ -89,7 +89,7 @@ const mt_pass mt_pass_bypass = {
             "A node is skipped if its other outputs are used, or if it changes the shape and --any-shape is "
             "not given. An edit that would give a reader a type that it cannot take is refused, so bypass a "
             "pair of Casts together.\n\n"
-            "  mantissa apply model.onnx bypass op:Dropout -o out.onnx",
+            "  mantissa apply untidy.onnx bypass op:Dropout -o out.onnx",
     .params = params,
     .run = run,
 };

@@ -155,7 +155,7 @@ const mt_pass mt_pass_extract = {
             "model's inputs as well, that stays an input, and a note says so. A weight in --from becomes an "
             "input, which keeps its numbers out of the report.\n\n"
             "The values must be in the main graph.\n\n"
-            "  mantissa apply model.onnx extract --from hidden_3 --to scores -o bug.onnx",
+            "  mantissa apply attention.onnx extract --from q,k --to /Mul_output_0 -o bug.onnx",
     .params = params,
     .run = run,
 };

@@ -156,7 +156,7 @@ const mt_pass mt_pass_insert_cast = {
         "With --direct nothing is cast back, and an edit that would give a node a type that it cannot take "
         "is refused. The opset is "
         "raised if no Cast has that type yet.\n\n"
-        "  mantissa apply model.onnx insert-cast scores --to f16 --only softmax -o out.onnx",
+        "  mantissa apply attention.onnx insert-cast /Mul_output_0 --to f16 -o out.onnx",
     .params = params,
     .run = run,
 };

@@ -85,7 +85,7 @@ const mt_pass mt_pass_rename = {
     .help =
         "A value's readers follow, in subgraphs too. An unnamed node can be chosen as #N or value:OUTPUT. A "
         "name that another node, or another value, has in any graph of the model is refused.\n\n"
-        "  mantissa apply model.onnx rename input.1 image -o renamed.onnx",
+        "  mantissa apply untidy.onnx rename input.1 features -o renamed.onnx",
     .params = params,
     .run = run,
 };

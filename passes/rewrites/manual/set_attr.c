@@ -210,7 +210,7 @@ const mt_pass mt_pass_set_attr = {
         "kind, and a new one takes --kind or what its value looks like.\n\n"
         "Types and shapes downstream follow, those of the model's outputs too. An edit that would give a "
         "node a type that it cannot take is refused.\n\n"
-        "  mantissa apply model.onnx set-attr op:LayerNormalization epsilon 1e-4 -o out.onnx",
+        "  mantissa apply block-bf16.onnx set-attr op:LayerNormalization epsilon 1e-4 -o out.onnx",
     .params = params,
     .run = run,
 };

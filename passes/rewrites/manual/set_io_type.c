@@ -106,7 +106,7 @@ const mt_pass mt_pass_set_io_type = {
         "The input or output keeps its name, shape and place, and the nodes compute as before. Where a Cast "
         "at the edge already leads to or from the new type, it is removed instead of gaining another. The "
         "opset is raised if no Cast has that type yet.\n\n"
-        "  mantissa apply model.onnx set-io-type input_ids,attention_mask --to i32 -o out.onnx",
+        "  mantissa apply encoder.onnx set-io-type input_ids,attention_mask --to i32 -o out.onnx",
     .params = params,
     .run = run,
 };

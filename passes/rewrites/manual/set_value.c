@@ -185,7 +185,7 @@ const mt_pass mt_pass_set_value = {
         "The weight keeps its type, and its shape unless --shape is given. Floats are rounded to that type, "
         "and the preview shows the result; a number that would overflow or become zero is refused. The "
         "limit is 65,536 elements.\n\n"
-        "  mantissa apply model.onnx set-value mask_fill -1e4 -o out.onnx",
+        "  mantissa apply encoder.onnx set-value /Constant_2_output_0 -1e4 -o out.onnx",
     .params = params,
     .run = run,
 };

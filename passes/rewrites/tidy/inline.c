@@ -477,6 +477,6 @@ const mt_pass mt_pass_inline_functions = {
         "copy.\n\n"
         "It refuses a recursive function, more than 2,000,000 copied nodes, and subgraphs nested more than "
         "32 deep.\n\n"
-        "  mantissa apply model.onnx inline-functions -o flat.onnx",
+        "  mantissa apply untidy.onnx inline-functions -o flat.onnx",
     .run = run,
 };

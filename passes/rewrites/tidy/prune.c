@@ -102,6 +102,6 @@ const mt_pass mt_pass_prune = {
         "only they read; then initializers that nothing reads, and functions that nothing calls.\n\n"
         "Inputs stay, even unused ones, since callers feed them. So does a node without outputs, and "
         "whatever a node that stays still reads.\n\n"
-        "  mantissa apply model.onnx prune -o pruned.onnx",
+        "  mantissa apply untidy.onnx prune -o pruned.onnx",
     .run = run,
 };

@@ -172,7 +172,7 @@ const mt_pass mt_pass_raise_opset = {
         "Where a rewrite needs what only a function's call knows, the functions are inlined first.\n\n"
         "If a node has no equal in the new opset, the pass names it and changes nothing. An opset is never "
         "lowered.\n\n"
-        "  mantissa apply model.onnx raise-opset --to 19 -o raised.onnx",
+        "  mantissa apply cnn-opset8.onnx raise-opset --to 19 -o raised.onnx",
     .params = params,
     .run = run,
 };

@@ -82,6 +82,6 @@ const mt_pass mt_pass_sort = {
     .help = "ONNX requires nodes in topological order, and some exporters and editors do not keep it. This "
             "reorders the main graph, subgraphs and functions, counting what a subgraph reads from outside "
             "it. Otherwise the file's order is kept. A graph with a cycle is left as it is.\n\n"
-            "  mantissa apply model.onnx sort -o sorted.onnx",
+            "  mantissa apply untidy.onnx sort -o sorted.onnx",
     .run = run,
 };

@@ -58,7 +58,8 @@ void mt_manual_commands(mt_text *out, const mt_markup *markup)
     markup->paragraph(
         out,
         "There is one command language. At the screen's `:` prompt and in a script, a command works on "
-        "the current snapshot and takes no MODEL. In a shell, one that changes the model needs `-o OUT`.");
+        "the current snapshot and takes no MODEL. In a shell, one that changes the model needs `-o OUT`. "
+        "The examples run in the folder `examples`, which is installed in `share/mantissa`.");
     markup->paragraph(
         out, "With `--json` a command prints one JSON object and nothing else; a number that is not finite "
              "is \"inf\", \"-inf\" or \"nan\". Types have the names that the screen shows, and the usual "
