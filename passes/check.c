@@ -1,24 +1,31 @@
 /* Running the rules: on a whole snapshot, or on what an edit touched. */
 #include "core/base/progress.h"
-#include "core/graph/changes.h"
 #include "core/graph/order.h"
 #include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
 #include "passes/rule.h"
+#include "passes/touched.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* A finding, with the node or value that its rule was visiting. */
 typedef struct {
     mt_finding finding;
-    mt_node_id visited_node;
-    mt_value_id visited_value;
     size_t rule_index, serial;
     const mt_graph *graph; /* for the comparison, to which qsort passes nothing else */
 } entry;
 
+/* The nodes, or the values, that pass a test. */
+typedef struct {
+    mt_node_test *node_test;
+    mt_value_test *value_test;
+    mt_id_list ids;
+} selection;
+
+/* What a check leaves for the next one. */
 struct mt_check_record {
-    MT_LIST(entry) entries;
+    mt_region revisits;
+    MT_LIST(selection) selections;
 };
 
 typedef struct {
@@ -35,15 +42,14 @@ struct mt_checker {
     mt_lint lint;
     MT_LIST(chosen_rule) node_rules, value_rules, graph_rules;
     MT_LIST(shared_work) shared;
+    MT_LIST(entry) entries;
+    mt_region touched;
+    const struct mt_check_record *earlier; /* NULL where all is touched */
     struct mt_check_record record;
-    entry visiting;
+    chosen_rule running;
+    bool scans_weights;
+    bool revisit; /* the node or value being visited */
 };
-
-/* The nodes and values to visit. */
-typedef struct {
-    bool everything;
-    mt_id_list nodes, values;
-} region;
 
 const char *mt_severity_name(mt_severity severity)
 {
@@ -62,29 +68,106 @@ static mt_node_id place_of(const mt_graph *graph, const mt_value *value)
 
 mt_finding *mt_report(mt_lint *lint, const mt_node *node, const mt_value *value, const char *format, ...)
 {
-    struct mt_check_record *record = &lint->checker->record;
-    entry new = lint->checker->visiting;
-    new.finding.severity = new.finding.rule->severity;
-    new.finding.node = node ? node->id : value ? place_of(lint->graph, value) : MT_NONE;
-    new.finding.value = value ? value->id : MT_NONE;
-    new.serial = record->entries.count;
+    struct mt_checker *checker = lint->checker;
+    const mt_rule *rule = checker->running.rule;
+    mt_finding finding = {.rule = rule, .severity = rule->severity, .value = value ? value->id : MT_NONE};
+    finding.node = node ? node->id : value ? place_of(lint->graph, value) : MT_NONE;
     va_list args;
     va_start(args, format);
-    new.finding.message = mt_arena_vprintf(lint->arena, format, args);
+    finding.message = mt_arena_vprintf(lint->arena, format, args);
     va_end(args);
-    MT_PUSH(lint->arena, record->entries, new);
-    return &record->entries.items[record->entries.count - 1].finding;
+    MT_PUSH(lint->arena, checker->entries,
+            (entry){finding, checker->running.index, checker->entries.count, lint->graph});
+    mt_lint_looks_far(lint); /* a message or a fix may name, number or count what is far away */
+    return &checker->entries.items[checker->entries.count - 1].finding;
+}
+
+void mt_lint_looks_far(const mt_lint *lint)
+{
+    lint->checker->revisit = true;
 }
 
 const void *mt_lint_shared(mt_lint *lint, const void *(*make)(mt_lint *lint))
 {
     struct mt_checker *checker = lint->checker;
+    mt_lint_looks_far(lint);
     for (size_t i = 0; i < checker->shared.count; i++)
         if (checker->shared.items[i].make == make)
             return checker->shared.items[i].result;
     const void *result = make(lint);
     MT_PUSH(lint->arena, checker->shared, (shared_work){make, result});
     return result;
+}
+
+/* ---- Selections */
+
+static const selection *find_selection(const struct mt_check_record *record, selection wanted)
+{
+    for (size_t i = 0; record && i < record->selections.count; i++) {
+        const selection *known = &record->selections.items[i];
+        if (known->node_test == wanted.node_test && known->value_test == wanted.value_test)
+            return known;
+    }
+    return NULL;
+}
+
+static void test_one(const mt_lint *lint, selection *chosen, uint32_t id)
+{
+    const mt_node *node = chosen->node_test ? mt_graph_node(lint->graph, id) : NULL;
+    const mt_value *value = chosen->value_test ? mt_graph_value(lint->graph, id) : NULL;
+    if (node ? chosen->node_test(lint, node) : value && chosen->value_test(lint, value))
+        MT_PUSH(lint->arena, chosen->ids, id);
+}
+
+static void test_all(const mt_lint *lint, selection *chosen)
+{
+    uint32_t limit = chosen->node_test ? mt_graph_node_limit(lint->graph) : mt_graph_value_limit(lint->graph);
+    for (uint32_t id = 1; id < limit; id++) {
+        test_one(lint, chosen, id);
+        if (id % 4096 == 0)
+            mt_progress("Checking", id, limit);
+    }
+}
+
+static void test_touched(const mt_lint *lint, selection *chosen, const mt_id_list *before)
+{
+    const mt_region *region = &lint->checker->touched;
+    const mt_id_list *touched = chosen->node_test ? &region->nodes : &region->values;
+    size_t old = 0;
+    for (size_t i = 0; i < touched->count; i++) {
+        for (; old < before->count && before->items[old] <= touched->items[i]; old++)
+            if (before->items[old] != touched->items[i])
+                MT_PUSH(lint->arena, chosen->ids, before->items[old]);
+        test_one(lint, chosen, touched->items[i]);
+    }
+    for (; old < before->count; old++)
+        MT_PUSH(lint->arena, chosen->ids, before->items[old]);
+}
+
+static mt_id_list select_ids(const mt_lint *lint, selection wanted)
+{
+    struct mt_checker *checker = lint->checker;
+    const selection *known = find_selection(&checker->record, wanted);
+    if (known)
+        return known->ids;
+    const selection *before = find_selection(checker->earlier, wanted);
+    if (before)
+        test_touched(lint, &wanted, &before->ids);
+    else
+        test_all(lint, &wanted);
+    MT_PUSH(lint->arena, checker->record.selections, wanted);
+    return wanted.ids;
+}
+
+mt_id_list mt_lint_nodes(const mt_lint *lint, mt_node_test *test)
+{
+    mt_id_list rising = select_ids(lint, (selection){.node_test = test});
+    return mt_in_file_order(lint->arena, lint->graph, rising);
+}
+
+mt_id_list mt_lint_values(const mt_lint *lint, mt_value_test *test)
+{
+    return select_ids(lint, (selection){.value_test = test});
 }
 
 /* ---- Visiting */
@@ -108,6 +191,7 @@ static struct mt_checker *new_checker(mt_arena *arena, const mt_graph *graph, co
             is_listed(&options->ignore, rule->id) ||
             (options->only.count && !is_listed(&options->only, rule->id)))
             continue;
+        checker->scans_weights |= rule->scans_weights;
         if (rule->check_node)
             MT_PUSH(arena, checker->node_rules, chosen);
         if (rule->check_value)
@@ -120,25 +204,29 @@ static struct mt_checker *new_checker(mt_arena *arena, const mt_graph *graph, co
 
 static const mt_rule *begin_rule(struct mt_checker *checker, chosen_rule chosen)
 {
-    checker->visiting.rule_index = chosen.index;
-    return checker->visiting.finding.rule = chosen.rule;
+    checker->running = chosen;
+    return chosen.rule;
 }
 
 static void visit_node(struct mt_checker *checker, const mt_node *node)
 {
-    checker->visiting = (entry){.visited_node = node ? node->id : MT_NONE};
+    checker->revisit = false;
     for (size_t i = 0; node && i < checker->node_rules.count; i++)
         begin_rule(checker, checker->node_rules.items[i])->check_node(&checker->lint, node);
+    if (node && checker->revisit)
+        MT_PUSH(checker->lint.arena, checker->record.revisits.nodes, node->id);
 }
 
 static void visit_value(struct mt_checker *checker, const mt_value *value)
 {
-    checker->visiting = (entry){.visited_value = value ? value->id : MT_NONE};
+    checker->revisit = false;
     for (size_t i = 0; value && i < checker->value_rules.count; i++)
         begin_rule(checker, checker->value_rules.items[i])->check_value(&checker->lint, value);
+    if (value && checker->revisit)
+        MT_PUSH(checker->lint.arena, checker->record.revisits.values, value->id);
 }
 
-static void visit(struct mt_checker *checker, const region *part)
+static void visit(struct mt_checker *checker, const mt_region *part)
 {
     const mt_graph *graph = checker->lint.graph;
     size_t nodes = part->everything ? mt_graph_node_limit(graph) : part->nodes.count;
@@ -152,77 +240,50 @@ static void visit(struct mt_checker *checker, const region *part)
         if (i % 4096 == 4095)
             mt_progress("Checking", i, nodes + values);
     }
-    checker->visiting = (entry){0};
     for (size_t i = 0; i < checker->graph_rules.count; i++)
         begin_rule(checker, checker->graph_rules.items[i])->check_graph(&checker->lint);
 }
 
-/* ---- What an edit touched */
-
-static void add_readers(mt_arena *arena, const mt_value *value, region *part)
+static mt_id_list union_of(mt_arena *arena, const mt_id_list *a, const mt_id_list *b)
 {
-    for (uint32_t i = 0; value && i < value->use_count; i++)
-        MT_PUSH(arena, part->nodes, value->uses[i].node);
+    mt_id_list both = {0};
+    for (size_t i = 0; i < a->count + b->count; i++)
+        MT_PUSH(arena, both, i < a->count ? a->items[i] : b->items[i - a->count]);
+    mt_ids_sort_unique(&both);
+    return both;
 }
 
-static void add_operand(mt_arena *arena, const mt_value *value, region *part)
+static void scan_weights(const struct mt_checker *checker, const mt_region *part)
 {
-    if (value)
-        MT_PUSH(arena, part->values, value->id);
-    if (value && value->producer)
-        MT_PUSH(arena, part->nodes, value->producer);
-}
-
-static void add_around_node(mt_arena *arena, const mt_graph *graph, const mt_node *node, region *part)
-{
-    for (uint32_t i = 0; node && i < node->input_count; i++)
-        add_operand(arena, mt_node_input(graph, node, i), part);
-    for (uint32_t i = 0; node && i < node->output_count; i++) {
-        add_operand(arena, mt_node_output(graph, node, i), part);
-        add_readers(arena, mt_node_output(graph, node, i), part);
+    const mt_graph *graph = checker->lint.graph;
+    if (part->everything) {
+        mt_scan_weights(graph);
+        return;
     }
+    MT_LIST(const mt_tensor *) tensors = {0};
+    for (size_t i = 0; i < part->values.count; i++) {
+        const mt_value *value = mt_graph_value(graph, part->values.items[i]);
+        if (value && value->tensor)
+            MT_PUSH(checker->lint.arena, tensors, value->tensor);
+    }
+    mt_tensors_scan(tensors.items, tensors.count);
 }
 
-/* Gaining or losing a reader is nothing to a value's other readers. */
-static bool matters_to_readers(const mt_value *a, const mt_value *b)
+/* Every finding came from a place that asked to be visited again, so none needs carrying over. */
+static void visit_changes(struct mt_checker *checker, const mt_findings *previous)
 {
-    return !a || !b || a->type != b->type || a->tensor != b->tensor || a->name != b->name ||
-           a->producer != b->producer || a->is_input != b->is_input || a->output_count != b->output_count;
-}
-
-static bool versions_differ(const mt_graph *before, const mt_graph *after, const mt_id_list *scopes)
-{
-    for (size_t i = 0; i < scopes->count; i++) {
-        const mt_scope *a = mt_graph_scope(before, scopes->items[i]),
-                       *b = mt_graph_scope(after, scopes->items[i]);
-        if (a && b && a->opsets != b->opsets)
-            return true;
+    mt_arena *arena = checker->lint.arena;
+    mt_region part = {.everything = true};
+    if (previous)
+        part = checker->touched = mt_touched_region(arena, previous->graph, checker->lint.graph);
+    if (previous && !part.everything) {
+        checker->earlier = previous->record;
+        part.nodes = union_of(arena, &part.nodes, &previous->record->revisits.nodes);
+        part.values = union_of(arena, &part.values, &previous->record->revisits.values);
     }
-    return mt_graph_ir_version(before) != mt_graph_ir_version(after);
-}
-
-static region touched_region(mt_arena *arena, const mt_graph *before, const mt_graph *after)
-{
-    mt_changes changes = mt_graph_changes(arena, before, after);
-    size_t changed = changes.nodes.count + changes.values.count;
-    if (changed > 64 + mt_graph_node_count(after) / 8 || versions_differ(before, after, &changes.scopes))
-        return (region){.everything = true};
-    region part = {0};
-    for (size_t i = 0; i < changes.nodes.count; i++) {
-        MT_PUSH(arena, part.nodes, changes.nodes.items[i]);
-        add_around_node(arena, before, mt_graph_node(before, changes.nodes.items[i]), &part);
-        add_around_node(arena, after, mt_graph_node(after, changes.nodes.items[i]), &part);
-    }
-    for (size_t i = 0; i < changes.values.count; i++) {
-        const mt_value *was = mt_graph_value(before, changes.values.items[i]);
-        const mt_value *value = mt_graph_value(after, changes.values.items[i]);
-        add_operand(arena, value ? value : was, &part);
-        if (matters_to_readers(was, value))
-            add_readers(arena, value, &part);
-    }
-    mt_ids_sort_unique(&part.nodes);
-    mt_ids_sort_unique(&part.values);
-    return part;
+    if (checker->scans_weights)
+        scan_weights(checker, &part);
+    visit(checker, &part);
 }
 
 /* ---- Findings */
@@ -244,34 +305,18 @@ static int compare_entries(const void *first, const void *second)
     return order ? order : compare_sizes(a->serial, b->serial);
 }
 
-static void carry_over(struct mt_checker *checker, const struct mt_check_record *earlier, const region *part)
+static void publish(mt_findings *findings, struct mt_checker *checker)
 {
-    mt_arena *arena = checker->lint.arena;
-    for (size_t i = 0; !part->everything && i < earlier->entries.count; i++) {
-        entry kept = earlier->entries.items[i];
-        if (mt_ids_contain(&part->nodes, kept.visited_node) ||
-            mt_ids_contain(&part->values, kept.visited_value))
-            continue;
-        kept.finding.message = mt_arena_strdup(arena, kept.finding.message);
-        kept.finding.fix = kept.finding.fix ? mt_arena_strdup(arena, kept.finding.fix) : NULL;
-        MT_PUSH(arena, checker->record.entries, kept);
-    }
-}
-
-static void publish(mt_findings *findings, struct mt_check_record *record)
-{
-    size_t count = record->entries.count;
-    for (size_t i = 0; i < count; i++)
-        record->entries.items[i].graph = findings->graph;
+    size_t count = checker->entries.count;
     if (count)
-        qsort(record->entries.items, count, sizeof(entry), compare_entries);
+        qsort(checker->entries.items, count, sizeof(entry), compare_entries);
     findings->list.items = MT_NEW_ARRAY(&findings->arena, mt_finding, count);
     findings->list.count = findings->list.capacity = count;
     for (size_t i = 0; i < count; i++) {
-        findings->list.items[i] = record->entries.items[i].finding;
+        findings->list.items[i] = checker->entries.items[i].finding;
         findings->counts[findings->list.items[i].severity]++;
     }
-    findings->record = record;
+    findings->record = &checker->record;
 }
 
 typedef struct {
@@ -287,13 +332,8 @@ static mt_status fill_findings(void *context, mt_error *err)
     mt_findings *findings = asked->findings = mt_calloc(1, sizeof *findings);
     findings->graph = mt_graph_owned_by(&findings->arena, mt_graph_retain(asked->graph));
     struct mt_checker *checker = new_checker(&findings->arena, asked->graph, asked->options, MT_NOTE);
-    region part = {.everything = true};
-    if (asked->previous && asked->options->quick) {
-        part = touched_region(&findings->arena, asked->previous->graph, asked->graph);
-        carry_over(checker, asked->previous->record, &part);
-    }
-    visit(checker, &part);
-    publish(findings, &checker->record);
+    visit_changes(checker, asked->previous);
+    publish(findings, checker);
     return asked->options->quick ? MT_OK : mt_files_intact(mt_graph_source(asked->graph)->files, err);
 }
 
@@ -335,11 +375,11 @@ mt_findings *mt_findings_owned_by(mt_arena *arena, mt_findings *findings)
 /* ---- Verifying a pass */
 
 typedef struct {
-    const struct mt_check_record *record;
+    const struct mt_checker *checker;
     size_t total, *by_rule;
 } error_tally;
 
-static error_tally tally_errors(mt_arena *arena, const mt_graph *graph, const region *part)
+static error_tally tally_errors(mt_arena *arena, const mt_graph *graph, const mt_region *part)
 {
     static const mt_check_options options = {.quick = true};
     struct mt_checker *checker = new_checker(arena, graph, &options, MT_ERROR);
@@ -347,9 +387,9 @@ static error_tally tally_errors(mt_arena *arena, const mt_graph *graph, const re
     size_t rules = 0;
     while (mt_rule_at(rules))
         rules++;
-    error_tally tally = {.record = &checker->record, .by_rule = MT_NEW_ARRAY(arena, size_t, rules)};
-    for (size_t i = 0; i < checker->record.entries.count; i++) {
-        const entry *found = &checker->record.entries.items[i];
+    error_tally tally = {.checker = checker, .by_rule = MT_NEW_ARRAY(arena, size_t, rules)};
+    for (size_t i = 0; i < checker->entries.count; i++) {
+        const entry *found = &checker->entries.items[i];
         tally.total += found->finding.severity == MT_ERROR;
         tally.by_rule[found->rule_index] += found->finding.severity == MT_ERROR;
     }
@@ -359,13 +399,13 @@ static error_tally tally_errors(mt_arena *arena, const mt_graph *graph, const re
 /* Totals are compared, because mending one error of a broken model may uncover the one behind it. */
 static const mt_finding *added_error(mt_arena *arena, const mt_graph *before, const mt_graph *after)
 {
-    region part = touched_region(arena, before, after);
+    mt_region part = mt_touched_region(arena, before, after);
     error_tally now = tally_errors(arena, after, &part);
     if (!now.total)
         return NULL;
     error_tally then = tally_errors(arena, before, &part);
-    for (size_t i = 0; now.total > then.total && i < now.record->entries.count; i++) {
-        const entry *found = &now.record->entries.items[i];
+    for (size_t i = 0; now.total > then.total && i < now.checker->entries.count; i++) {
+        const entry *found = &now.checker->entries.items[i];
         if (found->finding.severity == MT_ERROR &&
             now.by_rule[found->rule_index] > then.by_rule[found->rule_index])
             return &found->finding;

@@ -25,9 +25,6 @@ typedef struct {
 
 typedef MT_LIST(mt_hazard) mt_hazards;
 
-/* Scans all weights in one sweep, so that questions about each are then answered at once. */
-void mt_scan_weights(const mt_graph *graph);
-
 /* Whether the constant fills masked positions or the like, by how it is read, if it held `fill`. */
 bool mt_is_mask_fill(const mt_graph *graph, const mt_value *constant, double fill);
 
@@ -41,5 +38,18 @@ const char *mt_readers_text(mt_arena *arena, const mt_graph *graph, const mt_val
 /* The hazards if every float value wider than `target` became `target`. With MT_UNKNOWN, those of the values
  * that are narrow already. Scans the weights. */
 mt_hazards mt_hazards_find(mt_arena *arena, const mt_graph *graph, mt_dtype target);
+
+/* ---- The same in two steps, for those who keep the first up to date */
+
+/* Where a hazard may begin. Both tests look no further than neighbours, and few places pass them. */
+bool mt_node_is_suspect(const mt_graph *graph, const mt_node *node);
+bool mt_value_is_suspect(const mt_graph *graph, const mt_value *value, mt_dtype target);
+
+typedef struct {
+    mt_id_list nodes;  /* in file order */
+    mt_id_list values; /* rising */
+} mt_suspects;
+
+mt_hazards mt_hazards_among(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_suspects suspects);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     mt_dtype target;       /* also report what would break in this type; MT_UNKNOWN for none */
-    bool quick;            /* leave out the rules that scan weights or walk the whole graph */
+    bool quick;            /* leave out the rules that scan weights, and each check_graph */
     mt_words only, ignore; /* rule ids */
     const struct mt_measurement *measurement; /* of this snapshot, or NULL */
 } mt_check_options;
@@ -32,8 +32,9 @@ typedef struct {
     struct mt_checker *checker;
 } mt_lint;
 
-/* A rule has any of the three visitors. After an edit, the first two run again only on the changed nodes and
- * values and their direct neighbours, so they must look no further than that. */
+/* A rule has any of the three visitors. After an edit, the first two run again only on what it touched
+ * (touched.h), and where they reported or said that they look far. The third always runs again, so it starts
+ * from a selection, and not from a walk of the graph. */
 struct mt_rule {
     const char *id;
     mt_severity severity; /* the usual one */
@@ -50,8 +51,19 @@ struct mt_rule {
 mt_finding *mt_report(mt_lint *lint, const mt_node *node, const mt_value *value, const char *format, ...)
     MT_PRINTF(4, 5);
 
-/* Work that several rules share: make(lint) runs once a check, and its result is handed to each who asks. */
+/* The running visitor's silence depends on more than the neighbours of its node or value. */
+void mt_lint_looks_far(const mt_lint *lint);
+
+/* Work that several rules share: make(lint) runs once a check, and its result is handed to each who asks.
+ * Asking counts as looking far. */
 const void *mt_lint_shared(mt_lint *lint, const void *(*make)(mt_lint *lint));
+
+/* Selections: the nodes, in file order, or the values, by id, that pass a test. After an edit only what it
+ * touched is tested again, so a test may look no further than neighbours. */
+typedef bool mt_node_test(const mt_lint *lint, const mt_node *node);
+typedef bool mt_value_test(const mt_lint *lint, const mt_value *value);
+mt_id_list mt_lint_nodes(const mt_lint *lint, mt_node_test *test);
+mt_id_list mt_lint_values(const mt_lint *lint, mt_value_test *test);
 
 /* Errors first, then warnings, then notes; each in file order. */
 typedef struct {
@@ -65,8 +77,9 @@ typedef struct {
 /* Unwinds are caught. The caller frees *out. */
 mt_status mt_check(const mt_graph *graph, const mt_check_options *options, mt_findings **out, mt_error *err);
 
-/* The same as mt_check, for another snapshot of the same model and the options that gave `previous`. With
- * `quick` it costs the size of their difference, and the number of findings. */
+/* The same as mt_check, for another snapshot of the same model and the options that gave `previous`, which
+ * may be NULL; only the measurement may differ. It costs the size of their difference, and the number of
+ * findings and of selected places. */
 mt_status mt_check_update(const mt_findings *previous, const mt_graph *graph, const mt_check_options *options,
                           mt_findings **out, mt_error *err);
 

@@ -68,6 +68,31 @@ int mt_node_compare(const mt_graph *graph, const mt_node *a, const mt_node *b)
     return compare_numbers(a->position, b->position);
 }
 
+typedef struct {
+    const mt_graph *graph; /* qsort passes nothing but the items */
+    const mt_node *node;
+} placed_node;
+
+static int compare_places(const void *first, const void *second)
+{
+    const placed_node *a = first, *b = second;
+    return mt_node_compare(a->graph, a->node, b->node);
+}
+
+mt_id_list mt_in_file_order(mt_arena *arena, const mt_graph *graph, mt_id_list nodes)
+{
+    mt_id_list ordered = {MT_NEW_ARRAY(arena, mt_node_id, nodes.count), nodes.count, nodes.count};
+    mt_scratch scratch;
+    placed_node *places = MT_NEW_ARRAY(mt_scratch_open(&scratch), placed_node, nodes.count);
+    for (size_t i = 0; i < nodes.count; i++)
+        places[i] = (placed_node){graph, mt_graph_node(graph, nodes.items[i])};
+    qsort(places, nodes.count, sizeof *places, compare_places);
+    for (size_t i = 0; i < nodes.count; i++)
+        ordered.items[i] = places[i].node->id;
+    mt_scratch_close(&scratch);
+    return ordered;
+}
+
 /* A depth-first search with its own stack. A node's state is in a trie, so that sorting a small body costs
  * nothing for the size of the model. */
 typedef struct {

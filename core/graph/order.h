@@ -19,6 +19,9 @@ uint32_t mt_node_number(const mt_graph *graph, mt_node_id node);
 /* Negative, zero or positive as `a` has a lower, the same or a higher number than `b`. Costs their depth. */
 int mt_node_compare(const mt_graph *graph, const mt_node *a, const mt_node *b);
 
+/* A copy of the list, ordered by number. */
+mt_id_list mt_in_file_order(mt_arena *arena, const mt_graph *graph, mt_id_list nodes);
+
 /* A scope's nodes, each after those that make what it or its bodies read, and otherwise in file order. */
 typedef struct {
     mt_id_list nodes;

@@ -211,6 +211,18 @@ void mt_tensors_scan(const mt_tensor *const *tensors, size_t count)
     mt_scratch_close(&scratch);
 }
 
+void mt_scan_weights(const mt_graph *graph)
+{
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    MT_LIST(const mt_tensor *) tensors = {0};
+    MT_EACH_VALUE (value, graph)
+        if (value->tensor && value->tensor->memo)
+            MT_PUSH(arena, tensors, value->tensor);
+    mt_tensors_scan(tensors.items, tensors.count);
+    mt_scratch_close(&scratch);
+}
+
 /* Tensors of one chunk are the many, and they need neither threads nor progress. */
 static void run_chunks(const mt_tensor *tensor, void (*job)(void *context, size_t chunk, unsigned worker),
                        void *context)

@@ -3,7 +3,7 @@
 #ifndef MT_GRAPH_TENSOR_STATS_H
 #define MT_GRAPH_TENSOR_STATS_H
 
-#include "core/graph/tensor.h"
+#include "core/graph/graph.h"
 #include "core/numeric/scan.h"
 
 /* Whether the functions below apply: the tensor is of a float type and readable. */
@@ -21,6 +21,7 @@ mt_range mt_tensor_range(const mt_tensor *tensor);
  * progress over the whole. Those that have no statistics are passed over. A cancel keeps what was finished.
  */
 void mt_tensors_scan(const mt_tensor *const *tensors, size_t count);
+void mt_scan_weights(const mt_graph *graph); /* all that it has */
 
 /* Exact. Reads the tensor again only when the statistics cannot settle it, and remembers the last few
  * answers. */

@@ -303,6 +303,24 @@ static const mt_tensor *tensor_behind(const mt_graph *graph, const mt_value *val
     return fill && fill->kind == MT_ATTR_TENSOR && !fill->ref ? fill->tensor : NULL;
 }
 
+static bool may_be_harmed(const mt_tensor *tensor, const mt_range *range, mt_dtype narrow)
+{
+    return mt_dtype_is_float(narrow) && !mt_dtype_holds_all(narrow, tensor->dtype) &&
+           (mt_overflows(narrow, mt_range_peak(range)) || !is_clear_of_underflow(range, narrow));
+}
+
+bool mt_value_is_suspect(const mt_graph *graph, const mt_value *value, mt_dtype target)
+{
+    const mt_tensor *tensor = tensor_behind(graph, value);
+    if (!mt_tensor_has_stats(tensor) || (target && mt_dtype_holds_all(target, tensor->dtype)))
+        return false;
+    mt_range range = mt_tensor_range(tensor);
+    if (target)
+        return may_be_harmed(tensor, &range, target);
+    bool may_be_lost = mt_dtype_is_half(tensor->dtype) && range.count == 1 && (range.zero || range.inf);
+    return may_be_lost || may_be_harmed(tensor, &range, MT_F16) || may_be_harmed(tensor, &range, MT_BF16);
+}
+
 static void check_constant(mt_hazard_search *search, const mt_value *value, const mt_tensor *tensor)
 {
     constant weight = {value, tensor, .narrow = mt_judged_dtype(search, value)};
@@ -341,10 +359,13 @@ static const char *epsilon_attribute(const mt_graph *graph, const mt_node *node)
     return !has_stash || stash_is_half ? "epsilon" : NULL;
 }
 
+bool mt_has_guard_attribute(const mt_node *node)
+{
+    return mt_node_attr(node, "epsilon") || mt_node_attr(node, "min");
+}
+
 static void check_attribute(mt_hazard_search *search, const mt_node *node)
 {
-    if (!mt_node_attr(node, "epsilon") && !mt_node_attr(node, "min"))
-        return;
     const char *name = epsilon_attribute(search->graph, node);
     mt_dtype narrow = mt_judged_dtype(search, mt_node_input(search->graph, node, 0));
     double epsilon = name ? mt_node_float(node, name, 0) : 0;
@@ -365,14 +386,15 @@ static void check_attribute(mt_hazard_search *search, const mt_node *node)
 void mt_find_constant_hazards(mt_hazard_search *search)
 {
     const mt_graph *graph = search->graph;
-    MT_EACH_VALUE (value, graph) {
-        const mt_tensor *tensor = tensor_behind(graph, value);
-        if (value->id % 1024 == 0)
-            mt_progress("Checking weights", value->id, mt_graph_value_limit(graph));
-        if (mt_tensor_has_stats(tensor))
-            check_constant(search, value, tensor);
+    for (size_t i = 0; i < search->suspects.values.count; i++) {
+        const mt_value *value = mt_graph_value(graph, search->suspects.values.items[i]);
+        if (i % 1024 == 0)
+            mt_progress("Checking weights", i, search->suspects.values.count);
+        check_constant(search, value, tensor_behind(graph, value));
     }
-    MT_EACH_NODE (node, graph)
-        if (node->attr_count)
+    for (size_t i = 0; i < search->suspects.nodes.count; i++) {
+        const mt_node *node = mt_graph_node(graph, search->suspects.nodes.items[i]);
+        if (mt_has_guard_attribute(node))
             check_attribute(search, node);
+    }
 }

@@ -105,19 +105,25 @@ static size_t scales_slot(const mt_node *resize)
     return resize->input_count == 2 ? 1 : 2;
 }
 
+bool mt_may_use_as_index(const mt_graph *graph, const mt_node *node)
+{
+    if (!mt_node_is_any(
+            node, "Cast Sin Cos Resize Upsample Range CumSum Less LessOrEqual Greater GreaterOrEqual Equal"))
+        return false;
+    if (mt_node_is_any(node, "Resize Upsample"))
+        return mt_value_producer(graph, mt_node_input(graph, node, scales_slot(node))) != NULL;
+    return is_float(mt_node_input(graph, node, 0)) &&
+           (!mt_node_is(node, "Cast") || is_index_type(mt_node_output(graph, node, 0)));
+}
+
 static unsigned ending_of(const mt_hazard_search *search, const mt_node *node)
 {
     const mt_graph *graph = search->graph;
-    if (!mt_node_is_any(
-            node, "Cast Sin Cos Resize Upsample Range CumSum Less LessOrEqual Greater GreaterOrEqual Equal"))
+    if (!mt_may_use_as_index(graph, node))
         return 0;
     const mt_value *input = mt_node_input(graph, node, 0), *output = mt_node_output(graph, node, 0);
     if (mt_node_is_any(node, "Resize Upsample"))
-        return mt_value_producer(graph, mt_node_input(graph, node, scales_slot(node))) ? ENDS_AS_SCALES : 0;
-    if (!is_float(input))
-        return 0;
-    if (mt_node_is(node, "Cast") && !is_index_type(output))
-        return 0;
+        return ENDS_AS_SCALES;
     if (mt_node_is(node, "Cast"))
         return ENDS_AS_INTEGER | (mt_route_end(graph, output, to_index_operand) ? ENDS_AS_INDEX : 0);
     if (mt_node_is_any(node, "Sin Cos"))
@@ -350,7 +356,8 @@ void mt_find_index_hazards(mt_hazard_search *search)
 {
     const mt_graph *graph = search->graph;
     patterns all = {search, graph};
-    MT_EACH_NODE (node, graph) {
+    for (size_t i = 0; i < search->suspects.nodes.count; i++) {
+        const mt_node *node = mt_graph_node(graph, search->suspects.nodes.items[i]);
         unsigned ending = ending_of(search, node);
         if (!ending)
             continue;

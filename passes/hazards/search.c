@@ -1,18 +1,7 @@
 #include "passes/hazards/search.h"
 
+#include "core/base/progress.h"
 #include "core/graph/tensor_stats.h"
-
-void mt_scan_weights(const mt_graph *graph)
-{
-    mt_scratch scratch;
-    mt_arena *arena = mt_scratch_open(&scratch);
-    MT_LIST(const mt_tensor *) tensors = {0};
-    MT_EACH_VALUE (value, graph)
-        if (value->tensor && value->tensor->memo)
-            MT_PUSH(arena, tensors, value->tensor);
-    mt_tensors_scan(tensors.items, tensors.count);
-    mt_scratch_close(&scratch);
-}
 
 static bool has_half_values(const mt_graph *graph)
 {
@@ -22,13 +11,17 @@ static bool has_half_values(const mt_graph *graph)
     return false;
 }
 
-mt_hazards mt_hazards_find(mt_arena *arena, const mt_graph *graph, mt_dtype target)
+bool mt_node_is_suspect(const mt_graph *graph, const mt_node *node)
 {
-    if (target ? !mt_dtype_is_float(target) : !has_half_values(graph))
+    return mt_has_guard_attribute(node) || mt_may_square(graph, node) || mt_may_use_as_index(graph, node);
+}
+
+mt_hazards mt_hazards_among(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_suspects suspects)
+{
+    if (target && !mt_dtype_is_float(target))
         return (mt_hazards){0};
     mt_scratch scratch;
-    mt_hazard_search search = {arena, mt_scratch_open(&scratch), graph, target};
-    mt_scan_weights(graph);
+    mt_hazard_search search = {arena, mt_scratch_open(&scratch), graph, target, suspects};
     mt_find_constant_hazards(&search);
     if (target != MT_F32 && target != MT_F64) {
         mt_find_square_hazards(&search);
@@ -36,6 +29,33 @@ mt_hazards mt_hazards_find(mt_arena *arena, const mt_graph *graph, mt_dtype targ
     }
     mt_scratch_close(&scratch);
     return search.found;
+}
+
+static mt_suspects find_suspects(mt_arena *arena, const mt_graph *graph, mt_dtype target)
+{
+    mt_suspects suspects = {0};
+    MT_EACH_VALUE (value, graph) {
+        if (value->id % 1024 == 0)
+            mt_progress("Checking weights", value->id, mt_graph_value_limit(graph));
+        if (mt_value_is_suspect(graph, value, target))
+            MT_PUSH(arena, suspects.values, value->id);
+    }
+    MT_EACH_NODE (node, graph)
+        if (mt_node_is_suspect(graph, node))
+            MT_PUSH(arena, suspects.nodes, node->id);
+    return suspects;
+}
+
+mt_hazards mt_hazards_find(mt_arena *arena, const mt_graph *graph, mt_dtype target)
+{
+    if (target ? !mt_dtype_is_float(target) : !has_half_values(graph))
+        return (mt_hazards){0};
+    mt_scan_weights(graph);
+    mt_scratch scratch;
+    mt_suspects suspects = find_suspects(mt_scratch_open(&scratch), graph, target);
+    mt_hazards found = mt_hazards_among(arena, graph, target, suspects);
+    mt_scratch_close(&scratch);
+    return found;
 }
 
 mt_dtype mt_judged_dtype(const mt_hazard_search *search, const mt_value *value)

@@ -11,8 +11,13 @@ typedef struct {
     mt_arena *scratch; /* for the search alone */
     const mt_graph *graph;
     mt_dtype target; /* MT_UNKNOWN: the model as it is */
+    mt_suspects suspects;
     mt_hazards found;
 } mt_hazard_search;
+
+bool mt_has_guard_attribute(const mt_node *node);
+bool mt_may_square(const mt_graph *graph, const mt_node *node);
+bool mt_may_use_as_index(const mt_graph *graph, const mt_node *node);
 
 void mt_find_constant_hazards(mt_hazard_search *search);
 void mt_find_square_hazards(mt_hazard_search *search);

@@ -29,12 +29,17 @@ static bool are_same(const mt_graph *graph, const mt_value *a, const mt_value *b
            x->inputs[1] == y->inputs[1];
 }
 
-static bool squares(const mt_graph *graph, const mt_node *node)
+bool mt_may_square(const mt_graph *graph, const mt_node *node)
 {
     if (mt_node_is(node, "Mul"))
         return are_same(graph, mt_node_input(graph, node, 0), mt_node_input(graph, node, 1));
-    return mt_node_is(node, "ReduceSumSquare") ||
-           (mt_node_is(node, "Pow") && is_two(graph, mt_node_input(graph, node, 1)));
+    return mt_node_is(node, "ReduceSumSquare") || mt_node_is(node, "Pow");
+}
+
+static bool squares(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_is(node, "Pow") ? is_two(graph, mt_node_input(graph, node, 1))
+                                   : mt_may_square(graph, node);
 }
 
 static bool is_bounded(const mt_graph *graph, const mt_value *value, mt_dtype narrow)
@@ -97,7 +102,9 @@ static void check_square(mt_hazard_search *search, const mt_node *node)
 
 void mt_find_square_hazards(mt_hazard_search *search)
 {
-    MT_EACH_NODE (node, search->graph)
+    for (size_t i = 0; i < search->suspects.nodes.count; i++) {
+        const mt_node *node = mt_graph_node(search->graph, search->suspects.nodes.items[i]);
         if (squares(search->graph, node))
             check_square(search, node);
+    }
 }

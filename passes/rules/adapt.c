@@ -82,20 +82,20 @@ static void check_old_constant(mt_lint *lint, const mt_node *node)
           &mt_pass_float_constants, candidate);
 }
 
+static bool is_new_constant(const mt_lint *lint, const mt_node *node)
+{
+    mt_candidate candidate = mt_constant_candidate(lint->arena, lint->graph, node);
+    return candidate.subject && !candidate.refusal && !predates_any_constant(lint->graph, node);
+}
+
 /* Nearly every model has such constants, and rightly: they get one note between them. */
 static void count_new_constants(mt_lint *lint)
 {
-    const mt_node *first = NULL;
-    size_t count = 0;
-    MT_EACH_NODE (node, lint->graph) {
-        mt_candidate candidate = mt_constant_candidate(lint->arena, lint->graph, node);
-        if (!candidate.subject || candidate.refusal || predates_any_constant(lint->graph, node))
-            continue;
-        first = first ? first : node;
-        count++;
-    }
-    if (!first)
+    mt_id_list constants = mt_lint_nodes(lint, is_new_constant);
+    size_t count = constants.count;
+    if (!count)
         return;
+    const mt_node *first = mt_graph_node(lint->graph, constants.items[0]);
     mt_finding *finding = mt_report(lint, first, mt_node_output(lint->graph, first, 0),
                                     "%zu Constant node%s not f16, f32 or f64: valid here, but not for a "
                                     "runtime that follows opset 8",

@@ -69,8 +69,7 @@ static bool infinities_are_meant(const mt_graph *graph, const mt_value *weight, 
 static void check_finite(mt_lint *lint, const mt_value *weight)
 {
     mt_range range = mt_tensor_range(weight->tensor);
-    if ((!range.nan && !range.inf) ||
-        mt_first_reader(lint->graph, weight, mt_takes_scale)) /* see quant-scale */
+    if (mt_first_reader(lint->graph, weight, mt_takes_scale)) /* see quant-scale */
         return;
     bool nan_is_meant = range.nan == range.count && is_a_bound_or_fill(lint->graph, weight);
     uint64_t nan =
@@ -93,12 +92,20 @@ static void check_finite(mt_lint *lint, const mt_value *weight)
            overflowed ? start_again : "; export the model again from sound weights");
 }
 
+static bool is_not_finite(const mt_lint *lint, const mt_value *value)
+{
+    (void)lint;
+    if (!mt_tensor_has_stats(value->tensor))
+        return false;
+    mt_range range = mt_tensor_range(value->tensor);
+    return range.nan || range.inf;
+}
+
 static void check_nonfinite(mt_lint *lint)
 {
-    mt_scan_weights(lint->graph);
-    MT_EACH_VALUE (value, lint->graph)
-        if (mt_tensor_has_stats(value->tensor))
-            check_finite(lint, value);
+    mt_id_list weights = mt_lint_values(lint, is_not_finite);
+    for (size_t i = 0; i < weights.count; i++)
+        check_finite(lint, mt_graph_value(lint->graph, weights.items[i]));
 }
 
 /* ---- Clamping */
@@ -132,11 +139,15 @@ static bool is_round_on_purpose(const mt_graph *graph, const mt_value *weight, c
            (range->count == 1 && mt_node_is_any(mt_first_real_reader(graph, weight), "Pow Log"));
 }
 
+static bool reaches_ceiling(const mt_range *range)
+{
+    return mt_range_peak(range) == usual_ceilings[0] || mt_range_peak(range) == usual_ceilings[1];
+}
+
 static bool check_ceiling(mt_lint *lint, const mt_value *weight, const mt_range *range)
 {
     double peak = mt_range_peak(range);
-    if ((peak != usual_ceilings[0] && peak != usual_ceilings[1]) ||
-        is_round_on_purpose(lint->graph, weight, range))
+    if (!reaches_ceiling(range) || is_round_on_purpose(lint->graph, weight, range))
         return false;
     uint64_t pile = pile_at_ceiling(weight->tensor, peak);
     if (!pile)
@@ -167,12 +178,20 @@ static void check_floor(mt_lint *lint, const mt_value *weight)
     report(lint, weight, what, "")->severity = MT_NOTE;
 }
 
+static bool reaches_a_limit(const mt_lint *lint, const mt_value *value)
+{
+    (void)lint;
+    if (!mt_tensor_has_stats(value->tensor) || value->tensor->dtype != MT_F16)
+        return false;
+    mt_range range = mt_tensor_range(value->tensor);
+    return reaches_ceiling(&range) || range.min_magnitude == usual_floor;
+}
+
 static void check_clamped(mt_lint *lint)
 {
-    mt_scan_weights(lint->graph);
-    MT_EACH_VALUE (value, lint->graph) {
-        if (!mt_tensor_has_stats(value->tensor) || value->tensor->dtype != MT_F16)
-            continue;
+    mt_id_list weights = mt_lint_values(lint, reaches_a_limit);
+    for (size_t i = 0; i < weights.count; i++) {
+        const mt_value *value = mt_graph_value(lint->graph, weights.items[i]);
         mt_range range = mt_tensor_range(value->tensor);
         if (!check_ceiling(lint, value, &range) && range.min_magnitude == usual_floor)
             check_floor(lint, value);

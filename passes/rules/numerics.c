@@ -28,14 +28,36 @@ static bool is_overflowing_weight(const mt_graph *graph, const mt_hazard *hazard
            mt_graph_value(graph, hazard->value)->tensor;
 }
 
+static bool is_suspect_node(const mt_lint *lint, const mt_node *node)
+{
+    return mt_node_is_suspect(lint->graph, node);
+}
+
+static bool is_suspect_now(const mt_lint *lint, const mt_value *value)
+{
+    return mt_value_is_suspect(lint->graph, value, MT_UNKNOWN);
+}
+
+static bool is_suspect_in_target(const mt_lint *lint, const mt_value *value)
+{
+    return mt_value_is_suspect(lint->graph, value, lint->options->target);
+}
+
+static mt_hazards find_hazards(const mt_lint *lint, mt_dtype target)
+{
+    mt_suspects suspects = {mt_lint_nodes(lint, is_suspect_node),
+                            mt_lint_values(lint, target ? is_suspect_in_target : is_suspect_now)};
+    return mt_hazards_among(lint->arena, lint->graph, target, suspects);
+}
+
 static const void *take_survey(mt_lint *lint)
 {
     const mt_graph *graph = lint->graph;
     mt_dtype target = lint->options->target;
     survey *found = MT_NEW(lint->arena, survey);
-    found->present = mt_hazards_find(lint->arena, graph, MT_UNKNOWN);
+    found->present = find_hazards(lint, MT_UNKNOWN);
     if (target)
-        found->foreseen = mt_hazards_find(lint->arena, graph, target);
+        found->foreseen = find_hazards(lint, target);
     if (!found->foreseen.count)
         return found;
 

@@ -106,16 +106,15 @@ static void check_cycle(mt_lint *lint, const mt_node *node)
 
 /* Sets aside each function that calls only those already set aside. Gives, by scope, how many calls remain.
  */
-static const uint32_t *count_endless_calls(mt_arena *arena, const mt_graph *graph)
+static const uint32_t *count_endless_calls(mt_arena *arena, const mt_graph *graph, mt_id_list calls)
 {
     uint32_t *remaining = MT_NEW_ARRAY(arena, uint32_t, mt_graph_scope_limit(graph));
     mt_id_list *callers = MT_NEW_ARRAY(arena, mt_id_list, mt_graph_scope_limit(graph)), ending = {0};
-    MT_EACH_NODE (node, graph) {
-        if (node->callee) {
-            mt_scope_id caller = mt_graph_scope(graph, node->scope)->root;
-            remaining[caller]++;
-            MT_PUSH(arena, callers[node->callee], caller);
-        }
+    for (size_t i = 0; i < calls.count; i++) {
+        const mt_node *call = mt_graph_node(graph, calls.items[i]);
+        mt_scope_id caller = mt_graph_scope(graph, call->scope)->root;
+        remaining[caller]++;
+        MT_PUSH(arena, callers[call->callee], caller);
     }
     MT_EACH_SCOPE (scope, graph)
         if (!remaining[scope->id])
@@ -129,15 +128,25 @@ static const uint32_t *count_endless_calls(mt_arena *arena, const mt_graph *grap
     return remaining;
 }
 
+static bool is_call_in_function(const mt_lint *lint, const mt_node *node)
+{
+    return node->callee && mt_graph_scope(lint->graph, node->scope)->root != MT_MAIN;
+}
+
 static void check_recursion(mt_lint *lint)
 {
     const mt_graph *graph = lint->graph;
-    const uint32_t *remaining = count_endless_calls(lint->arena, graph);
+    mt_id_list calls = mt_lint_nodes(lint, is_call_in_function);
+    if (!calls.count)
+        return;
+    const uint32_t *remaining = count_endless_calls(lint->arena, graph, calls);
     const mt_node **onward = MT_NEW_ARRAY(lint->arena, const mt_node *, mt_graph_scope_limit(graph));
     const mt_node *call = NULL;
-    MT_EACH_NODE (node, graph)
+    for (size_t i = 0; i < calls.count; i++) {
+        const mt_node *node = mt_graph_node(graph, calls.items[i]);
         if (remaining[node->callee])
             call = onward[mt_graph_scope(graph, node->scope)->root] = node;
+    }
     /* After as many calls as there are scopes, the walk is on the cycle itself. */
     for (uint32_t steps = mt_graph_scope_limit(graph); call && steps; steps--)
         call = onward[call->callee];

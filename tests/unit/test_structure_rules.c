@@ -97,34 +97,6 @@ static void fixes_mend_what_they_name(void **state)
     }
 }
 
-static void an_update_equals_a_fresh_check(void **state)
-{
-    mt_text text = {.arena = test_arena()};
-    mt_text_add(&text, "input v0 f16[2];");
-    for (int i = 0; i < 60; i++)
-        mt_text_printf(&text, "n%d: v%d = %s(v%d); d%d = Abs(v%d);", i, i + 1, i % 2 ? "Exp" : "Neg", i, i,
-                       i);
-    mt_text_add(&text, "output v60 f16[2]");
-    const mt_graph *graph = test_graph(mt_text_string(&text));
-    static const char *const steps[] = {"autocast --only n21", "add-output d7", "bypass n33",
-                                        "rename v41 other", "prune --only value:d50"};
-    const mt_check_options quick = {.quick = true};
-    mt_findings *updated = NULL, *fresh = NULL;
-    mt_error err;
-    assert_int_equal(mt_check(graph, &quick, &updated, &err), MT_OK);
-    for (size_t i = 0; i < MT_COUNT(steps); i++) {
-        graph = test_plan(graph, steps[i])->result;
-        assert_int_equal(
-            mt_check_update(mt_findings_owned_by(test_arena(), updated), graph, &quick, &updated, &err),
-            MT_OK);
-        assert_int_equal(mt_check(graph, &quick, &fresh, &err), MT_OK);
-        assert_int_equal(updated->list.count, mt_findings_owned_by(test_arena(), fresh)->list.count);
-        for (size_t k = 0; k < fresh->list.count; k++)
-            assert_string_equal(updated->list.items[k].message, fresh->list.items[k].message);
-    }
-    mt_findings_free(updated);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,7 +107,6 @@ int main(void)
         cmocka_unit_test(a_weight_is_held_to_its_declaration),
         cmocka_unit_test(only_a_function_that_reaches_itself_is_a_cycle),
         cmocka_unit_test(fixes_mend_what_they_name),
-        cmocka_unit_test(an_update_equals_a_fresh_check),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

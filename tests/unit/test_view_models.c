@@ -122,7 +122,7 @@ static void the_analysis_follows_its_subject(void **state)
     const char *lines[] = {"autocast", NULL, "raise-opset --to 7"};
     mt_analysis_count_passes(&analysis, (mt_words){lines, MT_COUNT(lines)});
     finish(&analysis);
-    assert_ptr_equal(analysis.findings, analysis.full);
+    assert_true(analysis.complete);
     assert_non_null(test_finding(analysis.findings, "weight-overflow"));
     assert_string_equal(analysis.weights->rows.items[0].value->name, "large");
     assert_int_equal(analysis.weights->rows.items[0].loss.overflow, 1);
@@ -133,7 +133,7 @@ static void the_analysis_follows_its_subject(void **state)
     mt_analysis_set(&analysis, (mt_subject){test_apply(graph, "autocast"), MT_F16});
     analysis.stopped = true;
     finish(&analysis);
-    assert_null(analysis.full);
+    assert_false(analysis.complete);
     assert_null(test_finding(analysis.findings, "narrow-sensitive-op"));
     mt_analysis_free(&analysis);
 }

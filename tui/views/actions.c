@@ -198,11 +198,11 @@ static bool have_findings(mt_app *app)
         mt_app_say(app, MT_PLAIN, "First apply the preview with Enter, or cancel it with Esc.");
         return false;
     }
-    if (!desk->digest.visited && !desk->analysis.full)
+    if (!desk->digest.visited && !desk->analysis.complete)
         mt_app_settle(app, desk->digest.count ? LAST_MOMENT / 30 : LAST_MOMENT);
     if (desk->digest.count)
         return true;
-    if (!desk->analysis.full)
+    if (!desk->analysis.complete)
         mt_app_say(app, MT_PLAIN, "No findings so far; the check has not finished.");
     else if (!app->session->target)
         mt_app_say(app, MT_PLAIN, "No findings. %s sets a target type to check against.",

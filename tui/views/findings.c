@@ -188,8 +188,8 @@ static void draw(mt_app *app, mt_box box)
 {
     const mt_digest *digest = &app->desk.digest;
     if (!digest->count) {
-        const char *text =
-            app->desk.analysis.full ? "Nothing was found." : "Nothing so far; the check has not finished.";
+        const char *text = app->desk.analysis.complete ? "Nothing was found."
+                                                       : "Nothing so far; the check has not finished.";
         mt_draw_empty(app, box, text, MT_DO_TARGET, "checks against a narrower type");
         return;
     }

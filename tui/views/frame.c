@@ -32,13 +32,13 @@ static void put_status(const mt_app *app, mt_pen *pen)
                     count, mt_severity_name(severity), mt_plural(count));
     }
     int percent = analysis->job.percent;
-    if (analysis->stopped && !analysis->full)
+    if (analysis->stopped && !analysis->complete)
         mt_put(pen, MT_RISKY, "scan stopped  ");
     else if (analysis->job.running && percent >= 0)
         mt_putf(pen, MT_DIM, "scanning %2d%%  ", percent);
-    else if (!analysis->full || analysis->job.running)
+    else if (!analysis->complete || analysis->job.running)
         mt_put(pen, MT_DIM, "scanning…  ");
-    else if (!analysis->full->counts[MT_ERROR] && !analysis->full->counts[MT_WARNING])
+    else if (!analysis->findings->counts[MT_ERROR] && !analysis->findings->counts[MT_WARNING])
         mt_put(pen, MT_GOOD, "✓ no problems  ");
 }
 

@@ -281,8 +281,8 @@ static bool is_measured(const mt_rule *rule)
 /* The result is checked without a run, so the findings of one are left out on both sides. */
 static void put_findings_change(const mt_app *app, mt_page *page)
 {
-    const mt_findings *before = app->desk.analysis.full, *after = app->desk.forecast.full;
-    if (!before || !after) {
+    const mt_findings *before = app->desk.analysis.findings, *after = app->desk.forecast.findings;
+    if (!app->desk.analysis.complete || !app->desk.forecast.complete) {
         if (app->desk.analysis.job.running || app->desk.forecast.job.running)
             mt_put(&page->pen, MT_DIM, "checking…   ");
         return;

@@ -1,8 +1,8 @@
 #include "passes/rewrites/convert/extent.h"
 
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/convert/casting.h"
-#include "passes/rewrites/tidy/tidy.h"
 
 enum { LISTED = 1, NAMED = 2 };
 
@@ -129,7 +129,7 @@ static bool survey_nearby(survey *s)
     add_named(s);
     for (size_t i = 0; i < s->extent.values.count; i++)
         add_surroundings(s, mt_graph_value(s->graph, s->extent.values.items[i]));
-    mt_ids_in_file_order(s->arena, s->graph, s->extent.nodes);
+    s->extent.nodes = mt_in_file_order(s->arena, s->graph, s->extent.nodes);
     mt_ids_sort_unique(&s->extent.values);
     mt_ids_sort_unique(&s->extent.scopes);
     return has_all_outputs(s);

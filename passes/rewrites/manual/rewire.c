@@ -1,4 +1,5 @@
 #include "core/graph/build.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/infer/ops.h"
 #include "passes/rewrites/manual/manual.h"
@@ -70,8 +71,7 @@ mt_id_list mt_readers_of(mt_arena *arena, const mt_graph *graph, const mt_value 
     for (uint32_t i = 0; i < value->use_count; i++)
         MT_PUSH(arena, readers, value->uses[i].node);
     mt_ids_sort_unique(&readers);
-    mt_ids_in_file_order(arena, graph, readers);
-    return readers;
+    return mt_in_file_order(arena, graph, readers);
 }
 
 bool mt_can_take_over(const mt_value *source, const mt_value *output)

@@ -4,29 +4,6 @@
 #include "passes/rewrites/tidy/passes.h"
 #include "passes/rewrites/tidy/tidy.h"
 
-#include <stdlib.h>
-
-typedef struct {
-    const mt_graph *graph;
-    const mt_node *node;
-} placed_node;
-
-static int by_file_order(const void *left, const void *right)
-{
-    const placed_node *a = left, *b = right;
-    return mt_node_compare(a->graph, a->node, b->node);
-}
-
-void mt_ids_in_file_order(mt_arena *arena, const mt_graph *graph, mt_id_list nodes)
-{
-    placed_node *placed = MT_NEW_ARRAY(arena, placed_node, nodes.count);
-    for (size_t i = 0; i < nodes.count; i++)
-        placed[i] = (placed_node){graph, mt_graph_node(graph, nodes.items[i])};
-    qsort(placed, nodes.count, sizeof *placed, by_file_order);
-    for (size_t i = 0; i < nodes.count; i++)
-        nodes.items[i] = placed[i].node->id;
-}
-
 /* The length of the start of the order in which the scope's nodes stand already. */
 static size_t settled_count(const mt_graph *graph, const mt_scope *scope, const mt_id_list *order)
 {

@@ -24,7 +24,4 @@ mt_status mt_inline_calls(mt_edit *edit,
 /* Puts each node after those that make what it reads. Nodes on a cycle stay out of order. */
 void mt_sort_nodes(mt_rewrite *rw);
 
-/* Sorts a list of nodes in place. The graph does not change. */
-void mt_ids_in_file_order(mt_arena *arena, const mt_graph *graph, mt_id_list nodes);
-
 #endif

@@ -73,6 +73,34 @@ static mt_status make_plan(const mt_graph *graph, const char *line, mt_plan **pl
     return MT_OK;
 }
 
+static const char *findings_text(const mt_findings *findings)
+{
+    mt_text text = {.arena = test_arena()};
+    for (size_t i = 0; i < findings->list.count; i++) {
+        const mt_finding *finding = &findings->list.items[i];
+        mt_text_printf(&text, "%s %s at %u, %u: %s => %s\n", mt_severity_name(finding->severity),
+                       finding->rule->id, finding->node, finding->value, finding->message,
+                       finding->fix ? finding->fix : "");
+    }
+    return mt_text_string(&text);
+}
+
+static const mt_findings *updated(const mt_findings *previous, const mt_graph *graph, mt_dtype target)
+{
+    mt_findings *findings = NULL;
+    mt_error err;
+    mt_check_options options = {.target = target};
+    expect_ok(mt_check_update(previous, graph, &options, &findings, &err), &err, "checking");
+    return mt_findings_owned_by(test_arena(), findings);
+}
+
+void test_assert_findings_follow(const mt_graph *before, const mt_graph *after, mt_dtype target)
+{
+    const mt_findings *first = test_check(before, target), *second = updated(first, after, target);
+    assert_string_equal(findings_text(second), findings_text(test_check(after, target)));
+    assert_string_equal(findings_text(updated(second, before, target)), findings_text(first));
+}
+
 const mt_plan *test_plan(const mt_graph *graph, const char *line)
 {
     mt_string before = test_encode(graph);
@@ -88,6 +116,7 @@ const mt_plan *test_plan(const mt_graph *graph, const char *line)
     const mt_findings *reread = test_check(parse(test_encode(plan->result)), MT_UNKNOWN);
     if (reread->counts[MT_ERROR] > test_check(graph, MT_UNKNOWN)->counts[MT_ERROR])
         fail_msg("after `%s`: %s\n%s", line, reread->list.items[0].message, test_describe(plan->result));
+    test_assert_findings_follow(graph, plan->result, MT_F16);
     return plan;
 }
 
@@ -113,10 +142,7 @@ const char *test_refusal(const mt_graph *graph, const char *line)
 
 const mt_findings *test_check(const mt_graph *graph, mt_dtype target)
 {
-    mt_findings *findings = NULL;
-    mt_error err;
-    expect_ok(mt_check(graph, &(mt_check_options){.target = target}, &findings, &err), &err, "checking");
-    return mt_findings_owned_by(test_arena(), findings);
+    return updated(NULL, graph, target);
 }
 
 const mt_finding *test_finding(const mt_findings *findings, const char *rule)

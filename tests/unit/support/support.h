@@ -45,7 +45,8 @@ const mt_value *test_value(const mt_graph *graph, const char *name);
 size_t test_count_op(const mt_graph *graph, const char *op);
 
 /* Runs "PASS ARGS", which must succeed. Also asserts that the base still encodes to the same bytes (undo),
- * and that the result reads back from its own bytes with no more errors than the base has. */
+ * that the result reads back from its own bytes with no more errors than the base has, and that the findings
+ * follow. */
 const mt_plan *test_plan(const mt_graph *graph, const char *line);
 
 /* test_plan's result, having asserted that the pass changed something and that a second run changes nothing.
@@ -56,6 +57,9 @@ const mt_graph *test_apply(const mt_graph *graph, const char *line);
 const char *test_refusal(const mt_graph *graph, const char *line);
 
 const mt_findings *test_check(const mt_graph *graph, mt_dtype target);
+
+/* Updating the findings from one snapshot to the other, and back, gives what fresh checks give. */
+void test_assert_findings_follow(const mt_graph *before, const mt_graph *after, mt_dtype target);
 
 /* The first finding of that rule, or NULL. */
 const mt_finding *test_finding(const mt_findings *findings, const char *rule);

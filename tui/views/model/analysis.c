@@ -39,10 +39,8 @@ static mt_status run_task(void *context, mt_error *err)
         analysis->task.weights = mt_weight_table_make(subject.graph, subject.target);
         return MT_OK;
     default:
-        if (analysis->task.previous)
-            return mt_check_update(analysis->task.previous, subject.graph, &options, &analysis->task.findings,
-                                   err);
-        return mt_check(subject.graph, &options, &analysis->task.findings, err);
+        return mt_check_update(analysis->task.previous, subject.graph, &options, &analysis->task.findings,
+                               err);
     }
 }
 
@@ -66,9 +64,9 @@ bool mt_analysis_set(mt_analysis *analysis, mt_subject subject)
     if (same_subject(analysis->subject, subject))
         return false;
     abandon_task(analysis);
-    mt_findings_free(analysis->full);
     mt_weight_table_free(analysis->weights);
-    analysis->findings = analysis->full = NULL;
+    analysis->findings = NULL;
+    analysis->complete = false;
     analysis->weights = NULL;
     analysis->passes.count = 0;
     analysis->stopped = false;
@@ -104,6 +102,21 @@ static void adopt_count(mt_analysis *analysis)
         count->refusal = mt_arena_strdup(&analysis->pass_arena, analysis->job.error.message);
 }
 
+static mt_last_check *last_check(mt_analysis *analysis, mt_task_kind kind)
+{
+    return kind == MT_TASK_QUICK ? &analysis->quick : kind == MT_TASK_FULL ? &analysis->full : NULL;
+}
+
+static void adopt_findings(mt_analysis *analysis)
+{
+    mt_last_check *last = last_check(analysis, analysis->task.kind);
+    mt_findings *old = last->findings;
+    *last = (mt_last_check){analysis->task.findings, analysis->subject.target};
+    analysis->task.findings = old;
+    analysis->findings = last->findings;
+    analysis->complete = analysis->task.kind == MT_TASK_FULL;
+}
+
 static void adopt_result(mt_analysis *analysis)
 {
     if (analysis->task.stale || analysis->job.status == MT_ERR_CANCELLED)
@@ -116,14 +129,8 @@ static void adopt_result(mt_analysis *analysis)
     } else if (analysis->task.kind == MT_TASK_WEIGHTS) {
         analysis->weights = analysis->task.weights;
         analysis->task.weights = NULL;
-    } else if (analysis->task.kind == MT_TASK_FULL) {
-        analysis->findings = analysis->full = analysis->task.findings;
-        analysis->task.findings = NULL;
     } else {
-        mt_findings *old = analysis->quick;
-        analysis->findings = analysis->quick = analysis->task.findings;
-        analysis->quick_subject = analysis->subject;
-        analysis->task.findings = old;
+        adopt_findings(analysis);
     }
 }
 
@@ -141,7 +148,7 @@ static mt_task_kind next_task(const mt_analysis *analysis, size_t *pass)
             return MT_TASK_PASS;
     if (analysis->wants_weights && !analysis->weights)
         return MT_TASK_WEIGHTS;
-    return analysis->full ? MT_TASK_NONE : MT_TASK_FULL;
+    return analysis->complete ? MT_TASK_NONE : MT_TASK_FULL;
 }
 
 static void begin_task(mt_analysis *analysis, mt_task_kind kind, size_t pass)
@@ -150,8 +157,9 @@ static void begin_task(mt_analysis *analysis, mt_task_kind kind, size_t pass)
         size_t size = strlen(analysis->passes.items[pass].line) + 1;
         analysis->task.line = memcpy(mt_calloc(size, 1), analysis->passes.items[pass].line, size);
     }
-    if (kind == MT_TASK_QUICK && analysis->quick_subject.target == analysis->subject.target)
-        analysis->task.previous = analysis->quick;
+    const mt_last_check *last = last_check(analysis, kind);
+    if (last && last->target == analysis->subject.target)
+        analysis->task.previous = last->findings;
     analysis->task.kind = kind;
     analysis->task.pass = pass;
     analysis->task.subject = analysis->subject;
@@ -187,8 +195,8 @@ void mt_analysis_halt(mt_analysis *analysis)
 void mt_analysis_free(mt_analysis *analysis)
 {
     mt_analysis_halt(analysis);
-    mt_findings_free(analysis->quick);
-    mt_findings_free(analysis->full);
+    mt_findings_free(analysis->quick.findings);
+    mt_findings_free(analysis->full.findings);
     mt_weight_table_free(analysis->weights);
     mt_graph_release(analysis->subject.graph);
     mt_arena_free(&analysis->pass_arena);

@@ -21,6 +21,12 @@ typedef struct {
     const char *refusal; /* why it fails, or NULL */
 } mt_pass_count;
 
+/* It may be of an earlier subject, and is then only there to be updated. */
+typedef struct {
+    mt_findings *findings; /* or NULL */
+    mt_dtype target;
+} mt_last_check;
+
 typedef enum { MT_TASK_NONE, MT_TASK_QUICK, MT_TASK_PASS, MT_TASK_FULL, MT_TASK_WEIGHTS } mt_task_kind;
 
 /* All zero is idle. It must not be moved. */
@@ -31,8 +37,8 @@ typedef struct {
     mt_error failure;
 
     const mt_findings *findings; /* the best so far, or NULL */
-    mt_findings *quick, *full;   /* `quick` may be of an earlier snapshot, to update from */
-    mt_subject quick_subject;
+    bool complete;               /* they are those of all rules */
+    mt_last_check quick, full;
     mt_weight_table *weights;
     mt_arena pass_arena;
     MT_LIST(mt_pass_count) passes;
