@@ -1,4 +1,4 @@
-/* In the child: one session, and a run of it for each sample. */
+/* In the child: a session for each stage, and a run through them for each sample. */
 #include "core/base/progress.h"
 #include "core/runtime/child.h"
 
@@ -74,31 +74,42 @@ static bool suits_arena(const mt_job *job)
     return true;
 }
 
-static mt_ort_session *open_session(mt_child *child)
+/* All sessions share its arena and its threads. Threads that spin would take the processor from the probes.
+ */
+static mt_ort_env *open_environment(const mt_child *child)
 {
     const mt_ort_api *ort = &child->ort;
+    mt_ort_threading *threading;
+    mt_child_check(child, ort->CreateThreadingOptions(&threading));
+    mt_child_check(child, ort->SetGlobalIntraOpNumThreads(threading, (int)mt_worker_count()));
+    mt_child_check(child, ort->SetGlobalInterOpNumThreads(threading, 1));
+    mt_child_check(child, ort->SetGlobalSpinControl(threading, false));
     mt_ort_env *env;
-    mt_child_check(child, ort->CreateEnv(MT_ORT_LOG_FATAL, "mantissa", &env));
+    mt_child_check(child, ort->CreateEnvWithGlobalThreadPools(MT_ORT_LOG_FATAL, "mantissa", threading, &env));
     mt_child_check(child, ort->DisableTelemetryEvents(env));
+    if (suits_arena(child->job)) {
+        mt_ort_memory *arena;
+        mt_child_check(child,
+                       ort->CreateCpuMemoryInfo(MT_ORT_ARENA_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &arena));
+        mt_child_check(child, ort->CreateAndRegisterAllocator(env, arena, NULL));
+    }
+    return env;
+}
 
+static mt_ort_options *session_options(mt_child *child)
+{
+    const mt_ort_api *ort = &child->ort;
     mt_ort_options *options;
     mt_child_check(child, ort->CreateSessionOptions(&options));
     mt_child_check(child, ort->SetSessionGraphOptimizationLevel(options, MT_ORT_NO_OPTIMISATION));
-    mt_child_check(child, ort->SetIntraOpNumThreads(options, (int)mt_worker_count()));
+    mt_child_check(child, ort->DisablePerSessionThreads(options));
     mt_child_check(child, ort->DisableMemPattern(options));
-    if (!suits_arena(child->job))
-        mt_child_check(child, ort->DisableCpuMemArena(options));
-    /* Prepacking copies weights, and threads that spin would take the processor from the probes. */
+    mt_child_check(child, ort->DisableCpuMemArena(options));
+    mt_child_check(child, ort->AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
+    /* Prepacking copies weights. */
     mt_child_check(child, ort->AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
-    mt_child_check(child, ort->AddSessionConfigEntry(options, "session.intra_op.allow_spinning", "0"));
     mt_child_add_operators(child, options);
-
-    const mt_job *job = child->job;
-    mt_ort_session *session;
-    check_step(child,
-               ort->CreateSessionFromArray(env, job->model.chars, job->model.length, options, &session),
-               "load");
-    return session;
+    return options;
 }
 
 /* Recurses as deep as the output's type nests. */
@@ -128,55 +139,100 @@ static void hand_over(const mt_child *child, size_t index, const mt_ort_value *v
     }
 }
 
-/* The operands of a run: the weights, then the sample's arrays. */
 typedef struct {
-    const mt_ort_memory *cpu;
-    const char **names;
-    mt_ort_value **values, **outputs;
-    void **copies;
-} operands;
+    const mt_child *child;
+    const mt_ort_env *env;
+    const mt_ort_options *options;
+    mt_ort_memory *cpu;
+    mt_ort_session **sessions; /* by stage */
+    mt_ort_value **values;     /* by id: those that are live */
+    void **copies;             /* by the job's input */
+} runner;
 
-static void set_operands(const mt_child *child, const operands *run, size_t first, mt_arrays arrays)
+static void release(const runner *r, mt_id_list values)
+{
+    for (size_t i = 0; i < values.count; i++) {
+        r->child->ort.ReleaseValue(r->values[values.items[i]]);
+        r->values[values.items[i]] = NULL;
+    }
+}
+
+static void set_inputs(const runner *r, size_t first, mt_arrays arrays)
 {
     for (size_t i = 0; i < arrays.count; i++) {
-        child->ort.ReleaseValue(run->values[first + i]);
-        free(run->copies[first + i]);
-        wrapped input = wrap(child, run->cpu, arrays.items[i].tensor);
-        run->names[first + i] = arrays.items[i].name;
-        run->values[first + i] = input.value;
-        run->copies[first + i] = input.copy;
+        mt_ort_value **value = &r->values[r->child->job->inputs.items[first + i]];
+        r->child->ort.ReleaseValue(*value);
+        free(r->copies[first + i]);
+        wrapped input = wrap(r->child, r->cpu, arrays.items[i].tensor);
+        *value = input.value;
+        r->copies[first + i] = input.copy;
     }
+}
+
+static void run_session(const runner *r, mt_ort_session *session, const mt_stage *stage)
+{
+    const mt_child *child = r->child;
+    size_t inputs = stage->inputs.count, count = inputs + stage->outputs.count;
+    const char **names = (const char **)mt_child_alloc(child, count, sizeof(const char *));
+    mt_ort_value **values = (mt_ort_value **)mt_child_alloc(child, count, sizeof(mt_ort_value *));
+    for (size_t i = 0; i < count; i++) {
+        mt_value_id id = i < inputs ? stage->inputs.items[i] : stage->outputs.items[i - inputs];
+        names[i] = child->job->names[id];
+        values[i] = i < inputs ? r->values[id] : NULL;
+    }
+    check_step(child,
+               child->ort.Run(session, NULL, names, values, inputs, names + inputs, stage->outputs.count,
+                              values + inputs),
+               "run");
+    for (size_t i = 0; i < stage->outputs.count; i++)
+        r->values[stage->outputs.items[i]] = values[inputs + i];
+    free((void *)names);
+    free((void *)values);
+}
+
+/* A session lasts from the first sample to the last, so that its random operators go on drawing. */
+static void run_stage(const runner *r, size_t index, bool is_last_sample)
+{
+    const mt_child *child = r->child;
+    const mt_stage *stage = &child->job->stages.items[index];
+    mt_ort_session **session = &r->sessions[index];
+    if (!*session)
+        check_step(child,
+                   child->ort.CreateSessionFromArray(r->env, stage->model.chars, stage->model.length,
+                                                     r->options, session),
+                   "load");
+    if (stage->outputs.count)
+        run_session(r, *session, stage);
+    release(r, stage->spent);
+    if (is_last_sample && index + 1 < child->job->stages.count)
+        child->ort.ReleaseSession(*session);
+}
+
+static void run_sample(const runner *r, size_t sample)
+{
+    const mt_job *job = r->child->job;
+    job->hooks.begin_sample(job->hooks.context, sample);
+    set_inputs(r, job->weights.count, job->samples.items[sample].arrays);
+    for (size_t i = 0; i < job->stages.count; i++)
+        run_stage(r, i, sample + 1 == job->samples.count);
+    for (size_t i = 0; i < job->outputs.count; i++)
+        if (r->values[job->outputs.items[i]])
+            hand_over(r->child, i, r->values[job->outputs.items[i]]);
+    for (size_t i = 0; i < job->stages.count; i++)
+        release(r, job->stages.items[i].outputs);
 }
 
 void mt_child_run_job(mt_child *child)
 {
     const mt_job *job = child->job;
-    mt_ort_session *session = open_session(child);
-    mt_ort_memory *cpu;
+    runner r = {.child = child, .env = open_environment(child)};
+    r.options = session_options(child);
+    r.sessions = (mt_ort_session **)mt_child_alloc(child, job->stages.count, sizeof(mt_ort_session *));
+    r.values = (mt_ort_value **)mt_child_alloc(child, job->value_limit, sizeof(mt_ort_value *));
+    r.copies = (void **)mt_child_alloc(child, job->inputs.count, sizeof(void *));
     mt_child_check(child,
-                   child->ort.CreateCpuMemoryInfo(MT_ORT_DEVICE_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &cpu));
-    size_t count = job->weights.count + job->samples.items[0].arrays.count;
-    operands run = {
-        .cpu = cpu,
-        .names = (const char **)mt_child_alloc(child, count, sizeof(const char *)),
-        .values = (mt_ort_value **)mt_child_alloc(child, count, sizeof(mt_ort_value *)),
-        .outputs = (mt_ort_value **)mt_child_alloc(child, job->output_count, sizeof(mt_ort_value *)),
-        .copies = (void **)mt_child_alloc(child, count, sizeof(void *)),
-    };
-    set_operands(child, &run, 0, job->weights);
-
-    for (size_t sample = 0; sample < job->samples.count; sample++) {
-        job->hooks.begin_sample(job->hooks.context, sample);
-        set_operands(child, &run, job->weights.count, job->samples.items[sample].arrays);
-        check_step(child,
-                   child->ort.Run(session, NULL, run.names, run.values, count, job->outputs,
-                                  job->output_count, run.outputs),
-                   "run");
-        for (size_t i = 0; i < job->output_count; i++) {
-            if (run.outputs[i])
-                hand_over(child, i, run.outputs[i]);
-            child->ort.ReleaseValue(run.outputs[i]);
-            run.outputs[i] = NULL;
-        }
-    }
+                   child->ort.CreateCpuMemoryInfo(MT_ORT_DEVICE_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &r.cpu));
+    set_inputs(&r, 0, job->weights);
+    for (size_t sample = 0; sample < job->samples.count; sample++)
+        run_sample(&r, sample);
 }

@@ -24,18 +24,32 @@ typedef struct {
     void *context;
 } mt_run_hooks;
 
+/* A stretch of the main graph, as a model of its own. */
 typedef struct {
     mt_string model;
+    mt_id_list inputs, outputs;
+    mt_id_list spent; /* the values that nothing needs after it */
+} mt_stage;
+
+typedef struct {
+    MT_LIST(mt_stage) stages;
+    const char *const *names; /* by value id */
+    size_t value_limit;
+    mt_id_list inputs;  /* the values of `weights`, then those of a sample */
+    mt_id_list outputs; /* the main graph's, in order */
+
     mt_arrays weights; /* inputs that are the same in every run */
     const mt_tensor *const *loads;
     size_t load_count;
     mt_samples samples; /* a run for each; there is at least one, and all have the same names */
-    const char *const *outputs;
-    size_t output_count;
     mt_run_hooks hooks;
     const char *activity; /* for mt_progress */
     size_t probe_count;   /* in the model, to tell how far a run has come */
 } mt_job;
+
+/* Fills the fields above `weights`, once the weights and the samples are set. The main graph is in running
+ * order, and lives as long as `arena`. */
+mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, mt_error *err);
 
 typedef struct {
     char version[32];    /* of ONNX Runtime */

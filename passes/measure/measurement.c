@@ -58,7 +58,7 @@ static void aim_taps(trial *t)
     uint32_t *positions = MT_NEW_ARRAY(t->scratch, uint32_t, mt_graph_value_limit(t->bench->reference.graph));
     for (uint32_t i = 0; i < main->output_count; i++)
         positions[main->outputs[i].value] = main->outputs[i].value ? i + 1 : 0;
-    for (size_t i = 0; i < t->shadow.job.output_count; i++)
+    for (size_t i = 0; i < t->shadow.job.outputs.count; i++)
         t->trace.outputs[i].reference = reference_output(t, positions, i);
 }
 

@@ -4,7 +4,6 @@
 #include "core/base/progress.h"
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/onnx/onnx.h"
 #include "passes/rewrites/convert/roles.h"
 
 /* Weights of up to this many elements are written into the model, where shape inference can read them. */
@@ -196,7 +195,10 @@ static mt_value_id apart_from_casts(builder *b, mt_value_id id)
     if (!value || !mt_node_is_any(mt_value_producer(draft, value), "Cast CastLike") ||
         mt_dtype_row(mt_value_dtype(value))->bits < 8)
         return id;
-    return mt_build_op(b->edit, b->end, "Identity", MT_IDS(id), MT_NO_ATTRS, value->name);
+    const mt_type *type = value->type;
+    mt_value_id copy = mt_build_op(b->edit, b->end, "Identity", MT_IDS(id), MT_NO_ATTRS, value->name);
+    mt_edit_set_type(b->edit, copy, type);
+    return copy;
 }
 
 static bool takes_probe(mt_dtype dtype)
@@ -224,7 +226,7 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
     mt_dtype dtype = dtype_of(b, output);
     if (!takes_probe(dtype))
         return;
-    mt_value_id exact = add_value(b, NULL);
+    mt_value_id exact = add_value(b, type_as_run(b, output));
     mt_edit_set_output(b->edit, node->id, output->slot, exact);
     b->plans[output->id].unrounded = exact;
     add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
@@ -239,7 +241,7 @@ static bool probe_float8_cast(builder *b, const mt_node *node)
     const mt_value *source = mt_node_input(b->graph, node, 0), *result = mt_node_output(b->graph, node, 0);
     if (!runs_as_f32(mt_value_dtype(source)) || !mt_dtype_is_float8(mt_value_dtype(result)))
         return false;
-    mt_value_id rounded = add_value(b, NULL);
+    mt_value_id rounded = add_value(b, type_as_run(b, source));
     mt_overflow overflow = mt_node_int(node, "saturate", 1) ? MT_SATURATE : MT_OVERFLOW;
     add_probe(b, readable(b, source->id), rounded, (mt_probe){result->id, mt_value_dtype(result), overflow});
     mt_edit_set_input(b->edit, node->id, 0, rounded);
@@ -344,24 +346,13 @@ static void plan_inputs(builder *b, mt_samples feeds)
     }
 }
 
-static mt_status encode(builder *b, mt_error *err)
+static mt_status finish(builder *b, mt_error *err)
 {
-    const mt_graph *graph = mt_graph_owned_by(b->arena, mt_edit_finish(b->edit));
     mt_job *job = &b->shadow->job;
-    const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
-    const char **outputs = MT_NEW_ARRAY(b->arena, const char *, main->output_count);
-    for (size_t i = 0; i < main->output_count; i++) {
-        const mt_value *output = mt_graph_value(graph, main->outputs[i].value);
-        outputs[i] = output ? output->name : "";
-    }
-    job->outputs = outputs;
-    job->output_count = main->output_count;
     job->loads = b->loads.items;
     job->load_count = b->loads.count;
     job->probe_count = b->shadow->probes.count;
-    MT_TRY(mt_onnx_encode(b->arena, graph, &job->model, err));
-    job->model = mt_shadow_lower_ir(b->arena, graph, job->model);
-    return MT_OK;
+    return mt_job_set_model(b->arena, job, mt_graph_owned_by(b->arena, mt_edit_finish(b->edit)), err);
 }
 
 mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding rounding, mt_samples feeds,
@@ -395,5 +386,5 @@ mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding ro
             rebuild_scope(&b, mt_graph_scope(graph, node->bodies[i]));
     MT_EACH_VALUE (value, graph)
         mt_build_drop_unused_weight(b.edit, value->id);
-    return encode(&b, err);
+    return finish(&b, err);
 }

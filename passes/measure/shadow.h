@@ -30,7 +30,7 @@ bool mt_sizing_reads(const mt_sizing *sizing, const mt_node *node, size_t slot);
 typedef struct {
     mt_rounding rounding;
     mt_sizing sizing;
-    mt_job job; /* all but its hooks and its activity. Its outputs are the main graph's, in order */
+    mt_job job; /* all but its hooks and its activity */
     MT_LIST(mt_probe) probes;
     size_t guessed; /* values of unknown type, which were taken to have that of their node's input */
 } mt_shadow;
@@ -49,7 +49,6 @@ mt_status mt_shadow_widen(mt_arena *arena, mt_edit *edit, mt_error *err);
 
 /* Runtimes refuse versions newer than their own, so this claims the oldest opset that means the same. */
 void mt_shadow_lower_opsets(mt_edit *edit);
-mt_string mt_shadow_lower_ir(mt_arena *arena, const mt_graph *graph, mt_string model);
 
 /* A scope's nodes in an order that can run, with work on weights alone put off until it is needed. */
 mt_id_list mt_shadow_schedule(mt_arena *arena, const mt_graph *graph, mt_scope_id scope,

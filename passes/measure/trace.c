@@ -284,7 +284,7 @@ mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *s
     size_t share = RECORD_BUDGET / (shadow->probes.count + 1) / shadow->job.samples.count;
     mt_trace trace = {
         .values = mt_shared_alloc(arena, mt_graph_value_limit(graph), sizeof(mt_tap)),
-        .outputs = mt_shared_alloc(arena, shadow->job.output_count, sizeof(mt_tap)),
+        .outputs = mt_shared_alloc(arena, shadow->job.outputs.count, sizeof(mt_tap)),
         .exact_limit =
             share < FEWEST_EXACT_ELEMENTS ? FEWEST_EXACT_ELEMENTS : at_most(share, MT_MOST_EXACT_ELEMENTS),
         .records = !reference,

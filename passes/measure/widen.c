@@ -5,11 +5,8 @@
 
 #include <string.h>
 
-enum {
-    /* Later versions of an operator only add types, attributes and operands, which the table shows. */
-    OLDEST_EQUAL_OPSET = 21,
-    NEWEST_NEEDED_IR = 9,
-};
+/* Later versions of an operator only add types, attributes and operands, which the table shows. */
+enum { OLDEST_EQUAL_OPSET = 21 };
 
 static bool names_a_type(const mt_attr *attr)
 {
@@ -128,16 +125,4 @@ void mt_shadow_lower_opsets(mt_edit *edit)
         while (needed < declared && !node->domain[0] && !node_fits(graph, node, needed))
             needed++;
     mt_edit_set_opset(edit, MT_MAIN, "", needed);
-}
-
-/* An edit never lowers the IR version, but in protobuf the last occurrence of a field wins. */
-mt_string mt_shadow_lower_ir(mt_arena *arena, const mt_graph *graph, mt_string model)
-{
-    if (mt_graph_ir_version(graph) <= NEWEST_NEEDED_IR)
-        return model;
-    const char ir_version[] = {0x08, NEWEST_NEEDED_IR};
-    char *bytes = mt_arena_alloc(arena, model.length + sizeof ir_version + 1, 1);
-    memcpy(bytes, model.chars, model.length);
-    memcpy(bytes + model.length, ir_version, sizeof ir_version);
-    return (mt_string){bytes, model.length + sizeof ir_version};
 }

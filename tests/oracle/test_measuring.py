@@ -261,3 +261,50 @@ def test_a_missed_tolerance_says_what_was_written(tmp_path):
     said = mantissa("tune", model, "--to", "f16", "--tolerance", 1e-9, "-o", tmp_path / "out.onnx", expect=[1]).stdout
     assert "NOT met" in said and "-o still writes" in said
     assert computing_in(onnx.load(tmp_path / "out.onnx"), T.FLOAT16)
+
+
+STAGED = {
+    "skip connections": """g (float[4] x, float[4] unused) => (float[4] y, float[4] a, float[4] x, float[300] w) {
+        a = Tanh(x) b = Mul(a, k) dead = Neg(b) c = Add(b, x) s = Shape(c) d = Reshape(c, s) y = Sum(d, a, k) }""",
+    "subgraphs": """g (float[4] x) => (float[4] y) {
+        n = Constant<value = int64 {3}>() a = Tanh(x) b = Neg(a) m = ReduceMax<keepdims = 0>(x) c = Greater(m, k)
+        l = Loop(n, "", b) <body = t (int64 i, bool go, float[4] p) => (bool on, float[4] q) {
+            on = Identity(go) q = Add(p, a) }>
+        y = If(c) <then_branch = u () => (float[4] r) { r = Mul(l, b) },
+                   else_branch = v () => (float[4] s) { top = ReduceMax(w) s = Sub(top, a) }> }""",
+    "sequences": """g (float[4] x) => (float[8] y, seq(float[4]) more) {
+        a = Tanh(x) one = SequenceConstruct(a) b = Mul(a, k) more = SequenceInsert(one, b)
+        y = ConcatFromSequence<axis = 0>(more) }""",
+    "optionals": """g (float[4] x) => (float[4] y) {
+        none = Optional<type = float[4]>() a = Tanh(x) some = Optional(a) has = OptionalHasElement(none)
+        b = OptionalGetElement(some) y = Where(has, x, b) }""",
+    "random operators": """g (float[4] x) => (float[4] y) {
+        r = RandomNormalLike(x) a = Mul(r, x) u = RandomUniform<shape = [4]>() y = Add(a, u) }""",
+    "unknown types": """g (float[4] x) => (float[4] y) {
+        a = com.microsoft.QuickGelu(x) b = Neg(x) c = Tanh(b) y = Add(a, c) }""",
+    "casts": """g (float[4] x) => (float[4] y) {
+        h = Cast<to = 10>(x) f = Cast<to = 1>(h) i = Cast<to = 7>(f) j = Cast<to = 1>(i) y = Add(j, f) }""",
+}
+
+
+@pytest.mark.parametrize("text", STAGED.values(), ids=STAGED)
+def test_stages_give_the_same_as_one_piece(text, tmp_path):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19, "com.microsoft" : 1]> {text}')
+    weights = dict(k=np.float32(0.7), w=RNG.normal(size=300).astype(np.float32))
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
+    onnx.save(model, tmp_path / "m.onnx")
+    (tmp_path / "samples").mkdir()
+    for shift in (-5, 0, 5):
+        np.savez(tmp_path / f"samples/{shift}.npz", x=RNG.normal(shift, size=4), unused=np.ones(4))
+    command = ["measure", tmp_path / "m.onnx", "--as", "f16", "--inputs", tmp_path / "samples", "--json"]
+    whole, *staged = (json.loads(mantissa(*command, env={"MANTISSA_STAGE_NODES": n}).stdout) for n in ("999", *"1235"))
+    assert whole["samples"] == 3 and 0 < whole["error"] < 0.01
+    assert all(result == whole for result in staged)
+
+
+def test_stages_let_go_of_what_they_hand_on(tmp_path):
+    """A hundred values of 8 MB, each made in one stage and read in the next, under a cap of 300 MB."""
+    chain = " ".join(f"h{i + 1} = Neg(h{i})" for i in range(100))
+    model = save(tmp_path / "m.onnx", f"g (float[2000000] h0) => (float[2000000] h100) {{ {chain} }}")
+    limits = {resource.RLIMIT_DATA: (300 + 16 * (os.cpu_count() or 1)) << 20}
+    mantissa("measure", model, limits=limits, env={"MANTISSA_STAGE_NODES": "1"})

@@ -68,7 +68,8 @@ static const mt_graph *shadow_of(const mt_graph *graph, mt_rounding rounding, mt
     mt_error err;
     const mt_graph *parsed;
     assert_int_equal(mt_shadow_build(test_arena(), graph, rounding, feeds, shadow, &err), MT_OK);
-    assert_int_equal(mt_onnx_parse(shadow->job.model.chars, shadow->job.model.length, &parsed, &err), MT_OK);
+    mt_string model = shadow->job.stages.items[0].model;
+    assert_int_equal(mt_onnx_parse(model.chars, model.length, &parsed, &err), MT_OK);
     return mt_graph_owned_by(test_arena(), parsed);
 }
 

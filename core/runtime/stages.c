@@ -1,0 +1,313 @@
+/* ONNX Runtime takes time that grows with the square of a graph's length to plan it. So the main graph is cut
+ * into stages, each a model of its own that takes the values that it reads as inputs. */
+#include "core/base/progress.h"
+#include "core/graph/query.h"
+#include "core/onnx/messages.h"
+#include "core/runtime/runtime.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    USUAL_STAGE_NODES = 512,
+    NEWEST_NEEDED_IR = 9, /* runtimes refuse versions newer than their own */
+};
+
+typedef struct {
+    const mt_node *node;
+    Onnx__Node *message;
+    mt_id_list reads; /* of the main graph's values, by the node or in its bodies */
+    size_t size;      /* in nodes, with those of its bodies */
+} step;
+
+typedef struct {
+    size_t last_read;          /* one more than the last step that reads it, or 0 */
+    size_t taken_by;           /* one more than the last stage that took it in, or 0 */
+    Onnx__ValueInfo *declared; /* or NULL */
+    Onnx__Tensor *initializer;
+    Onnx__SparseTensor *sparse_initializer;
+    Onnx__Node *constant;
+} value_facts;
+
+typedef struct {
+    mt_arena *arena, *scratch;
+    const mt_graph *graph;
+    mt_job *job;
+    mt_messages messages;
+    MT_LIST(step) steps;
+    value_facts *facts;
+} cutter;
+
+/* The parts of the graph message of the stage that is being made. */
+typedef struct {
+    mt_stage stage;
+    size_t end; /* of its steps */
+    MT_LIST(Onnx__Node *) nodes;
+    MT_LIST(Onnx__Tensor *) initializers;
+    MT_LIST(Onnx__SparseTensor *) sparse_initializers;
+    MT_LIST(Onnx__ValueInfo *) inputs, outputs, declarations;
+} parts;
+
+/* ---- What the whole graph holds */
+
+static mt_value_id id_of(const cutter *c, const char *name)
+{
+    const mt_value *value = name ? mt_graph_resolve(c->graph, MT_MAIN, name) : NULL;
+    return value ? value->id : MT_NONE;
+}
+
+static void note_declarations(cutter *c, Onnx__ValueInfo **infos, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        c->facts[id_of(c, infos[i]->name)].declared = infos[i];
+}
+
+static void note_values(cutter *c)
+{
+    const Onnx__Graph *whole = c->messages.model->graph;
+    note_declarations(c, whole->value_info, whole->n_value_info);
+    note_declarations(c, whole->output, whole->n_output);
+    note_declarations(c, whole->input, whole->n_input);
+    for (size_t i = 0; i < whole->n_initializer; i++)
+        c->facts[id_of(c, whole->initializer[i]->name)].initializer = whole->initializer[i];
+    for (size_t i = 0; i < whole->n_sparse_initializer; i++)
+        c->facts[id_of(c, whole->sparse_initializer[i]->values->name)].sparse_initializer =
+            whole->sparse_initializer[i];
+}
+
+static step step_of(const cutter *c, const mt_node *node, Onnx__Node *message)
+{
+    step made = {.node = node, .message = message};
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        if (node->inputs[slot])
+            MT_PUSH(c->scratch, made.reads, node->inputs[slot]);
+    mt_node_captures(c->scratch, c->graph, node, &made.reads);
+    do {
+        made.size++;
+        node = mt_graph_next_node(c->graph, node);
+    } while (node && node->scope != MT_MAIN);
+    return made;
+}
+
+/* A Constant is no step: like an initializer, it is written into each stage that reads it. */
+static void note_steps(cutter *c)
+{
+    Onnx__Node **message = c->messages.model->graph->node;
+    MT_EACH_NODE_IN (node, c->graph, MT_MAIN) {
+        const mt_value *output = mt_node_output(c->graph, node, 0);
+        if (output && output->tensor) {
+            c->facts[output->id].constant = *message++;
+            continue;
+        }
+        step next = step_of(c, node, *message++);
+        MT_PUSH(c->scratch, c->steps, next);
+        for (size_t i = 0; i < next.reads.count; i++)
+            c->facts[next.reads.items[i]].last_read = c->steps.count;
+    }
+}
+
+/* ---- One stage */
+
+/* An optional is not handed on: the runtime crashes on some that it is given. */
+static bool can_be_an_input(const mt_value *value)
+{
+    const mt_type *type = value->type;
+    while (type && type->kind == MT_SEQUENCE)
+        type = type->inner;
+    return mt_type_dtype(type) != MT_UNKNOWN;
+}
+
+/* A stage goes on for as long as a value that cannot be an input is still to be read. */
+static size_t end_of_stage(const cutter *c, size_t first, size_t most_nodes)
+{
+    size_t end = first, earliest_end = 0;
+    for (size_t size = 0; end < c->steps.count && (size < most_nodes || end < earliest_end); end++) {
+        const mt_node *node = c->steps.items[end].node;
+        size += c->steps.items[end].size;
+        for (size_t slot = 0; slot < node->output_count; slot++) {
+            const mt_value *output = mt_node_output(c->graph, node, slot);
+            if (output && !can_be_an_input(output) && c->facts[output->id].last_read > earliest_end)
+                earliest_end = c->facts[output->id].last_read;
+        }
+    }
+    return end;
+}
+
+/* The runtime holds an input to its declared shape, so a value that is handed on declares none. */
+static const mt_type *without_shape(mt_arena *arena, const mt_type *type)
+{
+    return type->kind == MT_TENSOR ? mt_type_tensor(arena, type->dtype, MT_RANK_UNKNOWN, NULL)
+                                   : mt_type_wrap(arena, type->kind, without_shape(arena, type->inner));
+}
+
+static Onnx__ValueInfo *bare_port(mt_arena *arena, const mt_value *value)
+{
+    Onnx__ValueInfo *port = mt_message_like(arena, &onnx__value_info__descriptor, NULL);
+    port->name = (char *)value->name;
+    if (can_be_an_input(value))
+        port->type = mt_message_type(arena, without_shape(arena, value->type), NULL);
+    return port;
+}
+
+/* Whether this is the first that the present stage hears of the value. */
+static bool is_new_to_stage(cutter *c, mt_value_id id)
+{
+    bool is_new = c->facts[id].taken_by <= c->job->stages.count;
+    c->facts[id].taken_by = c->job->stages.count + 1;
+    return is_new;
+}
+
+static void take_in(cutter *c, parts *p, const mt_value *value)
+{
+    const value_facts *facts = &c->facts[value->id];
+    if (!is_new_to_stage(c, value->id))
+        return;
+    if (facts->constant) {
+        MT_PUSH(c->scratch, p->nodes, facts->constant);
+    } else if (facts->initializer) {
+        MT_PUSH(c->scratch, p->initializers, facts->initializer);
+    } else if (facts->sparse_initializer) {
+        MT_PUSH(c->scratch, p->sparse_initializers, facts->sparse_initializer);
+    } else {
+        MT_PUSH(c->scratch, p->inputs, value->is_input ? facts->declared : bare_port(c->scratch, value));
+        MT_PUSH(c->arena, p->stage.inputs, value->id);
+        if (!value->is_input && !value->output_count && facts->last_read <= p->end)
+            MT_PUSH(c->arena, p->stage.spent, value->id);
+    }
+}
+
+static void give_out(cutter *c, parts *p, const mt_value *value)
+{
+    Onnx__ValueInfo *declared = c->facts[value->id].declared;
+    MT_PUSH(c->scratch, p->outputs, declared ? declared : bare_port(c->scratch, value));
+    MT_PUSH(c->arena, p->stage.outputs, value->id);
+}
+
+static void add_step(cutter *c, parts *p, const step *next, bool is_last)
+{
+    for (size_t i = 0; i < next->reads.count; i++)
+        take_in(c, p, mt_graph_value(c->graph, next->reads.items[i]));
+    MT_PUSH(c->scratch, p->nodes, next->message);
+    for (size_t slot = 0; slot < next->node->output_count; slot++) {
+        const mt_value *output = mt_node_output(c->graph, next->node, slot);
+        if (!output || !is_new_to_stage(c, output->id))
+            continue;
+        const value_facts *facts = &c->facts[output->id];
+        if (output->output_count || facts->last_read > p->end) {
+            give_out(c, p, output);
+        } else if (is_last &&
+                   !p->outputs.count) { /* the runtime runs nothing unless it is asked for a value */
+            give_out(c, p, output);
+            MT_PUSH(c->arena, p->stage.spent, output->id);
+        } else if (facts->declared) {
+            MT_PUSH(c->scratch, p->declarations, facts->declared);
+        }
+    }
+}
+
+static void add_constant_outputs(cutter *c, parts *p)
+{
+    MT_EACH_VALUE (value, c->graph) {
+        if (value->scope == MT_MAIN && value->output_count && value->tensor) {
+            take_in(c, p, value);
+            give_out(c, p, value);
+        }
+    }
+}
+
+static void put_bytes(void *end, const void *bytes, size_t size)
+{
+    *(char **)end = (char *)memcpy(*(char **)end, bytes, size) + size;
+}
+
+static void put_tensor(void *end, const mt_tensor *tensor)
+{
+    mt_tensor_read(tensor, 0, (size_t)tensor->count, tensor->dtype, *(char **)end);
+    *(char **)end += mt_tensor_bytes(tensor);
+}
+
+static mt_status encode_stage(const cutter *c, parts *p, mt_error *err)
+{
+    Onnx__Graph *graph = mt_message_like(c->scratch, &onnx__graph__descriptor, NULL);
+    graph->name = (char *)"stage";
+    graph->node = p->nodes.items, graph->n_node = p->nodes.count;
+    graph->initializer = p->initializers.items, graph->n_initializer = p->initializers.count;
+    graph->sparse_initializer = p->sparse_initializers.items;
+    graph->n_sparse_initializer = p->sparse_initializers.count;
+    graph->input = p->inputs.items, graph->n_input = p->inputs.count;
+    graph->output = p->outputs.items, graph->n_output = p->outputs.count;
+    graph->value_info = p->declarations.items, graph->n_value_info = p->declarations.count;
+
+    const Onnx__Model *whole = c->messages.model;
+    mt_messages messages = c->messages;
+    Onnx__Model *model = messages.model = mt_message_like(c->scratch, &onnx__model__descriptor, NULL);
+    model->graph = graph;
+    model->has_ir_version = true;
+    model->ir_version = whole->ir_version < NEWEST_NEEDED_IR ? whole->ir_version : NEWEST_NEEDED_IR;
+    model->opset_import = whole->opset_import, model->n_opset_import = whole->n_opset_import;
+    model->functions = whole->functions, model->n_functions = whole->n_functions;
+    uint64_t size = mt_messages_size(&messages);
+    if (size > MT_LARGEST_MESSAGE)
+        return mt_fail(err, MT_ERR_LIMIT, "the model is beyond protobuf's limit of 2 GiB");
+    char *end = mt_arena_alloc(c->arena, (size_t)size + 1, 1);
+    p->stage.model = (mt_string){end, (size_t)size};
+    mt_messages_pack(&messages, (mt_sink){put_bytes, put_tensor, (void *)&end});
+    return mt_files_intact(mt_graph_source(c->graph)->files, err);
+}
+
+/* ---- The whole */
+
+static void name_values(const cutter *c)
+{
+    mt_job *job = c->job;
+    job->value_limit = mt_graph_value_limit(c->graph);
+    const char **names = MT_NEW_ARRAY(c->arena, const char *, job->value_limit);
+    MT_EACH_VALUE (value, c->graph)
+        names[value->id] = value->name;
+    job->names = names;
+
+    mt_arrays fed[] = {job->weights, job->samples.items[0].arrays};
+    for (size_t list = 0; list < MT_COUNT(fed); list++)
+        for (size_t i = 0; i < fed[list].count; i++)
+            MT_PUSH(c->arena, job->inputs, id_of(c, fed[list].items[i].name));
+    const mt_scope *main = mt_graph_scope(c->graph, MT_MAIN);
+    for (size_t i = 0; i < main->output_count; i++)
+        MT_PUSH(c->arena, job->outputs, main->outputs[i].value);
+}
+
+static size_t most_stage_nodes(void)
+{
+    const char *text = getenv("MANTISSA_STAGE_NODES");
+    size_t asked = text ? strtoul(text, NULL, 10) : 0;
+    return asked ? asked : USUAL_STAGE_NODES;
+}
+
+static mt_status cut(cutter *c, mt_error *err)
+{
+    MT_TRY(mt_messages_build(c->scratch, c->graph, &c->messages, err));
+    c->facts = MT_NEW_ARRAY(c->scratch, value_facts, mt_graph_value_limit(c->graph));
+    name_values(c);
+    note_values(c);
+    note_steps(c);
+    size_t at = 0, most_nodes = most_stage_nodes();
+    do {
+        mt_progress("Preparing the run", at, c->steps.count);
+        parts p = {.end = end_of_stage(c, at, most_nodes)};
+        for (; at < p.end; at++)
+            add_step(c, &p, &c->steps.items[at], at + 1 == p.end);
+        if (at == c->steps.count)
+            add_constant_outputs(c, &p);
+        MT_TRY(encode_stage(c, &p, err));
+        MT_PUSH(c->arena, c->job->stages, p.stage);
+    } while (at < c->steps.count);
+    return MT_OK;
+}
+
+mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, mt_error *err)
+{
+    mt_scratch scratch;
+    mt_status status =
+        cut(&(cutter){.arena = arena, .scratch = mt_scratch_open(&scratch), .graph = graph, .job = job}, err);
+    mt_scratch_close(&scratch);
+    return status;
+}
