@@ -13,11 +13,15 @@
 
 enum { BLOCK = 2048, SLICES = 256, LEAST_SLICE = 1 << 18 };
 
-/* Sums are long doubles, so that squaring an f64 does not overflow where the platform has a wider type. */
+/* A sum of squares, as sum * unit^2: the square of an f64 need not be one. (Long doubles are no wider on some
+ * processors, and emulated on others.) */
+typedef struct {
+    double sum, unit;
+} squares;
+
 typedef struct {
     uint64_t differing;
-    long double squares, error_squares;
-    double largest;
+    squares signal, error; /* the unit of each is its largest magnitude */
 } tally;
 
 typedef struct {
@@ -26,6 +30,17 @@ typedef struct {
     bool measuring; /* else it only looks for a difference in the bits */
     tally tallies[SLICES];
 } comparison;
+
+static void add_squares(squares *total, squares more)
+{
+    if (more.unit > total->unit) {
+        squares larger = more;
+        more = *total;
+        *total = larger;
+    }
+    if (more.unit > 0 && isfinite(total->unit))
+        total->sum += more.sum * (more.unit / total->unit) * (more.unit / total->unit);
+}
 
 static bool same_bits(const mt_tensor *before, const mt_tensor *after, uint64_t first, size_t count)
 {
@@ -45,7 +60,7 @@ static void measure_block(const comparison *c, uint64_t first, size_t count, tal
     bool integers = mt_dtype_is_integer(c->before->dtype) && c->before->dtype == c->after->dtype;
     for (size_t i = 0; i < count; i++) {
         if (isfinite(a[i]))
-            sum->squares += (long double)a[i] * a[i];
+            add_squares(&sum->signal, (squares){1, fabs(a[i])});
         double gap = fabs(a[i] - b[i]);
         if (a[i] == b[i] && integers && fabs(a[i]) >= 0x1p53) { /* f64 has lost their last digits */
             uint64_t x = 0, y = 0;
@@ -57,8 +72,7 @@ static void measure_block(const comparison *c, uint64_t first, size_t count, tal
         }
         gap = isnan(gap) ? INFINITY : gap;
         sum->differing += gap != 0;
-        sum->error_squares += (long double)gap * gap;
-        sum->largest = gap > sum->largest ? gap : sum->largest;
+        add_squares(&sum->error, (squares){1, gap});
     }
 }
 
@@ -92,9 +106,8 @@ static tally compare_all(const mt_tensor *before, const mt_tensor *after, bool m
     tally total = {0};
     for (size_t i = 0; i < slices; i++) {
         total.differing += c.tallies[i].differing;
-        total.squares += c.tallies[i].squares;
-        total.error_squares += c.tallies[i].error_squares;
-        total.largest = fmax(total.largest, c.tallies[i].largest);
+        add_squares(&total.signal, c.tallies[i].signal);
+        add_squares(&total.error, c.tallies[i].error);
     }
     return total;
 }
@@ -135,9 +148,9 @@ mt_tensor_difference mt_tensor_compare(const mt_tensor *before, const mt_tensor 
     tally total = compare_all(before, after, true);
     result.measured = true;
     result.differing = total.differing;
-    result.largest = total.largest;
-    result.error =
-        (double)sqrtl(total.squares > 0 ? total.error_squares / total.squares : total.error_squares);
+    squares signal = total.signal.unit > 0 ? total.signal : (squares){1, 1};
+    result.largest = total.error.unit;
+    result.error = total.error.unit / signal.unit * sqrt(total.error.sum / signal.sum);
     return result;
 }
 

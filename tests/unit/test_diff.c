@@ -42,6 +42,18 @@ static void unnamed_nodes_are_matched_around_an_insertion(void **state)
     assert_string_equal(nodes[1].detail, "input 0: a -> b");
 }
 
+static void errors_of_doubles_whose_squares_do_not_fit(void **state)
+{
+    static const char format[] = "weight w f64[3] 3e%d 0 %de%d; y = Neg(w); output y f64[3]";
+    for (int exponent = -300; exponent <= 300; exponent += 300) {
+        const mt_graph *before = test_graph(mt_arena_printf(test_arena(), format, exponent, 4, exponent));
+        const mt_graph *after = test_graph(mt_arena_printf(test_arena(), format, exponent, 5, exponent));
+        double error =
+            mt_tensor_compare(test_value(before, "w")->tensor, test_value(after, "w")->tensor).error;
+        assert_true(fabs(error - 0.2) < 1e-12);
+    }
+}
+
 static void a_change_in_a_body_has_its_scope(void **state)
 {
     static const char format[] =
@@ -96,6 +108,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(equal_files_do_not_differ),
         cmocka_unit_test(unnamed_nodes_are_matched_around_an_insertion),
+        cmocka_unit_test(errors_of_doubles_whose_squares_do_not_fit),
         cmocka_unit_test(a_change_in_a_body_has_its_scope),
         cmocka_unit_test(versions_interface_and_types_are_listed),
         cmocka_unit_test(order_counts),
