@@ -273,8 +273,9 @@ static size_t pool_size(void)
 {
     uint64_t size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
     struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && limit.rlim_cur / 8 < size)
-        size = limit.rlim_cur / 8;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+        (uint64_t)limit.rlim_cur / 8 < size)
+        size = (uint64_t)limit.rlim_cur / 8;
     return size < SIZE_MAX / 8 ? (size_t)size : SIZE_MAX / 8;
 }
 

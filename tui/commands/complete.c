@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MOST_CANDIDATES = 200 };
 
@@ -142,9 +143,10 @@ static void offer_paths(search *s)
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
         if ((entry->d_name[0] == '.' && *name != '.') || strncmp(entry->d_name, name, strlen(name)) != 0)
             continue;
+        const char *path = mt_arena_printf(s->arena, "%s%s", prefix, entry->d_name);
         struct stat status;
-        bool is_folder = fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
-        offer(s, mt_arena_printf(s->arena, "%s%s%s", prefix, entry->d_name, is_folder ? "/" : ""));
+        bool is_folder = stat(mt_path_expand(s->arena, path), &status) == 0 && S_ISDIR(status.st_mode);
+        offer(s, is_folder ? mt_arena_printf(s->arena, "%s/", path) : path);
     }
     mt_cleanup_pop(&closer, true);
 }

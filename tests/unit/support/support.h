@@ -20,14 +20,16 @@ mt_arena *test_arena(void);
 
 /* A model from text, encoded and then read as a file would be. Statements end at a newline or a semicolon:
  *
- *     ir 8; opset 19; opset ai.graphcore 1       (the defaults are IR 10 and opset 21)
- *     input x f16[N,3]                           (f16[] is a scalar, f16 has any rank; seq(f16[2]),
- * optional(...)) weight w f32[2,2] 1 2 3 4                  (the last number fills the rest; 0x80 gives the
- * bits of a byte) declare y f32[2]                           (value_info) add: y, _ = Add(x, w) axis=1
- * alpha=0.5     (a node's name is optional; _ is an operand left out) z = ai.graphcore.Op(y) mode='same'
- * perm=[1,0] to=f16 value=i64[2]:7,8 gain=@outer r = If(c) then_branch={ t = Neg(x); output t } else_branch={
- * e = Abs(x); output e } output r f16[N,3]                          (the type is optional) function
- * local.Square { input a; b = Mul(a, a); output b }
+ *     ir 8; opset 19; opset ai.graphcore 1     (the defaults are IR 10 and opset 21)
+ *     input x f16[N,3]                         (f16[] is a scalar, and f16 has any rank)
+ *     input s seq(f16[2])                      (or optional(...))
+ *     weight w f32[2,2] 1 2 3 4                (the last number fills the rest; 0x80 gives bits)
+ *     declare y f32[2]                         (value_info)
+ *     add: y, _ = Add(x, w) axis=1 alpha=0.5   (the name is optional; _ is an operand left out)
+ *     z = ai.graphcore.Op(y) mode='same' perm=[1,0] to=f16 value=i64[2]:7,8 gain=@outer
+ *     r = If(c) then_branch={ t = Neg(x); output t } else_branch={ e = Abs(x); output e }
+ *     output r f16[N,3]                        (the type is optional)
+ *     function local.Square { input a; b = Mul(a, a); output b }
  */
 const mt_graph *test_graph(const char *text);
 
