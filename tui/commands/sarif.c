@@ -4,6 +4,7 @@
 #include "passes/select.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 static void add_message(json_t *parent, const char *key, const char *text)
@@ -40,6 +41,8 @@ mt_sarif mt_sarif_begin(mt_reply *reply)
 static const char *uri_of(mt_arena *arena, const char *path)
 {
     mt_text uri = {.arena = arena};
+    while (strncmp(path, "./", 2) == 0) /* services match the path against those in the repository */
+        path += 1 + strspn(path + 1, "/");
     mt_text_add(&uri, *path == '/' ? "file://" : "");
     for (const unsigned char *at = (const unsigned char *)path; *at; at++)
         mt_text_printf(&uri, (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at) ? "%c" : "%%%02X", *at);
@@ -52,12 +55,26 @@ static void add_location(const mt_sarif *sarif, json_t *result, const char *uri,
     json_t *location = mt_json_object(mt_json_array(result, "locations"), NULL);
     json_t *physical = mt_json_object(location, "physicalLocation");
     mt_json_text(mt_json_object(physical, "artifactLocation"), "uri", uri);
-    mt_json_int(mt_json_object(physical, "region"), "startLine",
-                1); /* a model has no lines, but services want one */
+    /* A model has no lines, but services want one. */
+    mt_json_int(mt_json_object(physical, "region"), "startLine", 1);
     const mt_node *node = mt_graph_node(graph, finding->node);
     if (node)
         mt_json_text(mt_json_object(mt_json_array(location, "logicalLocations"), NULL), "name",
                      mt_node_term(sarif->arena, graph, node));
+}
+
+/* All results are on line 1, so a service needs this to tell them apart and to follow each from run to run.
+ */
+static void add_fingerprint(const mt_sarif *sarif, json_t *result, const mt_graph *graph,
+                            const mt_finding *finding)
+{
+    const mt_node *node = mt_graph_node(graph, finding->node);
+    const mt_value *value = mt_graph_value(graph, finding->value);
+    const char *place = mt_arena_printf(sarif->arena, "%s\n%s\n%s", finding->rule->id,
+                                        node ? mt_node_term(sarif->arena, graph, node) : "",
+                                        value ? mt_value_operand(sarif->arena, graph, value) : "");
+    mt_json_text(mt_json_object(result, "partialFingerprints"), "primaryLocationLineHash",
+                 mt_arena_printf(sarif->arena, "%016" PRIx64 ":1", mt_hash_text(place)));
 }
 
 void mt_sarif_add(const mt_sarif *sarif, const char *path, const mt_findings *findings)
@@ -68,8 +85,12 @@ void mt_sarif_add(const mt_sarif *sarif, const char *path, const mt_findings *fi
         json_t *result = mt_json_object(sarif->results, NULL);
         mt_json_text(result, "ruleId", finding->rule->id);
         mt_json_text(result, "level", mt_severity_name(finding->severity));
-        add_message(result, "message", finding->message);
+        add_message(result, "message",
+                    finding->fix
+                        ? mt_arena_printf(sarif->arena, "%s. Fix: %s", finding->message, finding->fix)
+                        : finding->message);
         add_location(sarif, result, uri, findings->graph, finding);
+        add_fingerprint(sarif, result, findings->graph, finding);
         json_t *properties = mt_json_object(result, "properties");
         mt_json_place(sarif->arena, properties, findings->graph, finding->node, finding->value);
         mt_json_text(properties, "fix", finding->fix);
