@@ -8,6 +8,12 @@ install(DIRECTORY screenshots DESTINATION ${CMAKE_INSTALL_DOCDIR} FILES_MATCHING
         PATTERN __pycache__ EXCLUDE)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
+# The pages link to the examples as they lie in the checkout.
+file(RELATIVE_PATH examples_from_docs ${CMAKE_INSTALL_FULL_DOCDIR} ${CMAKE_INSTALL_FULL_DATADIR}/mantissa/examples)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/manual)
+file(CREATE_LINK ${examples_from_docs} ${PROJECT_BINARY_DIR}/manual/examples SYMBOLIC)
+install(FILES ${PROJECT_BINARY_DIR}/manual/examples DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
 # The program writes its own manual page and completions, from its command table.
 function(install_from_program topic file destination)
   set(path ${PROJECT_BINARY_DIR}/manual/${file})

@@ -120,6 +120,14 @@ const char *mt_param_usage(mt_arena *arena, const mt_param *param)
     return mt_arena_printf(arena, "%s %s", param->name, value ? value : "VALUE");
 }
 
+const char *mt_param_help(mt_arena *arena, const mt_param *param)
+{
+    const char *help = param->help ? param->help : "";
+    if (!param->choices || strstr(mt_param_usage(arena, param), param->choices))
+        return help;
+    return mt_arena_printf(arena, "%s (`%s`)", help, param->choices);
+}
+
 const char *mt_params_usage(mt_arena *arena, const mt_param *params)
 {
     mt_text text = {.arena = arena};

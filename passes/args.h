@@ -71,6 +71,9 @@ const char *mt_args_line(mt_arena *arena, const mt_args *args);
 /* "--to f16|bf16" or "NODES" */
 const char *mt_param_usage(mt_arena *arena, const mt_param *param);
 
+/* Its help, with the choices if its usage has no room for them. */
+const char *mt_param_help(mt_arena *arena, const mt_param *param);
+
 /* " NODES --to f16|bf16 [--all]" */
 const char *mt_params_usage(mt_arena *arena, const mt_param *params);
 

@@ -13,8 +13,8 @@
 #include <string.h>
 
 const mt_param mt_pass_common_params[] = {
-    {"--only", MT_ARG_NODES, "NODES", "Change only the sites at these nodes"},
-    {"--leave", MT_ARG_NODES, "NODES", "Leave the sites at these nodes as they are"},
+    {"--only", MT_ARG_NODES, "NODES", "change only the sites at these nodes"},
+    {"--leave", MT_ARG_NODES, "NODES", "leave the sites at these nodes as they are"},
     {0},
 };
 

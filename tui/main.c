@@ -123,6 +123,13 @@ static bool looks_like_path(const char *word)
     return strpbrk(word, "./") || access(word, F_OK) == 0;
 }
 
+static bool is_pass(const char *word)
+{
+    const mt_pass *pass = NULL;
+    mt_error ignored;
+    return mt_pass_find(word, &pass, &ignored) == MT_OK;
+}
+
 int main(int argc, char **argv)
 {
     static mt_session session; /* never closed: the system frees a large model faster than we could */
@@ -149,7 +156,7 @@ int main(int argc, char **argv)
     if (looks_like_path(words[0]))
         mt_error_set(&err, MT_ERR_USAGE,
                      "the command comes first: mantissa COMMAND MODEL [ARGS]; `mantissa help` lists them");
-    else if (count == 1 && !mt_word_is_option(words[0]))
+    else if (count == 1 && !mt_word_is_option(words[0]) && !is_pass(words[0]))
         mt_error_prefix(&err, "%s: no such file", words[0]);
     return could_not(&err);
 }

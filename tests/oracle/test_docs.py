@@ -156,6 +156,37 @@ def test_what_to_try_on_an_example_works(model):
         run(Command(f"echo {shlex.quote(line)} | mantissa script {model} -", codes=codes), EXAMPLES)
 
 
+# What the screen shows after each row of the tour's table.
+TOUR = [
+    "attention_mask",
+    "1 error",
+    "Weight /Constant_2_output_0",
+    "Preview clamp-constants",
+    "Applied clamp-constants",
+    "Undid clamp-constants",
+    "Preview convert",
+    "Preview convert",
+    "Applied convert",
+    "reaches 274",
+    "The tolerance is met",
+    "Applied convert",
+    "wrote half.onnx",
+    "ended with 0",
+]
+
+
+def test_the_keys_of_the_tour(tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/tour.md").read_text(), re.MULTILINE)
+    with Terminal(tmp_path, "examples/encoder.onnx") as screen:
+        screen.see("no problems")
+        for row, shown in zip(rows, TOUR, strict=True):
+            for keys in re.findall(r"`([^`]+)`", row):
+                (screen.enter if keys.startswith(":") else screen.press)(keys)
+            screen.see(shown)
+    assert report("diff", EXAMPLES / "encoder.onnx", tmp_path / "half.onnx", expect=[1])["weights"]
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -1,11 +1,13 @@
 """The program as a pipeline and a shell meet it."""
 
 import json
+import os
 import shutil
 import subprocess
 
 import pytest
 from harness import CASES, PROGRAM, mantissa, report
+from terminal import Terminal
 
 SOUND, FAULTY = CASES / "float8/ok-qdq.onnx", CASES / "float8/fp8-nan.onnx"
 MATH = CASES / "autocast/math.onnx"
@@ -31,6 +33,16 @@ def test_sarif(tmp_path):
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].endswith("/a%20model.onnx")
     assert "fp8-nan" in [rule["id"] for rule in run["tool"]["driver"]["rules"]]
     assert run["invocations"][0]["executionSuccessful"]
+
+
+def test_sarif_tells_findings_apart_and_names_files_as_a_repository_does():
+    done = subprocess.run(
+        [PROGRAM, "check", "./math.onnx", "--sarif"], cwd=MATH.parent, capture_output=True, check=True
+    )
+    results = json.loads(done.stdout)["runs"][0]["results"]
+    assert len({result["partialFingerprints"]["primaryLocationLineHash"] for result in results}) == len(results) > 3
+    assert results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "math.onnx"
+    assert results[0]["message"]["text"].endswith(results[0]["properties"]["fix"])
 
 
 def test_sarif_is_written_for_an_unreadable_file_too(tmp_path):
@@ -69,6 +81,7 @@ def test_json_is_one_object_for_every_command(tmp_path):
         ([MATH], "needs a terminal"),
         (["apply", MATH, "autocast"], "-o OUT"),
         (["chekc", MATH], "did you mean 'check'"),
+        (["convert"], "mantissa: 'convert' is a pass"),
         ([MATH, "check"], "the command comes first"),
         (["apply", "autocast", MATH], "apply MODEL PASS"),
         (["info"], "needs MODEL"),
@@ -92,7 +105,9 @@ def test_misuse_gets_advice(args, advice):
         ("apply m.onnx convert --to b", "bf16"),
         ("apply m.onnx convert --to = b", "bf16"),  # bash splits --to=b so
         ("check --ignore dead", "dead-node"),
+        ("check --ignore cycle,dead", "cycle,dead-node"),
         ("info ma", "math.onnx"),
+        ("apply -o out.onnx ma", "math.onnx"),
     ],
 )
 def test_bash_completes(line, candidate):
@@ -102,3 +117,33 @@ def test_bash_completes(line, candidate):
     )
     done = subprocess.run(["bash", "-c", script, PROGRAM], cwd=MATH.parent, capture_output=True, text=True, check=True)
     assert (done.stdout.split(), done.stderr) == ([candidate], "")
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_completion_in_a_real_shell(shell, tmp_path):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    (tmp_path / "convert").mkdir()
+    (tmp_path / "my model.onnx").touch()
+    (tmp_path / "_mantissa").write_text(mantissa("manual", shell).stdout)
+    start, load = {
+        "bash": ("bash --norc", "source ./_mantissa"),
+        "zsh": ("zsh -f", "fpath=($PWD $fpath); autoload compinit; compinit -u -D"),
+    }[shell]
+    with Terminal(tmp_path, "--version") as screen:
+        screen.tmux("new-window", "-c", tmp_path, f"HISTFILE={os.devnull} {start}")
+        screen.enter(f"{load}; echo loaded$?")
+        screen.see("loaded0")
+        screen.tmux("send-keys", "-l", "mantissa app\tmy\tconve\t--to=b\t")
+        screen.see(r"mantissa apply my\ model.onnx convert --to=bf16")
+
+
+@pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")
+def test_the_man_page_fits_and_its_examples_can_be_pasted():
+    page = mantissa("manual", "man").stdout
+    groff = ["groff", "-man", "-Tutf8", "-ww", "-P-cbou"]
+    done = subprocess.run(groff, input=page, capture_output=True, encoding="utf-8", check=True)
+    assert not done.stderr
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert done.stdout.isascii()
+    assert "--keep 'op:Softmax" in " ".join(done.stdout.split())

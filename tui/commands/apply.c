@@ -101,7 +101,7 @@ static mt_status run_apply(const mt_call *call, mt_error *err)
 }
 
 static const mt_param pass_params[] = {
-    {"PASS", MT_ARG_PASS, .help = "A pass, followed by its own options; `passes` lists them",
+    {"PASS", MT_ARG_PASS, .help = "a pass, followed by its own options; `passes` lists them",
      .required = true},
     {0},
 };

@@ -208,15 +208,15 @@ const mt_command mt_command_check = {
     .params =
         (const mt_param[]){
             {"MODEL", MT_ARG_PATH,
-             .help = "Models to check; at the prompt or in a script, the current snapshot by default",
+             .help = "models to check; at the prompt or in a script, the current snapshot by default",
              .repeats = true},
-            {"--target", MT_ARG_DTYPE, "T", "Also report what would break in this type", TARGETS},
-            {"--fail-on", MT_ARG_CHOICE, "LEVEL", "The mildest finding that makes it exit with 1",
+            {"--target", MT_ARG_DTYPE, "T", "also report what would break in this type", TARGETS},
+            {"--fail-on", MT_ARG_CHOICE, "LEVEL", "the mildest finding that makes it exit with 1",
              "error|warning|note"},
-            {"--only", MT_ARG_RULE, "RULE", "Run only these rules, and list all their findings",
+            {"--only", MT_ARG_RULE, "RULE", "run only these rules, and list all their findings",
              .repeats = true},
-            {"--ignore", MT_ARG_RULE, "RULE", "Do not run these rules", .repeats = true},
-            {"--sarif", MT_ARG_FLAG, NULL, "Answer with a SARIF 2.1.0 log"},
+            {"--ignore", MT_ARG_RULE, "RULE", "do not run these rules", .repeats = true},
+            {"--sarif", MT_ARG_FLAG, NULL, "answer with a SARIF 2.1.0 log"},
             {0},
         },
     .takes_models = true,
@@ -237,7 +237,8 @@ const mt_command mt_command_target = {
     .summary = "Set the type that the screen, `check` and `weights` measure against",
     .help = "It lasts until the script or the program ends. Without a type, it shows the present one.",
     .params =
-        (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "A float type, or none", .choices = TARGETS}, {0}},
+        (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "a float type, or none", .choices = TARGETS}, {0}},
     .needs_no_model = true,
+    .needs_session = true,
     .run = run_target,
 };

@@ -4,14 +4,14 @@
 #include <string.h>
 
 const mt_param mt_command_common_params[] = {
-    {"--json", MT_ARG_FLAG, NULL, "Answer with one JSON object"},
+    {"--json", MT_ARG_FLAG, NULL, "answer with one JSON object"},
     {0},
 };
 
 const mt_param mt_command_output_params[] = {
-    {"-o", MT_ARG_PATH, "OUT", "Export the result to OUT; needed in a shell"},
-    {"--external-data", MT_ARG_FLAG, NULL, "With -o: put the weights in OUT.data"},
-    {"--force", MT_ARG_FLAG, NULL, "With -o: allow replacing the opened model"},
+    {"-o", MT_ARG_PATH, "OUT", "export the result to OUT; needed in a shell"},
+    {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
+    {"--force", MT_ARG_FLAG, NULL, "with -o: allow replacing the opened model"},
     {0},
 };
 

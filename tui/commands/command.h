@@ -21,6 +21,7 @@ typedef struct {
     const char *help;       /* paragraphs of plain text, unwrapped */
     const mt_param *params; /* or NULL; every command also takes --json */
     bool needs_no_model;
+    bool needs_session; /* it is of use only among other commands: at the prompt or in a script */
     bool takes_models;  /* its operands are models, which it opens itself; with none it takes the session's */
     bool takes_pass;    /* its first operand is a pass, whose own arguments follow */
     bool changes_model; /* it takes -o OUT, and in a shell needs it */
@@ -59,6 +60,9 @@ mt_command_params mt_params_of(const mt_command *command, const mt_pass *pass);
 
 /* "export MODEL OUT [--force]"; without MODEL and -o at the prompt. */
 const char *mt_command_usage(mt_arena *arena, const mt_command *command, bool in_shell);
+
+/* The usage as one types it: after "mantissa" in a shell, unless the command is of no use there. */
+const char *mt_command_synopsis(mt_arena *arena, const mt_command *command, bool in_shell);
 
 /* Whether `path` can be exported to: asked first, so that no long run ends at a mistyped folder. */
 mt_status mt_export_check(const mt_call *call, const char *path, mt_error *err);

@@ -159,7 +159,11 @@ const mt_command mt_command_diff = {
         "functions too. A changed weight gets its relative L2 error, the worst first. Doc strings, metadata "
         "and the way that weights are stored are ignored. The exit status is 1 if anything differs.\n\n"
         "With a file, it shows what changed from this model to that one. `diff @N` shows what changed since "
-        "step N of the history (@0 is the model as opened), and `diff @A @B` from one step to another.\n\n"
+        "step N of the history (@0 is the model as opened), and `diff @A @B` from one step to another.\n"
+        "JSON: the count `differences`, and the lists `model`, `interface`, `nodes`, `types` and `weights`, "
+        "each "
+        "entry with `change`, `kind`, `name`, `scope` and `detail`; a changed weight also has `error`, "
+        "`max_difference` and `differing`.\n"
         "  mantissa diff ported-block.onnx block-bf16.onnx",
     .params = params,
     .run = run,

@@ -59,9 +59,9 @@ const mt_command mt_command_export = {
             "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`.",
     .params =
         (const mt_param[]){
-            {"OUT", MT_ARG_PATH, .help = "The file to write", .required = true},
-            {"--external-data", MT_ARG_FLAG, NULL, "Put all weights of 1 KiB or more in OUT.data"},
-            {"--force", MT_ARG_FLAG, NULL, "Allow replacing the opened model, or a file that it reads"},
+            {"OUT", MT_ARG_PATH, .help = "the file to write", .required = true},
+            {"--external-data", MT_ARG_FLAG, NULL, "put all weights of 1 KiB or more in OUT.data"},
+            {"--force", MT_ARG_FLAG, NULL, "allow replacing the opened model, or a file that it reads"},
             {0},
         },
     .run = run_export,

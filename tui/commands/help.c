@@ -10,6 +10,13 @@ const char *mt_command_usage(mt_arena *arena, const mt_command *command, bool in
                            in_shell && command->changes_model ? " -o OUT" : "");
 }
 
+const char *mt_command_synopsis(mt_arena *arena, const mt_command *command, bool in_shell)
+{
+    if (!in_shell || command->needs_session)
+        return mt_arena_printf(arena, ":%s", mt_command_usage(arena, command, false));
+    return mt_arena_printf(arena, "mantissa %s", mt_command_usage(arena, command, true));
+}
+
 static void describe(const mt_call *call, const char *usage, const char *summary, const char *help,
                      const mt_param *const *lists)
 {
@@ -25,7 +32,7 @@ static void describe(const mt_call *call, const char *usage, const char *summary
     for (; *lists; lists++)
         for (const mt_param *param = *lists; param->name; param++)
             mt_table_row(&table, "%s\t%s", mt_param_usage(call->arena, param),
-                         param->help ? param->help : "");
+                         mt_param_help(call->arena, param));
     mt_table_end(&table);
 }
 
@@ -34,7 +41,7 @@ static mt_status describe_pass(const mt_call *call, const char *name, mt_error *
     const mt_pass *pass = NULL;
     MT_TRY(mt_pass_find(name, &pass, err));
     const char *usage =
-        mt_arena_printf(call->arena, "%s %s%s", call->session->on_screen ? "apply" : "mantissa apply MODEL",
+        mt_arena_printf(call->arena, "%s %s%s", call->session->on_screen ? ":apply" : "mantissa apply MODEL",
                         pass->name, mt_params_usage(call->arena, pass->params));
     const mt_param *lists[] = {pass->params, mt_pass_common_params, NULL};
     describe(call, usage, pass->summary, pass->help, pass->params ? lists : lists + 1);
@@ -102,9 +109,7 @@ static mt_status run_help(const mt_call *call, mt_error *err)
     if (!topic) {
         list_commands(call);
     } else if (mt_command_find(topic, &command, err) == MT_OK) {
-        bool in_shell = !call->session->on_screen;
-        const char *usage = mt_arena_printf(call->arena, "%s%s", in_shell ? "mantissa " : "",
-                                            mt_command_usage(call->arena, command, in_shell));
+        const char *usage = mt_command_synopsis(call->arena, command, !call->session->on_screen);
         describe(call, usage, command->summary, command->help, mt_params_of(command, NULL).lists);
     } else if (describe_pass(call, topic, err) != MT_OK && describe_rule(call, topic, err) != MT_OK) {
         mt_suggestion suggestion = {.typed = topic};
@@ -123,7 +128,7 @@ const mt_command mt_command_help = {
     .name = "help",
     .summary = "List the commands, or explain a command, a pass or a rule",
     .help = "--help after any command does the same.",
-    .params = (const mt_param[]){{"NAME", MT_ARG_COMMAND, .help = "A command, a pass or a rule"}, {0}},
+    .params = (const mt_param[]){{"NAME", MT_ARG_COMMAND, .help = "a command, a pass or a rule"}, {0}},
     .needs_no_model = true,
     .run = run_help,
 };
@@ -153,7 +158,7 @@ const mt_command mt_command_passes = {
     .name = "passes",
     .summary = "List the passes, or explain one",
     .help = "A pass is a change to the model, which `preview` shows and `apply` makes.",
-    .params = (const mt_param[]){{"PASS", MT_ARG_PASS, .help = "The pass to explain"}, {0}},
+    .params = (const mt_param[]){{"PASS", MT_ARG_PASS, .help = "the pass to explain"}, {0}},
     .needs_no_model = true,
     .run = run_passes,
 };
@@ -183,7 +188,7 @@ const mt_command mt_command_rules = {
     .name = "rules",
     .summary = "List the rules, or explain one with an example",
     .help = "A rule is something that `check` and the screen look for.",
-    .params = (const mt_param[]){{"ID", MT_ARG_RULE, .help = "The rule to explain"}, {0}},
+    .params = (const mt_param[]){{"ID", MT_ARG_RULE, .help = "the rule to explain"}, {0}},
     .needs_no_model = true,
     .run = run_rules,
 };

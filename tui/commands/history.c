@@ -28,6 +28,7 @@ const mt_command mt_command_undo = {
     .name = "undo",
     .summary = "Go back to the snapshot before the last step",
     .help = "History has no limit on its depth, and an export does not end it.",
+    .needs_session = true,
     .run = run_undo,
 };
 
@@ -42,6 +43,7 @@ const mt_command mt_command_redo = {
     .name = "redo",
     .summary = "Take the step that was last undone again",
     .help = "Where the history branches, it follows the branch that was visited last.",
+    .needs_session = true,
     .run = run_redo,
 };
 
@@ -59,9 +61,10 @@ const mt_command mt_command_jump = {
     .summary = "Go to any snapshot in the history",
     .help = "Undoing and then doing something else starts a branch and keeps the old one. This reaches both.",
     .params =
-        (const mt_param[]){{"STEP", MT_ARG_INT, .help = "As `history` numbers them; 0 is the model as opened",
+        (const mt_param[]){{"STEP", MT_ARG_INT, .help = "as `history` numbers them; 0 is the model as opened",
                             .required = true},
                            {0}},
+    .needs_session = true,
     .run = run_jump,
 };
 
@@ -94,5 +97,6 @@ const mt_command mt_command_history = {
     .name = "history",
     .summary = "List the snapshots, with the step that made each",
     .help = "JSON: `current`, and `steps`, each with `step`, `parent`, `command`, `effect` and `exported`.",
+    .needs_session = true,
     .run = run_history,
 };

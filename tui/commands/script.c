@@ -127,10 +127,10 @@ const mt_command mt_command_script = {
             "JSON: `steps`, with each `line` and its command's own keys.",
     .params =
         (const mt_param[]){
-            {"FILE", MT_ARG_PATH, .help = "The script; - is standard input", .required = true},
-            {"-o", MT_ARG_PATH, "OUT", "Export the result to OUT, if the script reaches its end"},
-            {"--external-data", MT_ARG_FLAG, NULL, "With -o: put the weights in OUT.data"},
-            {"--force", MT_ARG_FLAG, NULL, "With -o: allow replacing the opened model"},
+            {"FILE", MT_ARG_PATH, .help = "the script; - is standard input", .required = true},
+            {"-o", MT_ARG_PATH, "OUT", "export the result to OUT, if the script reaches its end"},
+            {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
+            {"--force", MT_ARG_FLAG, NULL, "with -o: allow replacing the opened model"},
             {0}},
     .run = run_script,
 };
@@ -175,7 +175,8 @@ const mt_command mt_command_recipe = {
             "are named, not numbered, wherever they or their results have a name of their own, so it also "
             "applies to a later export of the model.",
     .params =
-        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "The script to write; - shows it", .required = true},
+        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script to write; - shows it", .required = true},
                            {0}},
+    .needs_session = true,
     .run = run_recipe,
 };

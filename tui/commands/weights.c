@@ -381,16 +381,17 @@ static const mt_param params[] = {
 const mt_command mt_command_weights = {
     .name = "weights",
     .summary = "Show the range of each weight, and what narrower types would lose",
-    .help = "Lists the float initializers and Constant nodes at every depth. Minimum and maximum are over "
-            "the finite elements. "
-            "With a target, overflow counts the finite elements that round past its largest value, and "
-            "underflow those that are "
-            "not zero and round to zero. Both are exact.\n\n"
-            "With NAME, it compares the narrow formats side by side: what each loses, its error, and the "
-            "power of two to multiply "
-            "by first, which is the largest that overflows nothing (or 1, where scaling gains nothing). A "
-            "histogram of the magnitudes and the first values follow.\n\n"
-            "  mantissa weights encoder.onnx --target f16 --sort damage --top 10",
+    .help =
+        "Lists the float initializers and Constant nodes at every depth. Minimum and maximum are over "
+        "the finite elements. With a target, overflow counts the finite elements that round past its "
+        "largest value, and underflow those that are not zero and round to zero. Both are exact.\n"
+        "With NAME, it compares the narrow formats side by side: what each loses, its error, and the "
+        "power of two to multiply by first, which is the largest that overflows nothing (or 1, where "
+        "scaling gains nothing). A histogram of the magnitudes and the first values follow.\n"
+        "JSON: `weights`, each with `name`, `scope`, `dtype`, `shape`, `count`, `min`, `max`, "
+        "`min_magnitude`, `nan`, `inf` and `zero`; with a target also `overflow` and `underflow`; and with "
+        "NAME also `formats`, `histogram` and `values`.\n"
+        "  mantissa weights encoder.onnx --target f16 --sort damage --top 10",
     .params = params,
     .run = run,
 };

@@ -71,7 +71,7 @@ static void add_lookup(mt_text *out)
         out,
         " ;;\n    *) return 1 ;;\n  esac\n}\n\n"
         "_mantissa_words() {\n"
-        "  local current=$1 command=$2 pass='' word previous=''\n"
+        "  local current=$1 command=$2 pass='' word previous='' operands=0\n"
         "  shift\n"
         "  if [ $# -eq 0 ]; then\n"
         "    case $current in -*) echo --help --version ;; *) _mantissa_table all commands; echo FILE ;; "
@@ -79,16 +79,17 @@ static void add_lookup(mt_text *out)
         "    return\n"
         "  fi\n"
         "  for word in \"$@\"; do\n"
+        "    case $previous:$word in -o:* | *:-* | *:=) ;; *) operands=$((operands + 1)) ;; esac\n"
         "    [ \"$word\" = '=' ] || previous=$word\n"
         "    case $command in apply | preview)\n"
         "      case \" $(_mantissa_table all passes) \" in *\" $word \"*) pass=${pass:-$word} ;; esac ;;\n"
         "    esac\n"
         "  done\n"
         "  case $previous in -*)\n"
-        "    _mantissa_table \"$pass\" \"$previous\" || _mantissa_table \"$command\" \"$previous\" && return "
-        ";;\n"
+        "    _mantissa_table \"$pass\" \"$previous\" && return\n"
+        "    _mantissa_table \"$command\" \"$previous\" && return ;;\n"
         "  esac\n"
-        "  case \"$current:$command:$#:$pass\" in\n"
+        "  case \"$current:$command:$operands:$pass\" in\n"
         "    -*) _mantissa_table \"$pass\" options; _mantissa_table \"$command\" options ;;\n"
         "    *:apply:1: | *:preview:1:) echo FILE ;;\n"
         "    *:apply:*: | *:preview:*:) _mantissa_table all passes ;;\n"
@@ -103,17 +104,19 @@ void mt_manual_bash(mt_text *out, const mt_markup *unused)
     mt_text_add(out,
                 "# shellcheck shell=bash\n# bash completion for mantissa, from `mantissa manual bash`.\n\n");
     add_lookup(out);
-    mt_text_add(out, "_mantissa() {\n"
-                     "  local current=${COMP_WORDS[COMP_CWORD]} words line\n"
-                     "  current=${current#=}\n"
-                     "  words=$(_mantissa_words \"$current\" \"${COMP_WORDS[@]:1:COMP_CWORD-1}\")\n"
-                     "  COMPREPLY=()\n"
-                     "  while IFS= read -r line; do COMPREPLY+=(\"$line\"); done < <(\n"
-                     "    compgen -W \"${words//FILE/}\" -- \"$current\"\n"
-                     "    [[ $words == *FILE* ]] && compgen -f -- \"$current\"\n"
-                     "  )\n"
-                     "}\n\n"
-                     "complete -o filenames -F _mantissa mantissa\n");
+    mt_text_add(
+        out, "_mantissa() {\n"
+             "  local current=${COMP_WORDS[COMP_CWORD]#=} words line\n"
+             "  words=$(_mantissa_words \"$current\" \"${COMP_WORDS[@]:1:COMP_CWORD-1}\")\n"
+             "  COMPREPLY=()\n"
+             "  while IFS= read -r line; do COMPREPLY+=(\"$line\"); done < <(\n"
+             "    compgen -P \"${current%\"${current##*,}\"}\" -W \"${words//FILE/}\" -- \"${current##*,}\"\n"
+             "    [[ $words == *FILE* ]] && compgen -f -- \"$current\"\n"
+             "  )\n"
+             "  # Otherwise a word that is also the name of a folder would gain a slash.\n"
+             "  [[ $words == *FILE* ]] || compopt +o filenames 2>/dev/null || true\n"
+             "}\n\n"
+             "complete -o filenames -F _mantissa mantissa\n");
 }
 
 void mt_manual_zsh(mt_text *out, const mt_markup *unused)
@@ -126,6 +129,7 @@ void mt_manual_zsh(mt_text *out, const mt_markup *unused)
                      "  (( CURRENT > 2 )) && before=(\"${(@)words[2,CURRENT-1]}\")\n"
                      "  compset -P 1 '--*=' && before+=(\"${IPREFIX%=}\")\n"
                      "  found=($(_mantissa_words \"$PREFIX\" \"${before[@]}\"))\n"
+                     "  (( ${found[(Ie)FILE]} )) || compset -P '*,'\n"
                      "  compadd -- ${found:#FILE}\n"
                      "  (( ${found[(Ie)FILE]} )) && _files\n"
                      "}\n\n"

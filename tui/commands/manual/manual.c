@@ -48,7 +48,7 @@ const mt_command mt_command_manual = {
         "  source <(mantissa manual bash)",
     .params =
         (const mt_param[]){
-            {"PAGE", MT_ARG_CHOICE, .help = "The last four are Markdown",
+            {"PAGE", MT_ARG_CHOICE, .help = "the last four are Markdown",
              .choices = "man|bash|zsh|commands|passes|rules|keys", .required = true},
             {0},
         },

@@ -48,19 +48,30 @@ const mt_markup mt_markdown = {markdown_heading, markdown_paragraph, markdown_co
 
 /* ---- roff, for man */
 
-static void roff_text(mt_text *out, const char *text)
+/* What roff would take for its own, or set as a typographer's sign that no shell understands. */
+static const char *roff_escape(char c)
+{
+    static const char special[] = "\\-'\"~^", *const escapes[] = {"\\e",   "\\-",   "\\(aq",
+                                                                  "\\(dq", "\\(ti", "\\(ha"};
+    const char *found = strchr(special, c);
+    return found ? escapes[found - special] : NULL;
+}
+
+/* One line, up to the end of `text` or its first newline. Backticks mark bold if `has_code`. */
+static const char *roff_line(mt_text *out, const char *text, bool has_code)
 {
     mt_text_add(out, "\\&");
-    for (bool in_code = false; *text; text++) {
+    for (bool in_code = false; *text && *text != '\n'; text++) {
         in_code ^= *text == '`';
         if (*text == '`')
-            mt_text_add(out, in_code ? "\\fB" : "\\fR");
-        else if (*text == '\\' || *text == '-' || *text == '\n')
-            mt_text_add(out, *text == '\\' ? "\\e" : *text == '-' ? "\\-" : "\n\\&");
+            mt_text_add(out, !has_code ? "\\(ga" : in_code ? "\\fB" : "\\fR");
+        else if (roff_escape(*text))
+            mt_text_add(out, roff_escape(*text));
         else
             mt_text_add_bytes(out, text, 1);
     }
     mt_text_add(out, "\n");
+    return text + (*text == '\n');
 }
 
 static void roff_heading(mt_text *out, int level, const char *title)
@@ -74,21 +85,25 @@ static void roff_heading(mt_text *out, int level, const char *title)
 static void roff_paragraph(mt_text *out, const char *text)
 {
     mt_text_add(out, ".PP\n");
-    roff_text(out, text);
+    roff_line(out, text, true);
 }
 
+/* A line too long for the terminal goes on under itself. */
 static void roff_code(mt_text *out, const char *lines)
 {
-    mt_text_add(out, ".PP\n.RS 4\n.nf\n");
-    roff_text(out, lines);
-    mt_text_add(out, ".fi\n.RE\n");
+    mt_text_add(out, ".PP\n.RS 8\n");
+    while (*lines) {
+        mt_text_add(out, ".ti -4n\n");
+        lines = roff_line(out, lines, false);
+    }
+    mt_text_add(out, ".RE\n");
 }
 
 static void roff_item(mt_text *out, const char *term, const char *meaning)
 {
     mt_text_add(out, ".TP\n.B ");
-    roff_text(out, term);
-    roff_text(out, meaning);
+    roff_line(out, term, false);
+    roff_line(out, meaning, true);
 }
 
 static void roff_end_items(mt_text *out)

@@ -30,12 +30,8 @@ static void write_help(mt_text *out, const mt_markup *markup, const char *summar
 
 static void write_params(mt_text *out, const mt_markup *markup, const mt_param *params)
 {
-    for (; params && params->name; params++) {
-        const char *usage = mt_param_usage(out->arena, params), *help = params->help ? params->help : "";
-        if (params->choices && !strstr(usage, params->choices))
-            help = mt_arena_printf(out->arena, "%s (`%s`)", help, params->choices);
-        markup->item(out, usage, help);
-    }
+    for (; params && params->name; params++)
+        markup->item(out, mt_param_usage(out->arena, params), mt_param_help(out->arena, params));
 }
 
 static void write_group(mt_text *out, const mt_markup *markup, const mt_command_group *group, bool in_shell)
@@ -43,8 +39,7 @@ static void write_group(mt_text *out, const mt_markup *markup, const mt_command_
     markup->heading(out, 2, group->title);
     for (const mt_command *const *command = group->commands; *command; command++) {
         markup->heading(out, 3, (*command)->name);
-        markup->code(out, mt_arena_printf(out->arena, "%s%s", in_shell ? "mantissa " : ":",
-                                          mt_command_usage(out->arena, *command, in_shell)));
+        markup->code(out, mt_command_synopsis(out->arena, *command, in_shell));
         write_help(out, markup, (*command)->summary, (*command)->help);
         write_params(out, markup, (*command)->params);
         write_params(out, markup, (*command)->changes_model ? mt_command_output_params : NULL);
@@ -58,7 +53,8 @@ void mt_manual_commands(mt_text *out, const mt_markup *markup)
     markup->paragraph(
         out,
         "There is one command language. At the screen's `:` prompt and in a script, a command works on "
-        "the current snapshot and takes no MODEL. In a shell, one that changes the model needs `-o OUT`. "
+        "the current snapshot and takes no MODEL. In a shell, one that changes the model needs `-o OUT`, and "
+        "one that is shown with a colon has no use, since nothing lasts from one run to the next. "
         "The examples run in the folder `examples`, which is installed in `share/mantissa`.");
     markup->paragraph(
         out, "With `--json` a command prints one JSON object and nothing else; a number that is not finite "
@@ -136,6 +132,7 @@ void mt_manual_keys(mt_text *out, const mt_markup *markup)
 void mt_manual_man(mt_text *out, const mt_markup *markup)
 {
     mt_text_add(out, ".TH MANTISSA 1 \"\" \"mantissa " MT_VERSION "\" \"User Commands\"\n"
+                     ".nr HY 0\n.nh\n.ds AD l\n.ad l\n" /* a hyphen added to an option would be a lie */
                      ".SH NAME\nmantissa \\- the precision debugger for ONNX models\n");
     markup->heading(out, 1, "Synopsis");
     markup->code(out, "mantissa [MODEL]\nmantissa COMMAND MODEL [ARGS]\nmantissa --help | --version");
@@ -145,6 +142,12 @@ void mt_manual_man(mt_text *out, const mt_markup *markup)
         "Given a model, mantissa opens a screen that shows the graph with the type of every value, explains "
         "float8 and half-precision problems, and previews and applies each fix, with undo. Given a "
         "command, it runs that and ends.");
+    markup->paragraph(out, "On the screen, `t` sets a target type, `e` goes to a finding, `f` previews its "
+                           "fix, `Enter` applies it, `x` exports and `?` shows every key.");
+    markup->heading(out, 1, "Examples");
+    markup->paragraph(out, "See what would break in f16, then convert, keeping wide only what must be:");
+    markup->code(out, "mantissa check encoder.onnx --target f16\n"
+                      "mantissa tune encoder.onnx --to f16 --inputs encoder-inputs.npz -o half.onnx");
     mt_manual_commands(out, markup);
     mt_manual_passes(out, markup);
     mt_manual_rules(out, markup);
@@ -152,7 +155,13 @@ void mt_manual_man(mt_text *out, const mt_markup *markup)
     markup->heading(out, 1, "Environment");
     markup->item(out, "MANTISSA_ORT", "The ONNX Runtime library that `measure` and `tune` load.");
     markup->item(out, "NO_COLOR", "If it is not empty, the screen uses no colour.");
-    markup->item(out, "XDG_CONFIG_HOME", "Holds the folder mantissa, with the settings.");
-    markup->item(out, "XDG_STATE_HOME",
-                 "Holds the folder mantissa, with the prompt's history and unexported steps.");
+    markup->item(out, "XDG_CONFIG_HOME, XDG_STATE_HOME", "They replace ~/.config and ~/.local/state below.");
+    markup->heading(out, 1, "Files");
+    markup->item(out, "~/.config/mantissa/settings",
+                 "Commands that the screen runs as it starts, such as `theme` and `bind`.");
+    markup->item(out, "~/.local/state/mantissa/",
+                 "The prompt's history, and the steps that were not exported.");
+    markup->heading(out, 1, "See also");
+    markup->paragraph(
+        out, "The manual is installed in `share/doc/mantissa`. It begins with a tour, in `docs/tour.md`.");
 }
