@@ -11,6 +11,7 @@ typedef enum {
     MT_DIFF_NODE,
     MT_DIFF_TYPE, /* of a value that a node computes */
     MT_DIFF_WEIGHT,
+    MT_DIFF_NAME, /* of a node, or of a value that is no input or output */
     MT_DIFF_SUBJECT_COUNT,
 } mt_diff_subject;
 
@@ -20,8 +21,9 @@ typedef struct {
     mt_diff_change change;
     const char *kind; /* "opset", "input", "weight"; for a node, its operator */
     const char *name; /* in the second model, unless it was removed. An unnamed node has its first output's */
-    const char *scope;                /* as mt_scope_path gives it */
-    const char *detail;               /* "f32[2] -> f16[2]"; may be "" */
+    const char *scope;  /* as mt_scope_path gives it */
+    const char *detail; /* "f32[2] -> f16[2]"; may be "" */
+    const char *group;  /* what it has in common with others, for a tally: "Cast", "f32 -> f16" */
     const mt_tensor_difference *data; /* for a changed weight, else NULL */
 } mt_difference;
 

@@ -1,4 +1,4 @@
-/* Which node of one model is which node of another. */
+/* Which node and which value of one model is which of another. */
 #ifndef MT_GRAPH_MATCH_H
 #define MT_GRAPH_MATCH_H
 
@@ -10,12 +10,15 @@ typedef struct {
 } mt_pairs;
 
 typedef struct {
-    mt_pairs nodes, scopes;
+    mt_pairs nodes, values, scopes;
 } mt_match;
 
-/* Functions are paired by name, and bodies through their owners. Within a pair of scopes, nodes are paired by
- * the first of these that fits: being the same node of one opened file; name and first output; name; operator
- * and first output; operator and inputs; first output. Costs the size of both, times a logarithm. */
+/* Functions are paired by name, and bodies through their owners. Within a pair of scopes, what has kept all
+ * its names is paired first, and weights that hold the same numbers. From those, and from the inputs and
+ * outputs, pairs spread along the edges for as long as the operators agree, so a model is matched with a
+ * renamed copy. One name in common settles what is left.
+ *
+ * Reads a few elements of each weight. Costs the size of both, times a logarithm. */
 mt_match mt_match_graphs(mt_arena *arena, const mt_graph *before, const mt_graph *after);
 
 #endif

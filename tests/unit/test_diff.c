@@ -91,7 +91,8 @@ static void weights_come_worst_first(void **state)
     const mt_difference *weights = diff.of[MT_DIFF_WEIGHT].items;
     assert_int_equal(diff.of[MT_DIFF_WEIGHT].count, 2);
     assert_true(isinf(weights[0].data->error));
-    assert_contains(weights[1].detail, "w -> v");
+    assert_string_equal(weights[1].name, "v");
+    assert_string_equal(only(&diff, MT_DIFF_NAME)->detail, "was w");
     assert_true(fabs(weights[1].data->error - 0.2) < 1e-12);
     assert_int_equal(weights[1].data->differing, 1);
 }
@@ -100,7 +101,64 @@ static void a_snapshot_keeps_track_of_a_node_through_renames(void **state)
 {
     const mt_graph *graph = test_graph("input x f32[2]; y = Neg(x); output y f32[2]");
     mt_diff diff = diff_of(graph, test_plan(test_plan(graph, "rename x a")->result, "rename y b")->result);
-    assert_string_equal(only(&diff, MT_DIFF_NODE)->detail, "input 0: x -> a; output 0: y -> b");
+    assert_int_equal(diff.count, 2);
+    assert_string_equal(diff.of[MT_DIFF_INTERFACE].items[0].detail, "name: x -> a");
+    assert_string_equal(diff.of[MT_DIFF_INTERFACE].items[1].detail, "name: y -> b");
+}
+
+static void a_renamed_copy_differs_in_names_only(void **state)
+{
+    mt_diff diff = diff_texts("input x f32[2]; input c bool[]; weight w f32[2] 1 2; n1: a = Mul(x, w); n2: b "
+                              "= Relu(a); dead = Abs(b); y = If(c) then_branch={ t = Add(a, b); output t } "
+                              "else_branch={ e = Neg(b); output e }; output y f32[2]",
+                              "input x f32[2]; input c bool[]; weight v f32[2] 1 2; n2: p = Mul(x, v); n3: q "
+                              "= Relu(p); r = Abs(q); y = If(c) then_branch={ s = Add(p, q); output s } "
+                              "else_branch={ u = Neg(q); output u }; output y f32[2]");
+    assert_int_equal(diff.of[MT_DIFF_NAME].count, 8);
+    assert_int_equal(diff.count, 8);
+}
+
+static void names_do_not_hide_a_rewiring(void **state)
+{
+    mt_diff diff =
+        diff_texts("input x f32[2]; n: a = Neg(x); m: b = Abs(x); output a f32[2]; output b f32[2]",
+                   "input x f32[2]; n: b = Neg(x); m: a = Abs(x); output a f32[2]; output b f32[2]");
+    assert_int_equal(diff.of[MT_DIFF_NODE].count, 2);
+    diff = diff_texts("input x f32[2]; n: a = Neg(x); m: b = Abs(x); s: y = Sub(a, b); output y f32[2]",
+                      "input x f32[2]; n: b = Neg(x); m: a = Abs(x); s: y = Sub(a, b); output y f32[2]");
+    assert_int_not_equal(diff.of[MT_DIFF_NODE].count, 0);
+}
+
+static void a_quantised_weight_is_compared_as_it_is_read(void **state)
+{
+    mt_diff diff = diff_texts("input x f32[2]; weight w f32[2] 3 4; y = Mul(x, w); output y",
+                              "input x f32[2]; weight q u8[2] 16 20; weight s f32[] 0.5; weight z u8[] 10; w "
+                              "= DequantizeLinear(q, s, z); y = Mul(x, w); output y");
+    const mt_difference *weight = diff.of[MT_DIFF_WEIGHT].items;
+    assert_string_equal(weight->detail, "f32[2] -> u8[2] scaled");
+    assert_true(fabs(weight->data->error - 0.2) < 1e-12);
+    assert_string_equal(only(&diff, MT_DIFF_NODE)->kind, "DequantizeLinear");
+}
+
+static void attributes_that_look_alike_are_told_apart(void **state)
+{
+    mt_diff diff = diff_texts("input s i64[1]; y = Op(s) table=f32[2]:1,2; output y",
+                              "input s i64[1]; y = Op(s) table=f32[2]:1,3; output y");
+    assert_string_equal(only(&diff, MT_DIFF_NODE)->detail, "table: f32[2] -> other contents");
+}
+
+static void broken_graphs_are_compared(void **state)
+{
+    static const char *const models[] = {
+        "input x f32; a = Cast(b) to=f16; b = Cast(a) to=f32; y = Add(a, nowhere); output y",
+        "input x f32; p = Cast(q) to=f16; q = Identity(p); q = Neg(); z = Add(p, _); output z; output "
+        "missing",
+        "y = DequantizeLinear(); weight w i8[2] 1; z = DequantizeLinear(w, w) axis=7; output y",
+        "weight w f32[2] 1; y = local.F(w); output y; function local.F { input a; b = local.F(a); output b }",
+    };
+    for (size_t i = 0; i < MT_COUNT(models); i++)
+        for (size_t j = 0; j < MT_COUNT(models); j++)
+            assert_int_equal(diff_texts(models[i], models[j]).count == 0, i == j);
 }
 
 int main(void)
@@ -114,6 +172,11 @@ int main(void)
         cmocka_unit_test(order_counts),
         cmocka_unit_test(weights_come_worst_first),
         cmocka_unit_test(a_snapshot_keeps_track_of_a_node_through_renames),
+        cmocka_unit_test(a_renamed_copy_differs_in_names_only),
+        cmocka_unit_test(names_do_not_hide_a_rewiring),
+        cmocka_unit_test(a_quantised_weight_is_compared_as_it_is_read),
+        cmocka_unit_test(attributes_that_look_alike_are_told_apart),
+        cmocka_unit_test(broken_graphs_are_compared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
