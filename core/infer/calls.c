@@ -108,23 +108,17 @@ static const mt_node *with_references_resolved(mt_walk *walk, const mt_node *nod
     return copy;
 }
 
-static bool has_references(const mt_node *node)
-{
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return true;
-    return false;
-}
-
 void mt_calls_resolve(mt_walk *walk, mt_inference *it)
 {
     const struct mt_frame *frame = walk->calls.frame;
     if (frame)
         walk->calls.work +=
             1 + (uint64_t)it->node->input_count + it->node->output_count + it->node->attr_count;
-    if (frame && frame->call && has_references(it->node))
+    if (frame && frame->call && mt_has_references(it->node))
         it->node = with_references_resolved(walk, it->node);
-    it->has_references = has_references(it->node);
+    it->has_references = mt_has_references(it->node);
+    if (frame && walk->calls.observe)
+        walk->calls.observe(walk->calls.context, walk->calls.outermost, it->node, it->inputs);
 }
 
 /* The bytes that tell one value of an attribute from another. Tensors and the like count by identity. */
@@ -269,7 +263,8 @@ void mt_walk_call(mt_walk *walk, mt_inference *it)
                            function->input_count);
 }
 
-void mt_calls_revisit(mt_walk *walk, const mt_node *call)
+/* Follows a call again, from the types that the graph has. */
+static void revisit(mt_walk *walk, const mt_node *call)
 {
     const mt_scope *function = mt_graph_scope(walk->graph, call->callee);
     mt_inference it = {.graph = walk->graph, .node = call, .pool = &walk->pool, .faultless = true};
@@ -278,6 +273,15 @@ void mt_calls_revisit(mt_walk *walk, const mt_node *call)
         it.inputs[slot] = mt_walk_type(walk, call->inputs[slot]);
     if (function)
         follow_call(walk, &it, function);
+}
+
+void mt_calls_revisit_all(mt_walk *walk)
+{
+    MT_EACH_NODE (node, walk->graph) {
+        walk->calls.outermost = node;
+        if (node->callee && mt_graph_scope(walk->graph, node->scope)->root == MT_MAIN)
+            revisit(walk, node);
+    }
 }
 
 static void store_agreed_type(mt_walk *walk, mt_value_id value)
@@ -368,7 +372,17 @@ void mt_infer_call(mt_arena *arena, const mt_graph *graph, const mt_node *call,
     mt_scratch scratch;
     mt_walk walk = {.graph = graph, .scratch = mt_scratch_open(&scratch)};
     walk.pool = (mt_pool){.arena = arena, .scratch = walk.scratch};
-    mt_calls_revisit(&walk, call);
+    revisit(&walk, call);
     list_scope(&(listing){&walk, visit, context}, function);
+    mt_scratch_close(&scratch);
+}
+
+void mt_infer_every_call(mt_arena *arena, const mt_graph *graph, mt_call_observer *observe, void *context)
+{
+    mt_scratch scratch;
+    mt_walk walk = {.graph = graph, .scratch = mt_scratch_open(&scratch)};
+    walk.pool = (mt_pool){.arena = arena, .scratch = walk.scratch};
+    walk.calls = (mt_calls){.observe = observe, .context = context};
+    mt_calls_revisit_all(&walk);
     mt_scratch_close(&scratch);
 }

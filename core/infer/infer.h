@@ -20,4 +20,10 @@ void mt_infer_changes(mt_edit *edit, bool outputs_follow);
 void mt_infer_call(mt_arena *arena, const mt_graph *graph, const mt_node *call,
                    void (*visit)(void *context, const mt_value *value, const mt_type *type), void *context);
 
+/* Shows each node of a function with the types of its inputs, once for every distinct call that reaches it at
+ * any depth. `call` is the one in the main graph that leads there. The types live in `arena`. */
+typedef void mt_call_observer(void *context, const mt_node *call, const mt_node *node,
+                              const mt_type *const *inputs);
+void mt_infer_every_call(mt_arena *arena, const mt_graph *graph, mt_call_observer *observe, void *context);
+
 #endif

@@ -3,7 +3,9 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 
+#include <assert.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 /* `ops`, by domain, name and version, and `newest_opsets`. */
@@ -41,6 +43,17 @@ const mt_op *mt_op_first_version(const char *domain, const char *name)
 {
     pthread_once(&indexed, index_ops);
     return *find_slot(domain, name);
+}
+
+const mt_op *mt_op_take_name(const char *domain, const char **names)
+{
+    char name[64];
+    size_t length = strcspn(*names, " ");
+    snprintf(name, sizeof name, "%.*s", (int)length, *names);
+    *names += length + strspn(*names + length, " ");
+    const mt_op *op = mt_op_first_version(domain, name);
+    assert(op);
+    return op;
 }
 
 size_t mt_op_index(const mt_op *op)

@@ -55,6 +55,10 @@ size_t mt_op_index(const mt_op *op);
 /* The operator's first version, or NULL. */
 const mt_op *mt_op_first_version(const char *domain, const char *name);
 
+/* The same for the first name in a list like "Add Sub Mul", which must be known. Moves *names on to the next.
+ */
+const mt_op *mt_op_take_name(const char *domain, const char **names);
+
 /* NULL if this version has no attribute of that name. */
 const mt_op_attr *mt_op_attribute(const mt_op *op, const char *name);
 

@@ -207,9 +207,7 @@ static void seed_value(mt_walk *walk, mt_value_id id)
 /* What a function holds depends on all its calls, not only on those that changed. */
 static void update_functions(mt_walk *walk)
 {
-    MT_EACH_NODE (node, walk->graph)
-        if (node->callee && mt_graph_scope(walk->graph, node->scope)->root == MT_MAIN)
-            mt_calls_revisit(walk, node);
+    mt_calls_revisit_all(walk);
     mt_calls_finish(walk);
 }
 

@@ -4,14 +4,18 @@
 
 #include "core/graph/edit.h"
 #include "core/infer/id_map.h"
+#include "core/infer/infer.h"
 #include "core/infer/inference.h"
 
 /* What is known of the model's functions from the calls followed so far. */
 typedef struct {
     const struct mt_frame *frame; /* the call whose body is being walked, or NULL outside functions */
     mt_id_map values, faults, functions, results;
-    uint64_t work; /* operands and nodes visited inside calls */
-    bool changed;  /* the edit added, removed or changed a call */
+    uint64_t work;             /* operands and nodes visited inside calls */
+    bool changed;              /* the edit added, removed or changed a call */
+    const mt_node *outermost;  /* the main graph's call that is being revisited */
+    mt_call_observer *observe; /* or NULL */
+    void *context;
 } mt_calls;
 
 typedef struct {
@@ -63,8 +67,8 @@ void mt_calls_set_type(mt_walk *walk, const mt_value *value, const mt_type *type
 const mt_fault *mt_calls_fault(const mt_walk *walk, mt_node_id node);
 void mt_calls_set_fault(mt_walk *walk, mt_node_id node, const mt_fault *fault);
 
-/* Follows a call again, from the types that the graph has, to learn what its function holds. */
-void mt_calls_revisit(mt_walk *walk, const mt_node *call);
+/* Follows the main graph's calls again, from the types that it has, to learn what the functions hold. */
+void mt_calls_revisit_all(mt_walk *walk);
 
 /* Once every call has been followed: writes what they agree on to the functions' values and nodes. */
 void mt_calls_finish(mt_walk *walk);

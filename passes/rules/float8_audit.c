@@ -7,7 +7,11 @@
 static void check_unchecked(mt_lint *lint, const mt_node *node)
 {
     const mt_value *scale = mt_unguarded_scale(lint->graph, node);
-    if (scale)
+    if (!scale)
+        return;
+    mt_lint_looks_far(lint);
+    double exponent;
+    if (!mt_known_exponent(lint->graph, scale, scale->type, &exponent))
         mt_report(lint, node, scale,
                   "%s: its log2 scale '%s' is known only at run time, and nothing in the file checks that it "
                   "is in [-32, 32)",
@@ -17,6 +21,8 @@ static void check_unchecked(mt_lint *lint, const mt_node *node)
 
 static void check_nonstandard(mt_lint *lint, const mt_node *node)
 {
+    if (mt_log2_scale_of(lint->graph, node))
+        mt_lint_looks_far(lint);
     const char *dialect = mt_fp8_dialect(lint->graph, node);
     const mt_node *source = mt_value_producer(lint->graph, mt_node_input(lint->graph, node, 0));
     if (!dialect || (mt_is_dequantize(node) && mt_is_quantize(source) && *source->domain))

@@ -5,6 +5,7 @@
 #include "core/graph/tensor_stats.h"
 #include "core/infer/infer.h"
 #include "core/infer/scaled.h"
+#include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rules/groups.h"
 
@@ -21,29 +22,18 @@ typedef struct {
     const mt_node *call; /* or NULL */
 } judgement;
 
-/* A weight, or a number that inference followed, such as the -s that undoes s. */
-static bool find_exponent(const mt_graph *graph, const mt_value *scale, const mt_type *type, double *out)
-{
-    if (!type || !type->elements || type->element_count != 1 || type->elements[0].size == MT_DIM_UNKNOWN)
-        return mt_value_scalar(graph, scale, out);
-    *out = (double)type->elements[0].size;
-    return true;
-}
-
-/* `types` is by value id, or NULL for the snapshot's. */
-static judgement judge(const mt_graph *graph, const mt_node *node, const mt_type *const *types)
+/* `inputs` has a type, or NULL, for each of the node's. */
+static judgement judge(const mt_graph *graph, const mt_node *node, const mt_type *const *inputs)
 {
     judgement j = {0};
-    for (size_t slot = 0; slot < MAX_INPUTS; slot++) {
-        const mt_value *input = mt_node_input(graph, node, slot);
-        if (input)
-            j.inputs[slot] = types ? types[input->id] : input->type;
-    }
+    for (size_t slot = 0; slot < MAX_INPUTS && slot < node->input_count; slot++)
+        j.inputs[slot] = inputs[slot];
     j.verdict = mt_scaled_judge(node, j.inputs);
     size_t slot = (size_t)mt_scaled_slot(node);
-    j.out_of_range = j.verdict == MT_SCALED_OK && !node->callee &&
-                     find_exponent(graph, mt_node_input(graph, node, slot), j.inputs[slot], &j.exponent) &&
-                     !mt_log2_scale_fits(j.exponent);
+    j.out_of_range =
+        j.verdict == MT_SCALED_OK && !node->callee &&
+        mt_known_exponent(graph, mt_node_input(graph, node, slot), j.inputs[slot], &j.exponent) &&
+        !mt_log2_scale_fits(j.exponent);
     return j;
 }
 
@@ -65,44 +55,26 @@ static bool depends_on_call(const mt_graph *graph, const mt_node *node)
 
 typedef struct {
     mt_lint *lint;
-    const mt_node *call;
-    const mt_type **types;    /* by value */
-    const judgement **faulty; /* by a node's result: the first call in which the node fails */
+    const judgement **faulty; /* by node: the first call in which it fails */
 } call_search;
 
-/* A node's inputs are visited before its result. */
-static void visit_in_call(void *context, const mt_value *value, const mt_type *type)
+static void judge_in_call(void *context, const mt_node *call, const mt_node *node,
+                          const mt_type *const *inputs)
 {
     call_search *search = context;
-    const mt_graph *graph = search->lint->graph;
-    const mt_node *node = mt_value_producer(graph, value);
-    search->types[value->id] = type;
-    if (!node || search->faulty[value->id] || !depends_on_call(graph, node))
+    if (search->faulty[node->id] || !depends_on_call(search->lint->graph, node))
         return;
-    judgement j = judge(graph, node, search->types);
-    j.call = search->call;
+    judgement j = judge(search->lint->graph, node, inputs);
+    j.call = call;
     if (is_faulty(&j))
-        search->faulty[value->id] = mt_arena_copy(search->lint->arena, &j, 1, sizeof j);
+        search->faulty[node->id] = mt_arena_copy(search->lint->arena, &j, 1, sizeof j);
 }
 
 static const void *find_faulty_calls(mt_lint *lint)
 {
-    const mt_graph *graph = lint->graph;
-    bool *suspect = MT_NEW_ARRAY(lint->arena, bool, mt_graph_scope_limit(graph));
-    MT_EACH_NODE (node, graph)
-        if (depends_on_call(graph, node))
-            suspect[mt_graph_scope(graph, node->scope)->root] = true;
-
-    call_search search = {
-        .lint = lint,
-        .types = MT_NEW_ARRAY(lint->arena, const mt_type *, mt_graph_value_limit(graph)),
-        .faulty = MT_NEW_ARRAY(lint->arena, const judgement *, mt_graph_value_limit(graph)),
-    };
-    MT_EACH_NODE (node, graph) {
-        search.call = node;
-        if (node->callee && suspect[node->callee])
-            mt_infer_call(lint->arena, graph, node, visit_in_call, &search);
-    }
+    call_search search = {lint,
+                          MT_NEW_ARRAY(lint->arena, const judgement *, mt_graph_node_limit(lint->graph))};
+    mt_infer_every_call(lint->arena, lint->graph, judge_in_call, &search);
     return (const void *)search.faulty;
 }
 
@@ -110,11 +82,17 @@ static judgement judgement_of(mt_lint *lint, const mt_node *node)
 {
     if (mt_scaled_slot(node) < 0)
         return (judgement){0};
-    judgement own = judge(lint->graph, node, NULL);
-    if (!node->output_count || !depends_on_call(lint->graph, node))
+    const mt_type *inputs[MAX_INPUTS];
+    for (size_t slot = 0; slot < MAX_INPUTS; slot++) {
+        const mt_value *input = mt_node_input(lint->graph, node, slot);
+        inputs[slot] = input ? input->type : NULL;
+    }
+    judgement own = judge(lint->graph, node, inputs);
+    if (own.verdict == MT_SCALED_OK)
+        mt_lint_looks_far(lint);
+    if (!depends_on_call(lint->graph, node))
         return own;
-    const judgement *const *faulty = (const judgement *const *)mt_lint_shared(lint, find_faulty_calls);
-    const judgement *in_call = faulty[node->outputs[0]];
+    const judgement *in_call = ((const judgement *const *)mt_lint_shared(lint, find_faulty_calls))[node->id];
     return !in_call || (is_faulty(&own) && in_call->verdict == own.verdict) ? own : *in_call;
 }
 
@@ -238,6 +216,8 @@ static void check_range(mt_lint *lint, const mt_node *node)
 /* On the value, because a pair of nodes usually shares it. */
 static void check_zero_point(mt_lint *lint, const mt_value *value)
 {
+    if (value->tensor && mt_dtype_is_float8(value->tensor->dtype) && mt_is_handed_on(lint->graph, value))
+        mt_lint_looks_far(lint);
     mt_bad_zero_point bad = mt_find_bad_zero_point(lint->graph, value);
     if (!bad.reader)
         return;
@@ -293,6 +273,8 @@ static void check_nan(mt_lint *lint, const mt_value *value)
         return;
     mt_stats stats;
     mt_tensor_stats(tensor, &stats);
+    if (stats.nan)
+        mt_lint_looks_far(lint);
     if (stats.nan && !mt_find_bad_zero_point(lint->graph, value).reader)
         mt_report(lint, NULL, value, "'%s'%s has %llu NaN among %llu %s elements (code %s); expected none",
                   value->name, whereabouts(lint, value), (unsigned long long)stats.nan,

@@ -4,7 +4,7 @@
 
 #include "passes/rule.h"
 
-extern const mt_rule_group mt_rules_structure, mt_rules_adapt, mt_rules_casts, mt_rules_float8_errors,
-    mt_rules_float8_audit, mt_rules_numerics, mt_rules_measured;
+extern const mt_rule_group mt_rules_structure, mt_rules_shapes, mt_rules_adapt, mt_rules_casts,
+    mt_rules_float8_errors, mt_rules_float8_audit, mt_rules_numerics, mt_rules_measured;
 
 #endif

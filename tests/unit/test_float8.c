@@ -14,6 +14,15 @@
 #define CONVERTED(weight, scale)                                           \
     "weight w " weight "; weight s f32[] " scale "; weight z e4m3fn[] 0\n" \
     "q = QuantizeLinear(w, s, z); y = DequantizeLinear(q, s, z); output y"
+#define NESTED(scales)                                                                                    \
+    "input x e5m2[2,2]; " scales                                                                          \
+    "; first: y = local.Outer(x, good); second: z = local.Outer(x, bad); output y; output z; function "   \
+    "local.Outer { input a; input s; b = local.Inner(a, s); output b }; function local.Inner { input a; " \
+    "input s; b = MatMul(a, a, s); output b }"
+#define SHARED_SCALE(scale)                                                                                 \
+    "weight w f32[4] 3 1 0.1; weight shared f32[] " scale                                                   \
+    "; s = Identity(shared); weight z e4m3fn[] 0; q = QuantizeLinear(w, s, z); y = DequantizeLinear(q, s, " \
+    "z); output y"
 #define LINEAR(weight) "input x f32[2,2]; " weight "; y = MatMul(x, w); output y"
 
 static const mt_findings *check(const mt_graph *graph)
@@ -51,10 +60,15 @@ static void assert_sole_finding(const faulty_model *c, mt_severity severity)
         return;
     }
     assert_contains(finding->message, c->message);
-    assert_int_equal(findings->counts[severity], 1);
+    if (findings->counts[severity] != 1)
+        fail_msg("%zu findings in: %s", findings->counts[severity], c->model);
     assert_int_equal(finding->fix != NULL, c->has_fix);
-    if (c->has_fix)
-        assert_int_equal(check(apply_fix(graph, finding))->counts[severity], 0);
+    if (!c->has_fix)
+        return;
+    graph = apply_fix(graph, finding);
+    if (strstr(finding->fix, "inline-functions")) /* that only lays the fault open to the next fix */
+        graph = apply_fix(graph, test_finding(check(graph), c->rule));
+    assert_int_equal(check(graph)->counts[severity], 0);
 }
 
 static void one_cause_gives_one_error(void **state)
@@ -80,6 +94,17 @@ static void one_cause_gives_one_error(void **state)
         {FLOAT8_PRODUCT("input s i32[N]"), "fp8-scale-rank", "several", false},
         {FLOAT8_PRODUCT("weight s i32[] 32"), "fp8-scale-range", "is 32", false},
         {FLOAT8_PRODUCT("s = Constant() value=i32[]:-33"), "fp8-scale-range", "is -33", false},
+        {FLOAT8_PRODUCT("weight f f32[] 40.5; s = Cast(f) to=i32"), "fp8-scale-range", "is 40", false},
+        {FLOAT8_PRODUCT("weight f f32[] 1e10; s = Cast(f) to=i32"), "fp8-scale-range", "is 10000000000",
+         false},
+        {FLOAT8_PRODUCT("weight f f16[] 33; g = Identity(f); n = Neg(g); s = Cast(n) to=i32"),
+         "fp8-scale-range", "is -33", false},
+        {NESTED("weight good i32[] 1; weight bad i32[] 50"), "fp8-scale-range",
+         "is 50; expected -32 to 31 (when called by Outer 'second')", false},
+        {NESTED("weight good i32[] 1; weight bad f32[] 1"), "fp8-scale-type", "'second'", true},
+        {"weight q e4m3fn[2] 1; weight s f32[] 1; weight z e4m3fn[] 0x80; c = Identity(z); y = "
+         "DequantizeLinear(q, s, c); output y f32[2]",
+         "fp8-zero-point", "-0", true},
         {PAIR("e4m3fn[] 0x80"), "fp8-zero-point", "-0", true},
         {PAIR("e4m3fn[] 1"), "fp8-zero-point", "0x38", false},
         {"weight q e4m3fn[2] 1; weight s f32[] 1; weight z e4m3fn[] 0x80; y = local.Widen(q, s, z); output y "
@@ -107,6 +132,19 @@ static void the_audit_names_the_damage(void **state)
         {STORED("e4m3fn[8] 0.0625 0.004"), "fp8-headroom", "2^12", false},
         {CONVERTED("f32[4] 0.02 0.001", "1"), "fp8-headroom", "75%", true},
         {CONVERTED("f32[4] 1", "0"), "quant-scale", "divides by", true},
+        {"input x f32[2]; weight s f32[] 0; a = Identity(s); b = Identity(s); q = QuantizeLinear(x, a); y = "
+         "DequantizeLinear(q, b); output y",
+         "quant-scale", "from 's', holds 0", false},
+        {"input q i8[2]; weight s f32[] 0; h = Cast(s) to=f16; y = DequantizeLinear(q, h); output y",
+         "quant-scale", "'h', from 's', holds 0", false},
+        {"input q i8[2]; weight s f32[] -1; y = local.Widen(q, s); output y; function local.Widen { input a; "
+         "input b; d = DequantizeLinear(a, b); output d }",
+         "quant-scale", "flips signs", false},
+        {"input x f32[2]; weight a f32[] 2; weight b f32[] 0.5; c = Identity(b); q = QuantizeLinear(x, a); y "
+         "= DequantizeLinear(q, c); output y",
+         "quant-scale", "factor of 0.25", true},
+        {SHARED_SCALE("0"), "quant-scale", "divides by", true},
+        {SHARED_SCALE("0.001"), "fp8-saturated", "up to 3000", true},
         {CONVERTED("f32[4] 1", "-1"), "quant-scale", "flips signs", true},
         {"input q i8[2,3]; weight s f32[2] 1; y = DequantizeLinear(q, s); output y", "quant-scale", "axis 1",
          true},
@@ -157,6 +195,7 @@ static void rescaling_spares_other_readers_of_the_scale(void **state)
     assert_true(mt_tensor_at(test_value(result, "s")->tensor, 0) == 1);
     assert_true(mt_tensor_at(test_value(result, "q_scale")->tensor, 0) == 2);
     assert_true(mt_tensor_at(test_value(result, "y_scale")->tensor, 0) == 2);
+    assert_int_equal(test_count_op(test_apply(test_graph(SHARED_SCALE("0")), "fp8-rescale"), "Identity"), 0);
     assert_int_equal(test_plan(test_graph(STORED("e4m3fn[20] 448")), "fp8-rescale")->sites.count, 0);
 }
 
@@ -177,6 +216,7 @@ static void sound_models_are_quiet(void **state)
         CONVERTED("f32[4] 448 1 2 3", "1"),
         FLOAT8_PRODUCT("weight s i32[] -32"),
         FLOAT8_PRODUCT("weight s i32[] 31"),
+        FLOAT8_PRODUCT("weight f f32[] 31.9; s = Cast(f) to=i32"),
         "input x f16[1,2,3]; weight w f16[2,2,1] 1; weight b f16[2] 1; y = Conv(x, w, b); output y",
         "input q i8[4]; weight s f32[2] -1 0; y = DequantizeLinear(q, s) axis=0 block_size=2; output y",
     };

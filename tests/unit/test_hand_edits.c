@@ -151,9 +151,16 @@ static void an_edit_that_makes_shapes_clash_is_refused(void **state)
     for (size_t i = 0; i < MT_COUNT(cases); i++)
         assert_contains(test_refusal(graph, cases[i].line), cases[i].reason);
 
-    const mt_plan *first = test_plan(graph, "set-value w 1 --shape 2,5 --allow-misfit");
-    assert_contains(first->notes.items[0], "do not broadcast");
+    static const char *const words[] = {"set-value", "w", "1", "--shape", "2,5", "--allow-misfit"};
+    mt_plan *first;
+    mt_error err;
+    assert_int_equal(mt_plan_from_words(graph, words, MT_COUNT(words), &first, &err), MT_OK);
+    assert_contains(mt_plan_owned_by(test_arena(), first)->notes.items[0], "do not broadcast");
+    assert_int_equal(test_finding(test_check(first->result, MT_UNKNOWN), "shape-mismatch")->severity,
+                     MT_ERROR);
+    test_assert_findings_follow(graph, first->result, MT_UNKNOWN);
     graph = test_apply(first->result, "set-value b 1 --shape 5");
+    assert_int_equal(test_check(graph, MT_UNKNOWN)->counts[MT_ERROR], 0);
     assert_string_equal(mt_shape_text(test_arena(), test_value(graph, "y")->type), "[3,5]");
 }
 

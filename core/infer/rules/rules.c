@@ -2,8 +2,6 @@
 
 #include <assert.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 
 static const mt_op_rule *const families[] = {
     mt_op_rules_attention, mt_op_rules_classical, mt_op_rules_container, mt_op_rules_elementwise,
@@ -16,15 +14,11 @@ static pthread_once_t indexed = PTHREAD_ONCE_INIT;
 
 static void index_rule(const mt_op_rule *rule)
 {
-    for (const char *word = rule->ops; *word; word += strspn(word, " ")) {
-        char name[64];
-        size_t length = strcspn(word, " ");
-        snprintf(name, sizeof name, "%.*s", (int)length, word);
-        const mt_op *op = mt_op_first_version(rule->domain, name);
-        assert(op && !by_op[mt_op_index(op)]);
-        for (; op; op = mt_op_next_version(op))
+    for (const char *names = rule->ops; *names;) {
+        for (const mt_op *op = mt_op_take_name(rule->domain, &names); op; op = mt_op_next_version(op)) {
+            assert(!by_op[mt_op_index(op)]);
             by_op[mt_op_index(op)] = rule;
-        word += length;
+        }
     }
 }
 

@@ -51,9 +51,12 @@ size_t mt_missing_gemm_scale(const mt_graph *graph, const mt_node *node);
 /* The log2 scale of a sound power-of-two-scaled operator, or NULL. */
 const mt_value *mt_log2_scale_of(const mt_graph *graph, const mt_node *node);
 
-/* The same, if it is known only at run time and nothing checks its range. */
+/* The same, if it is no constant and nothing checks its range. */
 const mt_value *mt_unguarded_scale(const mt_graph *graph, const mt_node *node);
 
+/* Whether a log2 scale is a known number: a constant, or one that inference followed, such as the -s that
+ * undoes s. `type` is the scale's, in the snapshot or in one call of its function. */
+bool mt_known_exponent(const mt_graph *graph, const mt_value *scale, const mt_type *type, double *out);
 bool mt_log2_scale_fits(double exponent);
 
 /* Whose form of float8 the node is ("PopART"), or NULL for a standard node and for one with a float8 error.

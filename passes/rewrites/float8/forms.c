@@ -3,6 +3,7 @@
 #include "core/graph/query.h"
 #include "core/infer/scaled.h"
 #include "passes/rewrites/float8/codes.h"
+#include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
 
 enum { NEGATIVE_ZERO = 0x80, BLOCK = 4096 };
@@ -69,6 +70,14 @@ const mt_value *mt_log2_scale_of(const mt_graph *graph, const mt_node *node)
     return mt_node_input(graph, node, (size_t)slot);
 }
 
+bool mt_known_exponent(const mt_graph *graph, const mt_value *scale, const mt_type *type, double *out)
+{
+    if (!type || type->element_count != 1 || type->elements[0].size == MT_DIM_UNKNOWN)
+        return mt_carried_scalar(graph, scale, out);
+    *out = (double)type->elements[0].size;
+    return true;
+}
+
 bool mt_log2_scale_fits(double exponent)
 {
     return exponent >= MT_LOG2_SCALE_MIN && exponent <= MT_LOG2_SCALE_MAX;
@@ -84,7 +93,7 @@ const char *mt_fp8_dialect(const mt_graph *graph, const mt_node *node)
         return "ONNX Runtime's CUDA provider";
     const mt_value *scale = mt_log2_scale_of(graph, node);
     double exponent;
-    if (!scale || (mt_value_scalar(graph, scale, &exponent) && !mt_log2_scale_fits(exponent)))
+    if (!scale || (mt_known_exponent(graph, scale, scale->type, &exponent) && !mt_log2_scale_fits(exponent)))
         return NULL;
     return "PopART";
 }
@@ -107,17 +116,15 @@ static bool takes_zero_point(const mt_node *reader, size_t slot)
     return slot == MT_ZERO_POINT_SLOT && mt_node_is_any(reader, "QuantizeLinear DequantizeLinear");
 }
 
-/* A node that takes the value as a zero point: itself, or in a function that it is passed to. */
+/* A node that takes the value, or a copy of it, as a zero point. */
 static const mt_node *zero_point_reader(const mt_graph *graph, const mt_value *value)
 {
-    const mt_node *reader = mt_first_reader(graph, value, takes_zero_point);
-    for (size_t i = 0; !reader && i < value->use_count; i++) {
-        mt_use use = value->uses[i];
-        const mt_scope *callee = mt_graph_scope(graph, mt_graph_node(graph, use.node)->callee);
-        if (callee && use.slot < callee->input_count)
-            reader = mt_first_reader(graph, mt_graph_value(graph, callee->inputs[use.slot].value),
-                                     takes_zero_point);
-    }
+    mt_scratch scratch;
+    mt_id_list copies = mt_copies_of(mt_scratch_open(&scratch), graph, value);
+    const mt_node *reader = NULL;
+    for (size_t i = 0; !reader && i < copies.count; i++)
+        reader = mt_first_reader(graph, mt_graph_value(graph, copies.items[i]), takes_zero_point);
+    mt_scratch_close(&scratch);
     return reader;
 }
 

@@ -5,6 +5,7 @@
 #include "core/graph/tensor_stats.h"
 #include "core/infer/scaled.h"
 #include "passes/rewrites/float8/codes.h"
+#include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"
 
@@ -12,7 +13,7 @@
 
 static const mt_tensor *scales_of(const mt_graph *graph, const mt_node *node)
 {
-    const mt_tensor *scales = mt_value_constant(graph, mt_node_input(graph, node, MT_SCALE_SLOT));
+    const mt_tensor *scales = mt_copied_constant(graph, mt_node_input(graph, node, MT_SCALE_SLOT));
     bool usable = scales && scales->count && scales->count <= MT_MAX_AUDITED_SCALES &&
                   mt_dtype_is_float(scales->dtype) && scales->storage != MT_STORED_SPARSE;
     return usable ? scales : NULL;
@@ -191,12 +192,27 @@ typedef struct {
     bool *rescaled; /* by node */
 } rescaler;
 
+/* With the Identity nodes that brought it. */
+static void drop_unused_scale(mt_edit *edit, mt_value_id id)
+{
+    const mt_graph *draft = mt_edit_draft(edit);
+    for (;;) {
+        const mt_value *scale = mt_graph_value(draft, id);
+        const mt_node *copier = mt_value_producer(draft, scale);
+        if (!mt_node_is(copier, "Identity") || mt_value_is_used(scale))
+            break;
+        id = copier->inputs[0];
+        mt_edit_remove_node(edit, copier->id);
+    }
+    mt_build_drop_unused_weight(edit, id);
+}
+
 /* Other readers of the old scale keep it. */
 static void give_scale(rescaler *r, const mt_node *node, size_t slot, const mt_tensor *tensor)
 {
     mt_edit *edit = r->rw->edit;
     const mt_value *old = mt_node_input(r->rw->graph, node, slot);
-    if (old && old->use_count == 1 && !old->output_count) {
+    if (old && old->tensor && old->use_count == 1 && !old->output_count) {
         mt_edit_set_tensor(edit, old->id, tensor);
         return;
     }
@@ -204,7 +220,7 @@ static void give_scale(rescaler *r, const mt_node *node, size_t slot, const mt_t
     mt_edit_set_input(edit, node->id, slot,
                       mt_build_constant(edit, mt_edit_before(edit, node->id), name, tensor));
     if (old)
-        mt_build_drop_unused_weight(edit, old->id);
+        drop_unused_scale(edit, old->id);
 }
 
 static void give_scales(rescaler *r, const mt_node *node, const float *scales)

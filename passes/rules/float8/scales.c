@@ -4,6 +4,7 @@
 #include "core/graph/tensor_stats.h"
 #include "core/infer/scaled.h"
 #include "passes/rewrites/float8/codes.h"
+#include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rules/float8/audit.h"
 #include "passes/select.h"
@@ -30,12 +31,13 @@ static bool shares_scale(const mt_graph *graph, const mt_node *first, const mt_n
            mt_node_int(first, "axis", 1) == mt_node_int(second, "axis", 1);
 }
 
-static void check_scale_value(mt_lint *lint, const mt_value *scale)
+/* `scale` is the weight or a copy of it. Says whether it reported. */
+static bool check_scale_copy(mt_lint *lint, const mt_value *weight, const mt_value *scale)
 {
-    const mt_tensor *tensor = scale->tensor;
-    const mt_node *reader = tensor ? mt_first_reader(lint->graph, scale, mt_takes_scale) : NULL;
+    const mt_tensor *tensor = weight->tensor;
+    const mt_node *reader = mt_first_reader(lint->graph, scale, mt_takes_scale);
     if (!reader || !mt_tensor_has_stats(tensor) || !tensor->count)
-        return;
+        return false;
     mt_stats stats;
     mt_tensor_stats(tensor, &stats);
     const mt_node *strict = mt_first_reader(lint->graph, scale, needs_positive_scale);
@@ -54,12 +56,29 @@ static void check_scale_value(mt_lint *lint, const mt_value *scale)
                                 mt_number_text(stats.min_magnitude).chars, mt_dtype_name(tensor->dtype));
     reader = divider ? divider : reader;
     if (!fault)
-        return;
-    mt_finding *finding =
-        mt_report(lint, reader, scale, "%s: its scale '%s' holds %s; expected finite, normal numbers above 0",
-                  mt_node_label(lint->arena, lint->graph, reader), scale->name, fault);
+        return false;
+    const char *source = scale == weight ? "" : mt_arena_printf(lint->arena, ", from '%s',", weight->name);
+    mt_finding *finding = mt_report(
+        lint, reader, weight, "%s: its scale '%s'%s holds %s; expected finite, normal numbers above 0",
+        mt_node_label(lint->arena, lint->graph, reader), scale->name, source, fault);
     if (mt_can_refit_scale(lint->graph, reader) || mt_can_match_scale(lint->graph, reader))
         finding->fix = MT_RESCALE;
+    return true;
+}
+
+static void check_scale_value(mt_lint *lint, const mt_value *weight)
+{
+    if (!weight->tensor || !mt_dtype_is_float(weight->tensor->dtype))
+        return;
+    if (check_scale_copy(lint, weight, weight) || !mt_is_handed_on(lint->graph, weight))
+        return;
+    mt_lint_looks_far(lint);
+    mt_scratch scratch;
+    mt_id_list copies = mt_copies_of(mt_scratch_open(&scratch), lint->graph, weight);
+    for (size_t i = 1; i < copies.count; i++)
+        if (check_scale_copy(lint, weight, mt_graph_value(lint->graph, copies.items[i])))
+            break;
+    mt_scratch_close(&scratch);
 }
 
 /* Where just one axis has the scale's length, that one was meant. A pair moves together. */
@@ -121,7 +140,8 @@ static void check_pair(mt_lint *lint, const mt_node *first, const mt_node *secon
     const mt_value *in = mt_node_input(lint->graph, first, MT_SCALE_SLOT);
     const mt_value *out = mt_node_input(lint->graph, second, MT_SCALE_SLOT);
     double divisor, factor;
-    if (!find_difference(mt_value_constant(lint->graph, in), mt_value_constant(lint->graph, out), &divisor,
+    mt_lint_looks_far(lint);
+    if (!find_difference(mt_copied_constant(lint->graph, in), mt_copied_constant(lint->graph, out), &divisor,
                          &factor))
         return;
     mt_finding *finding = mt_report(
@@ -187,7 +207,8 @@ const mt_rule mt_rule_quant_scale = {
             "TensorRT's pair and GemmFloat8. It reports a scale that is NaN, inf, zero, negative or deeply "
             "subnormal; one whose length is not its axis's; a pair whose two scales differ; a PopART round "
             "trip that repeats its exponent instead of negating it; and a GemmFloat8 with one scale of two. "
-            "Blocked DequantizeLinear may have negative and zero scales.\n\n"
+            "A scale is followed through Identity, Cast and the calls of functions. Blocked DequantizeLinear "
+            "may have negative and zero scales.\n\n"
             "Example: a scale of 1e-9 becomes 0 when a model is converted to f16.\n\n"
             "Where the file shows the right scale, the fix is fp8-rescale, or set-attr for a wrong axis. "
             "Otherwise 'apply set-value NAME NUMBER' gives the scale a new value.",

@@ -4,6 +4,7 @@
 #include "core/graph/tensor_stats.h"
 #include "core/infer/scaled.h"
 #include "passes/rewrites/float8/codes.h"
+#include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rules/float8/audit.h"
 
@@ -60,7 +61,8 @@ static bool read_divisors(const mt_lint *lint, mt_arena *arena, const mt_node *n
         out->overflow = MT_OVERFLOW;
         return true;
     }
-    const mt_tensor *scale = mt_value_constant(lint->graph, mt_node_input(lint->graph, node, MT_SCALE_SLOT));
+    mt_lint_looks_far(lint);
+    const mt_tensor *scale = mt_copied_constant(lint->graph, mt_node_input(lint->graph, node, MT_SCALE_SLOT));
     if (!scale || !mt_slices_of(node, data, scale, out))
         return false;
     float *divisors = MT_NEW_ARRAY(arena, float, (size_t)scale->count);
@@ -122,15 +124,23 @@ static double percent(uint64_t part, uint64_t whole)
     return 100 * (double)part / (double)whole;
 }
 
+/* NULL unless the node is a quantiser or its inverse, and they are in the file. */
+static const mt_tensor *scales_of(const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *scale =
+        mt_is_dequantize(node) || mt_is_quantize(node) ? mt_node_input(graph, node, MT_SCALE_SLOT) : NULL;
+    return scale && scale->tensor ? scale->tensor : mt_copied_constant(graph, scale);
+}
+
 /* How many scales a stored weight has. Where no reader shows that, as many as it could have on one axis. */
 static uint64_t slices_of(const mt_graph *graph, const mt_value *weight)
 {
     const mt_node *reader = mt_first_reader(graph, weight, NULL);
     if (reader && (mt_scaled_slot(reader) >= 0 || mt_node_is_in(reader, MT_MICROSOFT, "GemmFloat8")))
         return 1;
-    const mt_value *scale = mt_is_dequantize(reader) ? mt_node_input(graph, reader, MT_SCALE_SLOT) : NULL;
-    if (scale && scale->tensor)
-        return scale->tensor->count;
+    const mt_tensor *scales = scales_of(graph, reader);
+    if (scales)
+        return scales->count;
     uint64_t longest = 1;
     for (uint32_t i = 0; weight->tensor->rank > 1 && i < weight->tensor->rank; i++)
         if ((uint64_t)weight->tensor->dims[i] > longest)
@@ -167,12 +177,9 @@ static void check_converted_saturation(mt_lint *lint, const mt_node *node)
 static bool scale_is_least(const mt_graph *graph, const coded_weight *c)
 {
     const mt_node *reader = c->converter ? c->converter : mt_first_reader(graph, c->weight, NULL);
-    const mt_value *scale = mt_is_dequantize(reader) || mt_is_quantize(reader)
-                                ? mt_node_input(graph, reader, MT_SCALE_SLOT)
-                                : NULL;
+    const mt_tensor *scales = scales_of(graph, reader);
     mt_stats stats;
-    return scale && is_sound(scale->tensor, &stats) &&
-           stats.min <= mt_dtype_row(scale->tensor->dtype)->min_normal;
+    return is_sound(scales, &stats) && stats.min <= mt_dtype_row(scales->dtype)->min_normal;
 }
 
 /* Unused range costs a float format little until elements fall among the subnormals: till then it is a note.
@@ -188,7 +195,10 @@ static void judge_headroom(mt_lint *lint, const coded_weight *c)
     double unused = format->max / c->peak;
     bool harmful = unused >= MT_LEAST_HEADROOM && starved >= 2 && starved >= least_subnormal_share * nonzero;
     bool notable = unused >= NOTABLE_HEADROOM && nonzero >= NOTABLE_COUNT;
-    if (!(harmful || notable) || scale_is_least(lint->graph, c))
+    if (!harmful && !notable)
+        return;
+    mt_lint_looks_far(lint);
+    if (scale_is_least(lint->graph, c))
         return;
     const char *damage = mt_arena_printf(
         lint->arena,
