@@ -83,6 +83,7 @@ def run(command, folder):
     if not command.in_console and is_synopsis(line):
         assert PLACEHOLDER.fullmatch(line.split()[1]) or line.split()[1] in names("commands"), line
         assert not unknown_options(line), line
+        assert ".onnx" not in line, f"neither a synopsis nor a command that can be run: {line}"
     elif re.fullmatch(r"mantissa \S+\.onnx", line):
         with Terminal(folder, line.split()[1]) as screen:
             screen.see(Path(line.split()[1]).name, "Graph")
@@ -108,6 +109,15 @@ def test_commands_do_what_the_page_shows(page, tmp_path):
         run(command, tmp_path)
 
 
+def test_the_examples_that_only_the_man_page_has(tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
+    section = mantissa("manual", "man").stdout.split(".SH EXAMPLES")[1].split(".SH")[0]
+    shown = list(commands(section.replace("\\&mantissa", "    mantissa").replace("\\-", "-")))
+    assert shown
+    for command in shown:
+        run(command, tmp_path)
+
+
 def commands_in_prose(text):
     return re.findall(r"mantissa \S+ \S*(?:\.onnx|--)\S*|^\s*\$ .*", CODE.sub("", text), re.MULTILINE)
 
@@ -129,6 +139,7 @@ def test_no_command_hides_in_prose(page):
         "```console\n$ mantissa help\nwhat it does not say\n```",
         "`mantissa check MODEL --strictly`",
         "`mantissa lint MODEL`",
+        "`mantissa apply model.onnx convert --to T`",
     ],
 )
 def test_a_wrong_command_fails_wherever_it_stands(text, tmp_path):
