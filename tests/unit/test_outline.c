@@ -199,25 +199,87 @@ static void the_selection_stays_on_its_node_across_snapshots(void **state)
     assert_string_equal(selected(outline), "Relu");
 }
 
-static void an_updated_index_equals_a_fresh_one(void **state)
+static void assert_as_fresh(const mt_outline *updated)
 {
-    (void)state;
-    const mt_graph *graph = test_graph(LAYERS);
-    mt_outline *updated = outline_of(graph);
-    static const char *const steps[] = {"convert --to f16", "rename head /m/l.1/head", "autocast",
-                                        "bypass /m/l.0/act", "convert --to f32"};
-    for (size_t step = 0; step < MT_COUNT(steps); step++) {
-        graph = test_plan(graph, steps[step])->result;
-        mt_outline_show(updated, graph, NULL);
-        const mt_outline *fresh = outline_of(graph);
-        assert_string_equal(rows(updated), rows(fresh));
-        assert_memory_equal(updated->index->nodes, fresh->index->nodes,
-                            fresh->index->count * sizeof(mt_node_id));
-        mt_row all = {.count = fresh->member_count};
-        mt_row_sum got = mt_outline_sum(updated, all), want = mt_outline_sum(fresh, all);
-        assert_memory_equal(got.by_dtype, want.by_dtype, sizeof want.by_dtype);
-        assert_int_equal(got.weight_bytes, want.weight_bytes);
+    mt_outline *fresh = outline_of(updated->index->graph);
+    fresh->fold_depth = updated->fold_depth;
+    fresh->scope = updated->scope;
+    mt_outline_build(fresh);
+    assert_string_equal(rows(updated), rows(fresh));
+    assert_int_equal(updated->hidden_count, fresh->hidden_count);
+    assert_int_equal(updated->member_count, fresh->member_count);
+    assert_memory_equal(updated->members, fresh->members, fresh->member_count * sizeof(mt_node_id));
+    for (uint32_t row = 0; row < fresh->row_count; row++)
+        assert_int_equal(updated->rows[row].first, fresh->rows[row].first);
+    for (mt_node_id id = 0; id < updated->node_capacity; id++)
+        assert_int_equal(mt_outline_row_of(updated, id), mt_outline_row_of(fresh, id));
+
+    assert_int_equal(updated->index->count, fresh->index->count);
+    for (uint32_t number = 0; number < fresh->index->count; number++)
+        assert_int_equal(updated->index->numbers[updated->index->nodes[number]],
+                         fresh->index->numbers[fresh->index->nodes[number]]);
+    assert_memory_equal(updated->index->nodes, fresh->index->nodes, fresh->index->count * sizeof(mt_node_id));
+    mt_row all = {.count = fresh->member_count};
+    mt_row_sum got = mt_outline_sum(updated, all), want = mt_outline_sum(fresh, all);
+    assert_memory_equal(got.by_dtype, want.by_dtype, sizeof want.by_dtype);
+    assert_int_equal(got.weight_bytes, want.weight_bytes);
+}
+
+/* Goes through the steps and back, in each scope and at each depth of folds. */
+static void follow_steps(const char *model, const char *const *steps, size_t count)
+{
+    const mt_graph **graphs = MT_NEW_ARRAY(test_arena(), const mt_graph *, count + 1);
+    graphs[0] = test_graph(model);
+    for (size_t step = 0; step < count; step++)
+        graphs[step + 1] = test_plan(graphs[step], steps[step])->result;
+    MT_EACH_SCOPE (scope, graphs[0]) {
+        for (uint32_t depth = 0; depth <= 2; depth++) {
+            mt_outline *outline = outline_of(graphs[0]);
+            outline->scope = scope->id;
+            outline->fold_depth = depth;
+            mt_outline_build(outline);
+            for (size_t move = 1; move <= 2 * count; move++) {
+                mt_outline_show(outline, graphs[move <= count ? move : 2 * count - move], NULL);
+                assert_as_fresh(outline);
+            }
+        }
     }
+}
+
+static void rows_that_follow_edits_equal_fresh_ones(void **state)
+{
+    static const char *const in_layers[] = {"set-precision /m/l.0/act --to f16",
+                                            "rename head /m/l.1/head",
+                                            "add-output b",
+                                            "autocast",
+                                            "rename /m/l.0/act /m/l.1/act",
+                                            "bypass /m/l.1/act",
+                                            "convert --to f16 --convert-io",
+                                            "convert --to f32"};
+    follow_steps(LAYERS, in_layers, MT_COUNT(in_layers));
+    static const char *const in_branches[] = {"set-precision inner --to f16", "set-precision square --to f16",
+                                              "inline-functions", "convert --to f16", "extract --to r"};
+    follow_steps(BRANCHES, in_branches, MT_COUNT(in_branches));
+    static const char *const out_of_order[] = {"sort", "prune"};
+    follow_steps(
+        "input x f32; input c bool[]; y = Neg(r); dead = Abs(x); r = If(c) then_branch={ t = Neg(x); "
+        "output t } else_branch={ e = Abs(x); output e }; output y",
+        out_of_order, MT_COUNT(out_of_order));
+}
+
+static void an_edit_changes_a_span_of_its_own_size(void **state)
+{
+    mt_text text = {.arena = test_arena()};
+    mt_text_add(&text, "input v0 f32[2]; output v500;");
+    for (int i = 0; i < 500; i++)
+        mt_text_printf(&text, "n%d: v%d = Tanh(v%d);", i, i + 1, i);
+    const mt_graph *graph = test_graph(mt_text_string(&text));
+    mt_outline *outline = outline_of(graph);
+    mt_number_span changed;
+    assert_true(mt_index_follow(&outline->indexes, outline->index,
+                                test_plan(graph, "set-precision n250 --to f16")->result, &changed));
+    assert_in_range(changed.first, 248, 250);
+    assert_in_range(changed.end, 253, 255);
 }
 
 static void edges_lead_to_each_row_once_and_to_hidden_nodes_last(void **state)
@@ -339,7 +401,8 @@ int main(void)
         cmocka_unit_test(filters_meet_every_term),
         cmocka_unit_test(a_preview_keeps_removed_nodes_in_place),
         cmocka_unit_test(the_selection_stays_on_its_node_across_snapshots),
-        cmocka_unit_test(an_updated_index_equals_a_fresh_one),
+        cmocka_unit_test(rows_that_follow_edits_equal_fresh_ones),
+        cmocka_unit_test(an_edit_changes_a_span_of_its_own_size),
         cmocka_unit_test(edges_lead_to_each_row_once_and_to_hidden_nodes_last),
         cmocka_unit_test(search_reaches_every_depth_and_goes_round),
         cmocka_unit_test(sieves_skip_blocks_and_lose_no_match),

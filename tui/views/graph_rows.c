@@ -364,6 +364,24 @@ static bool feeds(const mt_outline *outline, const line *maker, uint32_t maker_r
     return reader.kind == MT_ROW_OUTPUT && maker->value && maker->value->id == reader.id;
 }
 
+/* Gives each cell of the bar that has one of these nodes the style of the worst. */
+static void mark_bar(const mt_outline *outline, mt_id_list nodes, mt_style *cells, uint64_t height)
+{
+    for (size_t i = 0; i < nodes.count; i++) {
+        const mt_badge *badge = &outline->badges[nodes.items[i]];
+        uint64_t row = mt_outline_row_of(outline, nodes.items[i]);
+        if (row == MT_NO_ROW)
+            continue;
+        mt_style *cell = &cells[((row + 1) * height - 1) / outline->row_count];
+        if (badge->findings[MT_ERROR])
+            *cell = MT_BAD;
+        else if (badge->findings[MT_WARNING] && *cell != MT_BAD)
+            *cell = MT_RISKY;
+        else if (badge->change && *cell == MT_DIM)
+            *cell = MT_ACCENT;
+    }
+}
+
 /* The bar at the right edge: where the window is, and where the findings or the changes are. */
 static void draw_scrollbar(mt_app *app, mt_box box)
 {
@@ -371,22 +389,17 @@ static void draw_scrollbar(mt_app *app, mt_box box)
     uint64_t rows = outline->row_count, height = (uint64_t)box.height, top = app->lists[MT_VIEW_GRAPH].top;
     if (rows <= height)
         return;
+    mt_style *cells = MT_NEW_ARRAY(&app->frame, mt_style, (size_t)height);
+    for (uint64_t at = 0; at < height; at++)
+        cells[at] = MT_DIM;
+    mark_bar(outline, outline->with_findings, cells, height);
+    mark_bar(outline, outline->with_changes, cells, height);
     box.x += box.width - 1;
     for (uint64_t at = 0; at < height; at++) {
-        uint64_t from = at * rows / height, to = (at + 1) * rows / height;
-        mt_row last = outline->rows[to - 1];
-        bool error = false, warning = false, changed = false;
-        for (uint32_t i = outline->rows[from].first; i < last.first + last.count; i++) {
-            const mt_badge *badge = &outline->badges[outline->members[i]];
-            error |= badge->findings[MT_ERROR] > 0;
-            warning |= badge->findings[MT_WARNING] > 0;
-            changed |= badge->change != MT_UNCHANGED;
-        }
-        bool in_window = to > top && from < top + height;
+        bool in_window = (at + 1) * rows / height > top && at * rows / height < top + height;
         mt_pen pen = mt_pen_at(box, (int)at);
         pen.end = pen.x + 1;
-        mt_style style = error ? MT_BAD : warning ? MT_RISKY : changed ? MT_ACCENT : MT_DIM;
-        mt_put(&pen, style, in_window ? "▌" : style != MT_DIM ? "·" : " ");
+        mt_put(&pen, cells[at], in_window ? "▌" : cells[at] != MT_DIM ? "·" : " ");
     }
 }
 

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { DEEPEST_GROUP = 16, LONGEST_SHAPE = 16, FARTHEST_NEIGHBOUR = 16 };
+enum { DEEPEST_GROUP = 16, LONGEST_SHAPE = 16, FARTHEST_NEIGHBOUR = 16, SMALL_EDIT = 4096 };
 
 static uint32_t *group_slot(const mt_indexes *indexes, const char *path, size_t length)
 {
@@ -132,26 +132,41 @@ static void describe_node(mt_indexes *indexes, mt_index *index, const mt_graph *
     };
 }
 
-static void describe_changes(mt_indexes *indexes, mt_index *index, const mt_index *from,
-                             const mt_graph *graph)
+/* The nodes whose entries may differ. */
+static mt_id_list changed_nodes(mt_arena *arena, const mt_graph *before, const mt_graph *after)
+{
+    mt_changes changes = mt_graph_changes(arena, before, after);
+    for (size_t i = 0; i < changes.values.count; i++) {
+        const mt_value *value = mt_graph_value(after, changes.values.items[i]);
+        if (value && value->producer)
+            MT_PUSH(arena, changes.nodes, value->producer);
+        if (value && value->tensor && value->use_count)
+            MT_PUSH(arena, changes.nodes, value->uses[0].node);
+    }
+    return changes.nodes;
+}
+
+/* `index` has the entries of `before`, and the limit of `after`. */
+static void describe_changes(mt_indexes *indexes, mt_index *index, const mt_graph *before,
+                             const mt_graph *after, mt_id_list changed)
+{
+    uint32_t old_limit = mt_graph_node_limit(before);
+    if (old_limit < index->limit)
+        memset(index->entries + old_limit, 0, (index->limit - old_limit) * sizeof(mt_entry));
+    for (size_t i = 0; i < changed.count; i++)
+        describe_node(indexes, index, after, changed.items[i]);
+    index->census = mt_census_update(index->census, before, after);
+}
+
+static void describe_from(mt_indexes *indexes, mt_index *index, const mt_index *from, const mt_graph *graph)
 {
     size_t shared = from->limit < index->limit ? from->limit : index->limit;
     memcpy(index->entries, from->entries, shared * sizeof(mt_entry));
-    memset(index->entries + shared, 0, (index->limit - shared) * sizeof(mt_entry));
-
+    index->census = from->census;
     mt_scratch scratch;
-    mt_changes changes = mt_graph_changes(mt_scratch_open(&scratch), from->graph, graph);
-    for (size_t i = 0; i < changes.nodes.count; i++)
-        describe_node(indexes, index, graph, changes.nodes.items[i]);
-    for (size_t i = 0; i < changes.values.count; i++) {
-        const mt_value *value = mt_graph_value(graph, changes.values.items[i]);
-        if (value && value->producer)
-            describe_node(indexes, index, graph, value->producer);
-        if (value && value->tensor && value->use_count)
-            describe_node(indexes, index, graph, value->uses[0].node);
-    }
+    mt_id_list changed = changed_nodes(mt_scratch_open(&scratch), from->graph, graph);
+    describe_changes(indexes, index, from->graph, graph, changed);
     mt_scratch_close(&scratch);
-    index->census = mt_census_update(from->census, from->graph, graph);
 }
 
 /* Recurses on the nesting of bodies, which the reader limits. */
@@ -166,6 +181,90 @@ static void number_scope(mt_index *index, const mt_graph *graph, mt_scope_id sco
         for (size_t i = 0; i < node->body_count; i++)
             number_scope(index, graph, node->bodies[i]);
     }
+}
+
+static void number_all(mt_index *index, const mt_graph *graph)
+{
+    index->count = 0;
+    MT_EACH_SCOPE (scope, graph)
+        if (scope->kind != MT_SCOPE_BODY)
+            number_scope(index, graph, scope->id);
+}
+
+/* Puts as many nodes into the span as the graph has beside those around it, and moves the span's end. False
+ * if they do not lead on to the next: a node has then come where no neighbour shows it, as in an empty body.
+ */
+static bool renumber(mt_index *index, const mt_graph *graph, mt_number_span *span)
+{
+    uint32_t tail = index->count - span->end, end = mt_graph_node_count(graph) - tail;
+    const mt_node *node = span->first ? mt_graph_node(graph, index->nodes[span->first - 1]) : NULL;
+    memmove(index->nodes + end, index->nodes + span->end, tail * sizeof *index->nodes);
+    index->count = end + tail;
+    for (uint32_t number = span->first; number < end; number++) {
+        if (!(node = mt_graph_next_node(graph, node)))
+            return false;
+        index->nodes[number] = node->id;
+    }
+    for (uint32_t number = span->first; number < (end == span->end ? end : index->count); number++)
+        index->numbers[index->nodes[number]] = number;
+    span->end = end;
+    node = mt_graph_next_node(graph, node);
+    return (node ? node->id : MT_NONE) == (tail ? index->nodes[end] : MT_NONE);
+}
+
+static mt_number_span span_of(const mt_index *index, mt_id_list nodes)
+{
+    mt_number_span span = {index->count, 0};
+    for (size_t i = 0; i < nodes.count; i++) {
+        if (!mt_index_has(index, nodes.items[i]))
+            continue;
+        uint32_t number = index->numbers[nodes.items[i]];
+        span.first = number < span.first ? number : span.first;
+        span.end = number >= span.end ? number + 1 : span.end;
+    }
+    return span.end ? span : (mt_number_span){0};
+}
+
+static mt_index *slot_of(mt_indexes *indexes, const mt_graph *graph)
+{
+    for (size_t i = 0; i < MT_COUNT(indexes->recent); i++)
+        if (indexes->recent[i].graph == graph)
+            return &indexes->recent[i];
+    return NULL;
+}
+
+static const mt_index *use(mt_indexes *indexes, mt_index *index)
+{
+    index->used_at = ++indexes->clock;
+    return index;
+}
+
+bool mt_index_follow(mt_indexes *indexes, const mt_index *index, const mt_graph *graph,
+                     mt_number_span *changed)
+{
+    if (slot_of(indexes, graph) || mt_graph_node_limit(graph) > index->capacity)
+        return false;
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    mt_id_list nodes = changed_nodes(arena, index->graph, graph);
+    *changed = span_of(index, nodes);
+    bool is_small = nodes.count <= SMALL_EDIT && changed->end - changed->first <= SMALL_EDIT;
+    if (is_small) {
+        mt_index *slot = &indexes->recent[index - indexes->recent];
+        const mt_graph *before = slot->graph;
+        slot->graph = NULL; /* an unwind leaves the slot free */
+        slot->used_at = 0;
+        slot->limit = mt_graph_node_limit(graph);
+        describe_changes(indexes, slot, mt_graph_owned_by(arena, before), graph, nodes);
+        if (!renumber(slot, graph, changed)) {
+            number_all(slot, graph);
+            *changed = (mt_number_span){0, slot->count};
+        }
+        slot->graph = mt_graph_retain(graph);
+        use(indexes, slot);
+    }
+    mt_scratch_close(&scratch);
+    return is_small;
 }
 
 /* A slot keeps its memory from one snapshot to the next: fresh pages would cost more than filling them. */
@@ -184,17 +283,15 @@ static void empty_slot(mt_index *index, uint32_t limit)
         index->capacity = capacity;
     }
     index->limit = limit;
-    index->count = 0;
 }
 
 const mt_index *mt_index_of(mt_indexes *indexes, const mt_graph *graph)
 {
+    mt_index *known = slot_of(indexes, graph);
+    if (known)
+        return use(indexes, known);
     mt_index *oldest = indexes->recent, *newest = indexes->recent;
     for (mt_index *index = indexes->recent; index < indexes->recent + MT_COUNT(indexes->recent); index++) {
-        if (index->graph == graph) {
-            index->used_at = ++indexes->clock;
-            return index;
-        }
         oldest = index->used_at < oldest->used_at ? index : oldest;
         newest = index->used_at > newest->used_at ? index : newest;
     }
@@ -203,18 +300,15 @@ const mt_index *mt_index_of(mt_indexes *indexes, const mt_graph *graph)
     make_room_for_groups(indexes);
     empty_slot(index, mt_graph_node_limit(graph));
     if (newest->graph) {
-        describe_changes(indexes, index, newest, graph);
+        describe_from(indexes, index, newest, graph);
     } else {
         for (mt_node_id id = 0; id < index->limit; id++)
             describe_node(indexes, index, graph, id);
         index->census = mt_census_take(graph);
     }
-    MT_EACH_SCOPE (scope, graph)
-        if (scope->kind != MT_SCOPE_BODY)
-            number_scope(index, graph, scope->id);
+    number_all(index, graph);
     index->graph = mt_graph_retain(graph);
-    index->used_at = ++indexes->clock;
-    return index;
+    return use(indexes, index);
 }
 
 void mt_indexes_free(mt_indexes *indexes)

@@ -1,5 +1,5 @@
 /* What the screen needs of every node, packed so that a pass over 200,000 of them takes a millisecond. The
- * index of one snapshot is made from that of another at the cost of their difference and one such pass. */
+ * index of one snapshot is made from that of another, at the cost of their difference and one such pass. */
 #ifndef MT_VIEWS_MODEL_INDEX_H
 #define MT_VIEWS_MODEL_INDEX_H
 
@@ -44,6 +44,17 @@ typedef struct {
 
 /* Valid until three other snapshots have been asked for. */
 const mt_index *mt_index_of(mt_indexes *indexes, const mt_graph *graph);
+
+/* Numbers from `first` up to, but without, `end`. */
+typedef struct {
+    uint32_t first, end;
+} mt_number_span;
+
+/* Turns `index` into that of `graph` in place, which spares the pass. Outside *changed, the nodes and their
+ * order are as they were. False, with nothing done, unless that is quicker than mt_index_of. */
+bool mt_index_follow(mt_indexes *indexes, const mt_index *index, const mt_graph *graph,
+                     mt_number_span *changed);
+
 void mt_indexes_free(mt_indexes *indexes);
 
 static inline bool mt_index_has(const mt_index *index, mt_node_id node)

@@ -113,7 +113,7 @@ bool mt_outline_open(mt_outline *outline)
     }
     const mt_node *node = row.kind == MT_ROW_NODE ? mt_outline_node(outline, row.id, NULL) : NULL;
     if (node && node->callee) {
-        MT_PUSH(&outline->arena, outline->callers, node->id);
+        MT_PUSH(&outline->list_arena, outline->callers, node->id);
         return enter(outline, node->callee);
     }
     return node && node->body_count && enter(outline, node->bodies[0]);

@@ -59,10 +59,9 @@ mt_row_sum mt_outline_sum(const mt_outline *outline, mt_row row)
     return sum;
 }
 
-/* ---- Building the rows */
-
-/* Grows all the arrays at once, so that a failure leaves the old ones in place. */
-static void make_room(mt_outline *outline, const mt_index *index, const mt_index *base)
+/* Grows all the arrays at once, so that a failure leaves the old ones in place. True if it did, which drops
+ * the rows. */
+static bool make_room(mt_outline *outline, const mt_index *index, const mt_index *base)
 {
     size_t nodes = base && base->limit > index->limit ? base->limit : index->limit;
     size_t groups = outline->indexes.groups.count;
@@ -72,7 +71,7 @@ static void make_room(mt_outline *outline, const mt_index *index, const mt_index
             ports = (size_t)scope->input_count + scope->output_count;
     rows += ports;
     if (nodes <= outline->node_capacity && rows <= outline->row_capacity && groups <= outline->group_capacity)
-        return;
+        return false;
 
     mt_outline grown = *outline;
     grown.node_capacity += (uint32_t)(nodes > outline->node_capacity ? nodes + 64 : 0);
@@ -86,9 +85,6 @@ static void make_room(mt_outline *outline, const mt_index *index, const mt_index
     grown.rows = MT_NEW_ARRAY(arena, mt_row, grown.row_capacity);
     grown.folds = MT_NEW_ARRAY(arena, uint8_t, grown.group_capacity);
     grown.folded_in = MT_NEW_ARRAY(arena, uint32_t, grown.group_capacity);
-    grown.callers = (mt_id_list){0};
-    for (size_t i = 0; i < outline->callers.count; i++)
-        MT_PUSH(arena, grown.callers, outline->callers.items[i]);
     if (outline->badges) {
         memcpy(grown.badges, outline->badges, outline->node_capacity * sizeof(mt_badge));
         memcpy(grown.folds, outline->folds, outline->group_capacity);
@@ -97,126 +93,7 @@ static void make_room(mt_outline *outline, const mt_index *index, const mt_index
     grown.arena = mt_scratch_keep(&scratch);
     mt_arena_free(&outline->arena);
     *outline = grown;
-}
-
-static void settle_folds(mt_outline *outline)
-{
-    const mt_group *groups = outline->indexes.groups.items;
-    uint32_t *folded_in = outline->folded_in;
-    size_t count = outline->indexes.groups.count;
-    count = count < outline->group_capacity ? count : outline->group_capacity;
-    memset(folded_in, 0, count * sizeof *folded_in);
-    if (outline->filter.count)
-        return;
-    if (outline->peeking && mt_outline_node(outline, outline->revealed, NULL))
-        for (uint32_t id = mt_outline_entry(outline, outline->revealed)->group; id; id = groups[id].parent)
-            folded_in[id] = UINT32_MAX;
-    for (uint32_t id = 1; id < count; id++) {
-        bool deep = outline->fold_depth && groups[id].depth >= outline->fold_depth;
-        bool closed = outline->folds[id] == MT_FOLD_BY_DEPTH ? deep : outline->folds[id] == MT_FOLD_CLOSED;
-        uint32_t outer = folded_in[groups[id].parent];
-        folded_in[id] = outer ? outer : closed && !folded_in[id] ? id : 0;
-    }
-}
-
-static bool is_shown(const mt_outline *outline, mt_node_id id, const mt_entry *entry)
-{
-    const mt_badge *badge = &outline->badges[id];
-    if (id == outline->revealed)
-        return true;
-    if (outline->filter.count)
-        return !badge->filtered_out;
-    return !entry->plumbing || outline->show_plumbing || badge->findings[MT_ERROR] ||
-           badge->findings[MT_WARNING] || badge->marked || badge->change == MT_REMOVED;
-}
-
-static void add_row(mt_outline *outline, mt_row_kind kind, uint32_t id)
-{
-    outline->rows[outline->row_count++] = (mt_row){kind, id, outline->member_count, kind == MT_ROW_NODE};
-}
-
-/* A node joins the row before it when both lie in the closed group `*run`. A fold of one stays a node. */
-static void add_node(mt_outline *outline, mt_node_id id, const mt_entry *entry, uint32_t *run)
-{
-    if (!is_shown(outline, id, entry)) {
-        outline->hidden_count++;
-        return;
-    }
-    uint32_t group = entry->has_bodies ? 0 : outline->folded_in[entry->group];
-    if (group && group == *run) {
-        mt_row *fold = &outline->rows[outline->row_count - 1];
-        *fold = (mt_row){MT_ROW_FOLD, group, fold->first, fold->count + 1};
-    } else {
-        add_row(outline, MT_ROW_NODE, id);
-    }
-    *run = group;
-    outline->row_of[id] = outline->row_count - 1;
-    outline->members[outline->member_count++] = id;
-    const mt_node *node = entry->has_bodies ? mt_graph_node(outline->index->graph, id) : NULL;
-    for (size_t i = 0; node && i < node->body_count; i++)
-        add_row(outline, MT_ROW_BODY, node->bodies[i]);
-}
-
-static void add_removed(mt_outline *outline, mt_node_id id, uint32_t *run)
-{
-    for (; id && !mt_index_has(outline->index, id); id = outline->base->entries[id].next)
-        add_node(outline, id, &outline->base->entries[id], run);
-}
-
-static void add_nodes(mt_outline *outline, const mt_scope *scope)
-{
-    const mt_index *base = outline->base;
-    const mt_entry *entries = outline->index->entries;
-    uint32_t run = 0;
-    const mt_scope *before = base ? mt_graph_scope(base->graph, scope->id) : NULL;
-    if (before)
-        add_removed(outline, before->first, &run);
-    for (mt_node_id id = scope->first; id; id = entries[id].next) {
-        add_node(outline, id, &entries[id], &run);
-        if (before && mt_index_has(base, id))
-            add_removed(outline, base->entries[id].next, &run);
-    }
-}
-
-static void place_cursor(mt_outline *outline)
-{
-    uint32_t row = mt_outline_find(outline, outline->spot);
-    const mt_value *anchor = mt_graph_value(outline->index->graph, outline->anchor);
-    if (row == MT_NO_ROW && anchor)
-        row = mt_outline_row_of(outline, anchor->producer);
-    const mt_node *hidden =
-        outline->spot.kind == MT_ROW_NODE ? mt_outline_node(outline, outline->spot.id, NULL) : NULL;
-    for (mt_node_id id = hidden ? hidden->id : MT_NONE; row == MT_NO_ROW && id;
-         id = mt_outline_entry(outline, id)->next)
-        row = outline->row_of[id];
-    if (row != MT_NO_ROW)
-        outline->cursor = row;
-    else if (outline->cursor >= outline->row_count)
-        outline->cursor = outline->row_count ? outline->row_count - 1 : 0;
-}
-
-void mt_outline_build(mt_outline *outline)
-{
-    const mt_graph *graph = outline->index->graph;
-    if (!mt_graph_scope(graph, outline->scope))
-        outline->scope = MT_MAIN;
-    const mt_scope *scope = mt_graph_scope(graph, outline->scope);
-    settle_folds(outline);
-    memset(outline->row_of, 0xff, outline->node_capacity * sizeof *outline->row_of);
-    outline->row_count = outline->member_count = outline->hidden_count = 0;
-    outline->version++;
-
-    bool ports = !outline->filter.count;
-    for (size_t i = 0; ports && i < scope->input_count; i++) {
-        const mt_value *input = mt_graph_value(graph, scope->inputs[i].value);
-        if (input && !input->is_initializer)
-            add_row(outline, MT_ROW_INPUT, input->id);
-    }
-    add_nodes(outline, scope);
-    for (size_t i = 0; ports && i < scope->output_count; i++)
-        if (scope->outputs[i].value)
-            add_row(outline, MT_ROW_OUTPUT, scope->outputs[i].value);
-    place_cursor(outline);
+    return true;
 }
 
 /* ---- Badges */
@@ -229,8 +106,8 @@ static const mt_node *owner_of(const mt_graph *graph, const mt_node *node)
 
 static void note_changes(mt_outline *outline)
 {
-    for (size_t id = 0; id < outline->node_capacity; id++)
-        outline->badges[id].change = MT_UNCHANGED;
+    for (mt_id_list *old = &outline->with_changes; old->count;)
+        outline->badges[old->items[--old->count]].change = MT_UNCHANGED;
     if (!outline->base)
         return;
     const mt_graph *before = outline->base->graph, *after = outline->index->graph;
@@ -251,6 +128,7 @@ static void note_changes(mt_outline *outline)
         mt_change change =
             node && !outline->badges[id].change ? mt_node_change(before, after, id) : MT_UNCHANGED;
         for (; change && node && !outline->badges[node->id].change; node = owner_of(graph, node)) {
+            MT_PUSH(&outline->list_arena, outline->with_changes, node->id);
             outline->badges[node->id].change = (uint8_t)change;
             change = MT_MODIFIED;
         }
@@ -260,16 +138,18 @@ static void note_changes(mt_outline *outline)
 
 static void note_findings(mt_outline *outline)
 {
-    for (size_t id = 0; id < outline->node_capacity; id++)
-        memset(outline->badges[id].findings, 0, sizeof outline->badges[id].findings);
+    for (mt_id_list *old = &outline->with_findings; old->count;)
+        memset(outline->badges[old->items[--old->count]].findings, 0, sizeof outline->badges->findings);
     const mt_graph *graph = outline->index->graph;
     outline->findings_add_rows = false;
     for (size_t i = 0; outline->findings && i < outline->findings->list.count; i++) {
         const mt_finding *finding = &outline->findings->list.items[i];
         for (const mt_node *node = mt_graph_node(graph, mt_finding_node(graph, finding)); node;
              node = owner_of(graph, node)) {
-            uint16_t *count = &outline->badges[node->id].findings[finding->severity];
-            *count += *count < UINT16_MAX;
+            uint16_t *counts = outline->badges[node->id].findings;
+            if (!counts[MT_ERROR] && !counts[MT_WARNING] && !counts[MT_NOTE])
+                MT_PUSH(&outline->list_arena, outline->with_findings, node->id);
+            counts[finding->severity] += counts[finding->severity] < UINT16_MAX;
             outline->findings_add_rows |=
                 finding->severity != MT_NOTE && outline->index->entries[node->id].plumbing;
         }
@@ -295,10 +175,8 @@ static void note_filter(mt_outline *outline)
 
 static void replace_findings(mt_outline *outline, const mt_findings *findings)
 {
-    bool had_some = outline->findings != NULL;
     outline->findings = findings;
-    if (had_some || findings)
-        note_findings(outline);
+    note_findings(outline);
     note_filter(outline);
 }
 
@@ -321,23 +199,32 @@ void mt_outline_set_filter(mt_outline *outline, mt_filter filter)
 
 void mt_outline_show(mt_outline *outline, const mt_graph *graph, const mt_graph *base)
 {
-    bool was_preview = outline->base != NULL;
+    mt_outline was = *outline;
     outline->row_count = outline->member_count = 0;
     outline->index = outline->base = NULL; /* an unwind below must not leave one whose slot was reused */
+    mt_number_span changed = {0};
+    bool follows = was.index && was.row_count && !was.base && !base &&
+                   mt_index_follow(&outline->indexes, was.index, graph, &changed);
     const mt_index *before = base ? mt_index_of(&outline->indexes, base) : NULL;
     const mt_index *index = mt_index_of(&outline->indexes, graph);
-    make_room(outline, index, before);
+    bool has_grown = make_room(outline, index, before);
     outline->index = index;
     outline->base = before;
-    if (was_preview || base)
-        note_changes(outline);
+    note_changes(outline);
     replace_findings(outline, NULL);
-    mt_outline_build(outline);
+    if (!follows || has_grown || outline->indexes.groups.count != was.indexes.groups.count) {
+        mt_outline_build(outline);
+        return;
+    }
+    outline->row_count = was.row_count;
+    outline->member_count = was.member_count;
+    mt_outline_rebuild(outline, changed);
 }
 
 void mt_outline_free(mt_outline *outline)
 {
     mt_indexes_free(&outline->indexes);
+    mt_arena_free(&outline->list_arena);
     mt_arena_free(&outline->arena);
     *outline = (mt_outline){0};
 }

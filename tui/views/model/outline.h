@@ -1,5 +1,6 @@
 /* The rows of the graph view: one scope's inputs, nodes, folds and outputs, with the selection among them.
- * Every change ends in mt_outline_build, one pass over a packed index (index.h). */
+ * After a small edit the rows around it are listed again. Any other change ends in mt_outline_build, one pass
+ * over a packed index (index.h). */
 #ifndef MT_VIEWS_MODEL_OUTLINE_H
 #define MT_VIEWS_MODEL_OUTLINE_H
 
@@ -39,8 +40,12 @@ typedef struct {
     const mt_index *base;  /* in a preview, of the snapshot that it starts from; else NULL */
     const mt_findings *findings;
     bool findings_add_rows; /* one of them is on a node that would otherwise be hidden */
+    bool badges_add_rows;   /* a hidden node has a row for a finding, a mark or a change */
     mt_scope_id scope;
-    mt_id_list callers; /* the calls through which functions were entered */
+
+    mt_arena list_arena;
+    mt_id_list callers;                     /* the calls through which functions were entered */
+    mt_id_list with_findings, with_changes; /* the nodes whose badges have them */
 
     mt_arena arena;
     uint32_t node_capacity, row_capacity, group_capacity;
@@ -71,7 +76,6 @@ void mt_outline_show(mt_outline *outline, const mt_graph *graph, const mt_graph 
 void mt_outline_set_findings(mt_outline *outline, const mt_findings *findings);
 void mt_outline_set_filter(mt_outline *outline, mt_filter filter);
 
-void mt_outline_build(mt_outline *outline);
 void mt_outline_free(mt_outline *outline);
 
 /* In a preview these also find what it removes. *graph, if given, gets the snapshot that has the node. */
@@ -89,6 +93,13 @@ typedef struct {
 } mt_row_sum;
 
 mt_row_sum mt_outline_sum(const mt_outline *outline, mt_row row);
+
+/* ---- Listing (rows.c) */
+
+void mt_outline_build(mt_outline *outline);
+
+/* The same, where only these nodes of the index differ from those that were last listed. */
+void mt_outline_rebuild(mt_outline *outline, mt_number_span changed);
 
 /* ---- Moving (navigate.c) */
 
