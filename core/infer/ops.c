@@ -80,6 +80,11 @@ const mt_op *mt_op_of(const mt_graph *graph, const mt_node *node)
     return node->callee ? NULL : mt_op_find(node->domain, node->op, mt_node_opset(graph, node));
 }
 
+bool mt_op_is_same(const mt_node *node, int64_t opset, int64_t other)
+{
+    return mt_op_find(node->domain, node->op, opset) == mt_op_find(node->domain, node->op, other);
+}
+
 int64_t mt_op_newest_opset(const char *domain)
 {
     for (size_t i = 0; i < MT_COUNT(newest_opsets); i++)

@@ -45,6 +45,9 @@ typedef struct {
 const mt_op *mt_op_find(const char *domain, const char *name, int64_t opset);
 const mt_op *mt_op_of(const mt_graph *graph, const mt_node *node);
 
+/* Whether the node's operator is the same one under both imports. An unknown one is taken to be. */
+bool mt_op_is_same(const mt_node *node, int64_t opset, int64_t other);
+
 /* The same operator's next version, or NULL. */
 const mt_op *mt_op_next_version(const mt_op *op);
 

@@ -1,7 +1,7 @@
 /* What is legal in a float8 model, but harmful: forms that do not travel, and badly chosen scales. */
 #include "core/graph/query.h"
 #include "passes/rewrites/float8/float8.h"
-#include "passes/rules/float8/audit.h"
+#include "passes/rules/float8/rules.h"
 #include "passes/rules/groups.h"
 
 static void check_unchecked(mt_lint *lint, const mt_node *node)

@@ -9,6 +9,7 @@
 #include "passes/rewrites/adapt/common.h"
 #include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/float8/float8.h"
+#include "passes/rewrites/float8/products.h"
 #include "passes/rewrites/float8/scaling.h"
 #include "passes/select.h"
 
@@ -45,17 +46,6 @@ typedef struct {
     bool dequantizes_both; /* some product has both operands from a DequantizeLinear */
 } quantizer;
 
-static bool is_product(const mt_node *node)
-{
-    return mt_node_is_any(node, "MatMul Gemm Conv") && node->input_count >= 2 && node->inputs[0] &&
-           node->inputs[1];
-}
-
-static bool is_wide_float(mt_dtype dtype)
-{
-    return dtype == MT_F32 || mt_dtype_is_half(dtype);
-}
-
 /* Whether dequantising the peak would leave the type's range, as rounding up can at the very top of f16. */
 static bool comes_back_infinite(const quantizer *q, double peak, double scale, mt_dtype dtype)
 {
@@ -63,110 +53,6 @@ static bool comes_back_infinite(const quantizer *q, double peak, double scale, m
 }
 
 /* ---- Weights */
-
-/* The Transpose that gives a product this operand, or NULL. Exporters often leave one after a weight. */
-static const mt_node *transpose_before(const mt_graph *graph, const mt_node *node, size_t slot)
-{
-    const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, slot));
-    return mt_node_is(source, "Transpose") && mt_node_input(graph, source, 0) ? source : NULL;
-}
-
-static const mt_value *operand_of(const mt_graph *graph, const mt_node *node, size_t slot)
-{
-    const mt_node *transpose = transpose_before(graph, node, slot);
-    return transpose ? mt_node_input(graph, transpose, 0) : mt_node_input(graph, node, slot);
-}
-
-/* The data behind a value, which may be dequantised from it; or NULL. */
-static const mt_tensor *data_behind(const mt_graph *graph, const mt_value *value)
-{
-    const mt_node *source = mt_value_producer(graph, value);
-    const mt_value *stored = mt_is_dequantize(source) ? mt_node_input(graph, source, 0) : value;
-    return stored ? stored->tensor : NULL;
-}
-
-/* The slot of a product's weight: the second operand, unless only the first is constant. */
-static size_t weight_slot(const mt_graph *graph, const mt_node *node)
-{
-    return mt_node_is(node, "Conv") || data_behind(graph, operand_of(graph, node, 1)) ? 1 : 0;
-}
-
-/* The weight's axis that survives into the result, whose slices are the output channels. */
-static uint32_t channel_axis(const mt_graph *graph, const mt_node *node, size_t slot, uint32_t rank)
-{
-    bool flipped = mt_node_is(node, "Gemm") && mt_node_int(node, slot ? "transB" : "transA", 0);
-    uint32_t axis = mt_node_is(node, "Conv") ? 0 : (slot == 1) != flipped ? rank - 1 : rank - 2;
-    const mt_node *transpose = transpose_before(graph, node, slot);
-    if (!transpose)
-        return axis;
-    const mt_attr *perm = mt_node_attr(transpose, "perm");
-    bool given = perm && !perm->ref && perm->kind == MT_ATTR_INTS && perm->count == rank &&
-                 perm->ints[axis] >= 0 && perm->ints[axis] < rank;
-    return given ? (uint32_t)perm->ints[axis] : rank - 1 - axis;
-}
-
-static bool looks_up(const mt_node *reader, size_t slot)
-{
-    return slot == 0 && mt_node_is(reader, "Gather");
-}
-
-/* A tied embedding's rows bear rounding as well as its product does. */
-static bool needs_exact_value(const mt_node *reader, size_t slot)
-{
-    return !(is_product(reader) && slot < 2) && !looks_up(reader, slot) &&
-           !mt_node_is_any(reader, "Shape Size");
-}
-
-/* A reader that does more with the weight than multiply by it or look it up, or NULL. */
-static const mt_node *other_reader(const mt_graph *graph, const mt_value *weight)
-{
-    for (size_t i = 0; i < weight->use_count; i++) {
-        const mt_node *reader = mt_graph_node(graph, weight->uses[i].node);
-        const mt_value *turned = mt_node_is(reader, "Transpose") ? mt_node_output(graph, reader, 0) : NULL;
-        if (turned ? turned->output_count || mt_first_reader(graph, turned, needs_exact_value)
-                   : needs_exact_value(reader, weight->uses[i].slot))
-            return reader;
-    }
-    return NULL;
-}
-
-static const char *weight_refusal(mt_arena *arena, const mt_graph *graph, const mt_value *weight)
-{
-    const mt_tensor *tensor = weight->tensor;
-    if (!is_wide_float(tensor->dtype))
-        return mt_arena_printf(arena, "DequantizeLinear cannot give %s", mt_dtype_name(tensor->dtype));
-    if (!mt_tensor_readable(tensor))
-        return mt_arena_printf(arena, "its data cannot be read: %s", tensor->problem ? tensor->problem : "?");
-    if (!mt_value_constant(graph, weight))
-        return "it is also an input, so a caller may feed another in its place";
-    if (weight->output_count)
-        return "it is also an output";
-    if (tensor->storage == MT_STORED_SPARSE || !tensor->count)
-        return tensor->count ? "it is stored sparse" : "it is empty";
-    const mt_node *other = other_reader(graph, weight);
-    if (other)
-        return mt_arena_printf(arena, "%s reads it too, so the wide copy would have to stay",
-                               mt_node_label(arena, graph, other));
-    return NULL;
-}
-
-static bool multiplies_by(const mt_graph *graph, const mt_node *node, const mt_value *weight)
-{
-    return is_product(node) && operand_of(graph, node, weight_slot(graph, node)) == weight;
-}
-
-bool mt_fp8_can_quantize(mt_arena *arena, const mt_graph *graph, const mt_value *weight)
-{
-    bool found = false;
-    for (size_t i = 0; i < weight->use_count && !found; i++) {
-        const mt_node *reader = mt_graph_node(graph, weight->uses[i].node);
-        const mt_value *turned = mt_node_is(reader, "Transpose") ? mt_node_output(graph, reader, 0) : NULL;
-        found = multiplies_by(graph, reader, weight);
-        for (size_t k = 0; turned && k < turned->use_count; k++)
-            found |= multiplies_by(graph, mt_graph_node(graph, turned->uses[k].node), weight);
-    }
-    return found && weight->tensor && !weight_refusal(arena, graph, weight);
-}
 
 static const mt_tensor *quantized(const quantizer *q, mt_arena *arena, const mt_tensor *tensor,
                                   const weight_site *site)
@@ -209,12 +95,12 @@ static const char *saving_text(mt_arena *arena, uint64_t before, uint64_t after)
 static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot)
 {
     mt_rewrite *rw = q->rw;
-    const mt_value *weight = operand_of(rw->graph, node, slot);
+    const mt_value *weight = mt_product_operand(rw->graph, node, slot);
     const mt_tensor *tensor = weight->tensor;
     weight_site site = {weight->id, .scale_count = 1};
-    const char *refusal = weight_refusal(rw->scratch, rw->graph, weight);
+    const char *refusal = mt_quantize_refusal(rw->scratch, rw->graph, weight);
     if (!refusal && q->per_channel && tensor->rank >= 2) {
-        site.axis = channel_axis(rw->graph, node, slot, tensor->rank);
+        site.axis = mt_channel_axis(rw->graph, node, slot, tensor->rank);
         site.scale_count = (size_t)tensor->dims[site.axis];
     }
     if (!refusal)
@@ -230,7 +116,7 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
         site.scale_count > 1
             ? mt_arena_printf(rw->scratch, "%zu scales on axis %u", site.scale_count, site.axis)
             : mt_arena_printf(rw->scratch, "scale %s", mt_number_text(site.scales[0]).chars);
-    bool is_tied = mt_first_reader(rw->graph, weight, looks_up);
+    bool is_tied = mt_first_reader(rw->graph, weight, mt_looks_up);
     if (!mt_site_at_value(rw, weight, "'%s' as %s %s, error %.1f%% (%s)%s", weight->name,
                           mt_dtype_name(q->format), saving_text(rw->scratch, before, after),
                           100 * mt_quantized_error(quantized(q, rw->scratch, tensor, &site)), scales,
@@ -246,9 +132,9 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
 static bool settle_weight(quantizer *q, const mt_node *node, size_t slot)
 {
     const mt_graph *graph = q->rw->graph;
-    const mt_value *operand = operand_of(graph, node, slot);
+    const mt_value *operand = mt_product_operand(graph, node, slot);
     if (!operand->tensor) {
-        const mt_tensor *stored = data_behind(graph, operand);
+        const mt_tensor *stored = mt_data_behind(graph, operand);
         return stored && mt_dtype_is_float8(stored->dtype);
     }
     mt_dtype dtype = operand->tensor->dtype;
@@ -302,7 +188,7 @@ static bool decide_activation(quantizer *q, const mt_node *node, size_t slot)
     const mt_value *input = mt_node_input(rw->graph, node, slot);
     mt_dtype dtype = mt_value_dtype(mt_node_input(rw->graph, node, 1 - slot)); /* the two must agree */
     double peak = q->peaks[input->id];
-    if (!is_wide_float(dtype))
+    if (!mt_is_quantizable_type(dtype))
         return false;
     if (!(peak > 0)) {
         mt_skip(rw, node, "'%s' stays wide: %s", input->name,
@@ -326,11 +212,11 @@ static bool decide_activation(quantizer *q, const mt_node *node, size_t slot)
 
 static void skip_indirect_weight(mt_rewrite *rw, const mt_node *node)
 {
-    const mt_node *source = mt_value_producer(rw->graph, operand_of(rw->graph, node, 1));
+    const mt_node *source = mt_value_producer(rw->graph, mt_product_operand(rw->graph, node, 1));
     const mt_value *stored = mt_node_is_any(source, "Cast Identity Reshape Squeeze Unsqueeze")
                                  ? mt_node_input(rw->graph, source, 0)
                                  : NULL;
-    if (stored && stored->tensor && is_wide_float(stored->tensor->dtype))
+    if (stored && stored->tensor && mt_is_quantizable_type(stored->tensor->dtype))
         mt_skip(rw, node, "its weight '%s' reaches it only through %s", stored->name,
                 mt_node_label(rw->scratch, rw->graph, source));
 }
@@ -338,7 +224,7 @@ static void skip_indirect_weight(mt_rewrite *rw, const mt_node *node)
 static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err)
 {
     mt_rewrite *rw = q->rw;
-    size_t slot = weight_slot(rw->graph, node);
+    size_t slot = mt_weight_slot(rw->graph, node);
     skip_indirect_weight(rw, node);
     if (!settle_weight(q, node, slot))
         return MT_OK;
@@ -347,7 +233,7 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
     const mt_value *other = mt_node_input(rw->graph, node, 1 - slot);
     bool dequantized = mt_is_dequantize(mt_value_producer(rw->graph, other));
     bool calibrated = mt_args_has(rw->args, "--inputs") || mt_args_has(rw->args, "--peaks");
-    if (calibrated && !dequantized && !operand_of(rw->graph, node, 1 - slot)->tensor) {
+    if (calibrated && !dequantized && !mt_product_operand(rw->graph, node, 1 - slot)->tensor) {
         if (!q->peaks)
             MT_TRY(find_peaks(q, err));
         dequantized = decide_activation(q, node, 1 - slot);
@@ -438,7 +324,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     uint64_t visited = 0;
     MT_EACH_NODE (node, rw->graph) {
         visited++;
-        if (!is_product(node))
+        if (!mt_is_product(node))
             continue;
         mt_progress("Choosing scales", visited, mt_graph_node_count(rw->graph));
         MT_TRY(decide_product(&q, node, err));

@@ -2,10 +2,8 @@
  * so nothing recurses on the depth of calls. The functions are not changed until they are removed at the end.
  */
 #include "core/base/progress.h"
-#include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/infer/ops.h"
-#include "passes/rewrites/tidy/passes.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 #include <inttypes.h>
@@ -88,12 +86,6 @@ static mt_status check_growth(mt_arena *arena, const mt_graph *graph, mt_error *
     return MT_OK;
 }
 
-/* Whether the operator is the same one under both imports. An unknown one is taken to be. */
-static bool same_operator(const mt_node *node, int64_t version, int64_t other)
-{
-    return mt_op_find(node->domain, node->op, version) == mt_op_find(node->domain, node->op, other);
-}
-
 static mt_status import_domain(inliner *in, const mt_node *node, mt_error *err)
 {
     int64_t own = mt_node_opset(in->draft, node), outer = mt_scope_opset(in->draft, MT_MAIN, node->domain);
@@ -101,7 +93,7 @@ static mt_status import_domain(inliner *in, const mt_node *node, mt_error *err)
         return MT_OK;
     if (!outer)
         mt_edit_set_opset(in->edit, MT_MAIN, node->domain, own);
-    else if (!same_operator(node, own, outer))
+    else if (!mt_op_is_same(node, own, outer))
         return mt_fail(err, MT_ERR_MODEL,
                        "function '%s' imports opset %" PRId64 " and the model %" PRId64
                        ", and %s differs between them",
@@ -429,54 +421,3 @@ mt_status mt_inline_calls(mt_edit *edit,
     mt_scratch_close(&scratch);
     return status;
 }
-
-/* The highest import of the default domain, if some function needs it to be the same everywhere; else 0. */
-static int64_t common_opset(const mt_graph *graph)
-{
-    int64_t outer = mt_scope_opset(graph, MT_MAIN, ""), highest = outer;
-    bool needed = false;
-    MT_EACH_NODE (node, graph) {
-        int64_t own = *node->domain ? 0 : mt_node_opset(graph, node);
-        if (!own || own == outer)
-            continue;
-        needed |= !outer || !same_operator(node, own, outer);
-        highest = own > highest ? own : highest;
-    }
-    return needed ? highest : 0;
-}
-
-mt_status mt_inline_functions(mt_rewrite *rw, mt_error *err)
-{
-    mt_rewrite_stage(rw);
-    int64_t version = common_opset(rw->graph);
-    if (version) {
-        MT_TRY(mt_raise_opset(rw, version, err));
-        mt_rewrite_note(rw, "the model and its functions imported different opsets; all now use %" PRId64,
-                        version);
-    }
-    MT_TRY(mt_inline_calls(rw->edit, NULL, NULL, err));
-    mt_rewrite_stage(rw);
-    return MT_OK;
-}
-
-static mt_status run(mt_rewrite *rw, mt_error *err)
-{
-    size_t count = list_functions(rw->scratch, rw->graph).count;
-    if (!count || !mt_site_whole(rw, "inline every call of %zu function%s", count, mt_plural(count)))
-        return MT_OK;
-    return mt_inline_functions(rw, err);
-}
-
-const mt_pass mt_pass_inline_functions = {
-    .name = "inline-functions",
-    .summary = "Replace each call of a model-local function by its nodes",
-    .help =
-        "Copies a function's nodes to each place that calls it, at any depth, with the call's attributes or "
-        "the function's defaults filled in, and removes the functions. Each copy can then have a precision "
-        "of its own. Copies are named CALL/NAME. Weights are shared in memory, but written once for each "
-        "copy.\n\n"
-        "It refuses a recursive function, more than 2,000,000 copied nodes, and subgraphs nested more than "
-        "32 deep.\n\n"
-        "  mantissa apply untidy.onnx inline-functions -o flat.onnx",
-    .run = run,
-};

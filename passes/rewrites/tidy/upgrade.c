@@ -18,6 +18,31 @@ const mt_type *mt_upgrade_input_type(const mt_upgrade *up, size_t slot)
     return input ? input->type : NULL;
 }
 
+void mt_upgrade_drop_attr(mt_upgrade *up, const char *name)
+{
+    mt_edit_remove_attr(up->edit, up->node, name);
+}
+
+void mt_upgrade_set_int(mt_upgrade *up, const char *name, int64_t value)
+{
+    mt_edit_set_attr(up->edit, up->node, mt_attr_int(name, value));
+}
+
+void mt_upgrade_set_string(mt_upgrade *up, const char *name, const char *value)
+{
+    mt_edit_set_attr(up->edit, up->node, mt_attr_string(mt_edit_arena(up->edit), name, value));
+}
+
+bool mt_upgrade_has_string(const mt_upgrade *up, const char *name, const char *fallback, const char *value)
+{
+    return strcmp(mt_node_string(mt_upgrade_subject(up), name, fallback), value) == 0;
+}
+
+int64_t mt_known_size(const mt_type *type, int32_t axis)
+{
+    return axis < mt_type_rank(type) && type->dims[axis].size >= 0 ? type->dims[axis].size : -1;
+}
+
 static mt_status apply_row(mt_upgrade *up, const mt_upgrade_row *row, mt_error *err)
 {
     const mt_node *node = mt_upgrade_subject(up);
@@ -52,9 +77,11 @@ mt_status mt_upgrade_node(mt_upgrade *up, int64_t from, mt_error *err)
         from = row->version;
         break;
     }
-    for (const mt_upgrade_row *row = mt_upgrades; row->ops && row->version <= up->target; row++)
-        if (row->version > from && mt_node_is_any(mt_upgrade_subject(up), row->ops))
-            MT_TRY(apply_row(up, row, err));
+    static const mt_upgrade_row *const tables[] = {mt_upgrades, mt_normalize_upgrades, mt_resize_upgrades};
+    for (size_t i = 0; i < MT_COUNT(tables); i++)
+        for (const mt_upgrade_row *row = tables[i]; row->ops && row->version <= up->target; row++)
+            if (row->version > from && mt_node_is_any(mt_upgrade_subject(up), row->ops))
+                MT_TRY(apply_row(up, row, err));
     return MT_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Carrying one node to a newer opset. Most operators need nothing; those whose signature or meaning changed
- * have a row for each change. */
+ * have a row for each change. New types, and new operands whose defaults keep the old behaviour, need none.
+ */
 #ifndef MT_REWRITES_TIDY_UPGRADE_H
 #define MT_REWRITES_TIDY_UPGRADE_H
 
@@ -26,9 +27,12 @@ typedef struct mt_upgrade_row {
     mt_status (*apply)(mt_upgrade *up, mt_error *err);
 } mt_upgrade_row;
 
-/* Each by rising version, and ended by an all-zero row. The second holds what ONNX never standardised, or
- * dropped by opset 10: its rows apply to a node that its opset does not define, whatever that opset is. */
-extern const mt_upgrade_row mt_upgrades[], mt_legacy_upgrades[];
+/* Each by rising version, and ended by an all-zero row. They are applied in this order. */
+extern const mt_upgrade_row mt_upgrades[], mt_normalize_upgrades[], mt_resize_upgrades[];
+
+/* What ONNX never standardised, or dropped by opset 10. These rows come first, and apply to a node that its
+ * opset does not define, whatever that opset is. */
+extern const mt_upgrade_row mt_legacy_upgrades[];
 
 /* Applies every row between `from` and the target to up->node. */
 mt_status mt_upgrade_node(mt_upgrade *up, int64_t from, mt_error *err);
@@ -38,6 +42,15 @@ mt_status mt_upgrade_node(mt_upgrade *up, int64_t from, mt_error *err);
 
 const mt_node *mt_upgrade_subject(const mt_upgrade *up);
 const mt_type *mt_upgrade_input_type(const mt_upgrade *up, size_t slot); /* NULL when unknown */
+
+/* Of an axis counted from the start; -1 when unknown. */
+int64_t mt_known_size(const mt_type *type, int32_t axis);
+
+/* The subject's attributes. */
+void mt_upgrade_drop_attr(mt_upgrade *up, const char *name);
+void mt_upgrade_set_int(mt_upgrade *up, const char *name, int64_t value);
+void mt_upgrade_set_string(mt_upgrade *up, const char *name, const char *value);
+bool mt_upgrade_has_string(const mt_upgrade *up, const char *name, const char *fallback, const char *value);
 
 /* A weight that the node can read, named after it and `role`. */
 mt_value_id mt_upgrade_weight(mt_upgrade *up, const char *role, const mt_tensor *tensor);

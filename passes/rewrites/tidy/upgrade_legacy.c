@@ -8,7 +8,7 @@ static mt_status take_number(mt_upgrade *up, const char *name, double fallback, 
                              mt_error *err)
 {
     double number = mt_node_float(mt_upgrade_subject(up), name, fallback);
-    mt_edit_remove_attr(up->edit, up->node, name);
+    mt_upgrade_drop_attr(up, name);
     return mt_upgrade_like_input(up, name, mt_tensor_scalar(mt_edit_arena(up->edit), MT_F32, number), out,
                                  err);
 }
@@ -65,7 +65,7 @@ static mt_status image_scaler(mt_upgrade *up, mt_error *err)
     mt_value_id factor, bias;
     MT_TRY(take_number(up, "scale", 1, &factor, err));
     MT_TRY(mt_upgrade_like_input(up, "bias", tensor, &bias, err));
-    mt_edit_remove_attr(up->edit, up->node, "bias");
+    mt_upgrade_drop_attr(up, "bias");
     become(up, "Add", input_times(up, factor), bias);
     return MT_OK;
 }
@@ -105,8 +105,8 @@ static mt_status crop(mt_upgrade *up, mt_error *err)
     mt_edit_set_input(up->edit, up->node, 1, mt_upgrade_ints(up, "starts", 2, starts));
     mt_edit_set_input(up->edit, up->node, 2, mt_upgrade_ints(up, "ends", 2, ends));
     mt_edit_set_input(up->edit, up->node, 3, mt_upgrade_ints(up, "axes", 2, (const int64_t[]){2, 3}));
-    mt_edit_remove_attr(up->edit, up->node, "border");
-    mt_edit_remove_attr(up->edit, up->node, "scale");
+    mt_upgrade_drop_attr(up, "border");
+    mt_upgrade_drop_attr(up, "scale");
     return dynamic_slice(up, err);
 }
 
@@ -119,8 +119,8 @@ static mt_status mean_variance(mt_upgrade *up, mt_error *err)
     if (mt_node_int(node, "across_channels", 0))
         mt_edit_set_attr(up->edit, up->node,
                          mt_attr_ints(mt_edit_arena(up->edit), "axes", 4, (const int64_t[]){0, 1, 2, 3}));
-    mt_edit_remove_attr(up->edit, up->node, "across_channels");
-    mt_edit_remove_attr(up->edit, up->node, "normalize_variance");
+    mt_upgrade_drop_attr(up, "across_channels");
+    mt_upgrade_drop_attr(up, "normalize_variance");
     return MT_OK;
 }
 

@@ -6,7 +6,7 @@
 #include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
-#include "passes/rules/float8/audit.h"
+#include "passes/rules/float8/rules.h"
 #include "passes/select.h"
 
 #include <math.h>

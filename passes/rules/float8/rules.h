@@ -1,0 +1,14 @@
+/* The float8 rules that have files of their own. */
+#ifndef MT_RULES_FLOAT8_RULES_H
+#define MT_RULES_FLOAT8_RULES_H
+
+#include "passes/rule.h"
+
+#define MT_REPAIR "apply fp8-repair"
+#define MT_RESCALE "apply fp8-rescale"
+
+extern const mt_rule mt_rule_fp8_mixed_operands, mt_rule_fp8_scale_missing, mt_rule_fp8_scale_unexpected,
+    mt_rule_fp8_scale_type, mt_rule_fp8_scale_rank, mt_rule_fp8_scale_range;
+extern const mt_rule mt_rule_fp8_saturated, mt_rule_fp8_headroom, mt_rule_quant_scale;
+
+#endif
