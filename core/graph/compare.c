@@ -338,13 +338,22 @@ static void add_item(mt_text *text, mt_attr item)
         mt_text_add(text, item.kind == MT_ATTR_GRAPH ? "a graph" : "?");
 }
 
+bool mt_attr_names_type(const char *name)
+{
+    static const char *const names[] = {"to",          "stash_type", "output_datatype",
+                                        "output_type", "precision",  "softmax_precision"};
+    for (size_t i = 0; i < MT_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return strstr(name, "dtype") != NULL;
+}
+
 const char *mt_attr_brief(mt_arena *arena, const mt_attr *attr)
 {
     enum { MOST_ITEMS = 8 };
     if (attr->ref)
         return mt_arena_printf(arena, "@%s", attr->ref);
-    bool names_type = strcmp(attr->name, "to") == 0 || strstr(attr->name, "dtype");
-    if (attr->kind == MT_ATTR_INT && names_type && mt_dtype_from_onnx(attr->i))
+    if (attr->kind == MT_ATTR_INT && mt_attr_names_type(attr->name) && mt_dtype_from_onnx(attr->i))
         return mt_dtype_name(mt_dtype_from_onnx(attr->i));
     mt_text text = {.arena = arena};
     if (!is_list(attr->kind)) {

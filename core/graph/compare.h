@@ -32,6 +32,9 @@ mt_tensor_difference mt_quantised_compare(const mt_quantised *old, const mt_quan
 /* Whether the values are the same, bit for bit. Names are not compared, nor what is inside bodies. */
 bool mt_attr_same(const mt_attr *a, const mt_attr *b);
 
+/* Whether an integer attribute of this name is, by custom, the number of an element type. */
+bool mt_attr_names_type(const char *name);
+
 /* Its value in a few words: 3, 'linear', [0, 2, 3, 1], f32[2,2]. Long lists and texts are cut. */
 const char *mt_attr_brief(mt_arena *arena, const mt_attr *attr);
 

@@ -164,6 +164,21 @@ static void an_edit_that_makes_shapes_clash_is_refused(void **state)
     assert_string_equal(mt_shape_text(test_arena(), test_value(graph, "y")->type), "[3,5]");
 }
 
+static void set_io_type_keeps_a_cast_that_truncates(void **state)
+{
+    const mt_graph *graph = test_graph("input x f32[2]; a = Neg(x); y = Cast(a) to=i64; output y i64[2]");
+    assert_int_equal(test_count_op(test_apply(graph, "set-io-type y --to f32"), "Cast"), 2);
+}
+
+static void set_attr_refuses_what_only_looks_right(void **state)
+{
+    const mt_graph *graph = test_graph(
+        "input x f32[2,2]; k: c = Constant() value_float=2.0; s: y = Softmax(x); z = Mul(y, c); output z");
+    assert_contains(test_refusal(graph, "set-attr s axis float"), "not an integer");
+    assert_contains(test_refusal(graph, "set-attr k value_floats 3"), "only one");
+    assert_true(mt_tensor_at(test_value(test_apply(graph, "set-attr k value_float 3"), "c")->tensor, 0) == 3);
+}
+
 static void add_output_declares_the_value(void **state)
 {
     const mt_graph *graph = test_apply(test_graph(CHAIN), "add-output h");
@@ -229,6 +244,8 @@ int main(void)
         cmocka_unit_test(bypass_skips_a_node_whose_other_output_is_used),
         cmocka_unit_test(bypass_changes_a_shape_only_when_told),
         cmocka_unit_test(an_edit_that_makes_shapes_clash_is_refused),
+        cmocka_unit_test(set_io_type_keeps_a_cast_that_truncates),
+        cmocka_unit_test(set_attr_refuses_what_only_looks_right),
         cmocka_unit_test(add_output_declares_the_value),
         cmocka_unit_test(extract_cuts_at_values_and_weights),
         cmocka_unit_test(bad_requests_say_why),

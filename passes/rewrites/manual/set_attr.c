@@ -53,14 +53,15 @@ static mt_attr_kind free_kind(const mt_rewrite *rw, const mt_node *node, const c
     return known && known->kind ? known->kind : guess_kind(items);
 }
 
-/* A type's name stands for its number, as in `to f16`. */
-static mt_status parse_ints(mt_arena *arena, const mt_words *items, const int64_t **out, mt_error *err)
+/* Where the attribute holds a type, a name stands for its number, as in `to f16`. */
+static mt_status parse_ints(mt_arena *arena, bool takes_types, const mt_words *items, const int64_t **out,
+                            mt_error *err)
 {
     int64_t *numbers = MT_NEW_ARRAY(arena, int64_t, items->count);
     for (size_t i = 0; i < items->count; i++) {
         if (mt_parse_int(items->items[i], &numbers[i]))
             continue;
-        numbers[i] = mt_dtype_parse(items->items[i]);
+        numbers[i] = takes_types ? mt_dtype_parse(items->items[i]) : MT_UNKNOWN;
         if (numbers[i] == MT_UNKNOWN)
             return mt_fail(err, MT_ERR_USAGE, "'%s' is not an integer", items->items[i]);
     }
@@ -102,7 +103,8 @@ static const char *typed_text(const mt_rewrite *rw)
 }
 
 /* Gives `attr`, which has its name and kind, the value that was typed. */
-static mt_status parse_value(const mt_rewrite *rw, const mt_words *items, mt_attr *attr, mt_error *err)
+static mt_status parse_value(const mt_rewrite *rw, const mt_words *items, bool takes_types, mt_attr *attr,
+                             mt_error *err)
 {
     mt_arena *arena = mt_edit_arena(rw->edit);
     mt_attr list = *attr;
@@ -112,7 +114,7 @@ static mt_status parse_value(const mt_rewrite *rw, const mt_words *items, mt_att
     switch (attr->kind) {
     case MT_ATTR_INT:
     case MT_ATTR_INTS:
-        MT_TRY(parse_ints(arena, items, &list.ints, err));
+        MT_TRY(parse_ints(arena, takes_types, items, &list.ints, err));
         *attr = attr->kind == MT_ATTR_INT ? mt_attr_int(attr->name, list.ints[0]) : list;
         return MT_OK;
     case MT_ATTR_FLOAT:
@@ -141,9 +143,13 @@ static mt_status set_on(mt_rewrite *rw, const mt_node *node, const char *name, m
     const mt_op_attr *formal = op ? mt_op_attribute(op, name) : NULL;
     if (op && !formal)
         return report_unknown(node, op, name, err);
+    if (mt_node_is(node, "Constant") && node->attr_count && !mt_node_attr(node, name))
+        return mt_fail(err, MT_ERR_USAGE,
+                       "it holds its value in '%s', and may have only one; use set-value on its output",
+                       node->attrs[0].name);
     mt_words items = mt_operand_items(rw, "VALUE");
     mt_attr attr = {.name = name, .kind = formal ? formal->kind : free_kind(rw, node, name, &items)};
-    MT_TRY(parse_value(rw, &items, &attr, err));
+    MT_TRY(parse_value(rw, &items, !op || mt_attr_names_type(name), &attr, err));
 
     const mt_attr *old = mt_node_attr(node, name);
     if (old && mt_attr_same(old, &attr))

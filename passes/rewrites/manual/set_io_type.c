@@ -25,6 +25,13 @@ static void retype_input(mt_rewrite *rw, const mt_value *input, mt_dtype to)
             mt_short_circuit(rw, readers.items[i], input->id);
 }
 
+/* Callers who ask for the type before the last Cast want to be spared its rounding, but not its truncation.
+ */
+static bool only_rounds(mt_dtype from, mt_dtype to)
+{
+    return (mt_dtype_is_float(from) && mt_dtype_is_float(to)) || mt_dtype_holds_all(to, from);
+}
+
 /* The value stays what it is for the nodes that read it, under another name; a new one is the output. */
 static void retype_output(mt_rewrite *rw, const mt_value *inner, mt_dtype to)
 {
@@ -43,7 +50,8 @@ static void retype_output(mt_rewrite *rw, const mt_value *inner, mt_dtype to)
 
     const mt_node *maker = mt_value_producer(rw->graph, inner);
     bool undoes_cast = mt_casts_to(maker, mt_value_dtype(inner)) && !inner->use_count &&
-                       mt_value_dtype(mt_node_input(rw->graph, maker, 0)) == to;
+                       mt_value_dtype(mt_node_input(rw->graph, maker, 0)) == to &&
+                       only_rounds(to, mt_value_dtype(inner));
     mt_place place = mt_edit_after_value(rw->edit, inner->id);
     if (!undoes_cast) {
         mt_build_cast_into(rw->edit, place, inner->id, outer, to);
@@ -104,7 +112,8 @@ const mt_pass mt_pass_set_io_type = {
     .summary = "Change the type of an input or an output, with a Cast just inside",
     .help =
         "The input or output keeps its name, shape and place, and the nodes compute as before. Where a Cast "
-        "at the edge already leads to or from the new type, it is removed instead of gaining another. The "
+        "at the edge already leads to or from the new type, it is removed instead of gaining another, unless "
+        "an output needs it to truncate. The "
         "opset is raised if no Cast has that type yet.\n\n"
         "  mantissa apply encoder.onnx set-io-type input_ids,attention_mask --to i32 -o out.onnx",
     .params = params,
