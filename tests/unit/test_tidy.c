@@ -154,6 +154,17 @@ static void raising_warns_of_casts_that_saturate_otherwise(void **state)
     assert_contains(test_plan(graph, "raise-opset --to 24")->notes.items[0], "FNUZ");
 }
 
+static void raising_warns_of_operators_that_the_runtime_lacks_there(void **state)
+{
+    const mt_graph *graph =
+        test_graph("opset 15; a = RandomNormal() shape=[2]; b = RandomNormal() shape=[2]; y = "
+                   "RandomUniformLike(a); output y f32[2]; output b f32[2]");
+    const mt_plan *plan = test_plan(graph, "raise-opset --to 22");
+    assert_int_equal(plan->notes.count, 2);
+    assert_contains(plan->notes.items[1], "RandomUniformLike only up to opset 21");
+    assert_int_equal(test_plan(graph, "raise-opset --to 21")->notes.count, 0);
+}
+
 static void raising_names_what_it_cannot_carry(void **state)
 {
     static const struct {
@@ -200,6 +211,7 @@ int main(void)
         cmocka_unit_test(raising_never_lowers),
         cmocka_unit_test(raising_leaves_scaled_float8_alone),
         cmocka_unit_test(raising_warns_of_casts_that_saturate_otherwise),
+        cmocka_unit_test(raising_warns_of_operators_that_the_runtime_lacks_there),
         cmocka_unit_test(raising_names_what_it_cannot_carry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

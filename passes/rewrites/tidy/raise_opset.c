@@ -54,16 +54,17 @@ static mt_status carry(mt_upgrade *up, const mt_node *node, int64_t from, mt_err
     return check_carried(up, node, from, err);
 }
 
-/* Raises the functions, or else the main graph. *caveat gets what the user should know, if anything. */
+/* Raises the functions, or else the main graph. */
 static mt_status raise_roots(mt_edit *edit, mt_arena *arena, int64_t version, bool functions,
-                             const char **caveat, mt_error *err)
+                             mt_words *caveats, mt_error *err)
 {
     const mt_graph *base = mt_edit_base(edit);
     MT_EACH_SCOPE (scope, base)
         if (is_behind(base, scope, version) && (scope->id != MT_MAIN) == functions)
             mt_edit_set_opset(edit, scope->id, "", version);
 
-    mt_upgrade up = {.edit = edit, .graph = mt_edit_draft(edit), .arena = arena, .target = version};
+    mt_upgrade up = {
+        .edit = edit, .graph = mt_edit_draft(edit), .arena = arena, .target = version, .caveats = caveats};
     uint64_t done = 0;
     MT_EACH_NODE (node, base) {
         if (++done % 1024 == 0)
@@ -80,8 +81,6 @@ static mt_status raise_roots(mt_edit *edit, mt_arena *arena, int64_t version, bo
             return status;
         }
     }
-    if (up.caveat)
-        *caveat = up.caveat;
     return MT_OK;
 }
 
@@ -90,8 +89,8 @@ static mt_status rehearse_functions(const mt_graph *graph, int64_t version, mt_e
 {
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
-    const char *caveat = NULL;
-    mt_status status = raise_roots(mt_edit_begin(arena, graph), arena, version, true, &caveat, err);
+    mt_words caveats = {0};
+    mt_status status = raise_roots(mt_edit_begin(arena, graph), arena, version, true, &caveats, err);
     mt_scratch_close(&scratch);
     return status;
 }
@@ -128,14 +127,14 @@ mt_status mt_raise_opset(mt_rewrite *rw, int64_t version, mt_error *err)
     if (version > mt_op_newest_opset(""))
         return mt_fail(err, MT_ERR_LIMIT, "opset %" PRId64 " is beyond the newest known, %" PRId64, version,
                        mt_op_newest_opset(""));
-    const char *caveat = NULL;
+    mt_words caveats = {0};
     if (functions) {
         MT_TRY(inline_if_needed(rw, version, err));
-        MT_TRY(raise_roots(rw->edit, rw->scratch, version, true, &caveat, err));
+        MT_TRY(raise_roots(rw->edit, rw->scratch, version, true, &caveats, err));
     }
-    MT_TRY(raise_roots(rw->edit, rw->scratch, version, false, &caveat, err));
-    if (caveat)
-        mt_rewrite_note(rw, "%s", caveat);
+    MT_TRY(raise_roots(rw->edit, rw->scratch, version, false, &caveats, err));
+    for (size_t i = 0; i < caveats.count; i++)
+        mt_rewrite_note(rw, "%s", caveats.items[i]);
     mt_rewrite_stage(rw);
     return MT_OK;
 }

@@ -5,6 +5,7 @@
 #define MT_REWRITES_TIDY_UPGRADE_H
 
 #include "core/graph/edit.h"
+#include "passes/args.h"
 
 typedef struct {
     mt_edit *edit;         /* imports `target` already */
@@ -14,7 +15,7 @@ typedef struct {
     mt_node_id node;
     const char *first_op;             /* the node's operator before any upgrade */
     const struct mt_upgrade_row *row; /* the one at work */
-    const char *caveat;               /* set where the result differs in a corner that no rewrite can keep */
+    mt_words *caveats;                /* what the user should know, and no rewrite can mend */
 } mt_upgrade;
 
 typedef struct mt_upgrade_row {
@@ -22,7 +23,8 @@ typedef struct mt_upgrade_row {
     const char *ops; /* "Squeeze Unsqueeze" */
     /* The attributes whose values it needs, so that they must not be references. */
     const char *attrs[3];
-    /* Input 0 (but for Scan) and output 0 are there. A failure gives the reason; the caller names the node.
+    /* Input 0 (but for Scan and those that have none) and output 0 are there. A failure gives the reason; the
+     * caller names the node.
      */
     mt_status (*apply)(mt_upgrade *up, mt_error *err);
 } mt_upgrade_row;

@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <string.h>
 
 /* ---- Attributes that became inputs */
 
@@ -217,14 +218,31 @@ static mt_status split_18(mt_upgrade *up, mt_error *err)
     return MT_OK;
 }
 
+static void add_caveat(mt_upgrade *up, const char *text)
+{
+    for (size_t i = 0; i < up->caveats->count; i++)
+        if (strcmp(up->caveats->items[i], text) == 0)
+            return;
+    MT_PUSH(up->arena, *up->caveats, text);
+}
+
+static mt_status no_kernel_22(mt_upgrade *up, mt_error *err)
+{
+    (void)err;
+    add_caveat(up, mt_arena_printf(
+                       up->arena, "ONNX Runtime 1.24 will not load the result: it has %s only up to opset 21",
+                       mt_upgrade_subject(up)->op));
+    return MT_OK;
+}
+
 static mt_status cast_24(mt_upgrade *up, mt_error *err)
 {
     (void)err;
     const mt_node *node = mt_upgrade_subject(up);
     mt_dtype to = mt_value_dtype(mt_node_output(up->graph, node, 0));
     if ((to == MT_E4M3FNUZ || to == MT_E5M2FNUZ) && mt_node_int(node, "saturate", 1))
-        up->caveat = "from opset 24 on, a saturating Cast to a FNUZ type turns inf into the largest value, "
-                     "where it gave NaN";
+        add_caveat(up, "from opset 24 on, a saturating Cast to a FNUZ type turns inf into the largest value, "
+                       "where it gave NaN");
     return MT_OK;
 }
 
@@ -250,6 +268,11 @@ const mt_upgrade_row mt_upgrades[] = {
      list_to_input},
     {18, "Split", {NULL}, split_18},
     {20, "DFT", {"axis"}, dft_20},
+    {22,
+     "GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal RandomNormalLike RandomUniform "
+     "RandomUniformLike RoiAlign",
+     {NULL},
+     no_kernel_22},
     {24, "Cast CastLike", {NULL}, cast_24},
     {0},
 };
