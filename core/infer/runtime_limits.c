@@ -4,6 +4,16 @@
 
 #include <string.h>
 
+static const mt_node *maker_of_input(const mt_graph *graph, const mt_node *node, size_t slot)
+{
+    return node ? mt_value_producer(graph, mt_node_input(graph, node, slot)) : NULL;
+}
+
+static const mt_node *before_cast(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_is(node, "Cast") ? maker_of_input(graph, node, 0) : node;
+}
+
 static bool reduces(const mt_graph *graph, const mt_node *node)
 {
     (void)graph;
@@ -18,6 +28,60 @@ static bool gives_scores(const mt_graph *graph, const mt_node *node)
 static bool gives_integers(const mt_graph *graph, const mt_node *node)
 {
     return mt_dtype_is_integer(mt_value_dtype(mt_node_output(graph, node, 0)));
+}
+
+enum { FOLDED_STEPS = 4 }; /* how many nodes in a row its optimiser is expected to fold away */
+
+/* The axis that becomes `axis` in a run of Transposes, which it merges. Negative if a `perm` is unsound. */
+static int64_t source_axis(const mt_graph *graph, const mt_node *node, int64_t rank, int64_t axis)
+{
+    for (int steps = 0; steps < FOLDED_STEPS && mt_node_is(node, "Transpose") && axis >= 0; steps++) {
+        const mt_attr *perm = mt_node_attr(node, "perm");
+        if (perm && (perm->kind != MT_ATTR_INTS || perm->ref || perm->count != rank))
+            return -1;
+        axis = perm ? perm->ints[axis] : rank - 1 - axis;
+        axis = axis < rank ? axis : -1;
+        node = before_cast(graph, maker_of_input(graph, node, 0));
+    }
+    return axis;
+}
+
+/* Whether the first axis goes to one of the last two places, and the others keep their order. */
+static bool moves_batch_inwards(const mt_graph *graph, const mt_node *transpose)
+{
+    const mt_attr *perm = mt_node_attr(transpose, "perm");
+    int64_t rank = perm && perm->kind == MT_ATTR_INTS ? perm->count : 0;
+    for (int64_t axis = 0; axis < rank - 2; axis++)
+        if (source_axis(graph, transpose, rank, axis) != axis + 1)
+            return false;
+    return rank > 2;
+}
+
+static int32_t declared_rank(const mt_value *value)
+{
+    return value && (value->declared || value->tensor) ? mt_type_rank(value->type) : MT_RANK_UNKNOWN;
+}
+
+/* Its own inference knows fewer ranks than ours, so only those that the file declares count. */
+static bool reaches_uneven_product(const mt_graph *graph, const mt_value *value, int steps)
+{
+    for (size_t i = 0; value && i < value->use_count; i++) {
+        const mt_node *reader = mt_graph_node(graph, value->uses[i].node);
+        int32_t rank = declared_rank(mt_node_input(graph, reader, 0));
+        if (mt_node_is(reader, "MatMul") &&
+            (rank == MT_RANK_UNKNOWN || rank != declared_rank(mt_node_input(graph, reader, 1))))
+            return true;
+        if (steps && value->uses[i].slot == 0 && mt_node_is_any(reader, "Cast Identity Dropout") &&
+            reaches_uneven_product(graph, mt_node_output(graph, reader, 0), steps - 1))
+            return true;
+    }
+    return false;
+}
+
+static bool turns_batch_for_product(const mt_graph *graph, const mt_node *node)
+{
+    return moves_batch_inwards(graph, node) && !mt_value_constant(graph, mt_node_input(graph, node, 0)) &&
+           reaches_uneven_product(graph, mt_node_output(graph, node, 0), FOLDED_STEPS);
 }
 
 /* All are limits of f16. */
@@ -45,6 +109,8 @@ static const struct {
     /* Version 1.24 truncates where it should round, and fuses it into a QLinearConcat that it then refuses.
      */
     {"QuantizeLinear", NULL, gives_integers},
+    /* It begins to fuse this with the MatMul, gives up half-way if their ranks may differ, and crashes. */
+    {"Transpose", NULL, turns_batch_for_product},
 };
 
 bool mt_runtime_refuses(const mt_graph *graph, const mt_node *node, const mt_formal *formal, mt_dtype dtype)
@@ -59,16 +125,6 @@ bool mt_runtime_refuses(const mt_graph *graph, const mt_node *node, const mt_for
     return false;
 }
 
-static const mt_node *maker_of_input(const mt_graph *graph, const mt_node *node, size_t slot)
-{
-    return node ? mt_value_producer(graph, mt_node_input(graph, node, slot)) : NULL;
-}
-
-static const mt_node *before_cast(const mt_graph *graph, const mt_node *node)
-{
-    return mt_node_is(node, "Cast") ? maker_of_input(graph, node, 0) : node;
-}
-
 /* The Sub of (x - mean(x)) / sqrt(...), if `node` is that Div. */
 static const mt_node *centring_of(const mt_graph *graph, const mt_node *node)
 {
@@ -77,6 +133,12 @@ static const mt_node *centring_of(const mt_graph *graph, const mt_node *node)
         return NULL;
     const mt_node *sub = before_cast(graph, maker_of_input(graph, div, 0));
     return mt_node_is(sub, "Sub") && mt_node_is(maker_of_input(graph, sub, 1), "ReduceMean") ? sub : NULL;
+}
+
+bool mt_runtime_stops_at_opset_21(const mt_node *node)
+{
+    return mt_node_is_any(node, "GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal "
+                                "RandomNormalLike RandomUniform RandomUniformLike RoiAlign Bernoulli");
 }
 
 bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node)

@@ -1,5 +1,8 @@
 """The ways in which a conversion goes wrong, one small model each, judged with true rounding."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import onnx.inliner
@@ -26,6 +29,8 @@ WEIGHTS = {
     "zero8": np.int8(0),
     "w8": np.full((4, 4), 127, np.int8),
     "step": np.float32(1e-3),
+    "faint": np.float32(np.random.default_rng(1).normal(size=(4, 4)) * 1e-8),
+    "nought": np.zeros(4, np.float32),
 }
 
 # name: (opset, graph). The weights above are added where a graph names them.
@@ -189,6 +194,22 @@ SOUND = {
         IO
         + """{k = Constant<value_int=50000>() s = Size(x) t = Mul(s, k) n = Cast<to=1>(t) r = Sqrt(n) y = Div(x, r)}""",
     ),
+    "vanishing_weight_through_gemm_and_relu": (
+        17,
+        IO + "{h = Gemm(x, faint, nought) r = Relu(h) g = Gemm(r, w) s = Mul(g, huge) t = Tanh(s) y = Neg(t)}",
+    ),
+    "running_phase": (
+        17,
+        IO
+        + """{k = Constant<value_float=1000.1>() axis = Constant<value_int=1>() sign = Sign(x) step_ = Mul(sign, two)
+        sum = CumSum(step_, axis) p = Mul(sum, k) s = Sin(p) c = Cos(p) a = Add(s, c) y = MatMul(a, w)}""",
+    ),
+    "angle_of_a_quiet_spectrum": (
+        17,
+        IO
+        + """{a = Mul(x, step) b = Mul(a, step) z = Mul(b, step) re, im = Split<axis=1>(z) q = Div(im, re)
+        t = Atan(q) j = Concat<axis=1>(t, t) y = MatMul(j, w)}""",
+    ),
     "fine_quantisation_scale": (
         19,
         IO + "{q = Cast<to=6>(x) d = DequantizeLinear(q, fine) b = Mul(d, huge) t = Tanh(b) y = MatMul(t, w)}",
@@ -306,6 +327,33 @@ def test_wrapped_inputs_change_only_with_convert_io(wrapper, taker, tmp_path):
         out = converted(path, tmp_path, "--to", "f16", *io)
         assert f"(tensor({dtype}))" in session(out).get_inputs()[0].type
         assert "MatMul" in [node.op_type for node in computing_in(onnx.load(out), T.FLOAT16)]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "t = Transpose<perm=[1,0,2]>(h)",
+        "t = Transpose<perm=[1,2,0]>(h)",
+        "u = Transpose<perm=[1,0,2]>(h) t = Dropout(u)",
+        "u = Transpose<perm=[0,2,1]>(h) t = Transpose<perm=[2,0,1]>(u)",
+    ],
+)
+@pytest.mark.parametrize("options", [[], ["--all", "--convert-io"], ["--keep", "op:MatMul"]], ids=" ".join)
+def test_a_batch_that_is_turned_for_a_linear_layer_does_not_crash_the_runtime(turn, options, tmp_path):
+    graph = f"""(float[N,N,4] x) => (float[A,B,4] y) {{g = Tanh(x) s = Shape(x) h = Reshape(g, s) {turn}
+        m = MatMul(t, w) y = Add(m, row)}}"""
+    out = converted(write(tmp_path, 17, graph), tmp_path, "--to", "f16", *options)
+    load = "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", load, out], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("target", ["f32", "f16"])
+def test_leaving_bf16_leaves_an_opset_that_the_runtime_lacks_kernels_for(target, tmp_path):
+    graph = IO + "{h = local.Unit(x) y = Sin(h)}" + FUNCTION + "Unit (a) => (b) {b = LpNormalization(a)}"
+    path = write(tmp_path, 18, graph)
+    feeds = sample(onnx.load(path))
+    back = converted(applied(path, tmp_path, "convert", "--to", "bf16"), tmp_path, "--to", target)
+    assert error(session(back).run(None, feeds), session(path).run(None, feeds)) < 1e-2
 
 
 def test_an_unknown_operator_keeps_its_types(tmp_path):

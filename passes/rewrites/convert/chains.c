@@ -1,6 +1,7 @@
 #include "passes/rewrites/convert/chains.h"
 
 #include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
 #include "passes/rewrites/convert/roles.h"
 
 /* Data that crosses the edge of a subgraph or a function: a list for each value that it comes from. */
@@ -18,7 +19,7 @@ struct mt_chains {
     mt_arena *arena;
     const mt_graph *graph;
     const char **node_reasons, **value_reasons;
-    uint8_t *flows; /* by value: a bit for each flow that has reached it */
+    uint16_t *flows; /* by value: a bit for each flow that has reached it */
     const crossing **crossings;
     bool *is_conduit; /* by node: its operands have crossings */
     mt_id_list nodes;
@@ -30,11 +31,12 @@ enum { ENDS = MT_FLOW_COUNT, UNHARMED };
 
 #define LINEAR "Add Sub Mul MatMul Where Clip Min Max Sum Neg Abs"
 #define REDUCING "ReduceSum ReduceMean ReduceMax ReduceMin"
+#define POOLING "MaxPool AveragePool GlobalMaxPool GlobalAveragePool"
 
 static const char *const passes_through[MT_FLOW_COUNT] = {
-    [MT_FLOW_LARGE] =
-        LINEAR " " REDUCING " Gemm Einsum Conv ConvTranspose Relu MaxPool AveragePool GlobalAveragePool",
+    [MT_FLOW_LARGE] = LINEAR " " REDUCING " " POOLING " Gemm Einsum Conv ConvTranspose Relu LeakyRelu",
     [MT_FLOW_MASK] = LINEAR " " REDUCING,
+    [MT_FLOW_TINY] = REDUCING " " POOLING " Mul MatMul Einsum Neg Abs Relu LeakyRelu",
     [MT_FLOW_SMALL] = LINEAR " Einsum",
     [MT_FLOW_SQUARE] = REDUCING " Add Sub Sum Mean Clip Max GlobalAveragePool AveragePool",
     [MT_FLOW_GUARD] = "Add Sub Mul Clip Min Max Sum Neg Abs",
@@ -75,7 +77,7 @@ mt_chains *mt_chains_new(mt_arena *arena, const mt_graph *graph)
         .graph = graph,
         .node_reasons = MT_NEW_ARRAY(arena, const char *, nodes),
         .value_reasons = MT_NEW_ARRAY(arena, const char *, values),
-        .flows = MT_NEW_ARRAY(arena, uint8_t, values),
+        .flows = MT_NEW_ARRAY(arena, uint16_t, values),
         .crossings = MT_NEW_ARRAY(arena, const crossing *, values),
         .is_conduit = MT_NEW_ARRAY(arena, bool, nodes),
     };
@@ -123,11 +125,38 @@ static int after_guard(const mt_graph *graph, const mt_node *node, size_t slot, 
     return mt_node_is_any(node, passes_through[flow]) ? (int)flow : ENDS;
 }
 
-/* What becomes of a flow that enters `node` at `slot`. */
-static int after(const mt_graph *graph, const mt_node *node, size_t slot, mt_flow flow)
+/* Whether it is left out, or all of it is below f16's normal numbers. */
+static bool is_negligible(const mt_chains *chains, const mt_value *value)
 {
+    if (!value || !mt_tensor_has_stats(value->tensor))
+        return !value || chains->flows[value->id] & 1U << MT_FLOW_TINY;
+    mt_range range = mt_tensor_range(value->tensor);
+    return mt_range_peak(&range) < mt_dtype_row(MT_F16)->min_normal;
+}
+
+/* It stays tiny until something of an ordinary size may join it. */
+static int after_tiny(const mt_chains *chains, const mt_node *node, size_t slot)
+{
+    const mt_graph *graph = chains->graph;
+    if (mt_node_is_any(node, "Gemm Conv ConvTranspose"))
+        return slot < 2 && is_negligible(chains, mt_node_input(graph, node, 2)) ? MT_FLOW_TINY : ENDS;
+    if (mt_node_is_any(node, "Add Sub") && is_negligible(chains, mt_node_input(graph, node, slot == 0)))
+        return MT_FLOW_TINY;
+    if (mt_node_is_any(node, passes_through[MT_FLOW_TINY]) || mt_node_casts(node))
+        return MT_FLOW_TINY;
+    if (mt_node_moves_data(node))
+        return slot == 0 && !mt_node_is(node, "Concat") ? MT_FLOW_TINY : MT_FLOW_SMALL;
+    return mt_node_is_any(node, passes_through[MT_FLOW_SMALL]) ? MT_FLOW_SMALL : ENDS;
+}
+
+/* What becomes of a flow that enters `node` at `slot`. */
+static int after(const mt_chains *chains, const mt_node *node, size_t slot, mt_flow flow)
+{
+    const mt_graph *graph = chains->graph;
     if (mt_node_ignores_elements(node, slot))
         return UNHARMED;
+    if (flow == MT_FLOW_TINY)
+        return after_tiny(chains, node, slot);
     if (mt_node_casts(node) || mt_node_moves_data(node))
         return (int)flow;
     if (flow == MT_FLOW_GUARD || flow == MT_FLOW_ROOT)
@@ -161,7 +190,7 @@ static void reach(mt_chains *chains, mt_value_id value, mt_flow flow, const char
 {
     if (!mt_compute_type_of(mt_graph_value(chains->graph, value)) || chains->flows[value] & (1U << flow))
         return;
-    chains->flows[value] |= (uint8_t)(1U << flow);
+    chains->flows[value] |= (uint16_t)(1U << flow);
     if (!chains->value_reasons[value] && flow != MT_FLOW_ROOT)
         chains->value_reasons[value] = reason;
     MT_PUSH(chains->arena, chains->queue, (pending){value, flow});
@@ -194,7 +223,7 @@ static void spread(mt_chains *chains, const char *reason)
             const mt_node *reader = mt_graph_node(chains->graph, value->uses[i].node);
             if (chains->is_conduit[reader->id])
                 continue;
-            int flow = after(chains->graph, reader, value->uses[i].slot, next.flow);
+            int flow = after(chains, reader, value->uses[i].slot, next.flow);
             if (flow != UNHARMED)
                 keep_node(chains, reader->id, reason);
             if (flow == MT_FLOW_SQUARE && mt_node_is(reader, "Sub"))
@@ -246,7 +275,10 @@ void mt_chains_add_hazard(mt_chains *chains, const mt_hazard *hazard)
         return;
     if (constant->producer && !constant->tensor)
         keep_node(chains, constant->producer, hazard->reason);
-    mt_chains_add_value(chains, constant, flow_from_constant[hazard->kind], hazard->reason);
+    mt_flow flow = flow_from_constant[hazard->kind];
+    if (flow == MT_FLOW_SMALL && is_negligible(chains, constant))
+        flow = MT_FLOW_TINY;
+    mt_chains_add_value(chains, constant, flow, hazard->reason);
 }
 
 mt_id_list mt_chains_nodes(const mt_chains *chains)

@@ -10,7 +10,8 @@
 typedef enum {
     MT_FLOW_LARGE,    /* beyond the range: through sums, products and selections */
     MT_FLOW_MASK,     /* a huge fill: the same, and through scaling by division */
-    MT_FLOW_SMALL,    /* vanishing: through sums, products and selections */
+    MT_FLOW_TINY,     /* vanishing as a whole: through all that scales with it, such as Conv and Relu */
+    MT_FLOW_SMALL,    /* vanishing in part: through sums, products and selections */
     MT_FLOW_SQUARE,   /* a square: through sums and means, up to the root */
     MT_FLOW_GUARD,    /* kept from zero by an epsilon: up to the division or the logarithm */
     MT_FLOW_ROOT,     /* the root of such a value, which only a division can still be hurt by */

@@ -60,6 +60,20 @@ static bool has_choice_in_functions(const mt_rewrite *rw, const mt_id_list *kept
     return false;
 }
 
+/* Rounding what a quantiser reads tips some elements into the next step, which is a far larger change. */
+static void note_quantisers(mt_rewrite *rw)
+{
+    size_t count = 0;
+    MT_EACH_NODE (node, rw->graph)
+        count += mt_node_is(node, "DynamicQuantizeLinear");
+    if (count)
+        mt_rewrite_note(
+            rw,
+            "the model is quantised: integer weights stay as they are, and %zu DynamicQuantizeLinear "
+            "node%s will magnify any rounding, so judge it against the model that it was quantised from",
+            count, mt_plural(count));
+}
+
 static mt_status convert(mt_rewrite *rw, mt_error *err)
 {
     mt_selection kept = {0};
@@ -82,7 +96,11 @@ static mt_status convert(mt_rewrite *rw, mt_error *err)
         MT_TRY(mt_inline_functions(rw, err));
         mt_rewrite_note(rw, "the model's functions are inlined, because %s", reason);
     }
-    return mt_retype(rw, &request, err);
+    const mt_graph *before = rw->graph;
+    MT_TRY(mt_retype(rw, &request, err));
+    if (rw->graph != before && mt_dtype_is_half(request.target))
+        note_quantisers(rw);
+    return MT_OK;
 }
 
 const mt_pass mt_pass_convert = {

@@ -66,16 +66,15 @@ static void keep_element_count(mt_arena *arena, const mt_graph *graph, mt_dtype 
                                        mt_number_text(mt_dtype_row(target)->max).chars));
 }
 
-void mt_chains_add_integers(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains)
+void mt_chains_add_integers(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
+                            const mt_node *node)
 {
     if (mt_dtype_row(target)->max >= mt_dtype_row(MT_I32)->max)
         return;
-    MT_EACH_NODE (node, graph) {
-        if (mt_node_is(node, "Cast")) {
-            keep_rescaling(arena, graph, target, chains, node);
-            keep_element_count(arena, graph, target, chains, node);
-        } else if (mt_node_is_any(node, "QuantizeLinear DequantizeLinear")) {
-            keep_fine_scale(arena, graph, target, chains, node);
-        }
+    if (mt_node_is(node, "Cast")) {
+        keep_rescaling(arena, graph, target, chains, node);
+        keep_element_count(arena, graph, target, chains, node);
+    } else if (mt_node_is(node, "QuantizeLinear") || mt_node_is(node, "DequantizeLinear")) {
+        keep_fine_scale(arena, graph, target, chains, node);
     }
 }

@@ -4,8 +4,9 @@
 
 #include "passes/rewrites/convert/chains.h"
 
-/* Adds the nodes with a scale that is too fine for `target`, those that scale an integer product back, and
- * those that compute with a count of elements. */
-void mt_chains_add_integers(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains);
+/* Adds the chain that begins at the node, if it has a scale that is too fine for `target`, or casts an
+ * integer product or a count of elements. */
+void mt_chains_add_integers(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
+                            const mt_node *node);
 
 #endif

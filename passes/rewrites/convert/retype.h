@@ -13,7 +13,7 @@ typedef struct {
 } mt_retype_request;
 
 /* Raises the opset where bf16 needs it. Each node that changes is a site, and each that does not is a skip.
- */
+ * A change of the whole model is staged, so that `rw->graph` is its result. */
 mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *err);
 
 #endif

@@ -82,6 +82,10 @@ static inline mt_group_id *mt_typing_slots(const mt_typing *typing, mt_node_id n
 #define MT_EACH_TYPED_VALUE(value, typing) MT_EACH_OF_EXTENT(mt_value, value, typing, values, mt_graph_value)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* The first two steps. */
+mt_typing mt_typing_decide(mt_rewrite *rw, mt_arena *arena, const mt_retype_request *request,
+                           int opset_ceiling);
+
 void mt_typing_group(mt_typing *typing);
 void mt_typing_settle(mt_typing *typing);
 void mt_typing_rewire(mt_typing *typing);
