@@ -85,6 +85,23 @@ size_t mt_utf8_decode(const char *text, uint32_t *code)
     return length;
 }
 
+void mt_utf8_encode(uint32_t code, char *out)
+{
+    static const unsigned char lead[] = {0x00, 0xc0, 0xe0, 0xf0};
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(lead[more] | code >> (6 * more));
+    while (more--)
+        *out++ = (char)(0x80 | (code >> (6 * more) & 0x3f));
+    *out = '\0';
+}
+
+bool mt_char_steers(uint32_t code)
+{
+    bool is_control = code < ' ' || (code >= 0x7F && code < 0xA0);
+    return is_control || code == 0x061C || code == 0x200E || code == 0x200F ||
+           (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) || code == 0xFEFF;
+}
+
 /* The length of the character at `text` if a terminal would only draw it, else 0. */
 static size_t harmless_length(const char *text)
 {
@@ -92,9 +109,7 @@ static size_t harmless_length(const char *text)
         return 1;
     uint32_t code = 0;
     size_t length = mt_utf8_decode(text, &code);
-    bool steers = code <= 0xA0 || code == 0x061C || code == 0x200E || code == 0x200F ||
-                  (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) || code == 0xFEFF;
-    return steers ? 0 : length;
+    return mt_char_steers(code) || code == 0xA0 ? 0 : length; /* a no-break space passes for a space */
 }
 
 static bool is_harmless(const char *text)

@@ -22,6 +22,12 @@ const char *mt_text_string(const mt_text *text);
 /* The length of the valid UTF-8 character at `text`, with its code in *code; 0 if there is none. */
 size_t mt_utf8_decode(const char *text, uint32_t *code);
 
+/* Writes the character and a NUL into `out`, which has room for five bytes. */
+void mt_utf8_encode(uint32_t code, char *out);
+
+/* Whether a terminal would obey the character, or reorder text for it, instead of drawing it. */
+bool mt_char_steers(uint32_t code);
+
 /* `text` as one line that cannot steer a terminal: control and direction characters and invalid UTF-8 become
  * \n, \t or \xHH. Returns `text` itself when nothing needs that. */
 const char *mt_printable(mt_arena *arena, const char *text);

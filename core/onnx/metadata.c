@@ -1,6 +1,7 @@
 #include "core/onnx/metadata.h"
 
-#include <onnx.pb-c.h>
+#include "core/onnx/external.h"
+
 #include <string.h>
 
 typedef struct {
@@ -12,7 +13,7 @@ static const ProtobufCBinaryData *find_entry(const Onnx__Node *message, const ch
 {
     for (size_t i = 0; message && i < message->n_metadata_props; i++) {
         const Onnx__StringStringEntry *entry = message->metadata_props[i];
-        if (entry->key.len == strlen(key) && memcmp(entry->key.data, key, entry->key.len) == 0)
+        if (mt_entry_has_key(entry, key))
             return &entry->value;
     }
     return NULL;

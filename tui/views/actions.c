@@ -1,9 +1,8 @@
-/* What each key does wherever the view has no meaning of its own for it. */
-#include "tui/commands/journal.h"
+/* What each action does wherever the view has no meaning of its own for it. */
 #include "tui/views/app.h"
 #include "tui/views/terminal.h"
 
-enum { WHEEL_ROWS = 3, DETAIL_STEP = 4, FAR = 1 << 29 /* beyond any list or page */ };
+enum { DETAIL_STEP = 4, FAR = 1 << 29 /* beyond any list or page */ };
 
 static const double LAST_MOMENT = 0.3; /* seconds that `e` and `f` wait for a check that is under way */
 
@@ -59,8 +58,7 @@ static size_t shifted(size_t at, long by, size_t last)
     return to < last ? to : last;
 }
 
-/* A page moves the window with the cursor, so that the cursor keeps its line. */
-static void move(mt_app *app, long by, bool window_too)
+void mt_app_move(mt_app *app, long by, bool window_too)
 {
     mt_list *list = &app->lists[app->view];
     const mt_view *view = mt_views[app->view];
@@ -78,15 +76,15 @@ static bool move_by_action(mt_app *app, mt_action action)
     switch (action) {
     case MT_DO_DOWN:
     case MT_DO_UP:
-        move(app, action == MT_DO_DOWN ? 1 : -1, false);
+        mt_app_move(app, action == MT_DO_DOWN ? 1 : -1, false);
         return true;
     case MT_DO_PAGE_DOWN:
     case MT_DO_PAGE_UP:
-        move(app, action == MT_DO_PAGE_DOWN ? page : -page, true);
+        mt_app_move(app, action == MT_DO_PAGE_DOWN ? page : -page, true);
         return true;
     case MT_DO_BOTTOM:
     case MT_DO_TOP:
-        move(app, action == MT_DO_BOTTOM ? FAR : -FAR, false);
+        mt_app_move(app, action == MT_DO_BOTTOM ? FAR : -FAR, false);
         return true;
     case MT_DO_DETAIL_DOWN:
     case MT_DO_DETAIL_UP:
@@ -194,10 +192,8 @@ static void suspend(mt_app *app)
 static bool have_findings(mt_app *app)
 {
     mt_desk *desk = &app->desk;
-    if (desk->result) {
-        mt_app_say(app, MT_PLAIN, "First apply the preview with Enter, or cancel it with Esc.");
+    if (mt_preview_is_in_the_way(app))
         return false;
-    }
     if (!desk->digest.visited && !desk->analysis.complete)
         mt_app_settle(app, desk->digest.count ? LAST_MOMENT / 30 : LAST_MOMENT);
     if (desk->digest.count)
@@ -360,7 +356,7 @@ static const struct {
     [MT_DO_EXPORT] = {export, true},
 };
 
-static bool is_previewing(const mt_app *app)
+bool mt_app_is_previewing(const mt_app *app)
 {
     return app->desk.result && app->view == MT_VIEW_GRAPH;
 }
@@ -368,7 +364,7 @@ static bool is_previewing(const mt_app *app)
 void mt_app_act(mt_app *app, mt_action action)
 {
     const mt_view *view = mt_views[app->view];
-    if ((is_previewing(app) && mt_preview_act(app, action)) || (view->act && view->act(app, action)) ||
+    if ((mt_app_is_previewing(app) && mt_preview_act(app, action)) || (view->act && view->act(app, action)) ||
         move_by_action(app, action))
         return;
     mt_view_id tab = MT_VIEW_GRAPH;
@@ -380,67 +376,4 @@ void mt_app_act(mt_app *app, mt_action action)
         mt_app_show(app, tab);
     else if (handlers[action].run)
         handlers[action].run(app);
-}
-
-static void click(mt_app *app)
-{
-    int y, x;
-    mt_terminal_click(&y, &x);
-    for (mt_view_id tab = MT_VIEW_GRAPH; y == 1 && tab < MT_TAB_COUNT; tab++)
-        if (x < app->tab_ends[tab]) {
-            mt_app_show(app, tab);
-            return;
-        }
-    const mt_list *list = &app->lists[app->view];
-    const mt_view *view = mt_views[app->view];
-    if (!view->count || y < list->box.y || y >= list->box.y + list->box.height ||
-        x >= list->box.x + list->box.width)
-        return;
-    size_t row = list->top + (size_t)(y - list->box.y);
-    if (row == list->cursor)
-        mt_app_act(app, MT_DO_CHOOSE);
-    else if (row < view->count(app))
-        mt_app_select(app, row);
-}
-
-/* True if the key was an answer. Any other withdraws the question and has its usual meaning. */
-static bool answer(mt_app *app, mt_key key)
-{
-    mt_question question = app->question;
-    app->question = MT_ASKING_NOTHING;
-    if (question == MT_ASKING_QUIT && key == 'y') {
-        mt_journal_drop(app->session);
-        app->done = true;
-    } else if (question == MT_ASKING_RECOVERY && (key == 'y' || key == MT_KEY_ENTER)) {
-        mt_app_recover(app);
-    } else if (question == MT_ASKING_RECOVERY && key == 'n') {
-        mt_journal_drop(app->session);
-        app->desk.recovery.count = 0;
-    } else if (question == MT_ASKING_RECOVERY) {
-        mt_app_say(app, MT_PLAIN, ":recover brings those steps back later.");
-        return key == MT_KEY_ESC;
-    } else {
-        return question && (key == 'n' || key == MT_KEY_ESC || key == MT_KEY_ENTER);
-    }
-    return true;
-}
-
-void mt_app_press(mt_app *app, mt_key key)
-{
-    mt_find_finish(app);
-    app->message[0] = '\0';
-    if (answer(app, key))
-        return;
-    unsigned contexts = 1u << mt_views[app->view]->context | (is_previewing(app) ? 1u << MT_KEYS_PREVIEW : 0);
-    const mt_binding *binding = mt_keymap_find(&app->keymap, key, contexts);
-    if (key == MT_KEY_CLICK)
-        click(app);
-    else if (key == MT_KEY_WHEEL_UP || key == MT_KEY_WHEEL_DOWN)
-        move(app, key == MT_KEY_WHEEL_UP ? -WHEEL_ROWS : WHEEL_ROWS, true);
-    else if (!binding)
-        mt_app_say(app, MT_DIM, "%s does nothing here; ? lists the keys.", mt_key_name(key).chars);
-    else if (binding->command)
-        mt_app_run(app, binding->command);
-    else
-        mt_app_act(app, binding->action);
 }

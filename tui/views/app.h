@@ -9,6 +9,7 @@
 #include "tui/views/model/digest.h"
 #include "tui/views/model/lanes.h"
 #include "tui/views/model/search.h"
+#include "tui/views/model/spotlight.h"
 
 typedef struct mt_app mt_app;
 
@@ -180,12 +181,19 @@ void mt_app_show(mt_app *app, mt_view_id view);
 bool mt_app_has_model(const mt_app *app);
 mt_short_text mt_app_key(const mt_app *app, mt_action action);
 
-/* ---- actions.c */
+/* ---- input.c */
 
 void mt_app_press(mt_app *app, mt_key key);
+
+/* ---- actions.c */
+
+bool mt_app_is_previewing(const mt_app *app); /* and the graph is on show */
 void mt_app_act(mt_app *app, mt_action action);
 void mt_app_select(mt_app *app, size_t row); /* of the current view */
 void mt_app_quit(mt_app *app);               /* asks first, if it must */
+
+/* Moves the cursor, or scrolls a page. With the window too, the cursor keeps its line. */
+void mt_app_move(mt_app *app, long by, bool window_too);
 
 /* Shows the spot in the graph, remembering the way back. False if there is no such place. */
 bool mt_app_jump(mt_app *app, mt_spot spot);
@@ -217,13 +225,16 @@ const char *mt_app_only(mt_app *app, const mt_pass *pass);
 
 void mt_app_say_step(mt_app *app, const char *verb, size_t index);
 
-/* ---- settings.c: the screen's own commands */
+/* ---- commands.c: the screen's own commands */
 
 const mt_command *mt_screen_command(const char *name); /* or NULL */
 mt_status mt_screen_command_run(mt_app *app, const mt_command *command, mt_words words, mt_error *err);
-void mt_settings_load(mt_app *app);
 void mt_app_opened(mt_app *app);
 void mt_app_recover(mt_app *app);
+
+/* ---- settings.c */
+
+void mt_settings_load(mt_app *app);
 
 /* ---- prompt.c */
 
@@ -270,6 +281,8 @@ mt_short_text mt_error_cell(double error);
 mt_style mt_error_style(double error);
 mt_style mt_change_style(mt_change change);
 const char *mt_change_glyph(mt_change change);
+const char *mt_without_apply(const char *line); /* its pass and arguments; any other line as it is */
+mt_severity mt_worst_severity(const uint32_t counts[MT_NOTE + 1]);
 const char *mt_place_name(const mt_graph *graph, mt_node_id node, mt_value_id value);
 
 /* The measurement of what the graph shows, or NULL. */
@@ -292,6 +305,11 @@ void mt_findings_panel(mt_app *app, mt_box *box); /* takes its lines off the bot
 void mt_findings_go(mt_app *app);                 /* to the current one */
 void mt_findings_fix(mt_app *app);
 
+/* A preview lists the sites, and after them the refusals. */
+size_t mt_preview_entry_count(const mt_plan *plan);
+const mt_site *mt_preview_entry(const mt_plan *plan, size_t index);
+
+bool mt_preview_is_in_the_way(mt_app *app);                 /* if there is one, says to end it first */
 void mt_preview_begin(mt_app *app);                         /* of the session's new plan */
 void mt_preview_note_baseline(mt_app *app, double seconds); /* the session's measurement took that long */
 void mt_preview_show_origin(mt_app *app); /* goes to the site or refusal of the row where it began, if any */

@@ -1,8 +1,6 @@
 /* Findings: the panel under the graph, and the view that lists them all by rule. */
 #include "tui/views/app.h"
 
-#include <string.h>
-
 enum { MOST_MESSAGE_LINES = 3, RULE_WIDTH = 20, READABLE = 36 /* columns of a message */ };
 
 static const char *place_of(const mt_app *app, const mt_finding *finding)
@@ -30,9 +28,8 @@ void mt_findings_fix(mt_app *app)
         mt_app_say(app, MT_PLAIN, "No command fixes this one; :rules %s explains it.", finding->rule->id);
         return;
     }
-    bool applies = strncmp(finding->fix, "apply ", 6) == 0;
-    const char *line =
-        mt_arena_printf(&app->work, "%s%s", applies ? "preview" : "", finding->fix + (applies ? 5 : 0));
+    const char *pass = mt_without_apply(finding->fix);
+    const char *line = mt_arena_printf(&app->work, "%s%s", pass != finding->fix ? "preview " : "", pass);
     mt_findings_go(app);
     mt_outline_clear_marks(&app->desk.outline);
     if (mt_app_run(app, line) && app->session->preview)

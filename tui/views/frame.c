@@ -150,7 +150,7 @@ static void draw_hints(mt_app *app, mt_pen pen)
                                               MT_DO_NEXT_SITE,  MT_DO_CANCEL,    MT_DO_MEASURE,
                                               MT_DO_LIST_SITES, MT_DO_LEAVE_ALL, MT_DO_HELP};
     const mt_view *view = mt_views[app->view];
-    const mt_action *hint = app->desk.result && app->view == MT_VIEW_GRAPH ? preview_hints : view->hints;
+    const mt_action *hint = mt_app_is_previewing(app) ? preview_hints : view->hints;
     mt_pen others = pen;
     others.end -= (int)strlen(" ? help ");
     for (; *hint != MT_DO_HELP; hint++) {

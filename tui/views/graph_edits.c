@@ -167,10 +167,8 @@ bool mt_graph_edit(mt_app *app, mt_action action)
         i++;
     if (i == MT_COUNT(edits))
         return false;
-    if (app->desk.result) {
-        mt_app_say(app, MT_PLAIN, "First apply the preview with Enter, or cancel it with Esc.");
+    if (mt_preview_is_in_the_way(app))
         return true;
-    }
     selection at = selected(app);
     const char *words = edits[i].words(&at);
     if (words)

@@ -112,8 +112,7 @@ static line describe(mt_app *app, uint32_t index)
 
 static const char *type_name(mt_app *app, const line *text)
 {
-    const char *name = text->value ? mt_type_name(&app->frame, text->value->type) : "";
-    return name ? name : "?";
+    return text->value ? mt_type_text(&app->frame, text->value->type) : "";
 }
 
 /* Takes up to `wanted` columns and a space out of *room, if at least `least` are there. */
@@ -221,9 +220,7 @@ static mt_change change_of(const line *text)
 static void put_badge(mt_pen *pen, const line *text)
 {
     mt_change change = change_of(text);
-    mt_severity severity = text->sum.findings[MT_ERROR]     ? MT_ERROR
-                           : text->sum.findings[MT_WARNING] ? MT_WARNING
-                                                            : MT_NOTE;
+    mt_severity severity = mt_worst_severity(text->sum.findings);
     if (change)
         mt_put_left(pen, 1, mt_change_style(change) | MT_BOLD, mt_change_glyph(change));
     else

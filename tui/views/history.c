@@ -2,7 +2,6 @@
 #include "tui/views/app.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { DEEPEST_BRANCH = 8 };
 
@@ -47,8 +46,7 @@ static size_t step_at(mt_app *app, mt_arena *arena, size_t row)
 
 static const char *command_of(const mt_app *app, size_t step)
 {
-    const char *command = app->session->history.steps.items[step].command;
-    return !step ? "as opened" : command + (strncmp(command, "apply ", 6) == 0 ? 6 : 0);
+    return step ? mt_without_apply(app->session->history.steps.items[step].command) : "as opened";
 }
 
 static void put_row(mt_app *app, mt_pen pen, history_row row)

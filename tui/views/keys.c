@@ -1,6 +1,6 @@
 #include "tui/views/keys.h"
 
-#include "tui/views/model/names.h"
+#include "core/base/text.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -74,9 +74,7 @@ static void put_strip(mt_app *app, mt_page *page)
     }
     mt_put_left(mt_page_line(page), LABEL, MT_DIM, "findings");
     for (int i = 0; i < columns; i++) {
-        mt_severity worst = slices[i].findings[MT_ERROR]     ? MT_ERROR
-                            : slices[i].findings[MT_WARNING] ? MT_WARNING
-                                                             : MT_NOTE;
+        mt_severity worst = mt_worst_severity(slices[i].findings);
         mt_put(&page->pen, worst == MT_NOTE ? MT_LINE : mt_severity_style(worst), mt_severity_glyph(worst));
     }
     for (int i = 0; i < columns; i++)

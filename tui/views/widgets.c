@@ -107,8 +107,7 @@ void mt_put_hint(const mt_app *app, mt_pen *pen, mt_action action, const char *h
 
 void mt_put_type(mt_arena *arena, mt_pen *pen, const mt_type *type)
 {
-    const char *name = mt_type_name(arena, type);
-    mt_put(pen, mt_dtype_style(mt_type_leaf(type)), name ? name : "?");
+    mt_put(pen, mt_dtype_style(mt_type_leaf(type)), mt_type_text(arena, type));
 }
 
 void mt_put_bar(mt_pen *pen, int width, mt_style style, double share)
@@ -190,6 +189,17 @@ mt_short_text mt_error_cell(double error)
 mt_style mt_error_style(double error)
 {
     return isnan(error) ? MT_DIM : error > MT_BAD_ERROR ? MT_BAD : error > 0.01 ? MT_RISKY : MT_GOOD;
+}
+
+const char *mt_without_apply(const char *line)
+{
+    static const char apply[] = "apply ";
+    return strncmp(line, apply, strlen(apply)) == 0 ? line + strlen(apply) : line;
+}
+
+mt_severity mt_worst_severity(const uint32_t counts[MT_NOTE + 1])
+{
+    return counts[MT_ERROR] ? MT_ERROR : counts[MT_WARNING] ? MT_WARNING : MT_NOTE;
 }
 
 const char *mt_place_name(const mt_graph *graph, mt_node_id node_id, mt_value_id value_id)

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <wchar.h>
 
 enum { MOST_PARTS = 24, USEFUL_STUB = 4 };
 
@@ -22,52 +21,6 @@ const char *mt_scoped_name(mt_arena *arena, const mt_graph *graph, const mt_node
     if (strchr(name, '/') || !mt_node_module(node, module))
         return name;
     return mt_arena_printf(arena, "%s%s", module, name);
-}
-
-void mt_utf8_encode(uint32_t code, char *out)
-{
-    static const unsigned char lead[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(lead[more] | code >> (6 * more));
-    while (more--)
-        *out++ = (char)(0x80 | (code >> (6 * more) & 0x3f));
-    *out = '\0';
-}
-
-uint32_t mt_char_next(const char **text)
-{
-    uint32_t code = (unsigned char)**text;
-    size_t length = code < 0x80 ? 1 : mt_utf8_decode(*text, &code);
-    *text += length ? length : 1;
-    bool control = code < ' ' || (code >= 0x7f && code < 0xa0);
-    bool direction = code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
-                     (code >= 0x2066 && code <= 0x2069);
-    return !length || control || direction ? '?' : code;
-}
-
-int mt_char_width(uint32_t code)
-{
-    int width = code < 0x80 ? 1 : wcwidth((wchar_t)code);
-    return width < 0 ? 1 : width;
-}
-
-int mt_text_width(const char *text)
-{
-    int width = 0;
-    while (*text && width < 1 << 20)
-        width += mt_char_width(mt_char_next(&text));
-    return width;
-}
-
-size_t mt_text_fit(const char *text, int width)
-{
-    const char *end = text;
-    for (const char *next = text; *next; end = next) {
-        width -= mt_char_width(mt_char_next(&next));
-        if (width < 0)
-            break;
-    }
-    return (size_t)(end - text);
 }
 
 /* Keeps more of the end, where names usually differ. */

@@ -1,27 +1,15 @@
-/* What nodes are called, and fitting text into columns. */
+/* What nodes are called, and shortening names and shapes to fit. */
 #ifndef MT_VIEWS_MODEL_NAMES_H
 #define MT_VIEWS_MODEL_NAMES_H
 
 #include "core/base/text.h"
 #include "core/graph/graph.h"
+#include "tui/views/model/columns.h"
 
 const char *mt_display_name(const mt_graph *graph, const mt_node *node); /* its own, or its result's */
 
 /* The same, after the path of its module where the exporter gave that apart from the name. */
 const char *mt_scoped_name(mt_arena *arena, const mt_graph *graph, const mt_node *node);
-
-/* Writes the character and a NUL into `out`, which has room for five bytes. */
-void mt_utf8_encode(uint32_t code, char *out);
-
-/* Takes one character off *text, which is not at its end. What cannot be shown comes back as '?'. */
-uint32_t mt_char_next(const char **text);
-
-/* In terminal columns. */
-int mt_char_width(uint32_t code);
-int mt_text_width(const char *text);
-
-/* How many bytes from the start of `text` fit in `width` columns. */
-size_t mt_text_fit(const char *text, int width);
 
 /* `name` in at most `width` columns. What it shares with most of `others` goes first, its last part last. */
 const char *mt_shorten(mt_arena *arena, const char *name, const char *const *others, size_t other_count,
