@@ -23,6 +23,7 @@ enum {
     FROM_TABLE = 1 << 9,  /* a constant of many large numbers, such as positions that were folded */
     FROM_INPUT = 1 << 10, /* a float that the caller feeds: a signal, or a position */
     FROM_FREQUENCIES = 1 << 11,
+    FROM_TALLY = 1 << 12, /* a sum of rounded numbers, such as the durations of a speech model */
 };
 
 enum {
@@ -194,9 +195,28 @@ static unsigned traits_of_constant(patterns *all, const mt_value *value)
     return *known ? *known - 1U : 0;
 }
 
+static bool is_tally(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_is_any(node, "CumSum ReduceSum") &&
+           mt_node_is_any(mt_value_producer(graph, mt_node_input(graph, node, 0)), "Ceil Floor Round");
+}
+
+/* The sums of a quantised layer, with or without a bias. They are integers, but data all the same. */
+static bool is_integer_product(const mt_graph *graph, const mt_value *value)
+{
+    const mt_node *maker = mt_value_producer(graph, value);
+    for (int steps = 0; steps < 2 && mt_node_is_any(maker, "Cast Add"); steps++)
+        maker = mt_value_producer(graph, mt_node_input(graph, maker, 0));
+    return mt_node_is_any(maker, "MatMulInteger ConvInteger");
+}
+
 /* A MatMul is followed only if it is an outer product, or might be: any other is part of the network. */
 static bool is_arithmetic(const mt_graph *graph, const mt_node *node)
 {
+    if (is_tally(graph, node))
+        return true;
+    if (mt_node_is(node, "Mul"))
+        return !is_integer_product(graph, mt_node_input(graph, node, 0));
     if (mt_node_is(node, "MatMul")) {
         const mt_value *right = mt_node_input(graph, node, 1);
         int32_t rank = right ? mt_type_rank(right->type) : MT_RANK_UNKNOWN;
@@ -258,6 +278,8 @@ static void walk_back(patterns *all, const mt_node *node)
         traits |= follow_operand(all, node, mt_node_input(all->graph, node, slot));
     if (mt_node_is(node, "Range"))
         traits |= FROM_INTEGERS;
+    if (is_tally(all->graph, node))
+        traits |= FROM_TALLY;
     if (makes_frequencies(all->graph, node))
         traits |= FROM_FREQUENCIES;
     leader_of(all, node->id)->traits |= (uint16_t)traits;
@@ -273,6 +295,8 @@ static unsigned harmful_endings(unsigned traits)
     unsigned harmful = 0;
     if (traits & (FROM_INTEGERS | FROM_INEXACT_CONSTANT))
         harmful |= ENDS_AS_INTEGER | ENDS_AS_SCALES;
+    if (traits & FROM_TALLY)
+        harmful |= ENDS_AS_INTEGER | ENDS_AS_COUNT;
     if (!(traits & FROM_DATA) && (traits & FROM_INPUT) && (traits & FROM_FREQUENCIES))
         harmful |= ENDS_AS_ANGLE;
     if (traits & (FROM_DATA | FROM_INPUT))

@@ -216,6 +216,11 @@ static void positions_and_sizes_are_followed_through_floats(void **state)
         MT_F16, rule, MT_WARNING, "'ids'");
     assert_fires("input m bool[N]; weight axis i64[] 0; c = Cast(m) to=f32; y = CumSum(c, axis)" THEN_MORE,
                  MT_F16, rule, MT_WARNING, "counts positions");
+    assert_fires(
+        "input x f32[N]; weight axis i64[] 0; e = Exp(x); d = Ceil(e); y = CumSum(d, axis)" THEN_MORE, MT_F16,
+        rule, MT_WARNING, "counts positions");
+    assert_fires("input x f32[N]; d = Round(x); s = ReduceSum(d); y = Cast(s) to=i64" THEN_MORE, MT_F16, rule,
+                 MT_WARNING, "becomes an integer");
 }
 
 static void an_input_spread_over_frequencies_is_a_position(void **state)
@@ -245,6 +250,9 @@ static void ordinary_arithmetic_is_no_index(void **state)
     assert_quiet("input x f32[N]; s = Shape(x); c = Cast(s) to=f32; r = Sqrt(c); y = Div(x, r); output y",
                  MT_F16, rule);
     assert_quiet("input x f32[4]; r = Round(x); y = Cast(r) to=i8; output y", MT_F16, rule);
+    assert_quiet("input q u8[2,2]; weight k f32[] 0.1; i = MatMulInteger(q, q); c = Cast(i) to=f32; "
+                 "m = Mul(c, k); y = Sin(m); output y",
+                 MT_F16, rule);
     assert_quiet("input x f32[4]; weight s f32[1] 2; t = Identity(s); y = Resize(x, _, t); output y", MT_F16,
                  rule);
     assert_quiet(
