@@ -8,15 +8,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The weight as its readers see it: dequantised, if the first of them does that. */
+/* The first reader of the value, if that takes it as its data. */
+static const mt_node *data_reader(const mt_graph *graph, const mt_value *value)
+{
+    return value && value->use_count && value->uses[0].slot == 0 ? mt_graph_node(graph, value->uses[0].node)
+                                                                 : NULL;
+}
+
+/* The weight as its readers see it: dequantised, if the first of them does that. An embedding's rows may be
+ * looked up first. */
 static mt_quantised as_read(const mt_graph *graph, const mt_value *weight)
 {
     mt_quantised plain = {.codes = weight->tensor};
-    const mt_node *reader = weight->use_count ? mt_graph_node(graph, weight->uses[0].node) : NULL;
-    if (!mt_node_is(reader, "DequantizeLinear") || weight->uses[0].slot != 0)
+    const mt_node *reader = data_reader(graph, weight);
+    bool looked_up = mt_node_is(reader, "Gather");
+    if (looked_up)
+        reader = data_reader(graph, mt_node_output(graph, reader, 0));
+    if (!mt_node_is(reader, "DequantizeLinear"))
         return plain;
     const mt_value *scale = mt_node_input(graph, reader, 1), *zero = mt_node_input(graph, reader, 2);
-    if (!scale || !scale->tensor || (zero && !zero->tensor))
+    if (!scale || !scale->tensor || (zero && !zero->tensor) || (looked_up && scale->tensor->count != 1))
         return plain;
     mt_quantised scaled = {weight->tensor, scale->tensor, zero ? zero->tensor : NULL,
                            mt_node_int(reader, "axis", 1), mt_node_int(reader, "block_size", 0)};

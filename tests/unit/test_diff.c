@@ -138,6 +138,11 @@ static void a_quantised_weight_is_compared_as_it_is_read(void **state)
     assert_string_equal(weight->detail, "f32[2] -> u8[2] scaled");
     assert_true(fabs(weight->data->error - 0.2) < 1e-12);
     assert_string_equal(only(&diff, MT_DIFF_NODE)->kind, "DequantizeLinear");
+
+    diff = diff_texts("input i i64[1]; weight w f32[2] 3 4; y = Gather(w, i); output y",
+                      "input i i64[1]; weight q u8[2] 6 10; weight s f32[] 0.5; g = Gather(q, i); y = "
+                      "DequantizeLinear(g, s); output y");
+    assert_true(fabs(diff.of[MT_DIFF_WEIGHT].items[0].data->error - 0.2) < 1e-12);
 }
 
 static void attributes_that_look_alike_are_told_apart(void **state)
