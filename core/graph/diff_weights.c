@@ -102,7 +102,7 @@ void mt_differ_weights(mt_differ *d)
         if (new->tensor && old && old->tensor) {
             mt_progress("Comparing weights", new->id, mt_graph_value_limit(d->after));
             diff_weight(d, old, new);
-        } else if (new->is_initializer && d->match.scopes.back[new->scope]) {
+        } else if (new->tensor &&new->is_initializer && d->match.scopes.back[new->scope]) {
             add_weight(d, MT_DIFF_ADDED, new);
         }
     }

@@ -10,7 +10,9 @@
 /* On the value, because a pair of nodes usually shares it. */
 static void check_zero_point(mt_lint *lint, const mt_value *value)
 {
-    if (value->tensor && mt_dtype_is_float8(value->tensor->dtype) && mt_is_handed_on(lint->graph, value))
+    if (!value->tensor || !mt_dtype_is_float8(value->tensor->dtype))
+        return;
+    if (mt_is_handed_on(lint->graph, value))
         mt_lint_looks_far(lint);
     mt_bad_zero_point bad = mt_find_bad_zero_point(lint->graph, value);
     if (!bad.reader)

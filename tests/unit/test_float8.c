@@ -63,7 +63,7 @@ static void assert_sole_finding(const faulty_model *c, mt_severity severity)
     if (findings->counts[severity] != 1)
         fail_msg("%zu findings in: %s", findings->counts[severity], c->model);
     assert_int_equal(finding->fix != NULL, c->has_fix);
-    if (!c->has_fix)
+    if (!finding->fix)
         return;
     graph = apply_fix(graph, finding);
     if (strstr(finding->fix, "inline-functions")) /* that only lays the fault open to the next fix */
