@@ -173,26 +173,31 @@ def keys(b: Bench) -> Iterator[Row]:
 
 
 def editing(b: Bench) -> Iterator[Row]:
-    def one_edit(screen: Screen) -> list[Cost]:
+    def one_edit(screen: Screen, blocks: range) -> Cost:
         screen.settle(quiet=1)
-        delays = [screen.command(edit(block), until=b"Applied") for block in range(21)]
-        return [Cost(median(column)) for column in zip(*delays, strict=True)]
+        return Cost(median(screen.command(edit(block), until=b"Applied")[1] for block in blocks))
+
+    def with_a_hazard(screen: Screen, first: int) -> Cost:
+        screen.command("target f16", until=b"f16")
+        screen.command("apply set-value block.0.bias 1e6", until=b"Applied")
+        return one_edit(screen, range(first, first + 3))
 
     with Screen(PROGRAM, b.model("deep-20k")) as screen:
-        small, small_checked = one_edit(screen)
+        small, small_foreseen = one_edit(screen, range(21)), with_a_hazard(screen, 21)
     with Screen(PROGRAM, b.model("deep-200k")) as screen:
-        (large, large_checked), before = one_edit(screen), screen.heap()
+        large, before = one_edit(screen, range(21)), screen.heap()
         for block in range(21, 1021):
             screen.send(f":{edit(block)}\r", until=b"Applied")
         screen.settle(quiet=1)
         after = screen.heap()
         screen.press(f":recipe {b.out}/steps\r")
+        large_foreseen = with_a_hazard(screen, 1021)
     if (b.out / "steps").read_text().count("apply ") != 1021:
         raise RuntimeError("some edits were not made")
-    work, met = "one edit, findings near it updated", large.seconds <= 3 * small.seconds
+    work, met = "one edit, all findings updated", large.seconds <= 3 * small.seconds
     yield Row(work, "deep-200k", large, f"deep-20k: {small}", times(large, small, "deep-20k"), "at most 3 times", met)
     yield Row(
-        "the whole-graph rules after it, in the background", "deep-200k", large_checked, f"deep-20k: {small_checked}"
+        "the same, with a weight that overflows the target", "deep-200k", large_foreseen, f"deep-20k: {small_foreseen}"
     )
     beside, outcome = f"before: {size_text(before)}", f"{after / before - 1:.1%} more"
     yield Row("1,000 edits", "deep-200k", size_text(after), beside, outcome, "under 10% more", after < 1.1 * before)
