@@ -14,7 +14,7 @@ enum { TELLING_SIZE = 16, MOST_CARRIERS = 4 };
 
 /* What two nodes or weights must agree on. Keys are hashes: a collision could pair strangers, but never hide
  * a difference. */
-enum { BY_ORIGIN = 1, BY_NAME = 2, BY_OP = 4, BY_OUTPUT = 8, BY_INPUTS = 16, BY_DATA = 32 };
+enum { BY_ORIGIN = 1, BY_NAME = 2, BY_OP = 4, BY_OUTPUT = 8, BY_INPUTS = 16, BY_DATA = 32, BY_DISUSE = 64 };
 
 /* Exporters number their names, so one name alone is weaker evidence than the edges are. */
 static const unsigned SURE_ROUNDS[] = {BY_ORIGIN, BY_NAME | BY_OUTPUT, BY_OP | BY_OUTPUT | BY_INPUTS};
@@ -143,7 +143,7 @@ static bool has_what_is_asked(const matcher *m, const mt_node *node, unsigned by
 {
     if (by == BY_ORIGIN)
         return node->origin && mt_graph_source(m->graph[BEFORE]) == mt_graph_source(m->graph[AFTER]);
-    return by & BY_NAME ? *node->name != '\0' : (by & BY_OUTPUT) || node->input_count;
+    return by & BY_NAME ? *node->name != '\0' : !(by & BY_INPUTS) || node->input_count;
 }
 
 static uint64_t node_key(const matcher *m, int side, const mt_node *node, unsigned by)
@@ -314,13 +314,14 @@ static void pair_weights_by(matcher *m, const mt_scope *const scopes[SIDES], uns
         for (size_t i = 0; i < weights->count; i++) {
             const mt_value *weight = mt_graph_value(m->graph[side], weights->items[i]);
             if (partner(&m->match.values, side, weight->id) ||
-                (!(by & BY_NAME) && weight->tensor->count < TELLING_SIZE))
+                (by == BY_DATA && weight->tensor->count < TELLING_SIZE) ||
+                ((by & BY_DISUSE) && mt_value_is_used(weight)))
                 continue;
             uint64_t key = by & BY_DATA ? data_key(weight->tensor) : 0;
             list(m, side, by & BY_NAME ? mix_text(key, weight->name) : key, weight->id);
         }
     }
-    pair_listed(m, pair_weights, by & BY_NAME ? IN_ORDER : ONLY_IF_ALONE);
+    pair_listed(m, pair_weights, by == BY_DATA ? ONLY_IF_ALONE : IN_ORDER);
 }
 
 static const mt_value *namesake(const matcher *m, const mt_value *value)
@@ -386,10 +387,12 @@ static void match_scope(matcher *m, mt_scope_id id)
     /* Their readers are paired at once, before a guess from further away can reach them. */
     for (size_t end = m->values.ids.count; first_weight < end; first_weight++)
         follow_value(m, m->values.ids.items[first_weight]);
-    pair_weights_by(m, scopes, BY_NAME);
     pair_outputs(m, scopes);
     spread(m);
+    pair_weights_by(m, scopes, BY_DATA | BY_DISUSE);
+    pair_weights_by(m, scopes, BY_NAME);
     pair_inputs_by_place(m, scopes);
+    spread(m);
     for (size_t i = 0; i < MT_COUNT(LAST_ROUNDS); i++) {
         pair_nodes_by(m, scopes, LAST_ROUNDS[i]);
         spread(m);

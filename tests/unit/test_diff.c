@@ -118,6 +118,14 @@ static void a_renamed_copy_differs_in_names_only(void **state)
     assert_int_equal(diff.count, 8);
 }
 
+static void unread_constants_are_matched_by_their_numbers(void **state)
+{
+    mt_diff diff = diff_texts("a = Constant() value=f32[]:1; b = Constant() value=f32[]:2",
+                              "b = Constant() value=f32[]:1; c = Constant() value=f32[]:2");
+    assert_int_equal(diff.of[MT_DIFF_NAME].count, 2);
+    assert_int_equal(diff.count, 2);
+}
+
 static void names_do_not_hide_a_rewiring(void **state)
 {
     mt_diff diff =
@@ -178,6 +186,7 @@ int main(void)
         cmocka_unit_test(weights_come_worst_first),
         cmocka_unit_test(a_snapshot_keeps_track_of_a_node_through_renames),
         cmocka_unit_test(a_renamed_copy_differs_in_names_only),
+        cmocka_unit_test(unread_constants_are_matched_by_their_numbers),
         cmocka_unit_test(names_do_not_hide_a_rewiring),
         cmocka_unit_test(a_quantised_weight_is_compared_as_it_is_read),
         cmocka_unit_test(attributes_that_look_alike_are_told_apart),
