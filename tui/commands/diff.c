@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHOWN_ROWS = 20, SHOWN_GROUPS = 6 };
+enum { SHOWN_ROWS = 40, SHOWN_GROUPS = 6 };
 
 static const struct {
     const char *title, *key;
