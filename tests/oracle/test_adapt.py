@@ -45,6 +45,14 @@ def test_autocast_of_training_batch_norm(opset, scale, mean, tmp_path):
     assert interface(after) == interface(before)
 
 
+@pytest.mark.parametrize(("call", "opset"), [("DequantizeLinear(q, s)", 23), ("RandomUniformLike(x)", 17)])
+def test_autocast_of_an_output_that_takes_after_an_input(call, opset, tmp_path):
+    path = save(tmp_path / "m.onnx", f"g (int8[4] q, float16 s, float16[4] x) => (float16[4] y) {{y = {call}}}", opset)
+    after = onnx.load(applied(path, tmp_path, "autocast", "--ops", call.partition("(")[0]))
+    assert not half_readers(after)
+    assert interface(after) == interface(onnx.load(path))
+
+
 def test_autocast_of_microsoft_gelus(tmp_path):
     text = """g (float16[2,4] x, float16[4] b) => (float16[2,4] y) {
         p = com.microsoft.Gelu(x) q = com.microsoft.FastGelu(p, b) r = com.microsoft.BiasGelu(q, b)

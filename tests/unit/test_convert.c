@@ -1,6 +1,7 @@
 #include "passes/rewrites/convert/extent.h"
 #include "tests/unit/support/support.h"
 
+#include "core/graph/query.h"
 #include "core/graph/tensor.h"
 
 #include <math.h>
@@ -361,10 +362,75 @@ static void one_node_is_retyped_by_looking_only_around_it(void **state)
     assert_int_equal(extent.nodes.items[3], test_value(graph, "e")->producer);
 }
 
+static void a_call_is_retyped_by_looking_only_at_it_and_its_function(void **state)
+{
+    const char *start = "function local.Twice { input a; b = Add(a, a); output b }\nopset local 1\n" X
+                        "p = Neg(x); q = Neg(p); r = local.Twice(q); s = Neg(r); t = Neg(s)\n";
+    const mt_graph *graph = test_graph(mt_arena_printf(test_arena(), "%s output t f32[2]", start));
+    mt_retype_request request = {.target = MT_F16};
+    MT_PUSH(test_arena(), request.nodes, test_value(graph, "r")->producer);
+    assert_int_equal(mt_extent_of(test_arena(), graph, &request).nodes.count, 4);
+    assert_int_equal(dtype_of(test_apply(graph, "set-precision value:r --to f16"), "r"), MT_F16);
+
+    /* Another call, however far away, keeps the function's inputs and outputs as they are. */
+    graph = test_graph(mt_arena_printf(test_arena(), "%s y = local.Twice(t); output y f32[2]", start));
+    graph = test_apply(graph, "set-precision value:r --to f16");
+    assert_int_equal(dtype_of(graph, "r"), MT_F32);
+    assert_int_equal(test_count_op(graph, "Cast"), 2);
+}
+
+static void a_vanishing_weight_stays_wide_until_something_ordinary_joins_it(void **state)
+{
+    const mt_graph *graph = test_apply(
+        test_graph("input x f32[2,2]; weight w f32[2,2] 1e-9; weight v f32[2,2] 2; weight b f32[2] 1\n"
+                   "g = Gemm(x, w); r = Relu(g); h = Gemm(r, v, b); y = Relu(h); a = Add(r, x); z = Relu(a)\n"
+                   "n = Gemm(z, v); output y f32[2,2]; output n f32[2,2]"),
+        "convert --to f16 --convert-io");
+    assert_int_equal(dtype_of(graph, "r"), MT_F32);
+    assert_int_equal(dtype_of(graph, "y"), MT_F16);
+    assert_int_equal(dtype_of(graph, "n"), MT_F16);
+}
+
+static void a_transpose_stays_wide_only_where_the_runtime_would_crash(void **state)
+{
+#define TURNED(perm, other)                                                                      \
+    test_plan(test_graph("input x f32[2,2,2]; input w f32" other "; t = Transpose(x) perm=" perm \
+                         "; y = MatMul(t, w); output y"),                                        \
+              "convert --to f16 --all")
+    assert_contains(skip_reason(TURNED("[1,0,2]", "[2,2]"), "t"), "ONNX Runtime");
+    assert_string_equal(skip_reason(TURNED("[0,2,1]", "[2,2]"), "t"), "");
+    assert_string_equal(skip_reason(TURNED("[2,1,0]", "[2,2]"), "t"), "");
+}
+
+static void the_opset_goes_back_only_where_that_is_needed_and_exact(void **state)
+{
+#define OPSET_AFTER(nodes, options)                                                             \
+    mt_scope_opset(test_apply(test_graph("opset 22; input x bf16[1,1,3]; " nodes "; output y"), \
+                              "convert --to f32 --convert-io" options),                         \
+                   MT_MAIN, "")
+    assert_int_equal(OPSET_AFTER("s = Sin(x); y = LpNormalization(s)", ""), 21);
+    assert_int_equal(OPSET_AFTER("y = Sin(x)", ""), 22);
+    assert_int_equal(OPSET_AFTER("s = Sin(x); y = LpNormalization(s)", " --keep op:Sin"), 22);
+    assert_int_equal(OPSET_AFTER("s = MaxPool(x) kernel_shape=[2] ceil_mode=1; y = LpNormalization(s)", ""),
+                     22);
+}
+
+static void a_quantised_model_gets_a_warning(void **state)
+{
+    const mt_graph *graph = test_graph(X "a = Tanh(x); q, s, z = DynamicQuantizeLinear(a); output q");
+    assert_contains(notes(test_plan(graph, "convert --to f16")), "1 DynamicQuantizeLinear node will magnify");
+    assert_string_equal(notes(test_plan(test_apply(graph, "convert --to f16"), "convert --to f16")), "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_node_is_retyped_by_looking_only_around_it),
+        cmocka_unit_test(a_call_is_retyped_by_looking_only_at_it_and_its_function),
+        cmocka_unit_test(a_vanishing_weight_stays_wide_until_something_ordinary_joins_it),
+        cmocka_unit_test(a_transpose_stays_wide_only_where_the_runtime_would_crash),
+        cmocka_unit_test(the_opset_goes_back_only_where_that_is_needed_and_exact),
+        cmocka_unit_test(a_quantised_model_gets_a_warning),
         cmocka_unit_test(casts_stand_only_at_the_edge_and_once_a_value),
         cmocka_unit_test(converting_back_gives_the_graph_that_was),
         cmocka_unit_test(existing_casts_are_retargeted_or_absorbed),

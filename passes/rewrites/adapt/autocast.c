@@ -11,7 +11,7 @@
 
 #define MICROSOFT "com.microsoft"
 #define HALF_TYPES (MT_DTYPE_BIT(MT_F16) | MT_DTYPE_BIT(MT_BF16))
-enum { NO_GROUP = -1, MAX_GROUPS = 32, CAST_LIKE_OPSET = 15 };
+enum { NO_GROUP = -1, MAX_GROUPS = 32 };
 
 static const char standard_ops[] = "Sin Cos Sinh Cosh Asin Acos Atan Asinh Acosh Atanh Exp Log Sqrt Erf Tanh "
                                    "Sigmoid Softmax Pow Mod ReduceSum ReduceProd Sum Gelu BatchNormalization";
@@ -96,19 +96,29 @@ static bool input_widens(const widening *w, size_t slot)
            (input && mt_value_dtype(input) == MT_UNKNOWN && group != NO_GROUP && w->lead[group]);
 }
 
+/* An output with a type variable of its own, such as DequantizeLinear's, has the type of the input unless an
+ * attribute chooses one. */
+static bool takes_after_input(const widening *w, size_t slot)
+{
+    const char *attr = w->op ? mt_op_type_attr(w->op, slot) : NULL;
+    mt_dtype dtype = mt_value_dtype(mt_node_output(w->graph, w->node, slot));
+    return mt_dtype_is_half(dtype) && dtype == mt_value_dtype(w->first) &&
+           !(attr && mt_node_int(w->node, attr, 0));
+}
+
 /* For an output that turns f32: a value with the type that it had. Otherwise NULL. */
 static const mt_value *former_type_of(const widening *w, size_t slot)
 {
     const mt_value *output = mt_node_output(w->graph, w->node, slot);
     int group = group_of(w, slot, true);
-    if (!output || (group != NO_GROUP && !w->lead[group]))
+    if (!output || (group != NO_GROUP && !w->lead[group] && !takes_after_input(w, slot)))
         return NULL;
     if (mt_value_dtype(output) != MT_UNKNOWN)
         return may_be_half(w, output) ? output : NULL;
     return group == NO_GROUP ? NULL : w->lead[group];
 }
 
-static bool is_wrapped(const mt_value *value)
+static bool is_not_dense(const mt_value *value)
 {
     return value && value->type && value->type->kind != MT_TENSOR;
 }
@@ -116,7 +126,7 @@ static bool is_wrapped(const mt_value *value)
 static const char *input_refusal(mt_arena *arena, const widening *w, size_t slot, int64_t *needed_opset)
 {
     const mt_value *input = mt_node_input(w->graph, w->node, slot);
-    if (is_wrapped(input))
+    if (is_not_dense(input))
         return mt_arena_printf(arena, "'%s' is not a dense tensor, which Cast needs", input->name);
     if (!may_be_half(w, input))
         return NULL;
@@ -132,7 +142,7 @@ static const char *input_refusal(mt_arena *arena, const widening *w, size_t slot
                                input->name);
 
     int64_t opset = mt_standard_opset(w->graph, w->node->scope);
-    int64_t needed = dtype == MT_UNKNOWN ? CAST_LIKE_OPSET : mt_first_opset_taking("Cast", opset, dtype);
+    int64_t needed = dtype == MT_UNKNOWN ? MT_CAST_LIKE_OPSET : mt_first_opset_taking("Cast", opset, dtype);
     if (needed <= opset)
         return NULL;
     *needed_opset = needed;
@@ -143,7 +153,7 @@ static const char *input_refusal(mt_arena *arena, const widening *w, size_t slot
 static const char *output_refusal(mt_arena *arena, const widening *w, size_t slot)
 {
     const mt_value *output = mt_node_output(w->graph, w->node, slot);
-    if (is_wrapped(output))
+    if (is_not_dense(output))
         return mt_arena_printf(arena, "'%s' is not a dense tensor, which Cast needs", output->name);
     if (output && mt_value_dtype(output) == MT_UNKNOWN && group_of(w, slot, true) == NO_GROUP)
         return mt_arena_printf(arena, "the type of its output '%s' is unknown", output->name);

@@ -4,6 +4,8 @@
 
 #include "core/graph/edit.h"
 
+enum { MT_CAST_LIKE_OPSET = 15 };
+
 /* The default-domain opset for a new node in `scope`. Where none is imported, the one that would be. */
 int64_t mt_standard_opset(const mt_graph *graph, mt_scope_id scope);
 

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BROADCAST_OPSET = 7, VALUE_FLOAT_OPSET = 12, CAST_LIKE_OPSET = 15 };
+enum { BROADCAST_OPSET = 7, VALUE_FLOAT_OPSET = 12 };
 
 /* One standard operator between the running result and a constant. */
 typedef struct {
@@ -140,7 +140,7 @@ static const char *fit_number(mt_arena *arena, const step *s, double number, mt_
 
 static const char *fit_step(mt_arena *arena, const step *s, mt_dtype dtype, int64_t opset, decomposition *d)
 {
-    int64_t least = d->dtype == MT_UNKNOWN ? CAST_LIKE_OPSET
+    int64_t least = d->dtype == MT_UNKNOWN ? MT_CAST_LIKE_OPSET
                     : s->number.ref        ? VALUE_FLOAT_OPSET
                                            : BROADCAST_OPSET;
     int64_t needed = mt_first_opset_taking(s->op, opset > least ? opset : least, dtype);

@@ -3,6 +3,7 @@
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/convert/casting.h"
+#include "passes/rewrites/convert/roles.h"
 
 enum { LISTED = 1, NAMED = 2 };
 
@@ -62,7 +63,6 @@ static void name_with_contents(survey *s, mt_id_list nodes)
     }
 }
 
-/* A function's types depend on all its calls, and only a walk of everything finds those. */
 static bool names_part_of_a_function(const survey *s)
 {
     for (size_t i = 0; i < s->named.count; i++) {
@@ -156,8 +156,9 @@ mt_extent mt_extent_of(mt_arena *arena, const mt_graph *graph, const mt_retype_r
                            .value_marks = mt_id_table_new(arena, mt_graph_value_limit(graph), 1),
                            .scope_marks = mt_id_table_new(arena, mt_graph_scope_limit(graph), 1)}};
     name_with_contents(&s, request->nodes);
-    if (request->whole_model || names_part_of_a_function(&s) || !survey_nearby(&s))
+    if (request->whole_model || !survey_nearby(&s))
         survey_whole(&s);
+    s.extent.meets_functions = s.extent.is_whole ? mt_has_functions(graph) : names_part_of_a_function(&s);
     return s.extent;
 }
 

@@ -8,9 +8,10 @@
 
 typedef struct {
     bool is_whole;
-    mt_id_list nodes;  /* in file order. They may have operands beyond `values`, which do not change */
-    mt_id_list values; /* rising; each with its maker and all its readers among `nodes` */
-    mt_id_list scopes; /* rising; all that have one of `values` as an output, or are inside a named node */
+    bool meets_functions; /* whose types depend on all their calls, also those that are not among `nodes` */
+    mt_id_list nodes;     /* in file order. They may have operands beyond `values`, which do not change */
+    mt_id_list values;    /* rising; each with its maker and all its readers among `nodes` */
+    mt_id_list scopes;    /* rising; all that have one of `values` as an output, or are inside a named node */
     mt_id_table node_marks, value_marks, scope_marks;
 } mt_extent;
 

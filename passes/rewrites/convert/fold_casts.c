@@ -112,9 +112,8 @@ const mt_pass mt_pass_fold_casts = {
     .summary = "Remove the Casts that change nothing",
     .help =
         "Removes a Cast to the type that its input has, a Cast to a wider type and back, the exact first "
-        "step "
-        "of two Casts in a row, and a second Cast of one value to one type. CastLike counts as a Cast. Every "
-        "result stays the same, bit for bit.\n\n"
+        "step of two Casts in a row, and a second Cast of one value to one type. CastLike counts as a Cast. "
+        "Every result stays the same, bit for bit.\n\n"
         "A round trip through a narrower type rounds, so it is skipped; set-precision on its first Cast "
         "removes it. Outputs keep their names, through an Identity where no other node can make them.\n\n"
         "  mantissa apply untidy.onnx fold-casts -o folded.onnx",

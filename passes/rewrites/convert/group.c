@@ -11,7 +11,8 @@
 /* The groups of the scopes' inputs are their makers; those of their outputs are kept here until the end. */
 typedef struct {
     mt_group_id *outputs;
-    bool is_generic; /* a function whose calls do not give it one set of types */
+    bool is_generic;                       /* a function whose calls do not give it one set of types */
+    bool is_called, is_called_from_beyond; /* at all; by a node that is not retyped */
 } scope_ports;
 
 typedef struct {
@@ -55,7 +56,6 @@ static bool is_held(const grouping *g, const mt_node *node, const char **reason)
     else if (ports_of(g, node->callee)->is_generic ||
              ports_of(g, mt_graph_scope(typing->graph, node->scope)->root)->is_generic)
         *reason = "the function is not called with one set of types; apply inline-functions first";
-
     return *reason != NULL;
 }
 
@@ -206,8 +206,7 @@ static mt_stance stance_of(const mt_typing *typing, const mt_node *node)
                                                                                    : MT_CHANGES;
 }
 
-/* Keeps wide each group that cannot take the target type. If the leading one cannot, gives the reason.
- */
+/* Keeps wide each group that cannot take the target type. If the leading one cannot, gives the reason. */
 static const char *keep_refused(mt_typing *typing, const mt_node *node, const mt_op *op)
 {
     const mt_group_id *slots = mt_typing_slots(typing, node->id);
@@ -373,11 +372,13 @@ static void find_roots(mt_typing *typing)
 static mt_group_id add_port(const grouping *g, const mt_scope *scope, const mt_value *value)
 {
     mt_typing *typing = g->typing;
+    const scope_ports *ports = ports_of(g, scope->id);
     bool is_main = scope->id == MT_MAIN;
     mt_group_id id = mt_typing_add(typing, mt_compute_type_of(value), is_main ? MT_CHANGES : MT_FOLLOWS_BOTH);
     if (is_main && !typing->request->convert_io)
         mt_typing_pin(typing, id, "the model's inputs and outputs keep their types");
-    else if (ports_of(g, scope->id)->is_generic || (scope->owner && is_border(typing, scope->owner)))
+    else if (ports->is_generic || ports->is_called_from_beyond ||
+             (scope->owner && is_border(typing, scope->owner)))
         mt_typing_pin(typing, id, NULL);
     return id;
 }
@@ -438,16 +439,22 @@ static void join_across_values(mt_typing *typing)
     }
 }
 
-/* A function that is never called has no types to go by either. */
-static void find_generic_functions(const grouping *g)
+/* Nothing leads from a function to its calls, so this looks at every node. A function that is never called
+ * has no types to go by. */
+static void survey_calls(const grouping *g)
 {
     const mt_graph *graph = g->typing->graph;
+    MT_EACH_NODE (node, graph) {
+        if (!node->callee)
+            continue;
+        scope_ports *ports = ports_of(g, node->callee);
+        ports->is_called = true;
+        ports->is_called_from_beyond |= is_border(g->typing, node->id);
+        ports->is_generic |= !mt_call_agrees(graph, node);
+    }
     MT_EACH_SCOPE (scope, graph)
-        ports_of(g, scope->id)->is_generic = scope->kind == MT_SCOPE_FUNCTION;
-    MT_EACH_NODE (node, graph)
-        ports_of(g, node->callee)->is_generic = false;
-    MT_EACH_NODE (node, graph)
-        ports_of(g, node->callee)->is_generic |= node->callee && !mt_call_agrees(graph, node);
+        if (scope->kind == MT_SCOPE_FUNCTION && !ports_of(g, scope->id)->is_called)
+            ports_of(g, scope->id)->is_generic = true;
 }
 
 /* Constants are weights, and readers see through Casts between compute types. */
@@ -467,8 +474,8 @@ void mt_typing_group(mt_typing *typing)
     find_roots(typing);
 
     grouping g = {typing, mt_id_table_new(typing->arena, mt_graph_scope_limit(graph), sizeof(scope_ports))};
-    if (typing->extent.is_whole)
-        find_generic_functions(&g);
+    if (typing->extent.meets_functions)
+        survey_calls(&g);
     group_inputs(&g);
     for (size_t i = 0; i < typing->extent.scopes.count; i++)
         group_outputs(&g, mt_graph_scope(graph, typing->extent.scopes.items[i]));

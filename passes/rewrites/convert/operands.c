@@ -38,7 +38,6 @@ int mt_operand_opset(const mt_op *op, mt_operand operand, mt_dtype dtype, int ce
 
 const char *mt_output_type_attr(const mt_op *op, size_t slot)
 {
-
     if (op->domain[0] == '\0' && strcmp(op->name, "Optional") == 0)
         return "type";
     return mt_op_type_attr(op, slot);

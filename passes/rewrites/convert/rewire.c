@@ -1,7 +1,7 @@
 /* The last step of retyping: the edits. Makers change first, then outputs, whose names are fixed, then
- * readers.
- */
+ * readers. */
 #include "core/base/progress.h"
+#include "core/base/text.h"
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/convert/casting.h"
@@ -377,5 +377,5 @@ void mt_typing_rewire(mt_typing *typing)
     mt_losses_note(&r.losses, typing->rw);
     if (r.restored)
         mt_rewrite_note(typing->rw, "%zu weight%s regained the precision that an earlier step took",
-                        r.restored, r.restored == 1 ? "" : "s");
+                        r.restored, mt_plural(r.restored));
 }

@@ -171,6 +171,14 @@ bool mt_node_channels(mt_arena *arena, const mt_graph *graph, const mt_node *nod
     return true;
 }
 
+bool mt_has_functions(const mt_graph *graph)
+{
+    MT_EACH_SCOPE (scope, graph)
+        if (scope->kind == MT_SCOPE_FUNCTION)
+            return true;
+    return false;
+}
+
 static bool ports_agree(const mt_graph *graph, const mt_value_id *operands, size_t operand_count,
                         const mt_port *ports, size_t port_count)
 {

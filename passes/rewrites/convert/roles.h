@@ -40,6 +40,8 @@ typedef struct {
 /* False unless the node is a call, or a well-formed If, Loop, Scan or SequenceMap. */
 bool mt_node_channels(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_channels *out);
 
+bool mt_has_functions(const mt_graph *graph);
+
 /* Whether the call's floats have the types that are known in its function, which all its calls agree on. */
 bool mt_call_agrees(const mt_graph *graph, const mt_node *call);
 
