@@ -135,12 +135,6 @@ static const mt_node *centring_of(const mt_graph *graph, const mt_node *node)
     return mt_node_is(sub, "Sub") && mt_node_is(maker_of_input(graph, sub, 1), "ReduceMean") ? sub : NULL;
 }
 
-bool mt_runtime_stops_at_opset_21(const mt_node *node)
-{
-    return mt_node_is_any(node, "GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal "
-                                "RandomNormalLike RandomUniform RandomUniformLike RoiAlign Bernoulli");
-}
-
 bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node)
 {
     enum { FIRST_WITH_LAYER_NORM = 17 };

@@ -9,8 +9,10 @@
 /* Whether it cannot load the node, or run it rightly, with this operand in `dtype`. */
 bool mt_runtime_refuses(const mt_graph *graph, const mt_node *node, const mt_formal *formal, mt_dtype dtype);
 
-/* Whether version 1.24 runs the operator up to opset 21, and in no type from opset 22 on. */
-bool mt_runtime_stops_at_opset_21(const mt_node *node);
+/* The operators that version 1.24 runs up to opset 21, and in no type from opset 22 on. */
+#define MT_RUNTIME_OPS_UP_TO_21                                                                    \
+    "Bernoulli GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal RandomNormalLike " \
+    "RandomUniform RandomUniformLike RoiAlign"
 
 /* Whether the node is the Add that ends a spelt-out layer normalisation which begins in another type. Its
  * optimiser fuses that, Casts and all, into one ill-typed node, and then refuses the model. */

@@ -71,7 +71,7 @@ void mt_give_back_room_for_bf16(mt_rewrite *rw)
     MT_EACH_NODE (node, rw->graph) {
         if (needs_last_opset(rw->graph, node))
             return;
-        if (!unrunnable && mt_runtime_stops_at_opset_21(node))
+        if (!unrunnable && mt_node_is_any(node, MT_RUNTIME_OPS_UP_TO_21))
             unrunnable = node;
     }
     if (!unrunnable)
