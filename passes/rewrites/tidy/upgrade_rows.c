@@ -1,5 +1,6 @@
 /* The changes of signature or meaning in the default domain since opset 6 that have no file of their own. */
 #include "core/graph/query.h"
+#include "core/infer/runtime_limits.h"
 #include "passes/rewrites/tidy/upgrade.h"
 
 #include <float.h>
@@ -268,11 +269,7 @@ const mt_upgrade_row mt_upgrades[] = {
      list_to_input},
     {18, "Split", {NULL}, split_18},
     {20, "DFT", {"axis"}, dft_20},
-    {22,
-     "GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal RandomNormalLike RandomUniform "
-     "RandomUniformLike RoiAlign",
-     {NULL},
-     no_kernel_22},
+    {22, MT_RUNTIME_OPS_UP_TO_21, {NULL}, no_kernel_22},
     {24, "Cast CastLike", {NULL}, cast_24},
     {0},
 };
