@@ -31,6 +31,9 @@ mt_status mt_bench_measure(const mt_bench *bench, const mt_graph *graph, mt_dtyp
 mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference,
                               mt_stats *stats);
 
+/* The nodes of the main graph or a function, but for Constants: each after its bodies and what it reads. */
+mt_id_list mt_nodes_as_run(mt_arena *arena, const mt_graph *graph, mt_scope_id root);
+
 /* Sets `added_error` and `reach` in `values`, which are by value of the flat graph, and gives them in the
  * order in which they are first needed: a weight or an input where it is first read. With `stopped`, the
  * outputs are not known, and any error may be the one that matters. */

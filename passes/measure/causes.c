@@ -1,5 +1,6 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
+#include "passes/hazards.h"
 #include "passes/measure/keep.h"
 
 #include <inttypes.h>
@@ -33,6 +34,15 @@ static const char *share(mt_arena *arena, uint64_t lost, const mt_measured *meas
                                                   measured->count, lost == 1 ? "s" : "");
 }
 
+/* A mask does as well with -inf unless that makes NaN, though other errors may seem to carry it to an output.
+ */
+static bool is_harmless_mask(const mt_measurement *measurement, const mt_value *value, double peak)
+{
+    return value->tensor && value->tensor->count == 1 && !measurement->first_nan &&
+           isfinite(measurement->output_error) && mt_tensor_at(value->tensor, 0) < 0 &&
+           mt_is_mask_fill(measurement->graph, value, -peak);
+}
+
 /* A value that is inf because its node's input was is no cause, and neither is one that a Cast was told to
  * clamp. */
 static void find_overflow(finder *f, const mt_value *value, const mt_measured *measured)
@@ -52,6 +62,8 @@ static void find_overflow(finder *f, const mt_value *value, const mt_measured *m
     /* The reference rounds a declared input or a float8 value just the same, so there the error cannot tell.
      */
     double reach = measured->error == 0 && f->measurement->first_wild ? INFINITY : measured->reach;
+    if (is_harmless_mask(f->measurement, value, peak))
+        reach = 0;
     add_cause(f, MT_CAUSE_OVERFLOW, value, reach,
               mt_arena_printf(f->arena, "%s %s's %s: %s %s", size, type->name,
                               mt_number_text(type->max).chars, share(f->arena, lost, measured),

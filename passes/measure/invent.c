@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { USUAL_SIZE = 16, IMAGE_SIZE = 224, SIGNAL_SIZE = 512, MOST_VALUES_FOLLOWED = 32 };
+enum { USUAL_SIZE = 16, IMAGE_SIZE = 224, SIGNAL_SIZE = 512, MOST_VALUES_FOLLOWED = 32, MOST_SETTINGS = 4 };
 #define MOST_ELEMENTS ((uint64_t)1 << 31)
 
 typedef struct {
@@ -216,6 +216,9 @@ static filling filling_for(const inventor *inv, const mt_value *input, const mt_
         return fixed(1);
     if (whole && mentions(name, "position"))
         return (filling){POSITIONS};
+    if (!whole && count <= MOST_SETTINGS &&
+        (mentions(name, "scale") || mentions(name, "speed") || mentions(name, "temperature")))
+        return fixed(1);
     filling wanted;
     if (filling_from_readers(inv->graph, input, whole, count == 1, &wanted))
         return wanted;

@@ -31,6 +31,7 @@ typedef struct {
     double rounding_error; /* what that rounding alone changed, relative L2 */
     double reach;          /* the most of its error that can be followed to an output without shrinking */
     double reference_peak; /* the reference's largest finite magnitude, or NaN */
+    double reference_rms;  /* its root mean square, or 0 where that is not known */
     bool reshaped;         /* the reference has another number of elements, so `error` is inf */
 } mt_measured;
 

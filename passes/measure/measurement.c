@@ -74,6 +74,7 @@ static void take_error(mt_measured *measured, const mt_tap *tap, bool whole_run)
     measured->error = broken || measured->reshaped ? INFINITY : mt_error_of(tap->error);
     measured->exact = isinf(measured->error) || !tap->sampled;
     measured->reference_peak = mt_tap_peak(reference);
+    measured->reference_rms = mt_reference_rms(tap->error);
 }
 
 static mt_measured *read_tap(trial *t, const mt_tap *tap)

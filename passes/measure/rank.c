@@ -21,17 +21,24 @@ typedef struct {
     double *reach;
 } ranker;
 
-/* A node comes after its bodies. Recurses as deep as subgraphs nest. */
-static void order_nodes(ranker *r, mt_scope_id scope)
+/* Recurses as deep as subgraphs nest. */
+static void order_nodes(mt_arena *arena, const mt_graph *graph, mt_scope_id scope, mt_id_list *out)
 {
-    mt_id_list sorted = mt_sort_scope(r->arena, r->graph, scope).nodes;
+    mt_id_list sorted = mt_sort_scope(arena, graph, scope).nodes;
     for (size_t i = 0; i < sorted.count; i++) {
-        const mt_node *node = mt_graph_node(r->graph, sorted.items[i]);
+        const mt_node *node = mt_graph_node(graph, sorted.items[i]);
         for (size_t b = 0; b < node->body_count; b++)
-            order_nodes(r, node->bodies[b]);
+            order_nodes(arena, graph, node->bodies[b], out);
         if (!mt_node_is(node, "Constant"))
-            MT_PUSH(r->arena, r->nodes, node->id);
+            MT_PUSH(arena, *out, node->id);
     }
+}
+
+mt_id_list mt_nodes_as_run(mt_arena *arena, const mt_graph *graph, mt_scope_id root)
+{
+    mt_id_list nodes = {0};
+    order_nodes(arena, graph, root, &nodes);
+    return nodes;
 }
 
 static void list_value(ranker *r, const mt_value *value)
@@ -126,7 +133,7 @@ mt_id_list mt_rank_values(mt_arena *arena, const mt_graph *graph, mt_measured *c
         r.level[id] = values[id] && !isnan(values[id]->error) ? values[id]->error : 0;
         r.reach[id] = stopped ? INFINITY : 0;
     }
-    order_nodes(&r, MT_MAIN);
+    r.nodes = mt_nodes_as_run(arena, graph, MT_MAIN);
     for (size_t i = 0; i < r.nodes.count; i++)
         follow_forward(&r, mt_graph_node(graph, r.nodes.items[i]));
 

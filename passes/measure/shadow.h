@@ -18,8 +18,9 @@ typedef struct {
     mt_overflow overflow;
 } mt_probe;
 
-/* The operands of a Range and the scales of a Resize can only be f32, and decide a shape. A what-if leaves
- * them alone, with the arithmetic that is done only for them. */
+/* Floats that decide a shape: the operands of a Range, the scales of a Resize, and what is cast to an integer
+ * size. A conversion keeps them wide, so a what-if leaves them alone, with the arithmetic done only for them.
+ */
 typedef struct {
     bool *nodes, *values; /* by id: it serves nothing else */
 } mt_sizing;

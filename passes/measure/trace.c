@@ -50,11 +50,17 @@ void mt_error_add(mt_error_sums *sums, const float *got, const float *want, size
     }
     sums->miss += miss * weight;
     sums->norm += norm * weight;
+    sums->count += (double)count * weight;
 }
 
 double mt_error_of(mt_error_sums sums)
 {
     return sums.broken ? INFINITY : sqrt(sums.norm > 0 ? sums.miss / sums.norm : sums.miss);
+}
+
+double mt_reference_rms(mt_error_sums sums)
+{
+    return sums.count > 0 ? sqrt(sums.norm / sums.count) : 0;
 }
 
 double mt_tap_peak(const mt_tap *tap)

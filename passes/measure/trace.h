@@ -16,12 +16,14 @@ enum { MT_MOST_HISTOGRAMS = 50000 };
 /* The two sums of a relative L2 error. */
 typedef struct {
     double miss, norm;
-    bool broken; /* an element is not finite where the reference's is */
+    double count; /* of the elements that they stand for */
+    bool broken;  /* an element is not finite where the reference's is */
 } mt_error_sums;
 
 /* Leaves out the elements where the reference is not finite, and those where both hold a mask's huge fill. */
 void mt_error_add(mt_error_sums *sums, const float *got, const float *want, size_t count, double weight);
 double mt_error_of(mt_error_sums sums);
+double mt_reference_rms(mt_error_sums sums);
 
 /* All that one probe, or one output, saw. In shared memory. */
 typedef struct mt_tap {

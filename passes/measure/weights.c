@@ -41,8 +41,9 @@ static void describe_rounded(mt_measured *measured, const mt_tensor *before, con
     mt_dtype dtype = measured->rounded_to;
     if (dtype && dtype != before->dtype) {
         measured->loss = mt_tensor_loss(before, dtype);
-        measured->rounding_error =
-            measured->loss.overflow ? INFINITY : mt_error_of(compare(before, dtype, before));
+        mt_error_sums sums = compare(before, dtype, before);
+        measured->rounding_error = measured->loss.overflow ? INFINITY : mt_error_of(sums);
+        measured->reference_rms = mt_reference_rms(sums);
     }
     bool keeps_inf = !dtype || mt_dtype_row(dtype)->has_inf;
     uint64_t infinite = stats->inf + measured->loss.overflow;

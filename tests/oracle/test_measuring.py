@@ -242,14 +242,16 @@ SIZED = {
     "shared step": "r = Range(zero, one, tenth) h = Mul(x, tenth) y = Add(h, r)",
     "computed step": "s = Reciprocal(ten) r = Range(zero, one, s) h = Mul(x, s) y = Add(h, r)",
     "joined scales": 's = Div(sixteen, tens) k = Concat<axis = 0>(ones, s) y = Resize(x, "", k)',
+    "cast to a size": """s = Shape<start = 1>(x) f = Cast<to = 1>(s) m = Div(f, third) n = Cast<to = 7>(m)
+        start = Sub(s, s) axis = Div(s, s) y = Slice(x, start, n, axis)""",
     "shared scales": 'm = ReduceMax(scales) h = Mul(x, m) y = Resize(h, "", scales)',
 }
 
 
 @pytest.mark.parametrize("body", SIZED.values(), ids=SIZED)
 def test_a_what_if_changes_no_size(body, tmp_path):
-    """In f16, 0.1 and 1.6 round down: the Range would get longer, and the Resize shorter."""
-    weights = dict(zero=0, one=1, tenth=0.1, ten=10, sixteen=[16], tens=[10], ones=[1], scales=[1, 1.6])
+    """In f16, 0.1 and 1.6 round down: the Range would grow and the Resize shrink. The Slice would grow too."""
+    weights = dict(zero=0, one=1, tenth=0.1, ten=10, third=3.3334, sixteen=[16], tens=[10], ones=[1], scales=[1, 1.6])
     weights = {name: np.array(value, np.float32) for name, value in weights.items()}
     model = save(tmp_path / "m.onnx", f"g (float[2,10] x) => (float[2,?] y) {{{body}}}", **weights)
     result = report("measure", model, "--as", "f16")
@@ -259,8 +261,64 @@ def test_a_what_if_changes_no_size(body, tmp_path):
 def test_a_missed_tolerance_says_what_was_written(tmp_path):
     model = save(tmp_path / "m.onnx", "g (float[64] x) => (float[64] y) {y = Tanh(x)}")
     said = mantissa("tune", model, "--to", "f16", "--tolerance", 1e-9, "-o", tmp_path / "out.onnx", expect=[1]).stdout
-    assert "NOT met" in said and "-o still writes" in said
+    assert "NOT met" in said and "best left as it is" in said and "-o still writes" in said
     assert computing_in(onnx.load(tmp_path / "out.onnx"), T.FLOAT16)
+
+
+def test_tune_tells_a_narrow_model_to_widen_first(tmp_path):
+    text = "g (float16[64] x) => (float16[64] y) {a = Exp(x) b = Sin(a) c = Cos(b) d = Cast<to=1>(c) e = Tanh(d) "
+    model = save(tmp_path / "m.onnx", text + "f = Cast<to=10>(e) y = Exp(f)}")
+    said = mantissa("tune", model, "--to", "f16", "--tolerance", 1e-6, "-o", tmp_path / "out.onnx", expect=[1]).stdout
+    assert "in 3 runs" in said and "`apply convert --to f32` first" in said
+
+
+def tuned(tmp_path, text, tolerance, x, **weights):
+    """The report and the model, which the oracle must find within the tolerance too."""
+    model, out = save(tmp_path / "m.onnx", text, **weights), tmp_path / "out.onnx"
+    np.savez(tmp_path / "in.npz", x=x)
+    options = ["--inputs", tmp_path / "in.npz", "--tolerance", tolerance, "-o", out]
+    result = report("tune", model, "--to", "f16", *options, expect=[0])
+    want = session(model, "ORT_DISABLE_ALL").run(None, {"x": x})
+    assert error(run_true(onnx.load(out), {"x": x}), want) <= 1.05 * tolerance
+    return result, onnx.load(out)
+
+
+def test_tune_narrows_what_follows_the_last_quantiser(tmp_path):
+    rng = np.random.default_rng(1)
+    layers = " ".join(
+        f"q{i}, s{i}, z{i} = DynamicQuantizeLinear(h{i}) p{i} = MatMulInteger(q{i}, w, z{i}) f{i} = Cast<to=1>(p{i}) "
+        f"k{i} = Mul(s{i}, step) m{i} = Mul(f{i}, k{i}) t{i} = Sin(m{i}) h{i + 1} = Add(t{i}, h{i})"
+        for i in range(40)
+    )
+    text = f"g (float[32,64] x) => (float[32,64] y) {{ h0 = Tanh(x) {layers} a = Softsign(h40) y = Exp(a) }}"
+    weights = dict(w=rng.integers(-127, 128, (64, 64), np.int8), step=np.float32(0.002))
+    result, model = tuned(tmp_path, text, 0.001, rng.normal(size=(32, 64)).astype(np.float32), **weights)
+    assert {"Softsign", "Exp"} <= {node.op_type for node in computing_in(model, T.FLOAT16)}
+
+
+def test_tune_spends_a_tight_tolerance_on_the_weights(tmp_path):
+    """Most of the error comes from rounding the running sum, which has no weights."""
+    rng = np.random.default_rng(2)
+    blocks = " ".join(f"p{i} = MatMul(x, w{i}) t{i} = Tanh(p{i}) h{i + 1} = Add(h{i}, t{i})" for i in range(60))
+    text = f"g (float[64,64] x) => (float[64,64] h60) {{ h0 = Exp(x) {blocks} }}"
+    weights = {f"w{i}": rng.normal(0, 0.005, (64, 64)).astype(np.float32) for i in range(60)}
+    result, _ = tuned(tmp_path, text, 0.0003, rng.normal(size=(64, 64)).astype(np.float32), **weights)
+    assert result["narrow_error"] > 0.001 and result["narrow_weight_share"] == 1 and len(result["kept"]) <= 61
+
+
+def test_tune_gives_up_soon_on_overflows_that_all_matter(tmp_path):
+    blocks = " ".join(f"s{i} = Mul(h{i}, h{i}) r{i} = Sqrt(s{i}) h{i + 1} = Neg(r{i})" for i in range(40))
+    text = f"g (float[2] x) => (float[2] h40) {{ h0 = Neg(x) {blocks} }}"
+    result, _ = tuned(tmp_path, text, 0.01, np.float32([300, 400]))
+    assert len(result["kept"]) == 80 and result["runs"] <= 10
+
+
+def test_a_mask_is_not_blamed_for_another_overflow(tmp_path):
+    text = """g (float[4] x, bool[4] m) => (float[4] y) { s = Mul(x, x) r = Reciprocal(s) a = Mul(r, x) b = Mul(a, k)
+        masked = Where(m, b, fill) y = Softmax(masked) }"""
+    model = save(tmp_path / "m.onnx", text, fill=np.float32(-3e38), k=np.float32(1000))
+    result = measured(tmp_path, model, "--as", "f16", x=[300.0, 400, 500, 600], m=[True, False, True, True])
+    assert {cause["value"]: cause["harmful"] for cause in result["causes"]} == {"s": True, "fill": False}
 
 
 STAGED = {

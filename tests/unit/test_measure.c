@@ -53,6 +53,12 @@ static void made_up_inputs_suit_their_use(void **state)
     assert_int_equal(mt_tensor_int_at(arrays.items[2].tensor, 0), 16000);
 }
 
+static void made_up_settings_are_neutral(void **state)
+{
+    const mt_graph *graph = test_graph("input scales f32[3]; y = Neg(scales); output y");
+    assert_memory_equal(invented(graph, NULL, 0).items[0].tensor->bytes, ((float[]){1, 1, 1}), 12);
+}
+
 static void the_seed_alone_decides_made_up_inputs(void **state)
 {
     const mt_graph *graph = test_graph("input x f32[4]; y = Neg(x); output y");
@@ -157,6 +163,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(errors_are_relative_and_ignore_masks),
         cmocka_unit_test(made_up_inputs_suit_their_use),
+        cmocka_unit_test(made_up_settings_are_neutral),
         cmocka_unit_test(the_seed_alone_decides_made_up_inputs),
         cmocka_unit_test(a_weight_is_handed_over_in_place_unless_it_must_be_rounded),
         cmocka_unit_test(a_shadow_claims_the_oldest_versions_that_serve),

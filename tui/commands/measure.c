@@ -282,23 +282,27 @@ static const mt_param params[] = {
 const mt_command mt_command_measure = {
     .name = "measure",
     .summary = "Run with true rounding, and find where the error comes from",
-    .help = "Runs the model twice in ONNX Runtime, on the CPU. The reference is the model as it was opened, "
-            "with its f16 and "
-            "bf16 values computed in f32. In the second run each value is rounded to its declared type, so "
-            "an overflow that "
-            "the CPU would hide shows. Sums inside one node stay f32.\n\n"
-            "The report gives each output's error, the first value that is over 5% off, the first NaN, the "
-            "nodes that add "
-            "most error, the causes and the nodes to keep in f32. Afterwards `check` includes the rules "
-            "overflow, underflow "
-            "and drift.\n\n"
-            "An error is relative L2, or inf where only the reference is finite. The outputs' errors and all "
-            "ranges and "
-            "counts are exact; a large inner value's error comes from a sample. Without --inputs, seeded "
-            "inputs are made up.\n\n"
-            "  mantissa measure encoder.onnx --as f16 --inputs encoder-inputs.npz\n"
-            "  mantissa apply encoder.onnx convert --to f16 -o half.onnx\n"
-            "  mantissa measure half.onnx --against encoder.onnx",
+    .help =
+        "Runs the model twice in ONNX Runtime, on the CPU. The reference is the model as it was opened, "
+        "with its f16 and bf16 values computed in f32. In the second run each value is rounded to its "
+        "declared type, so "
+        "an overflow that the CPU would hide shows. Sums inside one node stay f32.\n\n"
+        "The report gives each output's error, the first value that is over 5% off, the first NaN, the "
+        "nodes that add most error, the causes and the nodes to keep in f32. Afterwards `check` includes the "
+        "rules "
+        "overflow, underflow and drift.\n\n"
+        "An error is relative L2, or inf where only the reference is finite. The outputs' errors and all "
+        "ranges and counts are exact; a large inner value's error comes from a sample. Without --inputs, "
+        "seeded "
+        "inputs are made up.\n\n"
+        "JSON: `error`, the worst output's; `outputs` and `values`, each with `name`, `error`, `exact`, "
+        "`min`, `max` and the "
+        "counts `nan`, `inf`, `overflow` and `underflow`; `first_bad` and `first_nan` (a value's name, or "
+        "null); "
+        "`culprits`, `causes`, `keep` and `fix`; and `made_up_inputs`, `samples`, `notes` and `failure`.\n\n"
+        "  mantissa measure encoder.onnx --as f16 --inputs encoder-inputs.npz\n"
+        "  mantissa apply encoder.onnx convert --to f16 -o half.onnx\n"
+        "  mantissa measure half.onnx --against encoder.onnx",
     .params = params,
     .run = run,
 };

@@ -7,6 +7,8 @@
 
 enum { MOST_KEPT_SHOWN = 40 };
 
+#define NEARLY_ALL 0.99
+
 static void free_tuning(void *resource)
 {
     mt_tuning *tuning = resource;
@@ -44,6 +46,36 @@ static size_t show_kept(const mt_call *call, const mt_plan *plan)
     return count;
 }
 
+static void show_narrowness(const mt_call *call, const mt_tuning *tuning, const char *type)
+{
+    mt_narrowness found = tuning->narrowness;
+    double share = found.weights ? (double)found.narrow_weights / (double)found.weights : 0;
+    mt_json_count(call->reply->json, "narrow_nodes", found.narrow_nodes);
+    mt_json_number(call->reply->json, "narrow_weight_share", share);
+    if (tuning->met && found.narrow_nodes < found.nodes / 4 && share < 0.25)
+        mt_say(call->reply,
+               "That gains little: only %zu of %zu float nodes and %.0f%% of the float weights are %s.",
+               found.narrow_nodes, found.nodes, 100 * share, type);
+    else if (tuning->met && found.weights && share < NEARLY_ALL)
+        mt_say(call->reply, "%.0f%% of the float weights are %s.", 100 * share, type);
+}
+
+static void show_way_out(const mt_call *call, const mt_tuning *tuning, const mt_tune_options *options)
+{
+    if (tuning->wide_error > options->tolerance)
+        mt_say(call->reply,
+               "With nothing more narrowed the error is %.2g already. To search afresh, "
+               "`apply convert --to f32` first.",
+               tuning->wide_error);
+    else
+        mt_say(call->reply, "Only keeping every node wide met it, so the model is best left as it is.%s",
+               tuning->ran_out ? " A higher --runs would try more nodes alone." : "");
+    if (tuning->plan->result != tuning->plan->base)
+        mt_say(call->reply, call->session->on_screen
+                                ? "The preview is the closest conversion."
+                                : "The closest conversion is the result, and -o still writes it.");
+}
+
 static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_tune_options *options,
                          size_t kept)
 {
@@ -64,13 +96,11 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
                "With %zu node%s kept wide the error is %.2g, within the tolerance of %g; all in %s it is "
                "%.2g. %zu runs.",
                kept, mt_plural(kept), error, options->tolerance, type, tuning->narrow_error, tuning->runs);
+    show_narrowness(call, tuning, type);
     if (tuning->met && tuning->ran_out)
         mt_say(reply, "Some of them were not tried alone; a higher --runs may narrow more.");
-    if (!tuning->met && tuning->plan->result == tuning->plan->base)
-        mt_say(reply, "Nothing is left to narrow. To search afresh, `apply convert --to f32` first.");
-    else if (!tuning->met)
-        mt_say(reply, call->session->on_screen ? "The preview is that conversion."
-                                               : "That conversion is the result, and -o still writes it.");
+    if (!tuning->met)
+        show_way_out(call, tuning, options);
 
     mt_json_bool(reply->json, "met", tuning->met);
     mt_json_number(reply->json, "error", error);
@@ -128,19 +158,23 @@ static const mt_param params[] = {
 const mt_command mt_command_tune = {
     .name = "tune",
     .summary = "Narrow all that a tolerance allows, and keep the rest wide",
-    .help = "Searches for the fewest nodes that must stay wide. It widens what the measured ranges call for, "
-            "then chains "
-            "around the nodes that add most error, and then narrows back all that it can. Each trial is a "
-            "real conversion, "
-            "run with true rounding as `measure` does. In a branch that the inputs do not take, it keeps "
-            "what `convert` would.\n\n"
-            "The result is one step, `apply convert --to T --all --keep NODES`, with a reason for each node "
-            "kept; a recipe "
-            "replays it without ONNX Runtime. On the screen it is a preview.\n\n"
-            "If no conversion meets the tolerance, the answer is no (exit 1), and the result is the one that "
-            "came closest. "
-            "The result holds for inputs like those given, so give real ones, and several.\n\n"
-            "  mantissa tune encoder.onnx --to f16 --inputs encoder-inputs.npz --tolerance 0.02 -o half.onnx",
+    .help =
+        "Searches for the least that must stay wide. It widens what the measured ranges call for, then the "
+        "nodes whose rounding does most harm for their cost, and then narrows back all that it can. Each "
+        "trial is a "
+        "real conversion, run with true rounding as `measure` does. In a branch that the inputs do not take, "
+        "it keeps "
+        "what `convert` would.\n\n"
+        "The result is one step, `apply convert --to T --all --keep NODES`, with a reason for each node "
+        "kept; a recipe replays it without ONNX Runtime. On the screen it is a preview.\n\n"
+        "If no conversion meets the tolerance, the answer is no (exit 1), and the result is the one that "
+        "came closest. The result holds for inputs like those given, so give real ones, and several.\n\n"
+        "JSON: `met`, `error`, `tolerance`, `narrow_error` (with nothing kept) and `runs`; `kept`, and "
+        "`reasons` with "
+        "`node` and `reason` for each; `narrow_nodes` and `narrow_weight_share` of the result; `command`; "
+        "and "
+        "`outputs`, as `measure` gives them.\n\n"
+        "  mantissa tune encoder.onnx --to f16 --inputs encoder-inputs.npz --tolerance 0.02 -o half.onnx",
     .params = params,
     .changes_model = true,
     .run = run,

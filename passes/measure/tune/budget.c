@@ -1,0 +1,170 @@
+/* Spending an error budget. A value escapes rounding only if its maker and its reader are both wide, so a
+ * node is worth little alone. The choice therefore starts from all that would help, and gives up the nodes
+ * that save least for their cost for as long as the budget lasts. */
+#include "core/graph/query.h"
+#include "passes/measure/tune/search.h"
+#include "passes/rewrites/convert/roles.h"
+
+#include <math.h>
+
+enum { MOST_VALUES_FOLLOWED = 32, MOST_FAR_READERS = 64, MOST_MOVES_OF_A_WEIGHT = 8 };
+
+#define COST_OF_ALL_WEIGHTS 2.0
+#define PRICE_STEP 1.25
+#define LOWEST_PRICE 1e-6 /* in budgets for a cost of 1 */
+
+typedef struct {
+    mt_id_list shares; /* those that are saved only with this node wide */
+    bool is_chosen;
+} option;
+
+typedef struct {
+    mt_arena *arena;
+    mt_search *search;
+    const mt_graph *graph; /* the trial's */
+    mt_links links;
+    mt_shares shares; /* a part is 0 once it is spent */
+    option *options;  /* by node */
+    mt_id_list nodes;
+    double spent;
+} budget;
+
+/* ---- What would help */
+
+static void require(budget *b, const mt_node *node, uint32_t share)
+{
+    const mt_search *s = b->search;
+    if (!node || !mt_graph_node(s->graph, node->id) || s->keep.reasons[node->id] ||
+        s->keep.links.is_conduit[node->id] || mt_node_is(node, "Constant"))
+        return;
+    option *o = &b->options[node->id];
+    if (!o->is_chosen)
+        MT_PUSH(b->arena, b->nodes, node->id);
+    o->is_chosen = true;
+    if (!o->shares.count || o->shares.items[o->shares.count - 1] != share)
+        MT_PUSH(b->arena, o->shares, share);
+}
+
+typedef struct {
+    mt_value_id items[MOST_VALUES_FOLLOWED];
+    size_t count;
+} trail;
+
+static void follow(trail *t, const mt_value_id *values, size_t count)
+{
+    for (size_t i = 0; i < count && t->count < MOST_VALUES_FOLLOWED; i++)
+        if (values[i])
+            t->items[t->count++] = values[i];
+}
+
+static void require_reader(budget *b, trail *t, const mt_node *reader, uint32_t share)
+{
+    require(b, reader, share);
+    if (mt_node_moves_data(reader))
+        follow(t, reader->outputs, reader->output_count);
+}
+
+/* The value's maker and its reader, and the readers behind one that only moves it or passes it on. */
+static void require_neighbours(budget *b, uint32_t share)
+{
+    mt_value_id rounded = b->shares.items[share].value;
+    const mt_node *reader = mt_graph_node(b->graph, b->shares.items[share].reader);
+    require(b, mt_value_producer(b->graph, mt_graph_value(b->graph, rounded)), share);
+    trail t = {0};
+    if (!reader || b->links.is_conduit[reader->id])
+        follow(&t, b->links.targets[rounded].items, b->links.targets[rounded].count);
+    else
+        require_reader(b, &t, reader, share);
+    for (size_t at = 0; at < t.count; at++) {
+        const mt_value *moved = mt_graph_value(b->graph, t.items[at]);
+        follow(&t, b->links.targets[moved->id].items, b->links.targets[moved->id].count);
+        for (size_t i = 0; i < moved->use_count && i < MOST_FAR_READERS; i++) {
+            reader = mt_graph_node(b->graph, moved->uses[i].node);
+            if (!mt_node_ignores_elements(reader, moved->uses[i].slot))
+                require_reader(b, &t, reader, share);
+        }
+    }
+}
+
+/* ---- What it costs */
+
+/* Of the weights that stay wide with the node, also behind a Transpose or the like. */
+static double weights_read(const mt_graph *graph, const mt_node *node)
+{
+    double elements = 0;
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        const mt_value *input = mt_node_input(graph, node, slot);
+        for (int moves = 0; moves < MOST_MOVES_OF_A_WEIGHT; moves++)
+            if (mt_node_is_any(mt_value_producer(graph, input), "Transpose Reshape Identity Cast"))
+                input = mt_node_input(graph, mt_value_producer(graph, input), 0);
+        elements += (double)mt_float_elements(input);
+    }
+    return elements;
+}
+
+const double *mt_costs_of_width(mt_arena *arena, const mt_graph *graph)
+{
+    double *costs = MT_NEW_ARRAY(arena, double, mt_graph_node_limit(graph)), all_weights = 1;
+    MT_EACH_VALUE (value, graph)
+        all_weights += (double)mt_float_elements(value);
+    MT_EACH_NODE (node, graph)
+        costs[node->id] =
+            1.0 / mt_graph_node_count(graph) + COST_OF_ALL_WEIGHTS * weights_read(graph, node) / all_weights;
+    return costs;
+}
+
+/* ---- The choice */
+
+static double saving_of(const budget *b, const option *o)
+{
+    double saving = 0;
+    for (size_t i = 0; i < o->shares.count; i++)
+        saving += b->shares.items[o->shares.items[i]].part;
+    return saving;
+}
+
+/* Gives up the nodes that save no more than `price` for their cost. Says whether a higher one may take more.
+ */
+static bool give_up_at(budget *b, double price, double allowed)
+{
+    bool any_affordable = false;
+    for (size_t i = 0; i < b->nodes.count; i++) {
+        option *o = &b->options[b->nodes.items[i]];
+        double saving = o->is_chosen ? saving_of(b, o) : 0;
+        if (!o->is_chosen || (saving > 0 && b->spent + saving > allowed))
+            continue;
+        any_affordable = true;
+        if (saving > price * b->search->costs[b->nodes.items[i]])
+            continue;
+        o->is_chosen = false;
+        b->spent += saving;
+        for (size_t k = 0; k < o->shares.count; k++)
+            b->shares.items[o->shares.items[k]].part = 0;
+    }
+    return any_affordable;
+}
+
+void mt_search_keep_within(mt_search *s, double allowed)
+{
+    mt_scratch scratch;
+    const mt_measurement *measurement = s->latest.measurement;
+    budget b = {.arena = mt_scratch_open(&scratch), .search = s, .graph = measurement->graph};
+    b.links = mt_links_find(b.arena, b.graph);
+    b.shares = mt_error_shares(b.arena, measurement, &b.links, s->options->tolerance);
+    b.options = MT_NEW_ARRAY(b.arena, option, mt_graph_node_limit(s->graph));
+    for (uint32_t i = 0; i < b.shares.count; i++)
+        require_neighbours(&b, i);
+    double price = LOWEST_PRICE * fmax(allowed, LOWEST_PRICE);
+    while (give_up_at(&b, price, allowed))
+        price *= PRICE_STEP;
+
+    for (size_t i = 0; i < b.nodes.count; i++) {
+        const option *o = &b.options[b.nodes.items[i]];
+        if (o->is_chosen)
+            mt_keep_node(&s->keep, mt_graph_node(s->graph, b.nodes.items[i]),
+                         mt_arena_printf(s->arena,
+                                         "rounding around it causes about %.2g%% of an error of %.2g",
+                                         100 * saving_of(&b, o), measurement->output_error));
+    }
+    mt_scratch_close(&scratch);
+}
