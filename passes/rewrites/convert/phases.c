@@ -8,7 +8,7 @@ enum { LOOK_BACK = 32 }; /* nodes, from each angle */
 
 static bool hands_on(const mt_node *node)
 {
-    return node && (mt_node_casts(node) || mt_node_moves_data(node));
+    return mt_node_casts(node) || mt_node_moves_data(node);
 }
 
 /* The nodes that an angle is made by, nearest first, each with the index of the one that reads it. */
@@ -26,7 +26,8 @@ static void add_makers(const mt_graph *graph, ancestry *seen, size_t reader)
     for (size_t slot = 0; slot < node->input_count && slot < LOOK_BACK && seen->count < LOOK_BACK; slot++) {
         const mt_value *input = mt_node_input(graph, node, slot);
         const mt_node *maker = mt_compute_type_of(input) ? mt_value_producer(graph, input) : NULL;
-        if (hands_on(maker) || mt_node_is_any(maker, "CumSum Add Sub Mul Div Mod Neg Resize Upsample")) {
+        if (maker &&
+            (hands_on(maker) || mt_node_is_any(maker, "CumSum Add Sub Mul Div Mod Neg Resize Upsample"))) {
             seen->steps[seen->count].node = maker;
             seen->steps[seen->count++].reader = reader;
         }
@@ -58,7 +59,7 @@ static const mt_value *before_moves(const mt_graph *graph, const mt_value *value
 {
     for (int steps = 0; steps < LOOK_BACK; steps++) {
         const mt_node *maker = mt_value_producer(graph, value);
-        if (!hands_on(maker) || !mt_compute_type_of(mt_node_input(graph, maker, 0)))
+        if (!maker || !hands_on(maker) || !mt_compute_type_of(mt_node_input(graph, maker, 0)))
             break;
         value = mt_node_input(graph, maker, 0);
     }
