@@ -52,12 +52,13 @@ static void show_narrowness(const mt_call *call, const mt_tuning *tuning, const 
     double share = found.weights ? (double)found.narrow_weights / (double)found.weights : 0;
     mt_json_count(call->reply->json, "narrow_nodes", found.narrow_nodes);
     mt_json_number(call->reply->json, "narrow_weight_share", share);
-    if (tuning->met && found.narrow_nodes < found.nodes / 4 && share < 0.25)
-        mt_say(call->reply,
-               "That gains little: only %zu of %zu float nodes and %.0f%% of the float weights are %s.",
-               found.narrow_nodes, found.nodes, 100 * share, type);
-    else if (tuning->met && found.weights && share < NEARLY_ALL)
+    if (!tuning->met)
+        return;
+    if (found.weights && share < NEARLY_ALL)
         mt_say(call->reply, "%.0f%% of the float weights are %s.", 100 * share, type);
+    if (found.narrow_nodes < found.nodes / 4 && share < 0.25)
+        mt_say(call->reply, "That gains little: only %zu of %zu float nodes are %s.", found.narrow_nodes,
+               found.nodes, type);
 }
 
 static void show_way_out(const mt_call *call, const mt_tuning *tuning, const mt_tune_options *options)
