@@ -147,3 +147,9 @@ def test_the_man_page_fits_and_its_examples_can_be_pasted():
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert done.stdout.isascii()
     assert "--keep 'op:Softmax" in " ".join(done.stdout.split())
+
+
+def test_a_model_that_runs_only_once_repaired_can_be_measured():
+    ported = CASES.parents[1] / "examples/ported-block.onnx"
+    done = mantissa("script", ported, "-", stdin="apply bf16-io\napply fp8-repair\napply autocast\nmeasure\n")
+    assert "against step 2 (the first that can run)" in done.stdout

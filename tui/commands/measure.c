@@ -24,7 +24,10 @@ static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_val
 static void show_heading(const mt_call *call, const mt_measurement *measurement)
 {
     const char *other = mt_args_text(call->args, "--against");
-    const char *reference = other ? other : "the model as opened";
+    size_t step = other ? 0 : mt_session_reference_step(call->session);
+    const char *reference = other  ? other
+                            : step ? mt_arena_printf(call->arena, "step %zu (the first that can run)", step)
+                                   : "the model as opened";
     if (measurement->as)
         mt_say(call->reply, "With every f32 value and weight rounded to %s, against %s",
                mt_dtype_name(measurement->as), reference);
@@ -238,7 +241,7 @@ static void free_measurement(void *measurement)
 static mt_status open_reference(const mt_call *call, const mt_graph **out, mt_error *err)
 {
     const char *path = mt_args_text(call->args, "--against");
-    *out = mt_session_original(call->session);
+    *out = mt_session_reference(call->session);
     if (!path)
         return MT_OK;
     MT_TRY(mt_onnx_open(path, out, err));

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/census.h"
 #include "core/onnx/onnx.h"
+#include "passes/measure/flat.h"
 
 #include <inttypes.h>
 
@@ -49,6 +50,29 @@ const mt_graph *mt_session_graph(const mt_session *session)
 const mt_graph *mt_session_original(const mt_session *session)
 {
     return session->history.steps.count ? session->history.steps.items[0].graph : NULL;
+}
+
+size_t mt_session_reference_step(const mt_session *session)
+{
+    const mt_history *history = &session->history;
+    if (!history->current)
+        return 0;
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    mt_id_list path = mt_history_path(arena, history, history->current);
+    size_t step = 0;
+    mt_flat flat;
+    mt_error ignored;
+    for (size_t i = 0;
+         i < path.count && mt_flatten(arena, history->steps.items[step].graph, &flat, &ignored) != MT_OK; i++)
+        step = path.items[i];
+    mt_scratch_close(&scratch);
+    return step;
+}
+
+const mt_graph *mt_session_reference(const mt_session *session)
+{
+    return session->history.steps.items[mt_session_reference_step(session)].graph;
 }
 
 const mt_measurement *mt_session_measurement(const mt_session *session)

@@ -25,6 +25,11 @@ void mt_session_close(mt_session *session);
 const mt_graph *mt_session_graph(const mt_session *session);    /* the current snapshot */
 const mt_graph *mt_session_original(const mt_session *session); /* as it was opened */
 
+/* What measurements compare with: the model as opened or, if that cannot run, the first step on the way to
+ * the current snapshot that can. */
+size_t mt_session_reference_step(const mt_session *session);
+const mt_graph *mt_session_reference(const mt_session *session);
+
 /* The measurement, if it is of the current snapshot. */
 const mt_measurement *mt_session_measurement(const mt_session *session);
 

@@ -68,9 +68,11 @@ static void show_way_out(const mt_call *call, const mt_tuning *tuning, const mt_
                "With nothing more narrowed the error is %.2g already. To search afresh, "
                "`apply convert --to f32` first.",
                tuning->wide_error);
+    else if (tuning->ran_out && tuning->runs == options->most_runs)
+        mt_say(call->reply,
+               "Only keeping every node wide met it so far; a higher --runs may find a conversion.");
     else
-        mt_say(call->reply, "Only keeping every node wide met it, so the model is best left as it is.%s",
-               tuning->ran_out ? " A higher --runs would try more nodes alone." : "");
+        mt_say(call->reply, "Only keeping every node wide met it, so the model is best left as it is.");
     if (tuning->plan->result != tuning->plan->base)
         mt_say(call->reply, call->session->on_screen
                                 ? "The preview is the closest conversion."
@@ -128,7 +130,7 @@ static mt_status run(const mt_call *call, mt_error *err)
         return mt_fail(err, MT_ERR_USAGE, "--runs must be at least %d", MT_TUNE_FEWEST_RUNS);
 
     mt_tuning tuning;
-    MT_TRY(mt_tune(call->graph, mt_session_original(session), &options, &tuning, err));
+    MT_TRY(mt_tune(call->graph, mt_session_reference(session), &options, &tuning, err));
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, free_tuning, &tuning);
     mt_reply_inputs(call, tuning.measurement, &options.inputs);

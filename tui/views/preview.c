@@ -89,7 +89,7 @@ static mt_status measure_both(void *context, mt_error *err)
     mt_desk *desk = &app->desk;
     mt_session *session = app->session;
     mt_measure_options options = {.inputs = session->measure_options.inputs};
-    const mt_graph *reference = mt_session_original(session);
+    const mt_graph *reference = mt_session_reference(session);
     if (desk->against) {
         MT_TRY(mt_onnx_open(desk->against, &reference, err));
         mt_graph_owned_by(&app->work, reference);
