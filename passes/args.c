@@ -1,6 +1,7 @@
 #include "passes/args.h"
 
 #include "core/base/path.h"
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 
 #include <ctype.h>

@@ -1,5 +1,6 @@
 #include "passes/select.h"
 
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 #include "core/graph/order.h"
 #include "core/graph/query.h"

@@ -18,7 +18,7 @@ static void put_tensor(void *context, const mt_tensor *tensor)
     *end += mt_tensor_bytes(tensor);
 }
 
-static mt_status encode(mt_arena *arena, mt_messages *messages, mt_string *out, mt_error *err)
+mt_status mt_messages_encode(mt_arena *arena, const mt_messages *messages, mt_string *out, mt_error *err)
 {
     uint64_t size = mt_messages_size(messages);
     if (size > MT_LARGEST_MESSAGE)
@@ -35,7 +35,7 @@ mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph, mt_string *out,
     mt_messages messages;
     mt_status status = mt_messages_build(mt_scratch_open(&scratch), graph, &messages, err);
     if (status == MT_OK)
-        status = encode(arena, &messages, out, err);
+        status = mt_messages_encode(arena, &messages, out, err);
     mt_scratch_close(&scratch);
     return status;
 }

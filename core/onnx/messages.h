@@ -43,6 +43,9 @@ typedef struct {
 
 void mt_messages_pack(const mt_messages *messages, mt_sink sink);
 
+/* Packs into memory, with all tensors inline. */
+mt_status mt_messages_encode(mt_arena *arena, const mt_messages *messages, mt_string *out, mt_error *err);
+
 /* ---- Between the files that build them */
 
 /* A copy of `origin`, or an empty message if that is NULL. */

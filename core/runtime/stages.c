@@ -6,7 +6,6 @@
 #include "core/runtime/runtime.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     USUAL_STAGE_NODES = 512,
@@ -215,17 +214,6 @@ static void add_constant_outputs(cutter *c, parts *p)
     }
 }
 
-static void put_bytes(void *end, const void *bytes, size_t size)
-{
-    *(char **)end = (char *)memcpy(*(char **)end, bytes, size) + size;
-}
-
-static void put_tensor(void *end, const mt_tensor *tensor)
-{
-    mt_tensor_read(tensor, 0, (size_t)tensor->count, tensor->dtype, *(char **)end);
-    *(char **)end += mt_tensor_bytes(tensor);
-}
-
 static mt_status encode_stage(const cutter *c, parts *p, mt_error *err)
 {
     Onnx__Graph *graph = mt_message_like(c->scratch, &onnx__graph__descriptor, NULL);
@@ -246,13 +234,7 @@ static mt_status encode_stage(const cutter *c, parts *p, mt_error *err)
     model->ir_version = whole->ir_version < NEWEST_NEEDED_IR ? whole->ir_version : NEWEST_NEEDED_IR;
     model->opset_import = whole->opset_import, model->n_opset_import = whole->n_opset_import;
     model->functions = whole->functions, model->n_functions = whole->n_functions;
-    uint64_t size = mt_messages_size(&messages);
-    if (size > MT_LARGEST_MESSAGE)
-        return mt_fail(err, MT_ERR_LIMIT, "the model is beyond protobuf's limit of 2 GiB");
-    char *end = mt_arena_alloc(c->arena, (size_t)size + 1, 1);
-    p->stage.model = (mt_string){end, (size_t)size};
-    mt_messages_pack(&messages, (mt_sink){put_bytes, put_tensor, (void *)&end});
-    return mt_files_intact(mt_graph_source(c->graph)->files, err);
+    return mt_messages_encode(c->arena, &messages, &p->stage.model, err);
 }
 
 /* ---- The whole */

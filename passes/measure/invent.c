@@ -1,5 +1,6 @@
 /* Made-up inputs. They cannot be realistic, so they aim to be valid: token ids inside their table, masks that
  * hide nothing, and the value that a model compares an input with. */
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "passes/measure/feeds.h"

@@ -1,5 +1,6 @@
 #include "passes/rewrites/families.h"
 
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "passes/rules/groups.h"
 
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 
 #include <string.h>

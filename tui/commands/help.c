@@ -1,5 +1,7 @@
 /* `help`, `passes` and `rules`: the tables, for people. */
 #include "passes/rule.h"
+
+#include "core/base/suggestion.h"
 #include "tui/commands/table.h"
 
 const char *mt_command_usage(mt_arena *arena, const mt_command *command, bool in_shell)

@@ -1,5 +1,7 @@
 #include "tui/commands/table.h"
 
+#include "core/base/suggestion.h"
+
 #include <string.h>
 
 #define GROUP(title, ...)                  \

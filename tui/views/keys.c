@@ -1,5 +1,6 @@
 #include "tui/views/keys.h"
 
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 
 #include <ctype.h>

@@ -1,4 +1,5 @@
 /* autocast: operators whose results leave a half type's range or precision easily compute in f32. */
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
 #include "core/graph/query.h"

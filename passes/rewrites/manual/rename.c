@@ -1,3 +1,4 @@
+#include "core/base/suggestion.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/manual/manual.h"
