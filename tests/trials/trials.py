@@ -81,11 +81,11 @@ def convert(t: Trial) -> Result:
     return t.judge(t.ours("apply", "convert", "--to", "f16", "-o", t.out))
 
 
-def tune(t: Trial) -> Result:
-    result = t.ours("tune", "--to", "f16", "--inputs", t.inputs, "--tolerance", str(TOLERANCE), "-o", t.out)
+def tune(t: Trial, tolerance: float = TOLERANCE) -> Result:
+    result = t.ours("tune", "--to", "f16", "--inputs", t.inputs, "--tolerance", str(tolerance), "-o", t.out)
     if "report" in result and not t.out.exists():
         return dict(failure=f"cannot meet the tolerance; came to {result['report']['error']}")
-    return t.judge(result)
+    return t.judge(result) | dict(tolerance=tolerance)
 
 
 def peer_convert(name: str, t: Trial) -> Result:
@@ -110,7 +110,16 @@ STEPS = CONVERTERS | {
 }
 
 
-def result_of(step: str, folder: Path, cache: Path) -> Result:
+def error_to_match(steps: dict[str, Result]) -> float | None:
+    """The least error of a peer's valid model, where that is clearly less than `tune` left."""
+    errors = [
+        float(r["error"]) for step, r in steps.items() if r.get("valid") and "error" in r and "mantissa" not in step
+    ]
+    beaten = errors and 1.25 * min(errors) < steps.get("mantissa tune", {}).get("error", 0)
+    return float(f"{min(errors):.2g}") if beaten else None
+
+
+def result_of(step: str, job: Callable[[Trial], Result], folder: Path, cache: Path) -> Result:
     """A peer's result is kept for good, and ours until the program changes."""
     build = hashlib.sha256(Path(PROGRAM).read_bytes()).hexdigest() if step.startswith("mantissa") else ""
     path = cache / folder.name / f"{step.replace(' ', '-')}.json"
@@ -119,7 +128,7 @@ def result_of(step: str, folder: Path, cache: Path) -> Result:
     print(f"{folder.name}: {step}", file=sys.stderr)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as work:
-        result = STEPS[step](Trial(folder, Path(work) / "out.onnx")) | dict(build=build)
+        result = job(Trial(folder, Path(work) / "out.onnx")) | dict(build=build)
     path.write_text(json.dumps(result))
     return result
 
@@ -166,7 +175,7 @@ def print_tables(results: dict[str, dict[str, Result]]) -> None:
     print(f"{meter.machine_text()}; {', '.join(f'{name} {version(name)}' for name in packages)}.\n")
     print(markdown_head("Model", "Tool", "Valid", "Runs", "True error", "Weights in f16", "Wide nodes", "CPU", "Heap"))
     for name, steps in results.items():
-        for index, step in enumerate(step for step in CONVERTERS if step in steps):
+        for index, step in enumerate(step for step in steps if step not in INSPECTIONS):
             print(conversion_row("" if index else name, step, steps[step]))
     print("\n" + markdown_head("Model", "Open", "`check --target f16`", "Polygraphy lint", "`measure --as f16`"))
     for name, steps in results.items():
@@ -179,10 +188,10 @@ def print_tables(results: dict[str, dict[str, Result]]) -> None:
 
 def faults_of(step: str, result: Result) -> list[str]:
     faults = [result["failure"]] if "failure" in result else list(result.get("complaints", []))
-    if step == "mantissa tune" and "error" in result:
+    if "tolerance" in result and "error" in result:
         claimed = float(result["report"]["error"])
         faults += [f"claims an error of {claimed:.2g}, but it is {result['error']:.2g}"] * (
-            result["error"] > 1.25 * max(claimed, TOLERANCE)
+            result["error"] > 1.25 * max(claimed, result["tolerance"])
         )
     return faults
 
@@ -204,7 +213,11 @@ def main() -> int:
         for needed in (trial_models.reference_of(name), name):
             trial_models.ensure(args.models / needed, makers[needed])
         steps = fnmatch.filter(STEPS, args.steps)
-        results[name] = {step: result_of(step, args.models / name, args.results) for step in steps}
+        folder = args.models / name
+        results[name] = {step: result_of(step, STEPS[step], folder, args.results) for step in steps}
+        if tolerance := error_to_match(results[name]):
+            step = f"mantissa tune to {tolerance}"
+            results[name][step] = result_of(step, partial(tune, tolerance=tolerance), folder, args.results)
     print_tables(results)
 
     faults = [
