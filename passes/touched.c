@@ -29,6 +29,31 @@ static void add_around_node(mt_arena *arena, const mt_graph *graph, mt_node_id i
     }
 }
 
+/* The nodes in a node's bodies move with it, though their records stay the same. */
+static void add_moved_bodies(mt_arena *arena, const mt_graph *before, const mt_graph *after, mt_node_id id,
+                             mt_region *part)
+{
+    const mt_node *was = mt_graph_node(before, id), *owner = mt_graph_node(after, id);
+    if (!was || !owner || !owner->body_count || was->position == owner->position)
+        return;
+    for (const mt_node *node = mt_graph_next_node(after, owner);
+         node && mt_node_ancestor_in(after, node, owner->scope) == owner;
+         node = mt_graph_next_node(after, node))
+        add_around_node(arena, after, node->id, part);
+}
+
+/* A name that is new to a scope may clash with one in a subgraph. False once that has cost as much as a check
+ * of everything. */
+static bool add_namesakes(mt_arena *arena, const mt_graph *graph, const mt_value *value, mt_region *part)
+{
+    if (mt_graph_value_namesakes(graph, value->name) < 2)
+        return true;
+    mt_id_list namesakes = mt_graph_values_named(arena, graph, value->name);
+    for (size_t i = 0; i < namesakes.count; i++)
+        MT_PUSH(arena, part->values, namesakes.items[i]);
+    return part->values.count <= mt_graph_value_limit(graph);
+}
+
 /* Gaining or losing a reader is nothing to a value's other readers. */
 static bool matters_to_readers(const mt_value *a, const mt_value *b)
 {
@@ -57,11 +82,14 @@ mt_region mt_touched_region(mt_arena *arena, const mt_graph *before, const mt_gr
     for (size_t i = 0; i < changes.nodes.count; i++) {
         add_around_node(arena, before, changes.nodes.items[i], &part);
         add_around_node(arena, after, changes.nodes.items[i], &part);
+        add_moved_bodies(arena, before, after, changes.nodes.items[i], &part);
     }
     for (size_t i = 0; i < changes.values.count; i++) {
         const mt_value *was = mt_graph_value(before, changes.values.items[i]);
         const mt_value *value = mt_graph_value(after, changes.values.items[i]);
         add_operand(arena, value ? value : was, &part);
+        if (value && (!was || was->name != value->name) && !add_namesakes(arena, after, value, &part))
+            return (mt_region){.everything = true};
         for (uint32_t k = 0; value && matters_to_readers(was, value) && k < value->use_count; k++)
             add_around_node(arena, after, value->uses[k].node, &part);
     }

@@ -57,12 +57,16 @@ static const mt_rule undefined_value = {
 };
 
 /* A subgraph's inputs and initializers may hide an outer name. What its nodes make may not. */
-static bool hides_outer_value(const mt_graph *graph, const mt_value *value)
+static bool hides_outer_value(const mt_lint *lint, const mt_value *value)
 {
+    const mt_graph *graph = lint->graph;
     mt_scope_id parent = mt_graph_scope(graph, value->scope)->parent;
     const mt_value *outer = parent && value->producer ? mt_graph_resolve(graph, parent, value->name) : NULL;
-    if (!outer || !outer->producer)
-        return outer && mt_value_is_defined(outer);
+    if (!outer)
+        return false;
+    mt_lint_looks_far(lint);
+    if (!outer->producer)
+        return mt_value_is_defined(outer);
     const mt_node *holder = mt_node_ancestor_in(graph, mt_value_producer(graph, value), outer->scope);
     return mt_value_producer(graph, outer)->position < holder->position;
 }
@@ -75,7 +79,7 @@ static void check_duplicate(mt_lint *lint, const mt_value *value)
                   producer          ? mt_node_label(lint->arena, lint->graph, producer)
                   : value->is_input ? "an input"
                                     : "an initializer");
-    else if (value->scope != MT_MAIN && hides_outer_value(lint->graph, value))
+    else if (value->scope != MT_MAIN && hides_outer_value(lint, value))
         mt_report(lint, producer, value,
                   "%s defines '%s' in a subgraph, and the graph around it already has that name",
                   mt_node_label(lint->arena, lint->graph, producer), value->name);

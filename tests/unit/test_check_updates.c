@@ -34,6 +34,43 @@ static void an_edit_far_away_makes_and_ends_a_finding(void **state)
     }
 }
 
+#define BRANCH(statements) "r = If(c) then_branch={ " statements " } else_branch={ e = Abs(z); output e };"
+
+static void undo_brings_back_a_finding_far_from_the_edit(void **state)
+{
+    static const struct {
+        const char *model, *step, *rule;
+    } cases[] = {
+        {"t = Neg(x); output t;" BRANCH("t = Abs(z); u = Neg(t); output u") "output r",
+         "rename t other --value", "duplicate-value"},
+        {"t = Neg(x);" BRANCH("t = Abs(z); u = Neg(t); output u") "output r", "prune", "duplicate-value"},
+        {"y = Neg(r); t = Neg(x); a = Neg(t); output a;" BRANCH(
+             "t = Abs(z); u = Neg(t); output u") "output y",
+         "sort", "duplicate-value"},
+        {BRANCH("t = Abs(late); output t") "a = Neg(x); late = Neg(a); output r", "sort", "unsorted-nodes"},
+    };
+    for (size_t i = 0; i < MT_COUNT(cases); i++) {
+        const mt_graph *before = test_graph(mt_arena_printf(
+            test_arena(), "input x f32[2]; input z f32[2]; input c bool[]; %s", cases[i].model));
+        const mt_graph *after = test_plan(before, cases[i].step)->result;
+        assert_non_null(test_finding(test_check(before, MT_UNKNOWN), cases[i].rule));
+        assert_null(test_finding(test_check(after, MT_UNKNOWN), cases[i].rule));
+        test_assert_findings_follow(after, before, MT_UNKNOWN);
+    }
+}
+
+/* With one scale for each row, a code at the limit in each is as it should be. */
+static void a_stored_weight_is_judged_again_when_its_far_scale_changes(void **state)
+{
+    const mt_graph *before = test_graph(
+        "weight w e4m3fn[8,1] 448; weight one f32[] 1; n: s = Neg(one); a = Identity(s); b = Identity(a);"
+        "y = DequantizeLinear(w, b); output y");
+    const mt_graph *after = test_plan(before, "bypass n")->result;
+    assert_null(test_finding(test_check(before, MT_UNKNOWN), "fp8-saturated"));
+    assert_non_null(test_finding(test_check(after, MT_UNKNOWN), "fp8-saturated"));
+    test_assert_findings_follow(before, after, MT_UNKNOWN);
+}
+
 static const mt_graph *long_chain(int length)
 {
     mt_text text = {.arena = test_arena()};
@@ -84,6 +121,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_edit_far_away_makes_and_ends_a_finding),
+        cmocka_unit_test(undo_brings_back_a_finding_far_from_the_edit),
+        cmocka_unit_test(a_stored_weight_is_judged_again_when_its_far_scale_changes),
         cmocka_unit_test(quick_updates_build_on_each_other),
         cmocka_unit_test(what_an_edit_touches_does_not_grow_with_the_model),
     };

@@ -13,6 +13,14 @@
 
 enum { DEEPLY_SUBNORMAL = 16 }; /* this far below the least normal number, four bits are gone */
 
+const mt_tensor *mt_lint_constant_scale(const mt_lint *lint, const mt_node *node)
+{
+    const mt_value *scale = mt_node_input(lint->graph, node, MT_SCALE_SLOT);
+    if (scale && !scale->tensor && scale->producer)
+        mt_lint_looks_far(lint);
+    return mt_copied_constant(lint->graph, scale);
+}
+
 /* Block quantisers use negative scales on purpose, and zero for a block of zeros. */
 static bool needs_positive_scale(const mt_node *reader, size_t slot)
 {
@@ -137,11 +145,9 @@ static bool find_difference(const mt_tensor *a, const mt_tensor *b, double *in_a
 
 static void check_pair(mt_lint *lint, const mt_node *first, const mt_node *second)
 {
-    const mt_value *in = mt_node_input(lint->graph, first, MT_SCALE_SLOT);
     const mt_value *out = mt_node_input(lint->graph, second, MT_SCALE_SLOT);
     double divisor, factor;
-    mt_lint_looks_far(lint);
-    if (!find_difference(mt_copied_constant(lint->graph, in), mt_copied_constant(lint->graph, out), &divisor,
+    if (!find_difference(mt_lint_constant_scale(lint, first), mt_lint_constant_scale(lint, second), &divisor,
                          &factor))
         return;
     mt_finding *finding = mt_report(

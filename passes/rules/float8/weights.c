@@ -4,7 +4,6 @@
 #include "core/graph/tensor_stats.h"
 #include "core/infer/scaled.h"
 #include "passes/rewrites/float8/codes.h"
-#include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rules/float8/rules.h"
 
@@ -61,8 +60,7 @@ static bool read_divisors(const mt_lint *lint, mt_arena *arena, const mt_node *n
         out->overflow = MT_OVERFLOW;
         return true;
     }
-    mt_lint_looks_far(lint);
-    const mt_tensor *scale = mt_copied_constant(lint->graph, mt_node_input(lint->graph, node, MT_SCALE_SLOT));
+    const mt_tensor *scale = mt_lint_constant_scale(lint, node);
     if (!scale || !mt_slices_of(node, data, scale, out))
         return false;
     float *divisors = MT_NEW_ARRAY(arena, float, (size_t)scale->count);
@@ -125,20 +123,21 @@ static double percent(uint64_t part, uint64_t whole)
 }
 
 /* NULL unless the node is a quantiser or its inverse, and they are in the file. */
-static const mt_tensor *scales_of(const mt_graph *graph, const mt_node *node)
+static const mt_tensor *scales_of(const mt_lint *lint, const mt_node *node)
 {
-    const mt_value *scale =
-        mt_is_dequantize(node) || mt_is_quantize(node) ? mt_node_input(graph, node, MT_SCALE_SLOT) : NULL;
-    return scale && scale->tensor ? scale->tensor : mt_copied_constant(graph, scale);
+    if (!mt_is_dequantize(node) && !mt_is_quantize(node))
+        return NULL;
+    const mt_value *scale = mt_node_input(lint->graph, node, MT_SCALE_SLOT);
+    return scale && scale->tensor ? scale->tensor : mt_lint_constant_scale(lint, node);
 }
 
 /* How many scales a stored weight has. Where no reader shows that, as many as it could have on one axis. */
-static uint64_t slices_of(const mt_graph *graph, const mt_value *weight)
+static uint64_t slices_of(const mt_lint *lint, const mt_value *weight)
 {
-    const mt_node *reader = mt_first_reader(graph, weight, NULL);
+    const mt_node *reader = mt_first_reader(lint->graph, weight, NULL);
     if (reader && (mt_scaled_slot(reader) >= 0 || mt_node_is_in(reader, MT_MICROSOFT, "GemmFloat8")))
         return 1;
-    const mt_tensor *scales = scales_of(graph, reader);
+    const mt_tensor *scales = scales_of(lint, reader);
     if (scales)
         return scales->count;
     uint64_t longest = 1;
@@ -151,7 +150,7 @@ static uint64_t slices_of(const mt_graph *graph, const mt_value *weight)
 static void check_stored_saturation(mt_lint *lint, const mt_value *value)
 {
     coded_weight c;
-    if (find_stored(lint, value, &c) && mt_codes_pile_up(&c.census, slices_of(lint->graph, value)))
+    if (find_stored(lint, value, &c) && mt_codes_pile_up(&c.census, slices_of(lint, value)))
         report_use(lint, &c,
                    mt_arena_printf(lint->arena,
                                    "%.3g%% of its elements sit at %s's limit of %s, so they were clipped",
@@ -174,10 +173,10 @@ static void check_converted_saturation(mt_lint *lint, const mt_node *node)
 }
 
 /* Whether the scale could go no lower without turning subnormal itself, as happens in f16. */
-static bool scale_is_least(const mt_graph *graph, const coded_weight *c)
+static bool scale_is_least(const mt_lint *lint, const coded_weight *c)
 {
-    const mt_node *reader = c->converter ? c->converter : mt_first_reader(graph, c->weight, NULL);
-    const mt_tensor *scales = scales_of(graph, reader);
+    const mt_node *reader = c->converter ? c->converter : mt_first_reader(lint->graph, c->weight, NULL);
+    const mt_tensor *scales = scales_of(lint, reader);
     mt_stats stats;
     return is_sound(scales, &stats) && stats.min <= mt_dtype_row(scales->dtype)->min_normal;
 }
@@ -195,10 +194,7 @@ static void judge_headroom(mt_lint *lint, const coded_weight *c)
     double unused = format->max / c->peak;
     bool harmful = unused >= MT_LEAST_HEADROOM && starved >= 2 && starved >= least_subnormal_share * nonzero;
     bool notable = unused >= NOTABLE_HEADROOM && nonzero >= NOTABLE_COUNT;
-    if (!harmful && !notable)
-        return;
-    mt_lint_looks_far(lint);
-    if (scale_is_least(lint->graph, c))
+    if ((!harmful && !notable) || scale_is_least(lint, c))
         return;
     const char *damage = mt_arena_printf(
         lint->arena,
