@@ -260,6 +260,9 @@ static void rows_that_follow_edits_equal_fresh_ones(void **state)
     static const char *const in_branches[] = {"set-precision inner --to f16", "set-precision square --to f16",
                                               "inline-functions", "convert --to f16", "extract --to r"};
     follow_steps(BRANCHES, in_branches, MT_COUNT(in_branches));
+    static const char *const on_constants[] = {"float-constants"};
+    follow_steps("input x f32[4]; s = Constant() value=i64[2]:2,2; t = Neg(x); y = Reshape(t, s); output y",
+                 on_constants, MT_COUNT(on_constants));
     static const char *const out_of_order[] = {"sort", "prune"};
     follow_steps(
         "input x f32; input c bool[]; y = Neg(r); dead = Abs(x); r = If(c) then_branch={ t = Neg(x); "

@@ -138,10 +138,15 @@ static mt_id_list changed_nodes(mt_arena *arena, const mt_graph *before, const m
     mt_changes changes = mt_graph_changes(arena, before, after);
     for (size_t i = 0; i < changes.values.count; i++) {
         const mt_value *value = mt_graph_value(after, changes.values.items[i]);
-        if (value && value->producer)
+        if (!value)
+            continue;
+        if (value->producer)
             MT_PUSH(arena, changes.nodes, value->producer);
-        if (value && value->tensor && value->use_count)
-            MT_PUSH(arena, changes.nodes, value->uses[0].node);
+        const mt_value *was = mt_graph_value(before, value->id);
+        bool all_readers =
+            was && (could_be_shape(was) != could_be_shape(value) || !was->tensor != !value->tensor);
+        for (size_t use = 0; use < value->use_count && (all_readers || (use == 0 && value->tensor)); use++)
+            MT_PUSH(arena, changes.nodes, value->uses[use].node);
     }
     return changes.nodes;
 }
