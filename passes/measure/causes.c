@@ -161,6 +161,11 @@ static const char *drift_message(mt_arena *arena, const mt_measured *measured)
         return mt_arena_printf(arena,
                                "holds %" PRIu64 " NaN and %" PRIu64 " inf where the reference is finite",
                                measured->nan, measured->inf);
+    double inherited = measured->error - measured->added_error;
+    if (inherited > MT_BAD_ERROR / 2)
+        return mt_arena_printf(arena,
+                               "is off by %.2g: its node magnifies the %.2g that has built up before it",
+                               measured->error, inherited);
     return mt_arena_printf(arena, "is off by %.2g, of which its own node adds %.2g", measured->error,
                            measured->added_error);
 }

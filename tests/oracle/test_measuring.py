@@ -366,3 +366,12 @@ def test_stages_let_go_of_what_they_hand_on(tmp_path):
     model = save(tmp_path / "m.onnx", f"g (float[2000000] h0) => (float[2000000] h100) {{ {chain} }}")
     limits = {resource.RLIMIT_DATA: (300 + 16 * (os.cpu_count() or 1)) << 20}
     mantissa("measure", model, limits=limits, env={"MANTISSA_STAGE_NODES": "1"})
+
+
+def test_a_drift_says_when_its_node_only_magnifies(tmp_path):
+    """In f16, 1.0004 is 1. Less 0.99 that is 4% off, and its square 8%."""
+    text = """g (float[1] x) => (float[1] y) {
+        k = Constant<value = float {0.990234375}>() d = Sub(x, k) y = Mul(d, d) }"""
+    result = measured(tmp_path, save(tmp_path / "m.onnx", text), "--as", "f16", x=np.float32([1.0004]))
+    said = {cause["value"]: cause["message"] for cause in result["causes"]}
+    assert said["y"] == "is off by 0.077: its node magnifies the 0.039 that has built up before it"
