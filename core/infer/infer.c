@@ -33,6 +33,19 @@ void mt_infer_all(mt_edit *edit)
     mt_scratch_close(&scratch);
 }
 
+const mt_graph *mt_infer_from_inputs_alone(mt_arena *arena, const mt_graph *graph)
+{
+    mt_scratch scratch;
+    mt_edit *edit = mt_edit_begin(mt_scratch_open(&scratch), graph);
+    MT_EACH_VALUE (value, graph)
+        if (!value->is_input || value->scope != MT_MAIN)
+            mt_edit_declare(edit, value->id, NULL);
+    mt_infer_all(edit);
+    const mt_graph *result = mt_graph_owned_by(arena, mt_edit_finish(edit));
+    mt_scratch_close(&scratch);
+    return result;
+}
+
 void mt_infer_changes(mt_edit *edit, bool outputs_follow)
 {
     mt_scratch scratch;

@@ -9,6 +9,11 @@
 /* Everything, for a model just read. Declarations fill in what cannot be inferred, and are never changed. */
 void mt_infer_all(mt_edit *edit);
 
+/* The same snapshot, with no declaration believed but those of the model's inputs. A runtime enforces no
+ * other, so they go stale, as when a batch is made dynamic by hand. It costs the size of the graph, and lives
+ * in `arena`. */
+const mt_graph *mt_infer_from_inputs_alone(mt_arena *arena, const mt_graph *graph);
+
 /* What the edit changed and what follows from that, at a cost that follows its size. Where an inferred type
  * changes, a declaration that no longer fits is rewritten, and an output with none gets one. The main graph's
  * outputs are a promise to callers: their element types follow only if `outputs_follow`, else it is a fault.

@@ -173,6 +173,14 @@ static int64_t element_count(subject s, size_t slot)
     return count;
 }
 
+static bool is_empty(subject s, size_t slot)
+{
+    for (int32_t i = 0; i < rank_of(s, slot); i++)
+        if (size_of(s, slot, i) == 0)
+            return true;
+    return false;
+}
+
 /* ONNX Runtime lets an empty part have any sizes. */
 static bool parts_line_up(subject s)
 {
@@ -180,7 +188,7 @@ static bool parts_line_up(subject s)
     for (size_t slot = 1; slot < s.node->input_count; slot++) {
         if (differ(rank, rank_of(s, slot)))
             return false;
-        for (int64_t axis = 0; axis < rank && element_count(s, 0) && element_count(s, slot); axis++)
+        for (int64_t axis = 0; axis < rank && !is_empty(s, 0) && !is_empty(s, slot); axis++)
             if (axis != joined && axis - rank != joined &&
                 differ(size_of(s, 0, axis), size_of(s, slot, axis)))
                 return false;
@@ -206,33 +214,42 @@ static bool perm_permutes(subject s)
     return !differ(length, rank_of(s, 0));
 }
 
+/* In ConvTranspose, ONNX Runtime takes an empty list for the default, and ignores what is left over. */
+static bool has_one_for_each(subject s, const char *name, int64_t count)
+{
+    int64_t length = length_of(s, name);
+    return !differ(length, count) || (mt_node_is(s.node, "ConvTranspose") && (!length || length > count));
+}
+
 static bool window_fits(subject s)
 {
     int64_t axes = rank_of(s, 0) - 2;
     return rank_of(s, 0) < 0 ||
-           (axes > 0 && !differ(rank_of(s, 0), rank_of(s, 1)) &&
-            !differ(length_of(s, "kernel_shape"), axes) && !differ(length_of(s, "strides"), axes) &&
-            !differ(length_of(s, "dilations"), axes) && !differ(length_of(s, "pads"), 2 * axes));
+           (axes > 0 && !differ(rank_of(s, 0), rank_of(s, 1)) && has_one_for_each(s, "kernel_shape", axes) &&
+            has_one_for_each(s, "strides", axes) && has_one_for_each(s, "dilations", axes) &&
+            has_one_for_each(s, "pads", 2 * axes));
 }
 
-/* Input 2 of a float8 convolution is its log2 scale. */
-static int64_t bias_length(subject s)
+/* ONNX Runtime reads as many numbers as it needs from a bias of any shape, and some converters write
+ * [1,C,1,1]. Input 2 of a float8 convolution is its log2 scale. */
+static bool bias_suffices(subject s, int64_t groups, int64_t channels_in_each)
 {
-    return mt_scaled_verdict_of(s.graph, s.node) == MT_SCALED_NO ? size_of(s, 2, 0) : MT_DIM_UNKNOWN;
+    int64_t count = mt_scaled_verdict_of(s.graph, s.node) == MT_SCALED_NO ? element_count(s, 2) : -1;
+    return count < 0 || count / groups >= channels_in_each;
 }
 
 static bool channels_fit(subject s)
 {
     int64_t groups = mt_node_int(s.node, "group", 1), channels = size_of(s, 0, 1);
-    return groups > 0 && !differ(size_of(s, 1, 0), bias_length(s)) &&
+    return groups > 0 && bias_suffices(s, 1, size_of(s, 1, 0)) &&
            (channels < 0 || (channels % groups == 0 && !differ(channels / groups, size_of(s, 1, 1))));
 }
 
 static bool transposed_channels_fit(subject s)
 {
-    int64_t groups = mt_node_int(s.node, "group", 1), bias = bias_length(s);
+    int64_t groups = mt_node_int(s.node, "group", 1);
     return groups > 0 && !differ(size_of(s, 0, 1), size_of(s, 1, 0)) &&
-           (bias < 0 || (bias % groups == 0 && !differ(bias / groups, size_of(s, 1, 1))));
+           bias_suffices(s, groups, size_of(s, 1, 1));
 }
 
 static bool one_parameter_a_channel(subject s)

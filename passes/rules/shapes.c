@@ -1,5 +1,6 @@
 /* Can the operands' shapes go together? */
 #include "core/graph/query.h"
+#include "core/infer/infer.h"
 #include "core/infer/misfit.h"
 #include "passes/rules/groups.h"
 
@@ -32,16 +33,24 @@ static bool follows_a_misfit(const mt_graph *graph, const mt_node *node)
     return false;
 }
 
+static const void *infer_from_inputs_alone(mt_lint *lint)
+{
+    return mt_infer_from_inputs_alone(lint->arena, lint->graph);
+}
+
 static void check_shapes(mt_lint *lint, const mt_node *node)
 {
-    const char *misfit = node->fault ? NULL : mt_misfit_of(lint->graph, node);
-    if (!misfit)
+    if (node->fault || !mt_misfit_of(lint->graph, node))
         return;
     mt_lint_looks_far(lint);
-    if (never_runs(lint->graph, node) || follows_a_misfit(lint->graph, node))
+    if (never_runs(lint->graph, node))
+        return;
+    const mt_graph *certain = mt_lint_shared(lint, infer_from_inputs_alone);
+    const char *misfit = mt_misfit_of(certain, node);
+    if (!misfit || follows_a_misfit(certain, node))
         return;
     mt_finding *finding =
-        mt_report(lint, node, NULL, "%s", mt_misfit_text(lint->arena, lint->graph, node, misfit));
+        mt_report(lint, node, NULL, "%s", mt_misfit_text(lint->arena, certain, node, misfit));
     if (node->scope == MT_MAIN)
         finding->severity = MT_ERROR;
 }
@@ -50,13 +59,14 @@ static void check_shapes(mt_lint *lint, const mt_node *node)
 static const mt_rule shape_mismatch = {
     .id = "shape-mismatch",
     .severity = MT_WARNING,
-    .summary = "A node's shapes or axes cannot fit, whatever the inputs are",
+    .summary = "A node's shapes or axes cannot fit, whatever the inputs are (an error in the main graph)",
     .help =
         "The node fails whenever it runs, and onnx's full check usually rejects the model. In the main graph "
         "this is an error. In a subgraph or a function it is a warning, since that may never run; a branch "
         "that is known not to is left out. The rule covers broadcasting, matrix products, Concat, Split, "
         "Reshape, Expand, Transpose, convolution, pooling, normalisations and axes, where the sizes are "
-        "known as numbers.\n"
+        "known as numbers from the model's inputs and weights. Other declared shapes may be stale, and do "
+        "not count.\n"
         "Example: y = MatMul(x, w), with x of shape [N,3] and w of shape [4,5].\n"
         "Mend it with `set-value --shape` or `set-attr`, or undo the edit that was made with --allow-misfit.",
     .check_node = check_shapes,

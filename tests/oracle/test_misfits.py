@@ -70,7 +70,7 @@ def model_of(trials):
 def runs(trial):
     if trial.node.op_type in HAS_BIAS:
         _, weights, bias = trial.feeds.values()
-        if bias.size != weights.shape[HAS_BIAS[trial.node.op_type]]:
+        if bias.size < weights.shape[HAS_BIAS[trial.node.op_type]]:
             return False
     options = ort.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1

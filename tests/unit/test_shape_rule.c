@@ -43,6 +43,9 @@ static void what_may_fit_or_has_another_cause_is_quiet(void **state)
         "input x f32[2]; input z f16[3]; y = Add(x, z); output y",
         "opset 6; input x f32[2,3]; input z f32[2]; y = Add(x, z) broadcast=1 axis=0; output y",
         "input x f32[2,3]; input s i64[2]; y = Reshape(x, s); output y f32[1,10]",
+        "input x f32[N,3]; weight s i64[2] 2 3; a = Relu(x); y = Reshape(a, s); output a f32[1,3]; output y",
+        "input x f32[1,3,5,5]; weight w f32[4,3,1,1] 1; weight b f32[1,4,1,1] 1; y = Conv(x, w, b); output y",
+        "input x f32[1,3,5]; weight w f32[3,4,1] 1; y = ConvTranspose(x, w) strides=[1,1]; output y",
         "input x e5m2[1,2,3]; weight w e5m2[2,2,1] 1; weight s i32[1] 1; y = Conv(x, w, s); output y",
         "input x f32[2,3]; y = local.F(x) t=1; output y; function local.F { input a; b = Gemm(a, a) "
         "transB=@t; output b }",
@@ -51,12 +54,20 @@ static void what_may_fit_or_has_another_cause_is_quiet(void **state)
         assert_null(test_finding(check(models[i]), "shape-mismatch"));
 }
 
+static void a_stale_declaration_holds_no_edit_back(void **state)
+{
+    test_apply(test_graph("input x f32[N,3]; weight s i64[2] 1 3; a = Relu(x); y = Reshape(a, s); output a "
+                          "f32[1,3]; output y"),
+               "set-value s 2 3");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_certain_misfit_is_one_error_with_the_shapes),
         cmocka_unit_test(what_may_never_run_is_a_warning),
         cmocka_unit_test(what_may_fit_or_has_another_cause_is_quiet),
+        cmocka_unit_test(a_stale_declaration_holds_no_edit_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 /* An edit by hand must not leave shapes behind that clash. */
 #include "core/graph/changes.h"
 #include "core/graph/query.h"
+#include "core/infer/infer.h"
 #include "core/infer/misfit.h"
 #include "passes/rewrites/manual/manual.h"
 
@@ -21,16 +22,19 @@ static mt_id_list touched_nodes(mt_arena *arena, const mt_graph *before, const m
 
 mt_status mt_check_shapes_fit(mt_rewrite *rw, mt_error *err)
 {
-    const mt_graph *before = rw->graph;
+    const mt_graph *before = rw->graph, *certain = NULL;
     mt_rewrite_stage(rw);
     mt_id_list nodes = touched_nodes(rw->scratch, before, rw->graph);
     for (size_t i = 0; i < nodes.count; i++) {
         const mt_node *node = mt_graph_node(rw->graph, nodes.items[i]),
                       *old = mt_graph_node(before, nodes.items[i]);
-        const char *misfit = node ? mt_misfit_of(rw->graph, node) : NULL;
-        if (!misfit || (old && mt_misfit_of(before, old)))
+        if (!node || !mt_misfit_of(rw->graph, node) || (old && mt_misfit_of(before, old)))
             continue;
-        const char *text = mt_misfit_text(rw->scratch, rw->graph, node, misfit);
+        certain = certain ? certain : mt_infer_from_inputs_alone(rw->scratch, rw->graph);
+        const char *misfit = mt_misfit_of(certain, node);
+        if (!misfit)
+            continue;
+        const char *text = mt_misfit_text(rw->scratch, certain, node, misfit);
         if (!mt_args_has(rw->args, "--allow-misfit"))
             return mt_fail(
                 err, MT_ERR_MODEL,
