@@ -62,16 +62,35 @@ static int32_t declared_rank(const mt_value *value)
     return value && (value->declared || value->tensor) ? mt_type_rank(value->type) : MT_RANK_UNKNOWN;
 }
 
+/* It inlines functions before it fuses, so a pattern may go on beyond a function's edge. */
+static bool is_in_function(const mt_graph *graph, const mt_value *value)
+{
+    return value && mt_graph_scope(graph, value->scope)->kind == MT_SCOPE_FUNCTION;
+}
+
+/* A scaling by a constant becomes an attribute of the product. */
+static bool is_folded_away(const mt_graph *graph, const mt_node *node, size_t slot)
+{
+    double factor;
+    if (mt_node_is_any(node, "Mul Div"))
+        return mt_value_scalar(graph, mt_node_input(graph, node, slot == 0), &factor);
+    return slot == 0 && mt_node_is_any(node, "Cast Identity Dropout");
+}
+
 /* Its own inference knows fewer ranks than ours, so only those that the file declares count. */
 static bool reaches_uneven_product(const mt_graph *graph, const mt_value *value, int steps)
 {
+    if (is_in_function(graph, value) && value->output_count)
+        return true;
     for (size_t i = 0; value && i < value->use_count; i++) {
         const mt_node *reader = mt_graph_node(graph, value->uses[i].node);
+        if (reader->callee)
+            return true;
         int32_t rank = declared_rank(mt_node_input(graph, reader, 0));
         if (mt_node_is(reader, "MatMul") &&
             (rank == MT_RANK_UNKNOWN || rank != declared_rank(mt_node_input(graph, reader, 1))))
             return true;
-        if (steps && value->uses[i].slot == 0 && mt_node_is_any(reader, "Cast Identity Dropout") &&
+        if (steps && is_folded_away(graph, reader, value->uses[i].slot) &&
             reaches_uneven_product(graph, mt_node_output(graph, reader, 0), steps - 1))
             return true;
     }
@@ -147,8 +166,10 @@ bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node)
             mt_node_is(mul, "Mul") ? centring_of(graph, maker_of_input(graph, mul, way % 2)) : NULL;
         if (!sub)
             continue;
-        const mt_node *entry = maker_of_input(graph, sub, 0);
-        return mt_value_dtype(mt_node_input(graph, sub, 0)) != dtype ||
+        const mt_value *data = mt_node_input(graph, sub, 0);
+        const mt_node *entry = mt_value_producer(graph, data);
+        bool may_hide_a_cast = entry ? entry->callee != MT_NONE : is_in_function(graph, data);
+        return may_hide_a_cast || mt_value_dtype(data) != dtype ||
                (mt_node_is(entry, "Cast") && mt_value_dtype(mt_node_input(graph, entry, 0)) != dtype);
     }
     return false;

@@ -14,8 +14,9 @@ bool mt_runtime_refuses(const mt_graph *graph, const mt_node *node, const mt_for
     "Bernoulli GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal RandomNormalLike " \
     "RandomUniform RandomUniformLike RoiAlign"
 
-/* Whether the node is the Add that ends a spelt-out layer normalisation which begins in another type. Its
- * optimiser fuses that, Casts and all, into one ill-typed node, and then refuses the model. */
+/* Whether the node is the Add that ends a spelt-out layer normalisation which begins in another type, or at a
+ * function's edge, where it may. Its optimiser fuses that, Casts and all, into one ill-typed node, and then
+ * refuses the model. */
 bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node);
 
 /* Whether the node is the f16 Pow by 2 of a spelt-out normalisation. It casts the exponent to f32, and if

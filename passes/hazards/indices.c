@@ -197,8 +197,13 @@ static unsigned traits_of_constant(patterns *all, const mt_value *value)
 
 static bool is_tally(const mt_graph *graph, const mt_node *node)
 {
-    return mt_node_is_any(node, "CumSum ReduceSum") &&
-           mt_node_is_any(mt_value_producer(graph, mt_node_input(graph, node, 0)), "Ceil Floor Round");
+    if (!mt_node_is_any(node, "CumSum ReduceSum"))
+        return false;
+    const mt_node *maker = mt_value_producer(graph, mt_node_input(graph, node, 0));
+    for (int steps = 0; steps < 2 && mt_node_is_any(maker, "Clip Max Min Relu Squeeze Unsqueeze Reshape");
+         steps++)
+        maker = mt_value_producer(graph, mt_node_input(graph, maker, 0));
+    return mt_node_is_any(maker, "Ceil Floor Round");
 }
 
 /* The sums of a quantised layer, with or without a bias. They are integers, but data all the same. */

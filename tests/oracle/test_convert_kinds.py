@@ -210,6 +210,22 @@ SOUND = {
         + """{a = Mul(x, step) b = Mul(a, step) z = Mul(b, step) re, im = Split<axis=1>(z) q = Div(im, re)
         t = Atan(q) j = Concat<axis=1>(t, t) y = MatMul(j, w)}""",
     ),
+    "norm_in_a_function": (
+        17,
+        IO
+        + "{h = local.Norm(x, two, scale, row, w) y = Tanh(h)}"
+        + FUNCTION.replace("18", "17")
+        + "Norm (x, two, eps, row, w) => (y) {"
+        + NORM
+        + "}",
+    ),
+    "sum_of_clamped_durations": (
+        17,
+        IO
+        + """{k = Constant<value_float=1025.0>() axis = Constant<value_int=1>() a = Abs(x) s = Sign(a) d = Mul(s, k)
+        r = Round(d) c = Clip(r, two) t = CumSum(c, axis) i = Cast<to=7>(t) m = Mod(i, trips) f = Cast<to=1>(m)
+        y = MatMul(f, w)}""",
+    ),
     "fine_quantisation_scale": (
         19,
         IO + "{q = Cast<to=6>(x) d = DequantizeLinear(q, fine) b = Mul(d, huge) t = Tanh(b) y = MatMul(t, w)}",
@@ -249,6 +265,11 @@ def converted(path, folder, *options):
     out = applied(path, folder, "convert", *options)
     assert applied(out, folder, "convert", *options).read_bytes() == out.read_bytes()
     return out
+
+
+def loads_without_a_crash(path):
+    load = "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1])"
+    return subprocess.run([sys.executable, "-c", load, path], check=False).returncode == 0
 
 
 def inlined(path):
@@ -343,8 +364,22 @@ def test_a_batch_that_is_turned_for_a_linear_layer_does_not_crash_the_runtime(tu
     graph = f"""(float[N,N,4] x) => (float[A,B,4] y) {{g = Tanh(x) s = Shape(x) h = Reshape(g, s) {turn}
         m = MatMul(t, w) y = Add(m, row)}}"""
     out = converted(write(tmp_path, 17, graph), tmp_path, "--to", "f16", *options)
-    load = "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1])"
-    assert subprocess.run([sys.executable, "-c", load, out], check=False).returncode == 0
+    assert loads_without_a_crash(out)
+
+
+@pytest.mark.parametrize(
+    "rest, function, kept",
+    [
+        ("t = Transpose<perm=[1,0,2]>(h) s = Mul(t, scale) y = MatMul(s, w)", "", "op:Tanh,op:Mul"),
+        ("t = Transpose<perm=[1,0,2]>(h) y = local.F(t, w)", "F (a, b) => (c) {c = MatMul(a, b)}", "op:Tanh"),
+        ("t = local.F(h) y = MatMul(t, w)", "F (a) => (b) {b = Transpose<perm=[1,0,2]>(a)}", "op:Tanh"),
+    ],
+)
+def test_nor_does_one_that_is_scaled_or_crosses_into_a_function(rest, function, kept, tmp_path):
+    graph = f"(float[2,3,4] x) => (float[3,2,4] y) {{h = Tanh(x) {rest}}}" + (function and FUNCTION + function)
+    assert loads_without_a_crash(
+        converted(write(tmp_path, 18, graph), tmp_path, "--to", "f16", "--all", "--keep", kept)
+    )
 
 
 @pytest.mark.parametrize("target", ["f32", "f16"])

@@ -14,6 +14,18 @@ static void square_by_product(mt_edit *edit, const mt_node *pow)
     mt_build_drop_unused_weight(edit, exponent);
 }
 
+static void add_bodies_of_calls(const mt_typing *typing, mt_id_list *nodes)
+{
+    mt_id_list functions = {0};
+    for (size_t i = 0; i < nodes->count; i++)
+        if (mt_graph_node(typing->graph, nodes->items[i])->callee)
+            MT_PUSH(typing->arena, functions, mt_graph_node(typing->graph, nodes->items[i])->callee);
+    mt_ids_sort_unique(&functions);
+    for (size_t i = 0; i < functions.count; i++)
+        MT_EACH_NODE_IN (node, typing->graph, functions.items[i])
+            MT_PUSH(typing->arena, *nodes, node->id);
+}
+
 /* The extent's nodes, and those downstream that could end a normalisation which begins among them. */
 static mt_id_list with_ends_of_norms(const mt_typing *typing)
 {
@@ -26,11 +38,13 @@ static mt_id_list with_ends_of_norms(const mt_typing *typing)
     for (int step = 0; step < LONGEST_TAIL; step++) {
         for (size_t i = 0, count = nodes.count; i < count; i++) {
             const mt_node *node = mt_graph_node(typing->graph, nodes.items[i]);
-            const mt_value *output =
-                mt_node_is_any(node, "Sub Div Mul Cast") ? mt_node_output(typing->graph, node, 0) : NULL;
+            const mt_value *output = node->callee || mt_node_is_any(node, "Sub Div Mul Cast")
+                                         ? mt_node_output(typing->graph, node, 0)
+                                         : NULL;
             for (size_t k = 0; output && k < output->use_count; k++)
                 MT_PUSH(typing->arena, nodes, output->uses[k].node);
         }
+        add_bodies_of_calls(typing, &nodes);
         mt_ids_sort_unique(&nodes);
     }
     return nodes;
@@ -55,8 +69,8 @@ void mt_avoid_bad_fusions(const mt_typing *typing)
     }
     const char *why = "because ONNX Runtime would fuse it wrongly and refuse the model";
     if (sums)
-        mt_rewrite_note(rw, "in %zu normalisation%s of mixed types the last Add is written as Sum, %s", sums,
-                        mt_plural(sums), why);
+        mt_rewrite_note(rw, "in %zu normalisation%s that may mix types the last Add is written as Sum, %s",
+                        sums, mt_plural(sums), why);
     if (squares)
         mt_rewrite_note(rw, "in %zu normalisation%s the f16 Pow by 2 is written as Mul, %s", squares,
                         mt_plural(squares), why);

@@ -26,8 +26,8 @@ static void add_makers(const mt_graph *graph, ancestry *seen, size_t reader)
     for (size_t slot = 0; slot < node->input_count && slot < LOOK_BACK && seen->count < LOOK_BACK; slot++) {
         const mt_value *input = mt_node_input(graph, node, slot);
         const mt_node *maker = mt_compute_type_of(input) ? mt_value_producer(graph, input) : NULL;
-        if (maker &&
-            (hands_on(maker) || mt_node_is_any(maker, "CumSum Add Sub Mul Div Mod Neg Resize Upsample"))) {
+        if (maker && (hands_on(maker) ||
+                      mt_node_is_any(maker, "CumSum Add Sum Sub Mul Div Mod Neg Resize Upsample"))) {
             seen->steps[seen->count].node = maker;
             seen->steps[seen->count++].reader = reader;
         }
