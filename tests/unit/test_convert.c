@@ -422,6 +422,13 @@ static void a_quantised_model_gets_a_warning(void **state)
     assert_string_equal(notes(test_plan(test_apply(graph, "convert --to f16"), "convert --to f16")), "");
 }
 
+static void f16_comes_with_what_to_run_next(void **state)
+{
+    const mt_graph *graph = test_graph(X "y = Tanh(x); output y");
+    assert_contains(notes(test_plan(graph, "convert --to f16")), "an activation may still overflow f16");
+    assert_string_equal(notes(test_plan(graph, "convert --to f16 --all")), "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -431,6 +438,7 @@ int main(void)
         cmocka_unit_test(a_transpose_stays_wide_only_where_the_runtime_would_crash),
         cmocka_unit_test(the_opset_goes_back_only_where_that_is_needed_and_exact),
         cmocka_unit_test(a_quantised_model_gets_a_warning),
+        cmocka_unit_test(f16_comes_with_what_to_run_next),
         cmocka_unit_test(casts_stand_only_at_the_edge_and_once_a_value),
         cmocka_unit_test(converting_back_gives_the_graph_that_was),
         cmocka_unit_test(existing_casts_are_retargeted_or_absorbed),

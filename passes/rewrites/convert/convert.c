@@ -100,6 +100,10 @@ static mt_status convert(mt_rewrite *rw, mt_error *err)
     MT_TRY(mt_retype(rw, &request, err));
     if (rw->graph != before && mt_dtype_is_half(request.target))
         note_quantisers(rw);
+    if (rw->graph != before && request.target == MT_F16 && request.avoid_hazards)
+        mt_rewrite_note(
+            rw, "nothing was run, so an activation may still overflow f16: `measure --inputs F` on the "
+                "result shows that, and `tune --to f16 --inputs F` on the original avoids it");
     return MT_OK;
 }
 
