@@ -1,5 +1,5 @@
 /* What the file alone shows to be unsafe in a narrow type. The Numerics rules report it, and `convert` keeps
- * it wide, so the two always agree. */
+ * it wide. `convert` has a few more causes of its own (mt_unsafe_chains). */
 #ifndef MT_PASSES_HAZARDS_H
 #define MT_PASSES_HAZARDS_H
 

@@ -230,6 +230,15 @@ def test_tune_keeps_the_hazards_of_a_branch_that_did_not_run(tmp_path):
     assert "not run" in {r["node"]: r["reason"] for r in result["reasons"]}["value:big"]
 
 
+def test_tune_keeps_all_that_convert_would_in_a_branch_that_did_not_run(tmp_path):
+    text = """g (float[4] x, bool c) => (float[4] y) {
+        y = If(c) <then_branch = t () => (float[4] p) { p = Neg(x) },
+                   else_branch = e () => (float[4] q) { phase = CumSum(x, axis) q = Sin(phase) }> }"""
+    model = save(tmp_path / "m.onnx", text, axis=np.int64(0))
+    result = report("tune", model, "--to", "f16", "-o", tmp_path / "out.onnx", expect=[0])
+    assert {"value:phase", "value:q"} <= set(result["kept"])
+
+
 def test_quantised_weights_are_compared_with_their_originals(tmp_path):
     weight = RNG.normal(size=(64, 64)).astype(np.float32)
     model = save(tmp_path / "m.onnx", "g (float[8,64] x) => (float[8,64] y) {y = MatMul(x, w)}", w=weight)

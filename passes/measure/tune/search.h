@@ -41,7 +41,7 @@ typedef struct {
     size_t grouped;    /* how many of those are in a candidate, or must stay */
     size_t unmeasured; /* the first so many must stay, as they did not run */
     mt_hazards hazards;
-    mt_chains *hazard_chains;
+    const mt_chains *hazard_chains;
     const double *costs; /* by node */
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */

@@ -2,6 +2,7 @@
  * file's hazards, then round by round what the latest trial blames. */
 #include "core/graph/query.h"
 #include "passes/measure/tune/search.h"
+#include "passes/rewrites/convert/retype.h"
 
 #include <math.h>
 
@@ -19,10 +20,8 @@ static void keep_hazard(mt_search *s, mt_node_id node, const char *preface)
 /* A branch that these inputs do not take cannot be measured. There, what the file shows must decide. */
 void mt_search_keep_unmeasured(mt_search *s)
 {
-    s->hazard_chains = mt_chains_new(s->arena, s->graph);
     s->hazards = mt_hazards_find(s->arena, s->graph, s->options->to);
-    for (size_t i = 0; i < s->hazards.count; i++)
-        mt_chains_add_hazard(s->hazard_chains, &s->hazards.items[i]);
+    s->hazard_chains = mt_unsafe_chains(s->arena, s->graph, s->options->to, s->hazards);
 
     const mt_flat *flat = &s->bench.reference;
     bool *ran = MT_NEW_ARRAY(s->arena, bool, mt_graph_scope_limit(s->graph));

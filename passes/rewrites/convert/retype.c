@@ -24,10 +24,9 @@ static void add_pad_fill(mt_arena *arena, const mt_graph *graph, mt_dtype target
                                            mt_dtype_name(target)));
 }
 
-static const mt_chains *find_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target)
+const mt_chains *mt_unsafe_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_hazards hazards)
 {
     mt_chains *chains = mt_chains_new(arena, graph);
-    mt_hazards hazards = mt_hazards_find(arena, graph, target);
     for (size_t i = 0; i < hazards.count; i++)
         mt_chains_add_hazard(chains, &hazards.items[i]);
     MT_EACH_NODE (node, graph) {
@@ -48,7 +47,10 @@ mt_typing mt_typing_decide(mt_rewrite *rw, mt_arena *arena, const mt_retype_requ
         .request = request,
         .opset_ceiling = opset_ceiling,
         .extent = mt_extent_of(arena, rw->graph, request),
-        .chains = request->avoid_hazards ? find_chains(arena, rw->graph, request->target) : NULL,
+        .chains = request->avoid_hazards
+                      ? mt_unsafe_chains(arena, rw->graph, request->target,
+                                         mt_hazards_find(arena, rw->graph, request->target))
+                      : NULL,
     };
     mt_typing_group(&typing);
     mt_typing_settle(&typing);

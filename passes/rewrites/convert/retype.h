@@ -3,6 +3,7 @@
 #define MT_CONVERT_RETYPE_H
 
 #include "passes/pass.h"
+#include "passes/rewrites/convert/chains.h"
 
 typedef struct {
     mt_dtype target;
@@ -15,5 +16,10 @@ typedef struct {
 /* Raises the opset where bf16 needs it. Each node that changes is a site, and each that does not is a skip.
  * A change of the whole model is staged, so that `rw->graph` is its result. */
 mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *err);
+
+/* All that `avoid_hazards` keeps wide: the chains of `hazards`, and those of the causes that no rule reports.
+ */
+const mt_chains *mt_unsafe_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target,
+                                  mt_hazards hazards);
 
 #endif
