@@ -209,7 +209,7 @@ static mt_status run(const mt_call *call, mt_error *err)
 static const mt_param params[] = {
     {"OTHER", MT_ARG_PATH, NULL, "another model, or @N for step N of the history", .required = true},
     {"SECOND", MT_ARG_PATH, NULL, "compare OTHER with this file or step, not with the current snapshot"},
-    {"--all", MT_ARG_FLAG, NULL, "list every difference, not only the 20 of each section"},
+    {"--all", MT_ARG_FLAG, NULL, "list every difference, not only 40 of each section"},
     {0},
 };
 
@@ -224,9 +224,9 @@ const mt_command mt_command_diff = {
         "weights are stored are ignored. The exit status is 1 if anything differs.\n\n"
         "With a file, it shows what changed from this model to that one. `diff @N` shows what changed since "
         "step N of the history (@0 is the model as opened), and `diff @A @B` from one step to another.\n"
-        "JSON: the count `differences`, and the lists `model`, `interface`, `nodes`, `types` and `weights`, "
-        "each "
-        "entry with `change`, `kind`, `name`, `scope` and `detail`; a changed weight also has `error`, "
+        "JSON: the count `differences`, and the lists `model`, `interface`, `nodes`, `types`, `weights` and "
+        "`names`, each entry with `change`, `kind`, `name`, `scope` and `detail`; a changed weight also has "
+        "`error`, "
         "`max_difference` and `differing`.\n"
         "  mantissa diff ported-block.onnx block-bf16.onnx",
     .params = params,

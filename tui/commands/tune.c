@@ -101,7 +101,7 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
                kept, mt_plural(kept), error, options->tolerance, type, tuning->narrow_error, tuning->runs);
     show_narrowness(call, tuning, type);
     if (tuning->met && tuning->ran_out)
-        mt_say(reply, "Some of them were not tried alone; a higher --runs may narrow more.");
+        mt_say(reply, "Some of the kept nodes were not tried alone; a higher --runs may narrow more.");
     if (!tuning->met)
         show_way_out(call, tuning, options);
 
