@@ -190,6 +190,21 @@ static void run_session(const runner *r, mt_ort_session *session, const mt_stage
     free((void *)values);
 }
 
+/* A stage that does not load is no fault of the values before it. */
+static mt_ort_session *load_stage(const runner *r, const mt_stage *stage)
+{
+    const mt_child *child = r->child;
+    uint32_t last_probe = child->report->last_probe;
+    child->report->last_probe = 0;
+    mt_ort_session *session = NULL;
+    check_step(child,
+               child->ort.CreateSessionFromArray(r->env, stage->model.chars, stage->model.length, r->options,
+                                                 &session),
+               "load");
+    child->report->last_probe = last_probe;
+    return session;
+}
+
 /* A session lasts from the first sample to the last, so that its random operators go on drawing. */
 static void run_stage(const runner *r, size_t index, bool is_last_sample)
 {
@@ -197,10 +212,7 @@ static void run_stage(const runner *r, size_t index, bool is_last_sample)
     const mt_stage *stage = &child->job->stages.items[index];
     mt_ort_session **session = &r->sessions[index];
     if (!*session)
-        check_step(child,
-                   child->ort.CreateSessionFromArray(r->env, stage->model.chars, stage->model.length,
-                                                     r->options, session),
-                   "load");
+        *session = load_stage(r, stage);
     if (stage->outputs.count)
         run_session(r, *session, stage);
     release(r, stage->spent);

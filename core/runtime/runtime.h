@@ -54,7 +54,7 @@ mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, 
 typedef struct {
     char version[32];    /* of ONNX Runtime */
     bool crashed;        /* a signal ended the child */
-    uint32_t last_probe; /* the id of the last one that ran, or 0 */
+    uint32_t last_probe; /* the id of the last one that ran; 0 if none did, or a stage did not load */
 } mt_job_outcome;
 
 /* Fills *outcome even when it fails. A cancel unwinds, after the child has been killed. */

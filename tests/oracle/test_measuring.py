@@ -369,6 +369,18 @@ def test_stages_give_the_same_as_one_piece(text, tmp_path):
     assert all(result == whole for result in staged)
 
 
+@pytest.mark.parametrize("nodes", ["1", "999"])
+def test_a_stage_that_does_not_load_is_not_blamed_on_an_overflow(nodes, tmp_path):
+    for name, op in dict(sound="Neg", custom="vendor.Op").items():
+        text = f"g (float[1] x) => (float[1] y) {{ big = Mul(x, x) n = Neg(big) y = {op}(n) }}"
+        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19, "vendor" : 1]> {text}')
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    np.save(tmp_path / "x.npy", np.float32([300]))
+    options = ["--against", tmp_path / "sound.onnx", "--as", "f16", "--inputs", tmp_path / "x.npy"]
+    run = mantissa("measure", tmp_path / "custom.onnx", *options, env={"MANTISSA_STAGE_NODES": nodes}, expect=[2])
+    assert "could not load" in run.stderr and not run.stdout
+
+
 def test_stages_let_go_of_what_they_hand_on(tmp_path):
     """A hundred values of 8 MB, each made in one stage and read in the next, under a cap of 300 MB."""
     chain = " ".join(f"h{i + 1} = Neg(h{i})" for i in range(100))
