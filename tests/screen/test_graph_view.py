@@ -128,6 +128,20 @@ def test_names_stay_text_and_wide_ones_keep_their_columns(tmp_path):
         screen.on("层层层")
 
 
+def test_nodes_without_a_module_follow_the_one_before_them_after_an_edit(tmp_path):
+    nodes = [helper.make_node("Relu", [f"v{i - 1}" if i else "x"], [f"v{i}"], f"relu_{i}") for i in range(7)]
+    for i, module in {0: "first", 1: "second", 6: "third"}.items():
+        nodes[i].metadata_props.add(key="namespace", value=f": Net/{module}: Block/relu_{i}: aten.relu.default")
+    with Screen(tmp_path, save(tmp_path / "new.onnx", nodes, {}, ["x"], "v6")) as screen:
+        screen.see("/first/relu_0")
+        screen.enter(":apply bypass relu_1")
+        screen.see("Applied")
+        screen.enter("/relu_0")
+        screen.on("relu_0")
+        screen.press("h")
+        screen.on("/first/", "5 nodes")
+
+
 def test_modules_from_the_metadata_fold_like_names(tmp_path):
     nodes = []
     for i in range(6):

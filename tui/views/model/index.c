@@ -132,10 +132,25 @@ static void describe_node(mt_indexes *indexes, mt_index *index, const mt_graph *
     };
 }
 
+/* The nodes that take their group from this one, or through it (node_group). */
+static void add_followers(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_id_list *nodes)
+{
+    char module[MT_MODULE_PATH_SIZE];
+    for (int steps = 0; node && node->next && steps < FARTHEST_NEIGHBOUR; steps++) {
+        node = mt_graph_node(graph, node->next);
+        if (mt_node_module(node, module))
+            return;
+        MT_PUSH(arena, *nodes, node->id);
+    }
+}
+
 /* The nodes whose entries may differ. */
-static mt_id_list changed_nodes(mt_arena *arena, const mt_graph *before, const mt_graph *after)
+static mt_id_list changed_nodes(mt_arena *arena, const mt_indexes *indexes, const mt_graph *before,
+                                const mt_graph *after)
 {
     mt_changes changes = mt_graph_changes(arena, before, after);
+    for (size_t i = 0, count = indexes->has_modules ? changes.nodes.count : 0; i < count; i++)
+        add_followers(arena, after, mt_graph_node(after, changes.nodes.items[i]), &changes.nodes);
     for (size_t i = 0; i < changes.values.count; i++) {
         const mt_value *value = mt_graph_value(after, changes.values.items[i]);
         if (!value)
@@ -169,7 +184,7 @@ static void describe_from(mt_indexes *indexes, mt_index *index, const mt_index *
     memcpy(index->entries, from->entries, shared * sizeof(mt_entry));
     index->census = from->census;
     mt_scratch scratch;
-    mt_id_list changed = changed_nodes(mt_scratch_open(&scratch), from->graph, graph);
+    mt_id_list changed = changed_nodes(mt_scratch_open(&scratch), indexes, from->graph, graph);
     describe_changes(indexes, index, from->graph, graph, changed);
     mt_scratch_close(&scratch);
 }
@@ -251,7 +266,7 @@ bool mt_index_follow(mt_indexes *indexes, const mt_index *index, const mt_graph 
         return false;
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
-    mt_id_list nodes = changed_nodes(arena, index->graph, graph);
+    mt_id_list nodes = changed_nodes(arena, indexes, index->graph, graph);
     *changed = span_of(index, nodes);
     bool is_small = nodes.count <= SMALL_EDIT && changed->end - changed->first <= SMALL_EDIT;
     if (is_small) {
