@@ -4,9 +4,22 @@
 
 #include <string.h>
 
+enum { FOLDED_STEPS = 4 }; /* how many nodes in a row its optimiser is expected to fold away */
+
+#define REMOVED_FIRST "Identity Dropout"
+
+static const mt_value *source_of_input(const mt_graph *graph, const mt_node *node, size_t slot)
+{
+    const mt_value *value = node ? mt_node_input(graph, node, slot) : NULL;
+    for (int steps = 0;
+         steps < FOLDED_STEPS && mt_node_is_any(mt_value_producer(graph, value), REMOVED_FIRST); steps++)
+        value = mt_node_input(graph, mt_value_producer(graph, value), 0);
+    return value;
+}
+
 static const mt_node *maker_of_input(const mt_graph *graph, const mt_node *node, size_t slot)
 {
-    return node ? mt_value_producer(graph, mt_node_input(graph, node, slot)) : NULL;
+    return mt_value_producer(graph, source_of_input(graph, node, slot));
 }
 
 static const mt_node *before_cast(const mt_graph *graph, const mt_node *node)
@@ -29,8 +42,6 @@ static bool gives_integers(const mt_graph *graph, const mt_node *node)
 {
     return mt_dtype_is_integer(mt_value_dtype(mt_node_output(graph, node, 0)));
 }
-
-enum { FOLDED_STEPS = 4 }; /* how many nodes in a row its optimiser is expected to fold away */
 
 /* The axis that becomes `axis` in a run of Transposes, which it merges. Negative if a `perm` is unsound. */
 static int64_t source_axis(const mt_graph *graph, const mt_node *node, int64_t rank, int64_t axis)
@@ -62,10 +73,13 @@ static int32_t declared_rank(const mt_value *value)
     return value && (value->declared || value->tensor) ? mt_type_rank(value->type) : MT_RANK_UNKNOWN;
 }
 
-/* It inlines functions before it fuses, so a pattern may go on beyond a function's edge. */
-static bool is_in_function(const mt_graph *graph, const mt_value *value)
+/* It inlines functions, and branches that are sure to run, before it fuses. So a pattern may cross their
+ * edges. */
+static bool may_be_inlined(const mt_graph *graph, const mt_value *value)
 {
-    return value && mt_graph_scope(graph, value->scope)->kind == MT_SCOPE_FUNCTION;
+    const mt_scope *scope = value ? mt_graph_scope(graph, value->scope) : NULL;
+    return scope &&
+           (scope->kind == MT_SCOPE_FUNCTION || mt_node_is(mt_graph_node(graph, scope->owner), "If"));
 }
 
 /* A scaling by a constant becomes an attribute of the product. */
@@ -74,13 +88,13 @@ static bool is_folded_away(const mt_graph *graph, const mt_node *node, size_t sl
     double factor;
     if (mt_node_is_any(node, "Mul Div"))
         return mt_value_scalar(graph, mt_node_input(graph, node, slot == 0), &factor);
-    return slot == 0 && mt_node_is_any(node, "Cast Identity Dropout");
+    return slot == 0 && mt_node_is_any(node, "Cast " REMOVED_FIRST);
 }
 
 /* Its own inference knows fewer ranks than ours, so only those that the file declares count. */
 static bool reaches_uneven_product(const mt_graph *graph, const mt_value *value, int steps)
 {
-    if (is_in_function(graph, value) && value->output_count)
+    if (may_be_inlined(graph, value) && value->output_count)
         return true;
     for (size_t i = 0; value && i < value->use_count; i++) {
         const mt_node *reader = mt_graph_node(graph, value->uses[i].node);
@@ -166,22 +180,23 @@ bool mt_runtime_misfuses(const mt_graph *graph, const mt_node *node)
             mt_node_is(mul, "Mul") ? centring_of(graph, maker_of_input(graph, mul, way % 2)) : NULL;
         if (!sub)
             continue;
-        const mt_value *data = mt_node_input(graph, sub, 0);
+        const mt_value *data = source_of_input(graph, sub, 0);
         const mt_node *entry = mt_value_producer(graph, data);
-        bool may_hide_a_cast = entry ? entry->callee != MT_NONE : is_in_function(graph, data);
+        bool may_hide_a_cast =
+            entry ? entry->callee != MT_NONE : may_be_inlined(graph, data) && data->is_input;
         return may_hide_a_cast || mt_value_dtype(data) != dtype ||
                (mt_node_is(entry, "Cast") && mt_value_dtype(mt_node_input(graph, entry, 0)) != dtype);
     }
     return false;
 }
 
-/* The one node that reads the output, past a Cast; NULL if there is not exactly one. */
+/* The one node that reads the output, past Casts and the like; NULL if there is not exactly one. */
 static const mt_node *sole_reader(const mt_graph *graph, const mt_node *node)
 {
-    for (int steps = 0; steps < 2; steps++) {
+    for (int steps = 0; steps < FOLDED_STEPS; steps++) {
         const mt_value *output = mt_node_output(graph, node, 0);
         node = output && output->use_count == 1 ? mt_graph_node(graph, output->uses[0].node) : NULL;
-        if (!mt_node_is(node, "Cast"))
+        if (!mt_node_is_any(node, "Cast " REMOVED_FIRST))
             break;
     }
     return node;

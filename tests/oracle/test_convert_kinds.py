@@ -213,11 +213,19 @@ SOUND = {
     "norm_in_a_function": (
         17,
         IO
-        + "{h = local.Norm(x, two, scale, row, w) y = Tanh(h)}"
+        + "{h = local.Norm(x, scale, row, w) y = Tanh(h)}"
         + FUNCTION.replace("18", "17")
-        + "Norm (x, two, eps, row, w) => (y) {"
+        + "Norm (x, eps, row, w) => (y) {two = Constant<value=float {2}>() "
         + NORM
         + "}",
+    ),
+    "square_whose_exponent_a_call_gives": (
+        18,
+        IO
+        + "{k = Constant<value_float=300.0>() b = Mul(x, k) h = local.Rms(b, two, row) y = Mul(h, two)}"
+        + FUNCTION
+        + """Rms (a, power, gain) => (b) {p = Pow(a, power) v = ReduceMean(p) s = Sqrt(v) n = Div(a, s)
+        b = Mul(n, gain)}""",
     ),
     "sum_of_clamped_durations": (
         17,
@@ -341,6 +349,12 @@ def test_a_narrow_norm_loads_fully_optimised(opset, keep, tmp_path):
     assert error(runner.run(None, feeds), session(path).run(None, feeds)) < 1e-2
 
 
+@pytest.mark.parametrize("removed", ["Identity", "Dropout"])
+def test_so_does_one_with_a_node_that_the_runtime_removes(removed, tmp_path):
+    graph = IO + "{" + NORM.replace("g = Mul(n,", f"same = {removed}(n) g = Mul(same,") + "}"
+    session(converted(write(tmp_path, 17, graph), tmp_path, "--to", "f16", "--all"), "ORT_ENABLE_ALL")
+
+
 @pytest.mark.parametrize("wrapper, taker", [("seq", "SequenceAt(s, trips)"), ("optional", "OptionalGetElement(s)")])
 def test_wrapped_inputs_change_only_with_convert_io(wrapper, taker, tmp_path):
     path = write(tmp_path, 18, f"({wrapper}(float[2,4]) s) => (float[2,4] y) {{e = {taker} y = MatMul(e, w)}}")
@@ -373,9 +387,15 @@ def test_a_batch_that_is_turned_for_a_linear_layer_does_not_crash_the_runtime(tu
         ("t = Transpose<perm=[1,0,2]>(h) s = Mul(t, scale) y = MatMul(s, w)", "", "op:Tanh,op:Mul"),
         ("t = Transpose<perm=[1,0,2]>(h) y = local.F(t, w)", "F (a, b) => (c) {c = MatMul(a, b)}", "op:Tanh"),
         ("t = local.F(h) y = MatMul(t, w)", "F (a) => (b) {b = Transpose<perm=[1,0,2]>(a)}", "op:Tanh"),
+        (
+            """t = If(yes) <then_branch=a () => (float[3,2,4] u) {u = Transpose<perm=[1,0,2]>(h)},
+            else_branch=b () => (float[3,2,4] v) {v = Transpose<perm=[1,0,2]>(x)}> y = MatMul(t, w)""",
+            "",
+            "op:Tanh,op:MatMul",
+        ),
     ],
 )
-def test_nor_does_one_that_is_scaled_or_crosses_into_a_function(rest, function, kept, tmp_path):
+def test_nor_does_one_that_is_scaled_or_crosses_into_another_scope(rest, function, kept, tmp_path):
     graph = f"(float[2,3,4] x) => (float[3,2,4] y) {{h = Tanh(x) {rest}}}" + (function and FUNCTION + function)
     assert loads_without_a_crash(
         converted(write(tmp_path, 18, graph), tmp_path, "--to", "f16", "--all", "--keep", kept)

@@ -32,6 +32,21 @@ static bool any_is_lost(const mt_attr *attrs, size_t count, mt_dtype target)
     return lost;
 }
 
+/* Inside the function nothing shows that the Pow is a square, which may overflow or be fused wrongly. */
+static bool gives_exponent_two(const mt_graph *graph, const mt_node *call, const mt_scope *function)
+{
+    for (size_t slot = 0; slot < function->input_count; slot++) {
+        const mt_value *formal = mt_graph_value(graph, function->inputs[slot].value);
+        double number;
+        if (!formal || !mt_value_scalar(graph, mt_node_input(graph, call, slot), &number) || number != 2)
+            continue;
+        for (size_t i = 0; i < formal->use_count; i++)
+            if (formal->uses[i].slot == 1 && mt_node_is(mt_graph_node(graph, formal->uses[i].node), "Pow"))
+                return true;
+    }
+    return false;
+}
+
 /* Why the functions cannot be converted where they stand, or NULL. */
 static const char *reason_to_inline(const mt_graph *graph, mt_dtype target)
 {
@@ -40,6 +55,8 @@ static const char *reason_to_inline(const mt_graph *graph, mt_dtype target)
         const mt_scope *function = mt_graph_scope(graph, node->callee);
         if (function && !mt_call_agrees(graph, node))
             return "one is called with several types";
+        if (function && target == MT_F16 && gives_exponent_two(graph, node, function))
+            return "a call gives one the exponent of a square";
         if (function)
             gives_lost_number |= any_is_lost(node->attrs, node->attr_count, target) ||
                                  any_is_lost(function->defaults, function->default_count, target);

@@ -38,7 +38,7 @@ static mt_id_list with_ends_of_norms(const mt_typing *typing)
     for (int step = 0; step < LONGEST_TAIL; step++) {
         for (size_t i = 0, count = nodes.count; i < count; i++) {
             const mt_node *node = mt_graph_node(typing->graph, nodes.items[i]);
-            const mt_value *output = node->callee || mt_node_is_any(node, "Sub Div Mul Cast")
+            const mt_value *output = node->callee || mt_node_is_any(node, "Sub Div Mul Cast Identity Dropout")
                                          ? mt_node_output(typing->graph, node, 0)
                                          : NULL;
             for (size_t k = 0; output && k < output->use_count; k++)
