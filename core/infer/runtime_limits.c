@@ -73,13 +73,15 @@ static int32_t declared_rank(const mt_value *value)
     return value && (value->declared || value->tensor) ? mt_type_rank(value->type) : MT_RANK_UNKNOWN;
 }
 
-/* It inlines functions, and branches that are sure to run, before it fuses. So a pattern may cross their
- * edges. */
+/* It inlines functions, and an If whose condition is a constant, before it fuses. So a pattern may cross
+ * their edges. */
 static bool may_be_inlined(const mt_graph *graph, const mt_value *value)
 {
     const mt_scope *scope = value ? mt_graph_scope(graph, value->scope) : NULL;
-    return scope &&
-           (scope->kind == MT_SCOPE_FUNCTION || mt_node_is(mt_graph_node(graph, scope->owner), "If"));
+    const mt_node *owner = scope ? mt_graph_node(graph, scope->owner) : NULL;
+    if (mt_node_is(owner, "If"))
+        return mt_value_constant(graph, mt_node_input(graph, owner, 0)) != NULL;
+    return scope && scope->kind == MT_SCOPE_FUNCTION;
 }
 
 /* A scaling by a constant becomes an attribute of the product. */

@@ -19,6 +19,16 @@ static void give_reasons(const mt_search *s, mt_plan *plan, bool with_proofs)
     }
 }
 
+/* Keeping everything meets any tolerance, but is no conversion. Nor is narrowing just a few nodes that round
+ * nothing, such as those that make a mask of ones. */
+static bool is_conversion(const mt_search *s, const mt_trial *trial)
+{
+    enum { FEW = 8 }; /* one in so many */
+    mt_narrowness found = mt_narrowness_of(trial->plan->result, s->options->to);
+    bool is_slight = found.narrow_nodes * FEW <= found.nodes && found.narrow_weights * FEW <= found.weights;
+    return found.narrow_nodes && !(is_slight && trial->measurement->output_error == 0);
+}
+
 static mt_status run_search(mt_search *s, mt_error *err)
 {
     mt_tuning *result = s->result;
@@ -43,8 +53,7 @@ static mt_status run_search(mt_search *s, mt_error *err)
         MT_TRY(mt_search_narrow(s, err));
     mt_search_retire_latest(s);
 
-    /* Keeping everything meets any tolerance, but is no conversion. */
-    result->met = s->passed.plan && (!s->closest.plan || mt_search_narrows(s, &s->passed));
+    result->met = s->passed.plan && (!s->closest.plan || is_conversion(s, &s->passed));
     mt_trial *chosen = result->met ? &s->passed : &s->closest;
     give_reasons(s, chosen->plan, result->met);
     result->narrowness = mt_narrowness_of(chosen->plan->result, s->options->to);

@@ -207,6 +207,13 @@ def test_tune_says_how_close_it_came(tmp_path):
     assert not result["met"] and 1e-7 < result["error"] <= result["narrow_error"]
 
 
+def test_narrowing_only_what_rounds_nothing_meets_no_tolerance(tmp_path):
+    waves = " ".join(f"h{i + 1} = Sin(h{i})" for i in range(12))
+    text = f"g (float[64] h0, bool[64] on) => (float[64] y) {{{waves} f = Cast<to=1>(on) m = Neg(f) y = Mul(h12, m)}}"
+    model = save(tmp_path / "m.onnx", text)
+    assert not report("tune", model, "--to", "f16", "--tolerance", "1e-9", "-o", tmp_path / "o.onnx", expect=[1])["met"]
+
+
 def test_tune_finds_a_few_nodes_in_a_deep_model(tmp_path):
     """Two of 120 blocks subtract close numbers, which no range or hazard gives away."""
     blocks = [
