@@ -20,9 +20,9 @@ mt_observer mt_observe(mt_observer observer);
 void mt_progress(const char *activity, uint64_t done, uint64_t total);
 
 /* Runs job(context, index, worker) for each index below `count`, on all cores, and returns when all are done.
- * `worker` is below mt_worker_count(), and no two jobs run with the same one at once. Jobs must not allocate
- * from an arena or unwind. The calling thread works too and reports `activity`; a cancel unwinds only after
- * the other threads have stopped. */
+ * `worker` is below mt_worker_count(), and no two jobs run with the same one at once. A job must not unwind,
+ * so it allocates only under a guard of its own, from its worker's arena. The calling thread works too and
+ * reports `activity`; a cancel unwinds only after the other threads have stopped. */
 void mt_parallel(const char *activity, size_t count,
                  void (*job)(void *context, size_t index, unsigned worker), void *context);
 unsigned mt_worker_count(void);

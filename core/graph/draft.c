@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-enum { FEWEST_BUCKETS = 1 << 14, MOST_BUCKETS = 1 << 25, MOST_IDS = 1 << 30 };
+enum { MOST_IDS = 1 << 30 };
 
 /* Positions leave room between neighbours, so that adding a node seldom renumbers another. */
 #define POSITION_GAP (UINT64_C(1) << 32)
@@ -31,15 +31,6 @@ mt_edit *mt_edit_begin_empty(mt_arena *owner)
     draft->original = draft;
     draft->node_limit = draft->value_limit = draft->scope_limit = 1;
     return edit;
-}
-
-void mt_draft_expect_names(mt_edit *edit, size_t names)
-{
-    uint32_t buckets = FEWEST_BUCKETS;
-    while (buckets < 2 * names && buckets < MOST_BUCKETS)
-        buckets *= 2;
-    edit->draft->name_mask = buckets - 1;
-    edit->draft->first_names = MT_NEW_ARRAY(mt_edit_arena(edit), const struct mt_name_entry *, buckets);
 }
 
 mt_edit *mt_edit_begin(mt_arena *owner, const mt_graph *base)
@@ -159,11 +150,9 @@ mt_node *mt_draft_new_node(mt_edit *edit, mt_place place, const char *name)
 mt_value *mt_draft_new_value(mt_edit *edit, mt_scope_id scope, const char *name)
 {
     mt_graph *draft = edit->draft;
-    bool is_duplicate = mt_graph_local_value(draft, scope, name) != NULL;
     mt_value *value = new_record(edit, &draft->values, &draft->value_limit, sizeof *value);
-    *value =
-        (mt_value){.id = draft->value_limit - 1, .scope = scope, .name = name, .is_duplicate = is_duplicate};
-    mt_draft_index_value(edit, value);
+    *value = (mt_value){.id = draft->value_limit - 1, .scope = scope, .name = name};
+    mt_draft_index_new_value(edit, value);
     if (scope != MT_MAIN) {
         mt_scope *home = mt_draft_scope(edit, scope);
         home->members = mt_arena_copy(&draft->arena, &(struct mt_member){home->members, value->id}, 1,

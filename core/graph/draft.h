@@ -15,8 +15,8 @@ struct mt_graph {
     const mt_source *source;
     int64_t ir_version;
     mt_trie nodes, values, scopes;
-    const struct mt_name_entry **first_names; /* the original's hash buckets */
-    mt_trie names;                            /* the buckets that edits have changed */
+    struct mt_name_slot *first_names; /* the original's array */
+    mt_trie names;                    /* the chains */
     uint32_t name_mask;
     uint32_t node_limit, value_limit, scope_limit, node_count;
 };
@@ -62,6 +62,7 @@ void mt_draft_unlink(mt_edit *edit, mt_node *node);
 /* Enters a record's present name in the table. Entries are never removed: lookups check them. */
 void mt_draft_index_node(mt_edit *edit, const mt_node *node);
 void mt_draft_index_value(mt_edit *edit, const mt_value *value);
+void mt_draft_index_new_value(mt_edit *edit, mt_value *value); /* and notes whether it is a duplicate */
 
 /* For the reader: the name will be entered or looked up soon, and its bucket is unlikely to be in the cache.
  */

@@ -1,6 +1,7 @@
 #include "core/onnx/import.h"
 
 #include "core/base/progress.h"
+#include "core/base/text.h"
 #include "core/graph/draft.h"
 #include "core/graph/query.h"
 #include "core/onnx/limits.h"
@@ -22,7 +23,8 @@ typedef struct {
     mt_external_files files;
     function_key *functions; /* sorted */
     size_t function_count;
-    mt_id_list operands; /* of the node at hand */
+    mt_id_list operands;        /* of the node at hand */
+    const char *operators[256]; /* by hash, the name that nodes last shared */
     size_t nodes_done;
     mt_error *err;
 } importer;
@@ -34,7 +36,7 @@ const char *mt_import_text(const char *text)
 
 const char *mt_import_domain(const char *domain)
 {
-    return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
+    return !domain || !*domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
 static int compare_functions(const void *a, const void *b)
@@ -236,10 +238,19 @@ static mt_ids operands(const importer *in)
     return (mt_ids){in->operands.items, in->operands.count};
 }
 
+/* Every pass reads every node's operator. One copy of the name stays in the cache. */
+static const char *shared_operator(importer *in, const char *op)
+{
+    const char **known = &in->operators[mt_hash_text(op) % MT_COUNT(in->operators)];
+    if (!*known || strcmp(*known, op) != 0)
+        *known = op;
+    return *known;
+}
+
 static void define_node(importer *in, mt_scope_id scope, const Onnx__Node *message)
 {
     mt_node *node = mt_draft_new_node(in->edit, (mt_place){scope, MT_NONE}, mt_import_text(message->name));
-    node->op = mt_import_text(message->op_type);
+    node->op = shared_operator(in, mt_import_text(message->op_type));
     node->domain = mt_import_domain(message->domain);
     node->callee = find_callee(in, node, message->overload);
     node->origin = message;
@@ -297,9 +308,13 @@ static mt_status import_nodes(importer *in, mt_scope_id scope, Onnx__Node *const
 static mt_status import_graph(importer *in, mt_scope *scope, const Onnx__Graph *message)
 {
     scope->origin = message;
-    for (size_t i = 0; i < message->n_initializer; i++)
+    for (size_t i = 0; i < message->n_initializer; i++) {
+        if (i + LOOK_AHEAD < message->n_initializer)
+            mt_draft_prefetch_name(in->edit, mt_import_text(message->initializer[i + LOOK_AHEAD]->name),
+                                   false);
         define_initializer(in, scope->id, message->initializer[i]->name,
                            mt_import_tensor(&in->files, message->initializer[i]));
+    }
     for (size_t i = 0; i < message->n_sparse_initializer; i++) {
         const Onnx__SparseTensor *sparse = message->sparse_initializer[i];
         define_initializer(in, scope->id, sparse->values ? sparse->values->name : NULL,

@@ -233,3 +233,32 @@ def test_a_million_nodes_open(tmp_path):
     (tmp_path / "m.onnx").write_bytes(b"\x08\x08" + field(7, nodes + ends.SerializeToString()) + field(8, imports))
     got = report("info", tmp_path / "m.onnx")
     assert (got["nodes"], got["outputs"][0]["dtype"]) == (10**6, "f16")
+
+
+def interleaved_chain(count, spoil=lambda index, node: node):
+    """A long graph as no usual writer lays it out: nodes, weights, declarations and other fields take turns."""
+    parts = [field(11, helper.make_tensor_value_info("v0", T.FLOAT, [1]).SerializeToString())]
+    for i in range(count):
+        node = helper.make_node("Add", [f"v{i}", f"w{i}"], [f"v{i + 1}"], f"n{i}")
+        parts.append(field(1, spoil(i, node.SerializeToString())))
+        parts.append(field(5, numpy_helper.from_array(np.float32([i]), f"w{i}").SerializeToString()))
+        if i % 3 == 0:
+            parts.append(field(13, helper.make_tensor_value_info(f"v{i + 1}", T.FLOAT, [1]).SerializeToString()))
+        if i == count // 2:
+            parts += [field(2, b"chain"), field(99, b"unknown")]
+    parts.append(field(12, helper.make_tensor_value_info(f"v{count}", T.FLOAT, [1]).SerializeToString()))
+    return b"\x08\x08" + field(7, b"".join(parts)) + field(8, helper.make_opsetid("", 17).SerializeToString())
+
+
+def test_a_long_graph_keeps_its_order_whichever_core_reads_it(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(interleaved_chain(6000))
+    mantissa("export", tmp_path / "m.onnx", tmp_path / "out.onnx")
+    assert onnx.load(tmp_path / "out.onnx") == onnx.load(tmp_path / "m.onnx")
+
+
+def test_of_two_faults_in_a_long_graph_the_first_is_told(tmp_path):
+    faults = {2500: field(3, b"a\0b"), 3500: b"\x18\x01"}
+    content = interleaved_chain(6000, lambda index, node: node + faults.get(index, b""))
+    (tmp_path / "m.onnx").write_bytes(content)
+    done = mantissa("info", tmp_path / "m.onnx", expect=(2,))
+    assert f"a NUL character in name at byte {content.index(faults[2500])}" in done.stderr
