@@ -44,6 +44,11 @@ class Row:
     met: bool | None = None
 
 
+def peer_command(job: str, *files: Path) -> Command:
+    """It prints the seconds that the job took, and the heap before it."""
+    return [sys.executable, Path(__file__).with_name("bench_peers.py"), job, *files]
+
+
 @dataclass
 class Bench:
     models: Path
@@ -79,12 +84,35 @@ class Bench:
 
     def peer(self, job: str, *files: Path) -> Cost:
         """A peer that takes over ten seconds runs once."""
-        command: Command = [sys.executable, Path(__file__).with_name("bench_peers.py"), job, *files]
+        command = peer_command(job, *files)
         first = self.once(command, watch=True)
         seconds, heap_before = map(float, first.out.split()[-2:])
         if seconds < 10:
             seconds = median(float(self.once(command).out.split()[-2]) for _ in range(self.repeats))
         return Cost(seconds, max(0, first.heap - int(heap_before)))
+
+    def in_turns(self, words: Command, job: str, *files: Path) -> tuple[Cost, Cost]:
+        """Ours and a peer, by turns, so that a machine whose speed drifts slows both alike."""
+        self.clear()
+        heap = meter.peak_heap([PROGRAM, *words])
+        command = peer_command(job, *files)
+        first = self.once(command, watch=True)
+        ours, theirs = [], []
+        for _ in range(self.repeats):
+            ours.append(self.once([PROGRAM, *words]).seconds)
+            theirs.append(float(self.once(command).out.split()[-2]))
+        return Cost(median(ours), heap), Cost(median(theirs), max(0, first.heap - int(float(first.out.split()[-1]))))
+
+    def growth(self, small: Command, large: Command) -> tuple[Cost, Cost]:
+        """Two of our commands, by turns."""
+        commands: list[Command] = [[PROGRAM, *small], [PROGRAM, *large]]
+        self.clear()
+        heaps = [meter.peak_heap(command) for command in commands]
+        rounds = [[self.once(command).seconds for command in commands] for _ in range(self.repeats)]
+        first, second = (
+            Cost(median(column), heap) for column, heap in zip(zip(*rounds, strict=True), heaps, strict=True)
+        )
+        return first, second
 
     def first_screen(self, name: str) -> Cost:
         costs = []
@@ -117,7 +145,7 @@ def opening(b: Bench) -> Iterator[Row]:
 
 def inference(b: Bench) -> Iterator[Row]:
     job, model = "onnx.load, infer_shapes", b.model("deep-200k")
-    ours, peer = b.ours("info", model), b.peer(job, model)
+    ours, peer = b.in_turns(["info", model], job, model)
     met = ours.seconds * 5 <= peer.seconds and ours.heap * 2 <= peer.heap
     goal = "5 times faster, half the memory"
     yield Row("`info`, all types and shapes", model.stem, ours, f"{job}: {peer}", faster(ours, peer), goal, met)
@@ -133,16 +161,16 @@ def scanning(b: Bench) -> Iterator[Row]:
 
 def converting(b: Bench) -> Iterator[Row]:
     work, job, out = "`convert --to f16`, export", "onnxconverter-common", b.out / "out.onnx"
-    for name in (*LARGE, "deep-200k"):
+    for name in LARGE:
         ours, peer = b.ours("apply", b.model(name), *CONVERT, "-o", out), b.peer(job, b.model(name), out)
-        if name in LARGE:
-            copy = b.timed("sh", "-c", 'cp --reflink=never "$@" "$0" && sync "$0"/*', b.out, *b.files(name))
-            met = ours.seconds <= 1.25 * copy.seconds and ours.heap < 64 * MB
-            beside, goal = f"`cp`, `sync`: {copy}; {job}: {peer}", "at most 1.25 times, under 64 MB"
-            yield Row(work, name, ours, beside, times(ours, copy, "`cp`"), goal, met)
-        else:
-            met = ours.seconds * 10 <= peer.seconds
-            yield Row(work, name, ours, f"{job}: {peer}", faster(ours, peer), "10 times faster", met)
+        copy = b.timed("sh", "-c", 'cp --reflink=never "$@" "$0" && sync "$0"/*', b.out, *b.files(name))
+        met = ours.seconds <= 1.25 * copy.seconds and ours.heap < 64 * MB
+        beside, goal = f"`cp`, `sync`: {copy}; {job}: {peer}", "at most 1.25 times, under 64 MB"
+        yield Row(work, name, ours, beside, times(ours, copy, "`cp`"), goal, met)
+    model = b.model("deep-200k")
+    ours, peer = b.in_turns(["apply", model, *CONVERT, "-o", out], job, model, out)
+    met = ours.seconds * 10 <= peer.seconds
+    yield Row(work, model.stem, ours, f"{job}: {peer}", faster(ours, peer), "10 times faster", met)
 
 
 def edit(block: int) -> str:
@@ -206,11 +234,14 @@ def editing(b: Bench) -> Iterator[Row]:
 def scaling(b: Bench) -> Iterator[Row]:
     lines = ["info", "values", "weights", "check --target f16", "export OUT", "diff MODEL", "preview convert --to f16"]
     passes = ["convert --to bf16", "fp8-quantize", "raise-opset --to 21", "fold-casts", "prune", "sort"]
-    for line in [*lines, *(f"apply {name} -o OUT" for name in passes), "measure --as f16"]:
+    runs = ["measure --as f16", "tune --to f16 --runs 4 -o OUT"]
+    for line in [*lines, *(f"apply {name} -o OUT" for name in passes), *runs]:
         command, *rest = line.split()
-        small, large = (
-            b.ours(command, model, *({"OUT": b.out / "out.onnx", "MODEL": model}.get(word, word) for word in rest))
-            for model in (b.model("deep-20k"), b.model("deep-200k"))
+        small, large = b.growth(
+            *(
+                [command, model, *({"OUT": b.out / "out.onnx", "MODEL": model}.get(word, word) for word in rest)]
+                for model in (b.model("deep-20k"), b.model("deep-200k"))
+            )
         )
         growth = large.seconds / small.seconds, large.heap / small.heap
         outcome, met = f"{growth[0]:.1f} times the time, {growth[1]:.1f} the memory", max(growth) <= 13
