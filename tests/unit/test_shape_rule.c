@@ -38,7 +38,7 @@ static void what_may_never_run_is_a_warning(void **state)
 static void what_may_fit_or_has_another_cause_is_quiet(void **state)
 {
     static const char *const models[] = {
-        BRANCHES("weight c bool[] 0"),
+        (BRANCHES("weight c bool[] 0")),
         "input x f32[N]; input z f32[3]; y = Add(x, z); output y",
         "input x f32[2]; input z f16[3]; y = Add(x, z); output y",
         "opset 6; input x f32[2,3]; input z f32[2]; y = Add(x, z) broadcast=1 axis=0; output y",

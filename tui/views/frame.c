@@ -36,7 +36,7 @@ static void put_status(const mt_app *app, mt_pen *pen)
         mt_put(pen, MT_RISKY, "scan stopped  ");
     else if (analysis->job.running && percent >= 0)
         mt_putf(pen, MT_DIM, "scanning %2d%%  ", percent);
-    else if (!analysis->complete || analysis->job.running)
+    else if (!analysis->findings || !analysis->complete || analysis->job.running)
         mt_put(pen, MT_DIM, "scanning…  ");
     else if (!analysis->findings->counts[MT_ERROR] && !analysis->findings->counts[MT_WARNING])
         mt_put(pen, MT_GOOD, "✓ no problems  ");
