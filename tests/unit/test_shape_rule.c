@@ -47,8 +47,8 @@ static void what_may_fit_or_has_another_cause_is_quiet(void **state)
         "input x f32[1,3,5,5]; weight w f32[4,3,1,1] 1; weight b f32[1,4,1,1] 1; y = Conv(x, w, b); output y",
         "input x f32[1,3,5]; weight w f32[3,4,1] 1; y = ConvTranspose(x, w) strides=[1,1]; output y",
         "input x e5m2[1,2,3]; weight w e5m2[2,2,1] 1; weight s i32[1] 1; y = Conv(x, w, s); output y",
-        "input x f32[2,3]; y = local.F(x) t=1; output y; function local.F { input a; b = Gemm(a, a) "
-        "transB=@t; output b }",
+        ("input x f32[2,3]; y = local.F(x) t=1; output y; function local.F { input a; b = Gemm(a, a) "
+         "transB=@t; output b }"),
     };
     for (size_t i = 0; i < MT_COUNT(models); i++)
         assert_null(test_finding(check(models[i]), "shape-mismatch"));
