@@ -84,6 +84,7 @@ mt_region mt_touched_region(mt_arena *arena, const mt_graph *before, const mt_gr
         add_around_node(arena, after, changes.nodes.items[i], &part);
         add_moved_bodies(arena, before, after, changes.nodes.items[i], &part);
     }
+    mt_id_list readers = {0}; /* gathered first, as one may read thousands of the changed values */
     for (size_t i = 0; i < changes.values.count; i++) {
         const mt_value *was = mt_graph_value(before, changes.values.items[i]);
         const mt_value *value = mt_graph_value(after, changes.values.items[i]);
@@ -91,8 +92,11 @@ mt_region mt_touched_region(mt_arena *arena, const mt_graph *before, const mt_gr
         if (value && (!was || was->name != value->name) && !add_namesakes(arena, after, value, &part))
             return (mt_region){.everything = true};
         for (uint32_t k = 0; value && matters_to_readers(was, value) && k < value->use_count; k++)
-            add_around_node(arena, after, value->uses[k].node, &part);
+            MT_PUSH(arena, readers, value->uses[k].node);
     }
+    mt_ids_sort_unique(&readers);
+    for (size_t i = 0; i < readers.count; i++)
+        add_around_node(arena, after, readers.items[i], &part);
     mt_ids_sort_unique(&part.nodes);
     mt_ids_sort_unique(&part.values);
     return part;

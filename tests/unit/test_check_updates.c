@@ -117,6 +117,30 @@ static void what_an_edit_touches_does_not_grow_with_the_model(void **state)
     }
 }
 
+static void a_reader_of_many_changed_values_is_looked_at_once(void **state)
+{
+    enum { PARTS = 500 };
+    mt_text text = {.arena = test_arena()}, parts = {.arena = test_arena()};
+    mt_text_add(&text, "input v0 f32[2];");
+    for (int i = 0; i < 16 * PARTS; i++)
+        mt_text_printf(&text, "v%d = Neg(v%d);", i + 1, i);
+    for (int i = 0; i < PARTS; i++) {
+        mt_text_printf(&text, "weight w%d f32[1] 1e6;", i);
+        mt_text_printf(&parts, "%sw%d", i ? ", " : "", i);
+    }
+    mt_text_printf(&text, "y = Concat(%s) axis=0; output y; output v%d", mt_text_string(&parts), 16 * PARTS);
+    const mt_graph *before = test_graph(mt_text_string(&text));
+    mt_edit *edit = mt_edit_begin(test_arena(), before);
+    MT_EACH_VALUE (value, before)
+        if (value->tensor)
+            mt_edit_set_tensor(edit, value->id, mt_tensor_derive(test_arena(), value->tensor, MT_BF16, NULL));
+    const mt_graph *after = mt_graph_owned_by(test_arena(), mt_edit_finish(edit));
+
+    mt_region part = mt_touched_region(test_arena(), before, after);
+    assert_false(part.everything);
+    assert_in_range(part.values.capacity, PARTS, 8 * PARTS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +149,7 @@ int main(void)
         cmocka_unit_test(a_stored_weight_is_judged_again_when_its_far_scale_changes),
         cmocka_unit_test(quick_updates_build_on_each_other),
         cmocka_unit_test(what_an_edit_touches_does_not_grow_with_the_model),
+        cmocka_unit_test(a_reader_of_many_changed_values_is_looked_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
