@@ -10,8 +10,8 @@ typedef struct {
     mt_id_list nodes, values;
 } mt_region;
 
-/* What differs between the snapshots, with the neighbours of each such node: its operands, their makers, and
- * the readers of its results. A node differs when one of its inputs does, or when the node that holds it
+/* What differs between the snapshots, with the neighbours of each such node: its operands, their producers,
+ * and the readers of its results. A node differs when one of its inputs does, or when the node that holds it
  * moves; a value when another takes its name. Costs the size of that. */
 mt_region mt_touched_region(mt_arena *arena, const mt_graph *before, const mt_graph *after);
 

@@ -1,4 +1,4 @@
-"""Writes core/infer/op_table.inc from the schemas of the installed onnx and onnxruntime packages.
+"""Writes core/ops/op_table.inc from the schemas of the installed onnx and onnxruntime packages.
 
 Only names, versions, type constraints and attribute kinds are taken. Operators that neither package
 describes are listed in tools/extra_ops.toml.
@@ -19,7 +19,7 @@ import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 TOOLS = Path(__file__).parent
-TABLE = TOOLS.parent / "core/infer/op_table.inc"
+TABLE = TOOLS.parent / "core/ops/op_table.inc"
 RUNTIME_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
 ELEMENT_TYPES = {name.lower(): number for name, number in onnx.TensorProto.DataType.items()}
 FORMS = ("tensor", "seq(tensor", "optional(tensor", "optional(seq(tensor")  # in the order of mt_type_var

@@ -1,7 +1,7 @@
 /* Element types that an attribute chooses, and the defaults that the schemas state only in words. */
 #include "core/infer/inference.h"
 
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* If, Loop, Scan and SequenceMap. Each body is walked once, with what holds in every iteration. */
-#include "core/infer/rules/shape.h"
+#include "core/infer/shapes/shape.h"
 #include "core/infer/walk.h"
 
 #include <inttypes.h>

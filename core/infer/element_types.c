@@ -2,7 +2,7 @@
 #include "core/infer/inference.h"
 
 #include "core/base/text.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,8 +4,8 @@
 #define MT_INFER_INFERENCE_H
 
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
-#include "core/infer/pool.h"
+#include "core/infer/type_pool.h"
+#include "core/ops/schema.h"
 
 #include <string.h>
 

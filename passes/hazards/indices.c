@@ -199,20 +199,20 @@ static bool is_tally(const mt_graph *graph, const mt_node *node)
 {
     if (!mt_node_is_any(node, "CumSum ReduceSum"))
         return false;
-    const mt_node *maker = mt_value_producer(graph, mt_node_input(graph, node, 0));
-    for (int steps = 0; steps < 2 && mt_node_is_any(maker, "Clip Max Min Relu Squeeze Unsqueeze Reshape");
+    const mt_node *producer = mt_value_producer(graph, mt_node_input(graph, node, 0));
+    for (int steps = 0; steps < 2 && mt_node_is_any(producer, "Clip Max Min Relu Squeeze Unsqueeze Reshape");
          steps++)
-        maker = mt_value_producer(graph, mt_node_input(graph, maker, 0));
-    return mt_node_is_any(maker, "Ceil Floor Round");
+        producer = mt_value_producer(graph, mt_node_input(graph, producer, 0));
+    return mt_node_is_any(producer, "Ceil Floor Round");
 }
 
 /* The sums of a quantised layer, with or without a bias. They are integers, but data all the same. */
 static bool is_integer_product(const mt_graph *graph, const mt_value *value)
 {
-    const mt_node *maker = mt_value_producer(graph, value);
-    for (int steps = 0; steps < 2 && mt_node_is_any(maker, "Cast Add"); steps++)
-        maker = mt_value_producer(graph, mt_node_input(graph, maker, 0));
-    return mt_node_is_any(maker, "MatMulInteger ConvInteger");
+    const mt_node *producer = mt_value_producer(graph, value);
+    for (int steps = 0; steps < 2 && mt_node_is_any(producer, "Cast Add"); steps++)
+        producer = mt_value_producer(graph, mt_node_input(graph, producer, 0));
+    return mt_node_is_any(producer, "MatMulInteger ConvInteger");
 }
 
 /* A MatMul is followed only if it is an outer product, or might be: any other is part of the network. */
@@ -235,7 +235,7 @@ static bool is_arithmetic(const mt_graph *graph, const mt_node *node)
            mt_hands_on(graph, node, 0);
 }
 
-/* Takes in the operand's maker, or says what kind of source it is. */
+/* Takes in the operand's producer, or says what kind of source it is. */
 static unsigned follow_operand(patterns *all, const mt_node *node, const mt_value *operand)
 {
     if (!is_float(operand)) {

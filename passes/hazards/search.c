@@ -94,7 +94,7 @@ enum { START = MT_ROUTE_LIMIT }; /* in place of a stop's index */
 
 typedef struct {
     const mt_value *value;
-    const mt_node *maker; /* NULL at the start, and across the edge of a scope */
+    const mt_node *producer; /* NULL at the start, and across the edge of a scope */
     size_t previous;
 } stop;
 
@@ -104,7 +104,7 @@ typedef struct {
     stop stops[MT_ROUTE_LIMIT];
 } route_search;
 
-static void add_stop(route_search *search, mt_value_id id, const mt_node *maker, size_t previous)
+static void add_stop(route_search *search, mt_value_id id, const mt_node *producer, size_t previous)
 {
     const mt_value *value = mt_graph_value(search->graph, id);
     if (!value || search->count == MT_ROUTE_LIMIT)
@@ -112,7 +112,7 @@ static void add_stop(route_search *search, mt_value_id id, const mt_node *maker,
     for (size_t i = 0; i < search->count; i++)
         if (search->stops[i].value == value)
             return;
-    search->stops[search->count++] = (stop){value, maker, previous};
+    search->stops[search->count++] = (stop){value, producer, previous};
 }
 
 static void leave_branch(route_search *search, size_t at)
@@ -131,8 +131,8 @@ static void trace_back(const route_search *search, size_t at, const mt_node *end
 {
     route->nodes[route->count++] = end;
     for (; at != START; at = search->stops[at].previous)
-        if (search->stops[at].maker)
-            route->nodes[route->count++] = search->stops[at].maker;
+        if (search->stops[at].producer)
+            route->nodes[route->count++] = search->stops[at].producer;
 }
 
 /* Queues what lies beyond one reader. True if that reader is the goal. */

@@ -4,7 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
-#include "passes/hazards.h"
+#include "passes/hazards/hazards.h"
 
 typedef struct {
     mt_arena *arena;   /* for the hazards */

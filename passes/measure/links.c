@@ -1,6 +1,6 @@
 #include "passes/measure/links.h"
 
-#include "passes/rewrites/convert/roles.h"
+#include "core/ops/traits.h"
 
 static void join(mt_arena *arena, const mt_links *links, mt_value_id from, mt_value_id to)
 {

@@ -2,8 +2,8 @@
  * and names between files. What a conversion renamed, split or copied is then found by its place in the
  * graph. */
 #include "core/graph/query.h"
-#include "passes/measure/flat.h"
-#include "passes/rewrites/convert/roles.h"
+#include "core/ops/traits.h"
+#include "passes/measure/runnable.h"
 
 #include <string.h>
 
@@ -47,8 +47,8 @@ static bool same_operator(const mt_node *a, const mt_node *b)
     return b && strcmp(a->op, b->op) == 0 && strcmp(a->domain, b->domain) == 0;
 }
 
-/* The reference's maker of what the node's output is called, or is called after a Cast. */
-static const mt_node *maker_of_same_output(const matcher *m, const mt_node *node)
+/* The reference's producer of what the node's output is called, or is called after a Cast. */
+static const mt_node *producer_of_same_output(const matcher *m, const mt_node *node)
 {
     const mt_value *output = mt_node_output(m->graph, node, 0);
     if (!output)
@@ -70,7 +70,7 @@ static const mt_node *twin_of(const matcher *m, const mt_node *node)
     if (node->name[0] && mt_graph_node_namesakes(m->reference, node->name) == 1)
         twin = mt_graph_node(m->reference, mt_graph_nodes_named(m->arena, m->reference, node->name).items[0]);
     if (!twin)
-        twin = maker_of_same_output(m, node);
+        twin = producer_of_same_output(m, node);
     return same_operator(node, twin) ? twin : NULL;
 }
 
@@ -96,18 +96,18 @@ static void match_by_place(matcher *m, const mt_node *node)
         pair(m, mt_node_output(m->graph, node, 0), mt_graph_value(m->reference, m->values[source->id]));
 }
 
-const mt_value_id *mt_match_values(mt_arena *arena, const mt_flat *flat, const mt_flat *reference)
+const mt_value_id *mt_match_values(mt_arena *arena, const mt_runnable *runnable, const mt_runnable *reference)
 {
     matcher m = {
-        .graph = flat->graph,
+        .graph = runnable->graph,
         .reference = reference->graph,
-        .scopes = MT_NEW_ARRAY(arena, mt_scope_id, mt_graph_scope_limit(flat->graph)),
-        .nodes = MT_NEW_ARRAY(arena, mt_node_id, mt_graph_node_limit(flat->graph)),
-        .values = MT_NEW_ARRAY(arena, mt_value_id, mt_graph_value_limit(flat->graph)),
+        .scopes = MT_NEW_ARRAY(arena, mt_scope_id, mt_graph_scope_limit(runnable->graph)),
+        .nodes = MT_NEW_ARRAY(arena, mt_node_id, mt_graph_node_limit(runnable->graph)),
+        .values = MT_NEW_ARRAY(arena, mt_value_id, mt_graph_value_limit(runnable->graph)),
         .arena = arena,
     };
-    if (mt_graphs_related(flat->source, reference->source)) {
-        const mt_graph *common = flat->source == reference->source ? reference->graph : reference->source;
+    if (mt_graphs_related(runnable->source, reference->source)) {
+        const mt_graph *common = runnable->source == reference->source ? reference->graph : reference->source;
         m.shared_values = mt_graph_value_limit(common);
         m.shared_nodes = mt_graph_node_limit(common);
     }

@@ -45,12 +45,12 @@ typedef struct mt_measurement {
     double output_error;              /* the worst output's */
     bool made_up_inputs;
     size_t samples, runs;
-    mt_id_list outputs;     /* the model's, each once */
-    const bool *scope_ran;  /* by scope id */
-    size_t rounded;         /* how many values and weights were rounded */
-    mt_value_id first_nan;  /* the first that has more NaN than the reference has, or MT_NONE */
-    mt_value_id first_wild; /* the first where the reference itself has NaN, or MT_NONE */
-    const char *failure;    /* why the rounded run stopped early (its outputs' error is then inf), or NULL */
+    mt_id_list outputs;        /* the model's, each once */
+    const bool *scope_ran;     /* by scope id */
+    size_t rounded;            /* how many values and weights were rounded */
+    mt_value_id first_nan;     /* the first that has more NaN than the reference has, or MT_NONE */
+    mt_value_id reference_nan; /* the first where the reference itself has NaN, or MT_NONE */
+    const char *failure; /* why the rounded run stopped early (its outputs' error is then inf), or NULL */
     const char *runtime_version; /* ONNX Runtime's */
     const char *input_summary;   /* "x f32[1,3], mask i64[1,16]" */
     mt_words notes;              /* what the user should know about how it was made */

@@ -5,7 +5,7 @@
 #define MT_MEASURE_TRACE_H
 
 #include "core/numeric/scan.h"
-#include "passes/measure/shadow.h"
+#include "passes/measure/shadow/shadow.h"
 
 /* A value of up to this many elements is compared whole, unless the model or the samples are very many. */
 enum { MT_MOST_EXACT_ELEMENTS = 16384 };

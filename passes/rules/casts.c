@@ -1,8 +1,8 @@
 /* Casts that do nothing, and pairs of them that only lose. */
 #include "core/base/text.h"
 #include "core/graph/query.h"
-#include "passes/rewrites/convert/casting.h"
-#include "passes/rewrites/convert/roles.h"
+#include "core/ops/traits.h"
+#include "passes/rewrites/retype/casting.h"
 #include "passes/rules/groups.h"
 #include "passes/select.h"
 

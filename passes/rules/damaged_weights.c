@@ -3,7 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "passes/hazards.h"
+#include "passes/hazards/hazards.h"
 #include "passes/rewrites/float8/float8.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #ifndef MT_RULES_ISLANDS_H
 #define MT_RULES_ISLANDS_H
 
-#include "passes/hazards.h"
+#include "passes/hazards/hazards.h"
 
 typedef enum {
     MT_ISLAND_OPEN,   /* `convert` would narrow some of it */

@@ -1,5 +1,5 @@
 /* What a run with true rounding showed. These rules are silent until `measure` has run on the snapshot. */
-#include "passes/measure/keep.h"
+#include "passes/measure/blame/keep.h"
 #include "passes/rules/groups.h"
 
 enum { MOST_FIXES = 50 }; /* each costs a walk of the graph; the findings beyond them get none of their own */
@@ -70,7 +70,7 @@ static const mt_rule overflow = {
             "an error where "
             "the damage can be followed to an output, and a warning where it cannot, as for a mask that a "
             "Softmax absorbs.\n"
-            "The fix keeps the value's maker and readers in f32, up to the node whose result fits again. "
+            "The fix keeps the value's producer and readers in f32, up to the node whose result fits again. "
             "There is none "
             "when the value is itself a narrow input or output of the model: widen that with `set-io-type` "
             "first.",
@@ -85,7 +85,7 @@ static const mt_rule underflow = {
             "itself, or the node "
             "that divides by it or takes its root or logarithm went wrong. It is a warning where no output "
             "shows it.\n"
-            "The fix keeps the value's maker and readers in f32.",
+            "The fix keeps the value's producer and readers in f32.",
     .check_graph = check_underflow,
 };
 

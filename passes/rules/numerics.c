@@ -7,7 +7,7 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "passes/rewrites/convert/chains.h"
+#include "passes/hazards/chains.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/select.h"
 

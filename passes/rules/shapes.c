@@ -1,7 +1,7 @@
 /* Can the operands' shapes go together? */
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
-#include "core/infer/misfit.h"
+#include "core/infer/verify.h"
 #include "passes/rules/groups.h"
 
 #include <string.h>
@@ -27,7 +27,7 @@ static bool follows_a_misfit(const mt_graph *graph, const mt_node *node)
 {
     for (size_t slot = 0; slot < node->input_count; slot++) {
         const mt_node *producer = mt_value_producer(graph, mt_node_input(graph, node, slot));
-        if (producer && producer != node && mt_misfit_of(graph, producer))
+        if (producer && producer != node && mt_shape_error_of(graph, producer))
             return true;
     }
     return false;
@@ -40,13 +40,13 @@ static const void *infer_from_inputs_alone(mt_lint *lint)
 
 static void check_shapes(mt_lint *lint, const mt_node *node)
 {
-    if (node->fault || !mt_misfit_of(lint->graph, node))
+    if (node->fault || !mt_shape_error_of(lint->graph, node))
         return;
     mt_lint_looks_far(lint);
     if (never_runs(lint->graph, node))
         return;
     const mt_graph *certain = mt_lint_shared(lint, infer_from_inputs_alone);
-    const char *misfit = mt_misfit_of(certain, node);
+    const char *misfit = mt_shape_error_of(certain, node);
     if (!misfit || follows_a_misfit(certain, node))
         return;
     mt_finding *finding =

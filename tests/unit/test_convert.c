@@ -1,4 +1,4 @@
-#include "passes/rewrites/convert/extent.h"
+#include "passes/rewrites/retype/region.h"
 #include "tests/unit/support/support.h"
 
 #include "core/graph/query.h"
@@ -354,12 +354,12 @@ static void one_node_is_retyped_by_looking_only_around_it(void **state)
                                        "Neg(c); e = Neg(d); y = Neg(e); output y f16[2]");
     mt_retype_request request = {.target = MT_F32};
     MT_PUSH(test_arena(), request.nodes, test_value(graph, "d")->producer);
-    mt_extent extent = mt_extent_of(test_arena(), graph, &request);
-    assert_false(extent.is_whole);
-    assert_int_equal(extent.values.count, 3);
-    assert_int_equal(extent.nodes.count, 4);
-    assert_int_equal(extent.nodes.items[0], test_value(graph, "b")->producer);
-    assert_int_equal(extent.nodes.items[3], test_value(graph, "e")->producer);
+    mt_region region = mt_region_of(test_arena(), graph, &request);
+    assert_false(region.is_whole);
+    assert_int_equal(region.values.count, 3);
+    assert_int_equal(region.nodes.count, 4);
+    assert_int_equal(region.nodes.items[0], test_value(graph, "b")->producer);
+    assert_int_equal(region.nodes.items[3], test_value(graph, "e")->producer);
 }
 
 static void a_call_is_retyped_by_looking_only_at_it_and_its_function(void **state)
@@ -369,7 +369,7 @@ static void a_call_is_retyped_by_looking_only_at_it_and_its_function(void **stat
     const mt_graph *graph = test_graph(mt_arena_printf(test_arena(), "%s output t f32[2]", start));
     mt_retype_request request = {.target = MT_F16};
     MT_PUSH(test_arena(), request.nodes, test_value(graph, "r")->producer);
-    assert_int_equal(mt_extent_of(test_arena(), graph, &request).nodes.count, 4);
+    assert_int_equal(mt_region_of(test_arena(), graph, &request).nodes.count, 4);
     assert_int_equal(dtype_of(test_apply(graph, "set-precision value:r --to f16"), "r"), MT_F16);
 
     /* Another call, however far away, keeps the function's inputs and outputs as they are. */

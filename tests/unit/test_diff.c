@@ -1,4 +1,4 @@
-#include "core/graph/diff.h"
+#include "core/diff/diff.h"
 #include "tests/unit/support/support.h"
 
 #include <math.h>

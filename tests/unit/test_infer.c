@@ -1,7 +1,7 @@
 /* Inference of a model as it is read: types, shapes and faults. */
 #include "core/infer/infer.h"
-#include "core/infer/ops.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
+#include "core/ops/schema.h"
 #include "tests/unit/support/type_text.h"
 
 #include <string.h>

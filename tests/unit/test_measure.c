@@ -1,9 +1,9 @@
 /* The parts of measuring that need no runtime, and cancelling, which needs one. The rest is judged against
  * ONNX Runtime in tests/oracle/test_measuring.py. */
 #include "core/base/progress.h"
-#include "core/graph/compare.h"
-#include "passes/measure/bench.h"
-#include "passes/measure/feeds.h"
+#include "core/diff/compare.h"
+#include "passes/measure/inputs/feeds.h"
+#include "passes/measure/reference.h"
 #include "tests/unit/support/support.h"
 
 #include <errno.h>
@@ -32,7 +32,7 @@ static mt_arrays invented(const mt_graph *graph, const char *shape, uint64_t see
     mt_input_options options = {.shapes = {&shape, shape != NULL, 1}, .seed = seed};
     mt_samples samples;
     mt_error err;
-    assert_int_equal(mt_feeds_invent(test_arena(), graph, &options, &samples, &err), MT_OK);
+    assert_int_equal(mt_feeds_synthesise(test_arena(), graph, &options, &samples, &err), MT_OK);
     return samples.items[0].arrays;
 }
 
@@ -109,15 +109,15 @@ static void a_shadow_claims_the_oldest_versions_that_serve(void **state)
 
 static void values_of_another_file_are_matched_by_name_then_by_place(void **state)
 {
-    mt_flat reference, flat;
+    mt_runnable reference, flat;
     mt_error err;
     const mt_graph *wide =
         test_graph("input x f32[2]; weight w f32[2] 1; h = Mul(x, w); y = Neg(h); output y");
     const mt_graph *narrow =
         test_graph("input x f32[2]; weight w16 f16[2] 1; x16 = Cast(x) to=f16; h = Mul(x16, w16)\n"
                    "y16 = Neg(h); y = Cast(y16) to=f32; output y");
-    assert_int_equal(mt_flatten(test_arena(), wide, &reference, &err), MT_OK);
-    assert_int_equal(mt_flatten(test_arena(), narrow, &flat, &err), MT_OK);
+    assert_int_equal(mt_make_runnable(test_arena(), wide, &reference, &err), MT_OK);
+    assert_int_equal(mt_make_runnable(test_arena(), narrow, &flat, &err), MT_OK);
     const mt_value_id *matches = mt_match_values(test_arena(), &flat, &reference);
     const char *const pairs[][2] = {{"x16", "x"}, {"w16", "w"}, {"h", "h"}, {"y16", "y"}, {"y", "y"}};
     for (size_t i = 0; i < MT_COUNT(pairs); i++)
@@ -126,13 +126,14 @@ static void values_of_another_file_are_matched_by_name_then_by_place(void **stat
 
 static void a_broken_graph_is_refused_with_its_fault(void **state)
 {
-    mt_flat flat;
+    mt_runnable flat;
     mt_error err;
-    assert_int_equal(mt_flatten(test_arena(), test_graph("y = Neg(ghost); output y"), &flat, &err),
+    assert_int_equal(mt_make_runnable(test_arena(), test_graph("y = Neg(ghost); output y"), &flat, &err),
                      MT_ERR_MODEL);
     assert_contains(err.message, "ghost");
-    assert_int_equal(mt_flatten(test_arena(), test_graph("a = Neg(y); y = Neg(a); output y"), &flat, &err),
-                     MT_ERR_MODEL);
+    assert_int_equal(
+        mt_make_runnable(test_arena(), test_graph("a = Neg(y); y = Neg(a); output y"), &flat, &err),
+        MT_ERR_MODEL);
     assert_contains(err.message, "cycle");
 }
 

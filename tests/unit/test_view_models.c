@@ -2,7 +2,7 @@
 #include "tests/unit/support/support.h"
 #include "tui/views/keys.h"
 #include "tui/views/model/analysis.h"
-#include "tui/views/model/digest.h"
+#include "tui/views/model/finding_groups.h"
 #include "tui/views/model/names.h"
 
 #include <sched.h>
@@ -90,19 +90,19 @@ static void findings_are_stepped_through_by_rule_and_keep_their_place(void **sta
 {
     (void)state;
     const mt_graph *graph = test_graph(RISKY);
-    mt_digest digest = {0};
-    mt_digest_set(&digest, test_check(graph, MT_UNKNOWN));
+    mt_finding_groups digest = {0};
+    mt_finding_groups_set(&digest, test_check(graph, MT_UNKNOWN));
     assert_int_equal(digest.groups.count, 1);
     assert_int_equal(digest.count, 2);
-    mt_digest_step(&digest, false);
-    assert_int_equal(mt_digest_current(&digest)->node, test_value(graph, "e")->producer);
-    mt_digest_step(&digest, false);
+    mt_finding_groups_step(&digest, false);
+    assert_int_equal(mt_finding_groups_current(&digest)->node, test_value(graph, "e")->producer);
+    mt_finding_groups_step(&digest, false);
 
-    mt_digest_set(&digest, test_check(graph, MT_F16));
+    mt_finding_groups_set(&digest, test_check(graph, MT_F16));
     assert_string_equal(digest.list[0]->rule->id, "weight-overflow");
-    assert_int_equal(mt_digest_current(&digest)->node, test_value(graph, "s")->producer);
-    mt_digest_set(&digest, NULL);
-    assert_null(mt_digest_current(&digest));
+    assert_int_equal(mt_finding_groups_current(&digest)->node, test_value(graph, "s")->producer);
+    mt_finding_groups_set(&digest, NULL);
+    assert_null(mt_finding_groups_current(&digest));
 }
 
 static void finish(mt_analysis *analysis)

@@ -1,4 +1,4 @@
-#include "core/graph/diff.h"
+#include "core/diff/diff.h"
 #include "core/onnx/onnx.h"
 #include "tui/commands/table.h"
 

@@ -1,6 +1,6 @@
 #include "core/graph/query.h"
 #include "core/onnx/onnx.h"
-#include "passes/measure/keep.h"
+#include "passes/measure/blame/keep.h"
 #include "passes/select.h"
 #include "tui/commands/histogram.h"
 #include "tui/commands/measuring.h"
@@ -55,7 +55,7 @@ static void show_firsts(const mt_call *call, const mt_measurement *measurement)
         mt_say(call->reply, "No value is over 5%% off.");
     show_first(call, "first_bad", "First value over 5% off", measurement->first_bad);
     show_first(call, "first_nan", "First NaN", measurement->first_nan);
-    show_first(call, "reference_nan", "The reference itself has NaN, first in", measurement->first_wild);
+    show_first(call, "reference_nan", "The reference itself has NaN, first in", measurement->reference_nan);
 }
 
 static void show_culprits(const mt_call *call, const mt_measurement *measurement, size_t top)

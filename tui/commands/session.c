@@ -3,7 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/census.h"
 #include "core/onnx/onnx.h"
-#include "passes/measure/flat.h"
+#include "passes/measure/runnable.h"
 
 #include <inttypes.h>
 
@@ -61,10 +61,11 @@ size_t mt_session_reference_step(const mt_session *session)
     mt_arena *arena = mt_scratch_open(&scratch);
     mt_id_list path = mt_history_path(arena, history, history->current);
     size_t step = 0;
-    mt_flat flat;
+    mt_runnable flat;
     mt_error ignored;
-    for (size_t i = 0;
-         i < path.count && mt_flatten(arena, history->steps.items[step].graph, &flat, &ignored) != MT_OK; i++)
+    for (size_t i = 0; i < path.count &&
+                       mt_make_runnable(arena, history->steps.items[step].graph, &flat, &ignored) != MT_OK;
+         i++)
         step = path.items[i];
     mt_scratch_close(&scratch);
     return step;

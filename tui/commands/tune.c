@@ -1,4 +1,4 @@
-#include "passes/measure/tune.h"
+#include "passes/measure/tune/tune.h"
 
 #include "core/graph/query.h"
 #include "passes/select.h"

@@ -3,7 +3,7 @@
 
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "passes/hazards.h"
+#include "passes/hazards/hazards.h"
 #include "passes/select.h"
 #include "tui/commands/histogram.h"
 

@@ -19,7 +19,7 @@ static void follow_selection(mt_app *app)
     if (desk->result)
         mt_preview_follow(app);
     else
-        mt_digest_follow(&desk->digest, is_selected_node, &desk->outline);
+        mt_finding_groups_follow(&desk->digest, is_selected_node, &desk->outline);
 }
 
 void mt_app_select(mt_app *app, size_t row)
@@ -126,7 +126,7 @@ static bool stop_scans(mt_app *app)
     mt_desk *desk = &app->desk;
     if (desk->analysis.stopped || !desk->analysis.findings || !desk->analysis.job.running)
         return false;
-    desk->analysis.stopped = desk->spotlight.stopped = true;
+    desk->analysis.stopped = desk->priority_scan.stopped = true;
     mt_app_say(app, MT_PLAIN, "Stopped the scan; %s resumes it.", mt_app_key(app, MT_DO_REDRAW).chars);
     return true;
 }
@@ -178,7 +178,7 @@ static void previous_match(mt_app *app)
 
 static void redraw(mt_app *app)
 {
-    app->desk.analysis.stopped = app->desk.spotlight.stopped = false;
+    app->desk.analysis.stopped = app->desk.priority_scan.stopped = false;
     app->desk.analysis.failure.status = MT_OK;
     mt_terminal_repaint();
 }
@@ -212,7 +212,7 @@ static void step_finding(mt_app *app, bool backward)
 {
     if (!have_findings(app))
         return;
-    mt_digest_step(&app->desk.digest, backward);
+    mt_finding_groups_step(&app->desk.digest, backward);
     mt_findings_go(app);
 }
 

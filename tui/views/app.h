@@ -6,10 +6,10 @@
 #include "tui/views/canvas.h"
 #include "tui/views/keys.h"
 #include "tui/views/model/analysis.h"
-#include "tui/views/model/digest.h"
+#include "tui/views/model/finding_groups.h"
 #include "tui/views/model/lanes.h"
+#include "tui/views/model/priority_scan.h"
 #include "tui/views/model/search.h"
-#include "tui/views/model/spotlight.h"
 
 typedef struct mt_app mt_app;
 
@@ -79,8 +79,8 @@ typedef struct {
     mt_outline outline;
     mt_lanes lanes;
     mt_analysis analysis;
-    mt_digest digest;
-    mt_spotlight spotlight;
+    mt_finding_groups digest;
+    mt_priority_scan priority_scan;
     int name_width, op_width, shape_width; /* the most seen so far, so that columns keep still */
 
     mt_arena filter_arena;

@@ -146,12 +146,13 @@ static void put_range(mt_app *app, mt_page *page, double min, double max)
 
 void mt_detail_weight(mt_app *app, mt_page *page, const mt_graph *graph, const mt_value *weight)
 {
-    mt_spotlight *spotlight = &app->desk.spotlight;
-    const mt_weight_facts *facts = mt_spotlight_ask(spotlight, graph, weight->tensor, app->session->target);
+    mt_priority_scan *priority_scan = &app->desk.priority_scan;
+    const mt_weight_facts *facts =
+        mt_priority_scan_ask(priority_scan, graph, weight->tensor, app->session->target);
     if (!facts) {
-        int percent = spotlight->job.percent;
-        mt_put(mt_page_line(page), MT_DIM, spotlight->stopped ? "not scanned" : "scanning…");
-        if (!spotlight->stopped && percent > 0)
+        int percent = priority_scan->job.percent;
+        mt_put(mt_page_line(page), MT_DIM, priority_scan->stopped ? "not scanned" : "scanning…");
+        if (!priority_scan->stopped && percent > 0)
             mt_putf(&page->pen, MT_DIM, " %d%%", percent);
         return;
     }
@@ -183,7 +184,7 @@ static bool has_histogram(const mt_value *value)
 
 static const mt_value *blamed_weight(const mt_app *app, const mt_graph *graph, const mt_node *node)
 {
-    const mt_finding *finding = app->desk.result ? NULL : mt_digest_current(&app->desk.digest);
+    const mt_finding *finding = app->desk.result ? NULL : mt_finding_groups_current(&app->desk.digest);
     const mt_value *value = finding ? mt_graph_value(graph, finding->value) : NULL;
     for (size_t slot = 0; has_histogram(value) && slot < node->input_count; slot++)
         if (node->inputs[slot] == value->id)
@@ -236,7 +237,7 @@ static void put_measured(mt_app *app, mt_page *page, const mt_value *value)
 
 static void put_findings(mt_app *app, mt_page *page, mt_node_id node, mt_value_id value)
 {
-    const mt_digest *digest = &app->desk.digest;
+    const mt_finding_groups *digest = &app->desk.digest;
     for (size_t i = 0, shown = 0; !app->desk.result && i < digest->count && shown < MOST_HISTOGRAMS; i++) {
         const mt_finding *finding = digest->list[i];
         if (node ? digest->nodes[i] != node : finding->value != value)

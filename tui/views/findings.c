@@ -11,19 +11,19 @@ static const char *place_of(const mt_app *app, const mt_finding *finding)
 void mt_findings_go(mt_app *app)
 {
     const mt_outline *outline = &app->desk.outline;
-    mt_digest *digest = &app->desk.digest;
+    mt_finding_groups *digest = &app->desk.digest;
     size_t position = digest->current;
-    const mt_finding *finding = mt_digest_current(digest);
+    const mt_finding *finding = mt_finding_groups_current(digest);
     mt_node_id node = mt_finding_node(app->desk.graph, finding);
     mt_spot spot = node ? mt_spot_of_node(outline, node) : mt_spot_of_value(outline, finding->value);
     if (!mt_app_jump(app, spot))
         mt_app_show(app, MT_VIEW_GRAPH);
-    mt_digest_visit(digest, position);
+    mt_finding_groups_visit(digest, position);
 }
 
 void mt_findings_fix(mt_app *app)
 {
-    const mt_finding *finding = mt_digest_current(&app->desk.digest);
+    const mt_finding *finding = mt_finding_groups_current(&app->desk.digest);
     if (!finding->fix) {
         mt_app_say(app, MT_PLAIN, "No command fixes this one; :rules %s explains it.", finding->rule->id);
         return;
@@ -56,7 +56,7 @@ static void put_fix(mt_app *app, mt_page *page, const mt_finding *finding)
 
 static void put_group(mt_app *app, mt_page *page, const mt_finding_group *group, bool current, int most_lines)
 {
-    const mt_digest *digest = &app->desk.digest;
+    const mt_finding_groups *digest = &app->desk.digest;
     const mt_finding *finding = digest->list[current ? digest->current : group->first];
     const char *message = mt_printable(&app->frame, finding->message);
     mt_pen *pen = mt_page_line(page);
@@ -80,7 +80,7 @@ static void put_group(mt_app *app, mt_page *page, const mt_finding_group *group,
 
 void mt_findings_panel(mt_app *app, mt_box *box)
 {
-    const mt_digest *digest = &app->desk.digest;
+    const mt_finding_groups *digest = &app->desk.digest;
     const mt_analysis *analysis = &app->desk.analysis;
     if (analysis->failure.status) {
         mt_box panel = mt_box_take_bottom(box, 2);
@@ -97,7 +97,7 @@ void mt_findings_panel(mt_app *app, mt_box *box)
     mt_put(&title, MT_BOLD, " Findings ");
     mt_putf(&title, MT_DIM, "%zu of %zu ", digest->current + 1, digest->count);
 
-    size_t current = mt_digest_group_of(digest, digest->current);
+    size_t current = mt_finding_groups_group_of(digest, digest->current);
     size_t before = (size_t)mt_clamp(panel.height - 4, 0, (int)current);
     mt_page page = {.box = {panel.y, panel.x, panel.height, panel.width - 1}};
     for (size_t i = current - before; i < digest->groups.count && page.line < panel.height; i++)
@@ -129,7 +129,7 @@ static size_t count(const mt_app *app)
 /* Past the end, the last. There is at least one. */
 static item item_at(const mt_app *app, size_t row)
 {
-    const mt_digest *digest = &app->desk.digest;
+    const mt_finding_groups *digest = &app->desk.digest;
     mt_finding_group *group = digest->groups.items;
     for (; row >= rows_of(group) && group + 1 < digest->groups.items + digest->groups.count; group++)
         row -= rows_of(group);
@@ -183,7 +183,7 @@ static void draw_explanation(mt_app *app, mt_box box, const mt_finding *finding)
 
 static void draw(mt_app *app, mt_box box)
 {
-    const mt_digest *digest = &app->desk.digest;
+    const mt_finding_groups *digest = &app->desk.digest;
     if (!digest->count) {
         const char *text = app->desk.analysis.complete ? "Nothing was found."
                                                        : "Nothing so far; the check has not finished.";
@@ -201,8 +201,8 @@ static void draw(mt_app *app, mt_box box)
 
 static void enter(mt_app *app)
 {
-    mt_digest *digest = &app->desk.digest;
-    size_t row = 0, current = mt_digest_group_of(digest, digest->current);
+    mt_finding_groups *digest = &app->desk.digest;
+    size_t row = 0, current = mt_finding_groups_group_of(digest, digest->current);
     for (size_t i = 0; i < current; i++)
         row += rows_of(&digest->groups.items[i]);
     app->lists[MT_VIEW_FINDINGS].cursor = row;
@@ -210,7 +210,7 @@ static void enter(mt_app *app)
 
 static bool act(mt_app *app, mt_action action)
 {
-    mt_digest *digest = &app->desk.digest;
+    mt_finding_groups *digest = &app->desk.digest;
     size_t *cursor = &app->lists[MT_VIEW_FINDINGS].cursor;
     if (!digest->count)
         return false;
@@ -222,11 +222,11 @@ static bool act(mt_app *app, mt_action action)
     } else if (at.heading && (action == MT_DO_OPEN || action == MT_DO_CHOOSE)) {
         at.group->open = action == MT_DO_OPEN || !at.group->open;
     } else if (action == MT_DO_CHOOSE) {
-        mt_digest_visit(digest, at.position);
+        mt_finding_groups_visit(digest, at.position);
         mt_findings_go(app);
     } else {
         if (action == MT_DO_FIX)
-            mt_digest_visit(digest, at.position);
+            mt_finding_groups_visit(digest, at.position);
         return false;
     }
     return true;

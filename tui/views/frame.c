@@ -123,7 +123,7 @@ static bool hint_applies(const mt_app *app, mt_action action)
     if (app->view != MT_VIEW_GRAPH)
         return true;
     mt_row row = mt_outline_selected(&desk->outline);
-    const mt_finding *finding = mt_digest_current(&desk->digest);
+    const mt_finding *finding = mt_finding_groups_current(&desk->digest);
     const mt_measurement *measurement = mt_app_measurement(app);
     switch (action) {
     case MT_DO_NEXT_FINDING:

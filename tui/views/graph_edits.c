@@ -18,7 +18,7 @@ typedef struct {
 static const char *fold_terms(const selection *at)
 {
     const mt_outline *outline = &at->app->desk.outline;
-    const mt_group *group = &outline->indexes.groups.items[at->row.id];
+    const mt_module *group = &outline->indexes.groups.items[at->row.id];
     mt_text terms = {.arena = at->arena};
     bool by_name = true;
     for (uint32_t i = 0; i < at->row.count; i++) {
@@ -74,7 +74,7 @@ static const char *name(const selection *at)
 /* The current finding's constant, else the first small one. */
 static const char *constant(const selection *at)
 {
-    const mt_finding *finding = mt_digest_current(&at->app->desk.digest);
+    const mt_finding *finding = mt_finding_groups_current(&at->app->desk.digest);
     const mt_value *chosen = at->value && at->value->tensor ? at->value : NULL;
     for (size_t slot = 0; at->node && slot < at->node->input_count; slot++) {
         const mt_value *input = mt_node_input(at->graph, at->node, slot);

@@ -348,17 +348,18 @@ static void put_weight(mt_pen pen, const line *text)
         mt_put(&pen, mt_dtype_style(tensor->dtype), mt_dtype_name(tensor->dtype));
 }
 
-/* Whether `maker` gives something that `reader` reads. */
-static bool feeds(const mt_outline *outline, const line *maker, uint32_t maker_row, mt_row reader)
+/* Whether `producer` gives something that `reader` reads. */
+static bool feeds(const mt_outline *outline, const line *producer, uint32_t producer_row, mt_row reader)
 {
     const mt_graph *graph = outline->index->graph;
     const mt_node *node = reader.kind == MT_ROW_NODE ? mt_graph_node(graph, reader.id) : NULL;
     for (size_t slot = 0; node && slot < node->input_count; slot++) {
         const mt_value *input = mt_node_input(graph, node, slot);
-        if (input && (input == maker->value || mt_outline_row_of(outline, input->producer) == maker_row))
+        if (input &&
+            (input == producer->value || mt_outline_row_of(outline, input->producer) == producer_row))
             return true;
     }
-    return reader.kind == MT_ROW_OUTPUT && maker->value && maker->value->id == reader.id;
+    return reader.kind == MT_ROW_OUTPUT && producer->value && producer->value->id == reader.id;
 }
 
 /* Gives each cell of the bar that has one of these nodes the style of the worst. */

@@ -39,7 +39,7 @@ bool mt_app_work(mt_app *app, mt_status (*body)(void *context, mt_error *err), v
 {
     mt_analysis_halt(&app->desk.analysis);
     mt_analysis_halt(&app->desk.forecast);
-    mt_spotlight_clear(&app->desk.spotlight, true);
+    mt_priority_scan_clear(&app->desk.priority_scan, true);
     watcher watching = {app, mt_seconds()};
     mt_observer outer = mt_observe((mt_observer){watch, &watching});
     bool succeeded = mt_app_try(app, body, context);

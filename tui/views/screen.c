@@ -67,7 +67,7 @@ bool mt_app_try(mt_app *app, mt_status (*body)(void *context, mt_error *err), vo
 
 static void show_findings(mt_desk *desk)
 {
-    mt_digest_set(&desk->digest, desk->analysis.findings);
+    mt_finding_groups_set(&desk->digest, desk->analysis.findings);
     if (desk->graph)
         mt_outline_set_findings(&desk->outline, desk->result ? NULL : desk->analysis.findings);
 }
@@ -82,7 +82,7 @@ void mt_app_sync(mt_app *app)
                    *result = session->preview ? session->preview->result : NULL;
     bool moved = graph != desk->graph || result != desk->result;
     if (moved) {
-        mt_spotlight_clear(&desk->spotlight, false);
+        mt_priority_scan_clear(&desk->priority_scan, false);
         mt_measurement_free(desk->trial);
         desk->trial = NULL;
         desk->edges.count = 0;
@@ -97,7 +97,7 @@ void mt_app_sync(mt_app *app)
     mt_analysis_set(&desk->forecast, (mt_subject){result, session->target, NULL});
     if (mt_analysis_set(&desk->analysis,
                         (mt_subject){graph, session->target, mt_session_measurement(session)})) {
-        mt_digest_set(&desk->digest, NULL);
+        mt_finding_groups_set(&desk->digest, NULL);
         if (!moved)
             show_findings(desk);
     } else if (moved && !result) {
@@ -108,7 +108,7 @@ void mt_app_sync(mt_app *app)
 void mt_app_clear_desk(mt_app *app)
 {
     mt_desk *desk = &app->desk;
-    mt_spotlight_clear(&desk->spotlight, true);
+    mt_priority_scan_clear(&desk->priority_scan, true);
     mt_analysis_free(&desk->analysis);
     mt_analysis_free(&desk->forecast);
     mt_search_forget(&app->search);
@@ -119,7 +119,7 @@ void mt_app_clear_desk(mt_app *app)
     for (size_t i = 0; i < MT_COUNT(arenas); i++)
         mt_arena_free(arenas[i]);
     memset(desk, 0, sizeof *desk);
-    desk->analysis.job.wake = desk->forecast.job.wake = desk->spotlight.job.wake = mt_terminal_wake;
+    desk->analysis.job.wake = desk->forecast.job.wake = desk->priority_scan.job.wake = mt_terminal_wake;
     memset(app->lists, 0, sizeof app->lists);
 }
 
@@ -185,7 +185,7 @@ mt_key mt_app_next_key(mt_app *app)
         mt_arena_free(&app->frame);
         if (!drawn)
             mt_frame_draw_failure(app);
-        bool news = mt_spotlight_step(&app->desk.spotlight) || !mt_app_try(app, keep_journal, app);
+        bool news = mt_priority_scan_step(&app->desk.priority_scan) || !mt_app_try(app, keep_journal, app);
         if (app->typed_count) {
             mt_key key = app->typed_ahead[0];
             memmove(app->typed_ahead, app->typed_ahead + 1, --app->typed_count * sizeof key);

@@ -1,9 +1,9 @@
-/* Spending an error budget. A value escapes rounding only if its maker and its reader are both wide, so a
+/* Spending an error budget. A value escapes rounding only if its producer and its reader are both wide, so a
  * node is worth little alone. The choice therefore starts from all that would help, and gives up the nodes
  * that save least for their cost for as long as the budget lasts. */
 #include "core/graph/query.h"
+#include "core/ops/traits.h"
 #include "passes/measure/tune/search.h"
-#include "passes/rewrites/convert/roles.h"
 
 #include <math.h>
 
@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     mt_arena *arena;
-    mt_search *search;
+    mt_tuner *search;
     const mt_graph *graph; /* the trial's */
     mt_links links;
     mt_shares shares; /* a part is 0 once it is spent */
@@ -33,7 +33,7 @@ typedef struct {
 
 static void require(budget *b, const mt_node *node, uint32_t share)
 {
-    const mt_search *s = b->search;
+    const mt_tuner *s = b->search;
     if (!node || !mt_graph_node(s->graph, node->id) || s->keep.reasons[node->id] ||
         s->keep.links.is_conduit[node->id] || mt_node_is(node, "Constant"))
         return;
@@ -64,7 +64,7 @@ static void require_reader(budget *b, trail *t, const mt_node *reader, uint32_t 
         follow(t, reader->outputs, reader->output_count);
 }
 
-/* The value's maker and its reader, and the readers behind one that only moves it or passes it on. */
+/* The value's producer and its reader, and the readers behind one that only moves it or passes it on. */
 static void require_neighbours(budget *b, uint32_t share)
 {
     mt_value_id rounded = b->shares.items[share].value;
@@ -144,7 +144,7 @@ static bool give_up_at(budget *b, double price, double allowed)
     return any_affordable;
 }
 
-void mt_search_keep_within(mt_search *s, double allowed)
+void mt_tuner_keep_within(mt_tuner *s, double allowed)
 {
     mt_scratch scratch;
     const mt_measurement *measurement = s->latest.measurement;

@@ -13,7 +13,7 @@ enum {
 #define SMALL_GAIN 0.08  /* of the cost of all that is wide */
 #define NEARLY_SPENT 0.7 /* of the tolerance */
 
-static double cost_of(const mt_search *s, const uint32_t *nodes, size_t count)
+static double cost_of(const mt_tuner *s, const uint32_t *nodes, size_t count)
 {
     double cost = 0;
     for (size_t i = 0; i < count; i++)
@@ -21,15 +21,15 @@ static double cost_of(const mt_search *s, const uint32_t *nodes, size_t count)
     return cost;
 }
 
-static void add_candidate(mt_search *s, uint32_t *nodes, size_t count, double promise)
+static void add_candidate(mt_tuner *s, uint32_t *nodes, size_t count, double promise)
 {
     if (count)
         MT_PUSH(s->arena, s->candidates,
-                (mt_candidate){{nodes, count, count}, promise, cost_of(s, nodes, count)});
+                (mt_tune_node){{nodes, count, count}, promise, cost_of(s, nodes, count)});
 }
 
 /* In a large group, a node with much of the model's weights is worth a run of its own. */
-void mt_search_close_group(mt_search *s, double promise)
+void mt_tuner_close_group(mt_tuner *s, double promise)
 {
     size_t count = s->keep.nodes.count - s->grouped;
     mt_id_list rest = {0};
@@ -43,7 +43,7 @@ void mt_search_close_group(mt_search *s, double promise)
     add_candidate(s, rest.items, rest.count, promise);
 }
 
-static void note_proof(mt_search *s, mt_id_list nodes, double error)
+static void note_proof(mt_tuner *s, mt_id_list nodes, double error)
 {
     size_t others = nodes.count - 1;
     const char *proof =
@@ -54,14 +54,14 @@ static void note_proof(mt_search *s, mt_id_list nodes, double error)
 }
 
 /* They stay narrow if the tolerance is still met. */
-static mt_status try_narrowing(mt_search *s, mt_id_list nodes, bool *went, mt_error *err)
+static mt_status try_narrowing(mt_tuner *s, mt_id_list nodes, bool *went, mt_error *err)
 {
     double error;
-    mt_search_set_narrowed(s, nodes, true);
-    MT_TRY(mt_search_try(s, &error, err));
+    mt_tuner_set_narrowed(s, nodes, true);
+    MT_TRY(mt_tuner_try(s, &error, err));
     *went = error <= s->options->tolerance;
     if (!*went) {
-        mt_search_set_narrowed(s, nodes, false);
+        mt_tuner_set_narrowed(s, nodes, false);
         note_proof(s, nodes, error);
     }
     return MT_OK;
@@ -71,21 +71,21 @@ static mt_status try_narrowing(mt_search *s, mt_id_list nodes, bool *went, mt_er
 
 /* A step that magnifies any rounding, as a dynamic quantiser does, leaves only what comes after it to narrow.
  * So this looks for the longest end of the model that can go, and then leaves the rest as candidates. */
-static mt_status narrow_the_end(mt_search *s, const double *earliness, mt_error *err)
+static mt_status narrow_the_end(mt_tuner *s, const double *earliness, mt_error *err)
 {
     size_t count = s->keep.nodes.count - s->unmeasured;
     uint32_t *nodes = mt_arena_copy(s->arena, s->keep.nodes.items + s->unmeasured, count, sizeof *nodes);
-    mt_search_sort(s, (mt_id_list){nodes, count, count}, earliness);
+    mt_tuner_sort(s, (mt_id_list){nodes, count, count}, earliness);
     size_t can_go = 0, too_many = count;
-    while (too_many - can_go > 1 + can_go / SMALL_PART && mt_search_runs_left(s)) {
+    while (too_many - can_go > 1 + can_go / SMALL_PART && mt_tuner_runs_left(s)) {
         size_t tried = (size_t)sqrt((double)(can_go + 1) * (double)too_many);
         bool went;
         MT_TRY(try_narrowing(s, (mt_id_list){nodes + count - tried, tried - can_go}, &went, err));
         *(went ? &can_go : &too_many) = tried;
     }
 
-    size_t rest = count - can_go, least_blamed = rest > 1 && !mt_search_narrows(s, &s->passed);
-    mt_search_sort(s, (mt_id_list){nodes, rest, rest}, s->blame);
+    size_t rest = count - can_go, least_blamed = rest > 1 && !mt_tuner_narrows(s, &s->passed);
+    mt_tuner_sort(s, (mt_id_list){nodes, rest, rest}, s->blame);
     s->candidates.count = 0;
     add_candidate(s, nodes, rest - least_blamed, MT_UNLIKELY);
     add_candidate(s, nodes + rest - least_blamed, least_blamed, INFINITY); /* so that it goes first */
@@ -94,18 +94,18 @@ static mt_status narrow_the_end(mt_search *s, const double *earliness, mt_error 
 
 /* ---- Group by group */
 
-static mt_candidate take_most_promising(mt_search *s)
+static mt_tune_node take_most_promising(mt_tuner *s)
 {
-    mt_candidate *best = &s->candidates.items[0];
-    for (mt_candidate *c = best; c < s->candidates.items + s->candidates.count; c++)
+    mt_tune_node *best = &s->candidates.items[0];
+    for (mt_tune_node *c = best; c < s->candidates.items + s->candidates.count; c++)
         if (c->promise * c->gain > best->promise * best->gain)
             best = c;
-    mt_candidate taken = *best;
+    mt_tune_node taken = *best;
     *best = s->candidates.items[--s->candidates.count];
     return taken;
 }
 
-static double total_blame(const mt_search *s, const uint32_t *nodes, size_t count)
+static double total_blame(const mt_tuner *s, const uint32_t *nodes, size_t count)
 {
     double total = 0;
     for (size_t i = 0; i < count; i++)
@@ -115,18 +115,18 @@ static double total_blame(const mt_search *s, const uint32_t *nodes, size_t coun
 
 /* Where a few nodes have most of the blame, they go one way. Where it is spread, the group is cut in running
  * order, since a value escapes rounding only between two wide nodes. */
-static void split(mt_search *s, mt_candidate failed, const double *earliness)
+static void split(mt_tuner *s, mt_tune_node failed, const double *earliness)
 {
     mt_id_list nodes = failed.nodes;
     if (nodes.count < 2)
         return;
-    mt_search_sort(s, nodes, s->blame);
+    mt_tuner_sort(s, nodes, s->blame);
     size_t cut = 1;
     while (cut < nodes.count && s->blame[nodes.items[cut]] >= s->blame[nodes.items[0]] / 10)
         cut++;
     bool suspects_first = cut <= (nodes.count + 1) / 2 && (cut <= 4 || cut <= nodes.count / 8);
     if (!suspects_first) {
-        mt_search_sort(s, nodes, earliness);
+        mt_tuner_sort(s, nodes, earliness);
         cut = nodes.count / 2;
         suspects_first =
             total_blame(s, nodes.items, cut) >= total_blame(s, nodes.items + cut, nodes.count - cut);
@@ -135,45 +135,45 @@ static void split(mt_search *s, mt_candidate failed, const double *earliness)
     add_candidate(s, nodes.items + cut, nodes.count - cut, failed.promise * (suspects_first ? 0.8 : 0.4));
 }
 
-static bool is_nearly_spent(const mt_search *s)
+static bool is_nearly_spent(const mt_tuner *s)
 {
     return s->passed.measurement->output_error > NEARLY_SPENT * s->options->tolerance;
 }
 
 /* Many nodes that were unlikely to go, or for which little of the tolerance is left. */
-static bool is_long_shot(const mt_search *s, mt_candidate candidate)
+static bool is_long_shot(const mt_tuner *s, mt_tune_node candidate)
 {
     return candidate.nodes.count > FEW_NODES && (candidate.promise <= MT_UNLIKELY || is_nearly_spent(s));
 }
 
 /* A trial that only just passes may do so by the luck of these inputs, which a small gain is not worth. */
-static bool is_petty(const mt_search *s, mt_candidate candidate)
+static bool is_petty(const mt_tuner *s, mt_tune_node candidate)
 {
     double all = 0;
     for (size_t i = 0; i < s->keep.nodes.count; i++)
-        all += mt_search_is_wide(s, s->keep.nodes.items[i]) ? s->costs[s->keep.nodes.items[i]] : 0;
+        all += mt_tuner_is_wide(s, s->keep.nodes.items[i]) ? s->costs[s->keep.nodes.items[i]] : 0;
     return is_nearly_spent(s) && candidate.gain < SMALL_GAIN * all;
 }
 
-static bool needs_a_run(mt_search *s, mt_id_list nodes)
+static bool needs_a_run(mt_tuner *s, mt_id_list nodes)
 {
-    mt_search_set_narrowed(s, nodes, true);
-    bool is_known = mt_search_has_missed(s);
-    mt_search_set_narrowed(s, nodes, false);
+    mt_tuner_set_narrowed(s, nodes, true);
+    bool is_known = mt_tuner_has_missed(s);
+    mt_tuner_set_narrowed(s, nodes, false);
     return !is_known;
 }
 
 /* A tenth of the runs may go to petty gains and to long shots that miss, and a third in a row to groups of
  * several nodes. */
-static mt_status narrow_groups(mt_search *s, const double *earliness, mt_error *err)
+static mt_status narrow_groups(mt_tuner *s, const double *earliness, mt_error *err)
 {
     size_t most_runs = s->options->most_runs, wasted = 0, fruitless = 0;
     while (s->candidates.count) {
-        mt_candidate next = take_most_promising(s);
+        mt_tune_node next = take_most_promising(s);
         bool runs = needs_a_run(s, next.nodes), petty = is_petty(s, next);
         bool doubtful = petty || is_long_shot(s, next), went;
-        if (runs && (!mt_search_runs_left(s) || fruitless > most_runs / 3 ||
-                     (doubtful && wasted >= most_runs / 10))) {
+        if (runs &&
+            (!mt_tuner_runs_left(s) || fruitless > most_runs / 3 || (doubtful && wasted >= most_runs / 10))) {
             s->result->ran_out = true;
             continue;
         }
@@ -186,12 +186,12 @@ static mt_status narrow_groups(mt_search *s, const double *earliness, mt_error *
     return MT_OK;
 }
 
-mt_status mt_search_narrow(mt_search *s, mt_error *err)
+mt_status mt_tuner_narrow(mt_tuner *s, mt_error *err)
 {
     double *earliness = MT_NEW_ARRAY(s->arena, double, mt_graph_node_limit(s->graph));
     for (size_t i = 0; i < s->order.count; i++)
         earliness[s->order.items[i]] = -(double)i;
-    mt_search_close_group(s, MT_LIKELY);
+    mt_tuner_close_group(s, MT_LIKELY);
     mt_narrowness passed = mt_narrowness_of(s->passed.plan->result, s->options->to);
     if (passed.narrow_nodes <= passed.nodes / SMALL_PART && s->keep.nodes.count > s->unmeasured)
         MT_TRY(narrow_the_end(s, earliness, err));

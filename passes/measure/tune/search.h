@@ -3,10 +3,10 @@
 #ifndef MT_TUNE_SEARCH_H
 #define MT_TUNE_SEARCH_H
 
-#include "passes/measure/bench.h"
-#include "passes/measure/keep.h"
-#include "passes/measure/tune.h"
-#include "passes/rewrites/convert/chains.h"
+#include "passes/hazards/chains.h"
+#include "passes/measure/blame/keep.h"
+#include "passes/measure/reference.h"
+#include "passes/measure/tune/tune.h"
 
 #define MT_MOST_BLAME 1e3 /* stands for inf, so that it can be divided */
 
@@ -20,7 +20,7 @@ typedef struct {
     mt_id_list nodes;
     double promise; /* roughly, the chance that they can */
     double gain;    /* their costs */
-} mt_candidate;
+} mt_tune_node;
 
 #define MT_LIKELY 1.0
 #define MT_UNLIKELY 0.05
@@ -35,7 +35,7 @@ typedef struct {
     const mt_graph *graph, *reference;
     const mt_tune_options *options;
     mt_tuning *result;
-    mt_bench bench;
+    mt_reference baseline;
     mt_id_list order;  /* each node after those that it reads from */
     mt_keep keep;      /* all that was ever widened */
     size_t grouped;    /* how many of those are in a candidate, or must stay */
@@ -46,48 +46,48 @@ typedef struct {
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */
     const char **proofs; /* by node: what narrowing it did */
-    MT_LIST(mt_candidate) candidates;
+    MT_LIST(mt_tune_node) candidates;
     MT_LIST(mt_miss) misses;
     mt_trial latest; /* if that missed */
     mt_trial passed, closest;
-} mt_search;
+} mt_tuner;
 
 /* ---- trials.c */
 
 /* Converts with the nodes that are wide now, and measures. The trial goes to `passed`, or else to `latest`.
  * Nothing is run if just these nodes have missed before. */
-mt_status mt_search_try(mt_search *s, double *error, mt_error *err);
-bool mt_search_has_missed(const mt_search *s);
+mt_status mt_tuner_try(mt_tuner *s, double *error, mt_error *err);
+bool mt_tuner_has_missed(const mt_tuner *s);
 
-void mt_search_retire_latest(mt_search *s); /* to `closest`, if it is that */
-void mt_search_drop_trials(void *search);
-size_t mt_search_runs_left(const mt_search *s);
-bool mt_search_is_wide(const mt_search *s, mt_node_id node);
-void mt_search_set_narrowed(mt_search *s, mt_id_list nodes, bool narrowed);
+void mt_tuner_retire_latest(mt_tuner *s); /* to `closest`, if it is that */
+void mt_tuner_drop_trials(void *search);
+size_t mt_tuner_runs_left(const mt_tuner *s);
+bool mt_tuner_is_wide(const mt_tuner *s, mt_node_id node);
+void mt_tuner_set_narrowed(mt_tuner *s, mt_id_list nodes, bool narrowed);
 
 uint64_t mt_float_elements(const mt_value *weight); /* 0 for any other value */
 mt_narrowness mt_narrowness_of(const mt_graph *graph, mt_dtype narrow);
 
 /* Whether the trial's model computes anything in the narrow type. */
-bool mt_search_narrows(const mt_search *s, const mt_trial *trial);
+bool mt_tuner_narrows(const mt_tuner *s, const mt_trial *trial);
 
 /* The error that the node adds in `latest` and that reaches an output. */
-double mt_search_harm(const mt_search *s, mt_node_id node);
+double mt_tuner_harm(const mt_tuner *s, mt_node_id node);
 
 /* In place, the highest score first. */
-void mt_search_sort(mt_search *s, mt_id_list nodes, const double *scores_by_node);
+void mt_tuner_sort(mt_tuner *s, mt_id_list nodes, const double *scores_by_node);
 
 /* ---- widening.c */
 
 /* Before the first trial: finds the file's hazards, and keeps those that these inputs do not reach. */
-void mt_search_keep_unmeasured(mt_search *s);
-mt_status mt_search_widen(mt_search *s, mt_error *err);
+void mt_tuner_keep_unmeasured(mt_tuner *s);
+mt_status mt_tuner_widen(mt_tuner *s, mt_error *err);
 
 /* ---- narrowing.c */
 
 /* What was widened since the last call becomes a candidate. */
-void mt_search_close_group(mt_search *s, double promise);
-mt_status mt_search_narrow(mt_search *s, mt_error *err);
+void mt_tuner_close_group(mt_tuner *s, double promise);
+mt_status mt_tuner_narrow(mt_tuner *s, mt_error *err);
 
 /* ---- shares.c */
 
@@ -110,6 +110,6 @@ mt_shares mt_error_shares(mt_arena *arena, const mt_measurement *measurement, co
 const double *mt_costs_of_width(mt_arena *arena, const mt_graph *graph);
 
 /* Keeps the cheapest nodes that should leave no more than the part `allowed` of `latest`'s squared error. */
-void mt_search_keep_within(mt_search *s, double allowed);
+void mt_tuner_keep_within(mt_tuner *s, double allowed);
 
 #endif

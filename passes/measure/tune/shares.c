@@ -2,8 +2,8 @@
  * a value's squared error is that of its own rounding, and a rest that its node's inputs answer for in
  * proportion to theirs. Followed back from the outputs, this needs no run but the one that was measured. */
 #include "core/graph/query.h"
+#include "core/ops/traits.h"
 #include "passes/measure/tune/search.h"
-#include "passes/rewrites/convert/roles.h"
 
 #include <math.h>
 
@@ -13,7 +13,8 @@ typedef struct {
     const mt_graph *graph;
     const mt_links *links;
     double *level; /* by value: its squared error, or for one that has none all that flowed into it */
-    double *owed;  /* by value: how much of the outputs' squared error comes to it from its maker's inputs */
+    double
+        *owed; /* by value: how much of the outputs' squared error comes to it from its producer's inputs */
     mt_shares shares;
 } ledger;
 
@@ -49,7 +50,7 @@ static double weight_of(const ledger *l, const mt_node *node, size_t slot)
            (is_term && has_sizes ? squared(input->reference_rms / result->reference_rms) : 1);
 }
 
-/* The value's own rounding answers for a part of `amount`, and its maker's inputs for the rest. */
+/* The value's own rounding answers for a part of `amount`, and its producer's inputs for the rest. */
 static void charge(ledger *l, mt_value_id value, mt_node_id reader, double amount)
 {
     const mt_measured *measured = l->measurement->values[value];

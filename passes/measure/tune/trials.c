@@ -1,7 +1,7 @@
 /* One trial: a conversion, its measurement, and what the search learns from a miss. */
 #include "core/graph/query.h"
+#include "core/ops/traits.h"
 #include "passes/measure/tune/search.h"
-#include "passes/rewrites/convert/roles.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,25 +20,25 @@ static void move_trial(mt_trial *to, mt_trial *from)
     *from = (mt_trial){0};
 }
 
-void mt_search_drop_trials(void *search)
+void mt_tuner_drop_trials(void *search)
 {
-    mt_search *s = search;
+    mt_tuner *s = search;
     drop(&s->latest);
     drop(&s->passed);
     drop(&s->closest);
 }
 
-size_t mt_search_runs_left(const mt_search *s)
+size_t mt_tuner_runs_left(const mt_tuner *s)
 {
     return s->options->most_runs - s->result->runs;
 }
 
-bool mt_search_is_wide(const mt_search *s, mt_node_id node)
+bool mt_tuner_is_wide(const mt_tuner *s, mt_node_id node)
 {
     return s->keep.reasons[node] && !s->narrowed[node];
 }
 
-void mt_search_set_narrowed(mt_search *s, mt_id_list nodes, bool narrowed)
+void mt_tuner_set_narrowed(mt_tuner *s, mt_id_list nodes, bool narrowed)
 {
     for (size_t i = 0; i < nodes.count; i++)
         s->narrowed[nodes.items[i]] = narrowed;
@@ -71,7 +71,7 @@ mt_narrowness mt_narrowness_of(const mt_graph *graph, mt_dtype narrow)
     return found;
 }
 
-bool mt_search_narrows(const mt_search *s, const mt_trial *trial)
+bool mt_tuner_narrows(const mt_tuner *s, const mt_trial *trial)
 {
     return mt_narrowness_of(trial->plan->result, s->options->to).narrow_nodes > 0;
 }
@@ -86,28 +86,28 @@ static double harm_of(const mt_measurement *measurement, const mt_node *node)
 }
 
 /* A node also answers for the Casts that the conversion put before it. */
-double mt_search_harm(const mt_search *s, mt_node_id node)
+double mt_tuner_harm(const mt_tuner *s, mt_node_id node)
 {
     const mt_measurement *measurement = s->latest.measurement;
     const mt_node *converted = mt_graph_node(measurement->graph, node);
     double harm = harm_of(measurement, converted);
     for (size_t slot = 0; converted && slot < converted->input_count; slot++) {
-        const mt_node *maker =
+        const mt_node *producer =
             mt_value_producer(measurement->graph, mt_node_input(measurement->graph, converted, slot));
-        if (maker && !mt_graph_node(s->graph, maker->id))
-            harm = fmax(harm, harm_of(measurement, maker));
+        if (producer && !mt_graph_node(s->graph, producer->id))
+            harm = fmax(harm, harm_of(measurement, producer));
     }
     return harm;
 }
 
 /* A node that does harm may only magnify what it was given, so its sources get a share. */
-static void assign_blame(mt_search *s, mt_arena *arena)
+static void assign_blame(mt_tuner *s, mt_arena *arena)
 {
     double *passed_up = MT_NEW_ARRAY(arena, double, mt_graph_node_limit(s->graph));
     for (size_t i = s->order.count; i-- > 0;) {
         const mt_node *node = mt_graph_node(s->graph, s->order.items[i]);
-        double blame = fmax(mt_search_harm(s, node->id), passed_up[node->id]);
-        if (!mt_search_is_wide(s, node->id))
+        double blame = fmax(mt_tuner_harm(s, node->id), passed_up[node->id]);
+        if (!mt_tuner_is_wide(s, node->id))
             s->blame[node->id] = blame;
         for (size_t slot = 0; slot < node->input_count; slot++) {
             const mt_value *input = mt_node_input(s->graph, node, slot);
@@ -132,7 +132,7 @@ static int compare_scores(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
-void mt_search_sort(mt_search *s, mt_id_list nodes, const double *scores_by_node)
+void mt_tuner_sort(mt_tuner *s, mt_id_list nodes, const double *scores_by_node)
 {
     if (!nodes.count)
         return;
@@ -146,16 +146,16 @@ void mt_search_sort(mt_search *s, mt_id_list nodes, const double *scores_by_node
 
 /* ---- Running one */
 
-static uint64_t key_of_wide_nodes(const mt_search *s)
+static uint64_t key_of_wide_nodes(const mt_tuner *s)
 {
     uint64_t key = 0;
     for (size_t i = 0; i < s->order.count; i++)
-        if (mt_search_is_wide(s, s->order.items[i]))
+        if (mt_tuner_is_wide(s, s->order.items[i]))
             key = (key ^ key >> 29 ^ s->order.items[i]) * 0x9e3779b97f4a7c15U;
     return key;
 }
 
-static const mt_miss *find_miss(const mt_search *s)
+static const mt_miss *find_miss(const mt_tuner *s)
 {
     uint64_t key = key_of_wide_nodes(s);
     for (size_t i = 0; i < s->misses.count; i++)
@@ -164,38 +164,38 @@ static const mt_miss *find_miss(const mt_search *s)
     return NULL;
 }
 
-bool mt_search_has_missed(const mt_search *s)
+bool mt_tuner_has_missed(const mt_tuner *s)
 {
     return find_miss(s) != NULL;
 }
 
-void mt_search_retire_latest(mt_search *s)
+void mt_tuner_retire_latest(mt_tuner *s)
 {
     const mt_measurement *latest = s->latest.measurement, *closest = s->closest.measurement;
     if (latest &&
-        (!closest || (latest->output_error < closest->output_error && mt_search_narrows(s, &s->latest))))
+        (!closest || (latest->output_error < closest->output_error && mt_tuner_narrows(s, &s->latest))))
         move_trial(&s->closest, &s->latest);
     drop(&s->latest);
 }
 
-static mt_status convert(const mt_search *s, mt_arena *arena, mt_plan **plan, mt_error *err)
+static mt_status convert(const mt_tuner *s, mt_arena *arena, mt_plan **plan, mt_error *err)
 {
     mt_id_list wide = {0};
     for (size_t i = 0; i < s->order.count; i++)
-        if (mt_search_is_wide(s, s->order.items[i]))
+        if (mt_tuner_is_wide(s, s->order.items[i]))
             MT_PUSH(arena, wide, s->order.items[i]);
     const char *words[] = {"convert", "--to",   mt_dtype_name(s->options->to),
                            "--all",   "--keep", mt_nodes_operand(arena, s->graph, wide)};
     return mt_plan_from_words(s->graph, words, MT_COUNT(words) - (wide.count ? 0 : 2), plan, err);
 }
 
-static mt_status run_trial(mt_search *s, mt_arena *arena, double *error, mt_error *err)
+static mt_status run_trial(mt_tuner *s, mt_arena *arena, double *error, mt_error *err)
 {
     const char *activity =
         mt_arena_printf(arena, "Tuning, run %zu of at most %zu", ++s->result->runs, s->options->most_runs);
     MT_TRY(convert(s, arena, &s->latest.plan, err));
-    MT_TRY(mt_bench_measure(&s->bench, s->latest.plan->result, MT_UNKNOWN, activity, &s->latest.measurement,
-                            err));
+    MT_TRY(mt_reference_measure(&s->baseline, s->latest.plan->result, MT_UNKNOWN, activity,
+                                &s->latest.measurement, err));
     *error = s->latest.measurement->output_error;
     if (isnan(*error))
         return mt_fail(err, MT_ERR_MODEL, "no output holds numbers that could be compared");
@@ -208,14 +208,14 @@ static mt_status run_trial(mt_search *s, mt_arena *arena, double *error, mt_erro
     return MT_OK;
 }
 
-mt_status mt_search_try(mt_search *s, double *error, mt_error *err)
+mt_status mt_tuner_try(mt_tuner *s, double *error, mt_error *err)
 {
     const mt_miss *known = find_miss(s);
     if (known) {
         *error = known->error;
         return MT_OK;
     }
-    mt_search_retire_latest(s);
+    mt_tuner_retire_latest(s);
     mt_scratch scratch;
     mt_status status = run_trial(s, mt_scratch_open(&scratch), error, err);
     mt_scratch_close(&scratch);

@@ -3,7 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 #include "passes/rewrites/adapt/adapt.h"
 #include "passes/rewrites/adapt/common.h"
 #include "passes/select.h"

@@ -2,7 +2,7 @@
 
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 
 #include <string.h>
 

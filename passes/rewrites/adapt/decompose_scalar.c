@@ -2,7 +2,7 @@
 #include "core/base/text.h"
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 #include "passes/rewrites/adapt/adapt.h"
 #include "passes/rewrites/adapt/common.h"
 

@@ -1,6 +1,6 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
-#include "passes/hazards.h"
+#include "passes/hazards/hazards.h"
 #include "passes/rewrites/convert/passes.h"
 
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
+#include "core/ops/traits.h"
 #include "passes/rewrites/convert/passes.h"
-#include "passes/rewrites/convert/retype.h"
-#include "passes/rewrites/convert/roles.h"
+#include "passes/rewrites/retype/retype.h"
 #include "passes/rewrites/tidy/tidy.h"
 #include "passes/select.h"
 

@@ -1,9 +1,9 @@
-/* Works on the draft, makers before readers, so that one fold makes way for the next. */
+/* Works on the draft, producers before readers, so that one fold makes way for the next. */
 #include "core/graph/order.h"
 #include "core/graph/query.h"
-#include "passes/rewrites/convert/casting.h"
+#include "core/ops/traits.h"
 #include "passes/rewrites/convert/passes.h"
-#include "passes/rewrites/convert/roles.h"
+#include "passes/rewrites/retype/casting.h"
 
 /* The Casts of one value that have been passed, the latest first. */
 typedef struct passed {

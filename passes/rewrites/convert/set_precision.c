@@ -1,5 +1,5 @@
 #include "passes/rewrites/convert/passes.h"
-#include "passes/rewrites/convert/retype.h"
+#include "passes/rewrites/retype/retype.h"
 #include "passes/select.h"
 
 static mt_status set_precision(mt_rewrite *rw, mt_error *err)

@@ -1,7 +1,7 @@
 /* Recognising the forms in which models hold float8. */
 #include "core/graph/order.h"
 #include "core/graph/query.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 #include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"

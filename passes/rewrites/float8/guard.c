@@ -3,7 +3,7 @@
  * no optimiser can drop it. */
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 #include "passes/rewrites/adapt/common.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"

@@ -1,6 +1,6 @@
 /* fp8-lower: float8 operators outside the standard become standard ONNX. */
 #include "core/graph/query.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 #include "passes/rewrites/adapt/common.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"

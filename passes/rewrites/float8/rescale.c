@@ -3,7 +3,7 @@
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 #include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"

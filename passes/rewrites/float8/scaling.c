@@ -2,7 +2,7 @@
 
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
 #include "passes/rewrites/adapt/common.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/tidy/tidy.h"

@@ -2,7 +2,7 @@
 #include "core/graph/changes.h"
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
-#include "core/infer/misfit.h"
+#include "core/infer/verify.h"
 #include "passes/rewrites/manual/manual.h"
 
 static mt_id_list touched_nodes(mt_arena *arena, const mt_graph *before, const mt_graph *after)
@@ -28,10 +28,10 @@ mt_status mt_check_shapes_fit(mt_rewrite *rw, mt_error *err)
     for (size_t i = 0; i < nodes.count; i++) {
         const mt_node *node = mt_graph_node(rw->graph, nodes.items[i]),
                       *old = mt_graph_node(before, nodes.items[i]);
-        if (!node || !mt_misfit_of(rw->graph, node) || (old && mt_misfit_of(before, old)))
+        if (!node || !mt_shape_error_of(rw->graph, node) || (old && mt_shape_error_of(before, old)))
             continue;
         certain = certain ? certain : mt_infer_from_inputs_alone(rw->scratch, rw->graph);
-        const char *misfit = mt_misfit_of(certain, node);
+        const char *misfit = mt_shape_error_of(certain, node);
         if (!misfit)
             continue;
         const char *text = mt_misfit_text(rw->scratch, certain, node, misfit);

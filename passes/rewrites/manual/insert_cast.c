@@ -1,7 +1,7 @@
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
-#include "core/infer/scaled.h"
+#include "core/infer/popart.h"
+#include "core/ops/schema.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/select.h"
 

@@ -1,7 +1,7 @@
 #include "core/graph/build.h"
 #include "core/graph/order.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/tidy/tidy.h"
 

@@ -1,8 +1,8 @@
 #include "core/base/suggestion.h"
 #include "core/base/text.h"
-#include "core/graph/compare.h"
+#include "core/diff/compare.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 #include "passes/rewrites/manual/manual.h"
 
 #include <math.h>

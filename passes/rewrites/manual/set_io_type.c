@@ -48,18 +48,18 @@ static void retype_output(mt_rewrite *rw, const mt_value *inner, mt_dtype to)
         if (scope->outputs[i].value == inner->id)
             mt_edit_set_scope_output(rw->edit, MT_MAIN, i, outer);
 
-    const mt_node *maker = mt_value_producer(rw->graph, inner);
-    bool undoes_cast = mt_casts_to(maker, mt_value_dtype(inner)) && !inner->use_count &&
-                       mt_value_dtype(mt_node_input(rw->graph, maker, 0)) == to &&
+    const mt_node *producer = mt_value_producer(rw->graph, inner);
+    bool undoes_cast = mt_casts_to(producer, mt_value_dtype(inner)) && !inner->use_count &&
+                       mt_value_dtype(mt_node_input(rw->graph, producer, 0)) == to &&
                        only_rounds(to, mt_value_dtype(inner));
     mt_place place = mt_edit_after_value(rw->edit, inner->id);
     if (!undoes_cast) {
         mt_build_cast_into(rw->edit, place, inner->id, outer, to);
         return;
     }
-    mt_edit_set_output(rw->edit, maker->id, 0, outer);
+    mt_edit_set_output(rw->edit, producer->id, 0, outer);
     mt_edit_remove_value(rw->edit, inner->id);
-    mt_short_circuit(rw, maker->id, maker->inputs[0]);
+    mt_short_circuit(rw, producer->id, producer->inputs[0]);
 }
 
 static mt_status check_port(const mt_rewrite *rw, const mt_value *value, mt_error *err)

@@ -1,5 +1,5 @@
 #include "core/base/text.h"
-#include "core/graph/compare.h"
+#include "core/diff/compare.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/select.h"

@@ -3,7 +3,7 @@
  */
 #include "core/base/progress.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 #include <inttypes.h>

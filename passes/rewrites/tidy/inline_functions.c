@@ -1,7 +1,7 @@
 /* inline-functions: brings the functions and the model to one opset, and leaves the copying to inline.c. */
 #include "core/base/text.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 #include "passes/rewrites/tidy/passes.h"
 #include "passes/rewrites/tidy/tidy.h"
 

@@ -1,6 +1,6 @@
 #include "core/base/progress.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 #include "passes/rewrites/tidy/passes.h"
 #include "passes/rewrites/tidy/tidy.h"
 #include "passes/rewrites/tidy/upgrade.h"

@@ -2,7 +2,7 @@
 
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/infer/ops.h"
+#include "core/ops/schema.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The changes of signature or meaning in the default domain since opset 6 that have no file of their own. */
+#include "core/backend/runtime_limits.h"
 #include "core/graph/query.h"
-#include "core/infer/runtime_limits.h"
 #include "passes/rewrites/tidy/upgrade.h"
 
 #include <float.h>

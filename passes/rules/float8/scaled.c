@@ -1,9 +1,9 @@
 /* The errors of operators that take a log2 scale. The first five rules split one verdict, which inference
  * shares, so a node gets at most one of them and no other error. */
-#include "core/infer/scaled.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
+#include "core/infer/popart.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rules/float8/rules.h"
 

@@ -164,13 +164,13 @@ static void begin_task(mt_analysis *analysis, mt_task_kind kind, size_t pass)
     analysis->task.pass = pass;
     analysis->task.subject = analysis->subject;
     mt_graph_retain(analysis->subject.graph);
-    mt_job_start(&analysis->job, run_task, analysis);
+    mt_task_start(&analysis->job, run_task, analysis);
 }
 
 bool mt_analysis_step(mt_analysis *analysis)
 {
     const mt_findings *before = analysis->findings;
-    if (mt_job_collect(&analysis->job, false))
+    if (mt_task_collect(&analysis->job, false))
         adopt_result(analysis);
     size_t pass = 0;
     mt_task_kind next = next_task(analysis, &pass);
@@ -188,7 +188,7 @@ bool mt_analysis_step(mt_analysis *analysis)
 void mt_analysis_halt(mt_analysis *analysis)
 {
     abandon_task(analysis);
-    mt_job_collect(&analysis->job, true);
+    mt_task_collect(&analysis->job, true);
     drop_task(analysis);
 }
 

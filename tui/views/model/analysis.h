@@ -5,8 +5,8 @@
 
 #include "passes/pass.h"
 #include "passes/rule.h"
-#include "tui/views/model/job.h"
-#include "tui/views/model/weights.h"
+#include "tui/views/model/task.h"
+#include "tui/views/model/weight_ranking.h"
 
 typedef struct {
     const mt_graph *graph;
@@ -43,7 +43,7 @@ typedef struct {
     mt_arena pass_arena;
     MT_LIST(mt_pass_count) passes;
 
-    mt_job job;
+    mt_task job;
     struct {
         mt_task_kind kind;
         bool stale; /* the subject has changed since it began */

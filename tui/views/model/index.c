@@ -16,7 +16,7 @@ static uint32_t *group_slot(const mt_indexes *indexes, const char *path, size_t 
         hash = hash * 31 + (unsigned char)path[i];
     for (size_t at = hash * 0x9e3779b97f4a7c15u >> 32;; at++) {
         uint32_t *slot = &indexes->slots[at & (indexes->slot_count - 1)];
-        const mt_group *group = &indexes->groups.items[*slot];
+        const mt_module *group = &indexes->groups.items[*slot];
         if (!*slot || (group->length == length && memcmp(group->path, path, length) == 0))
             return slot;
     }
@@ -25,7 +25,7 @@ static uint32_t *group_slot(const mt_indexes *indexes, const char *path, size_t 
 static void make_room_for_groups(mt_indexes *indexes)
 {
     if (!indexes->groups.count)
-        MT_PUSH(&indexes->arena, indexes->groups, (mt_group){.path = ""});
+        MT_PUSH(&indexes->arena, indexes->groups, (mt_module){.path = ""});
     if (2 * (indexes->groups.count + DEEPEST_GROUP) < indexes->slot_count)
         return;
     size_t count = indexes->slot_count ? 4 * indexes->slot_count : 256;
@@ -50,7 +50,7 @@ static uint32_t group_of(mt_indexes *indexes, const char *name)
         uint32_t *slot = group_slot(indexes, name, length);
         if (!*slot) {
             const char *path = mt_arena_strndup(&indexes->arena, name, length);
-            MT_PUSH(&indexes->arena, indexes->groups, (mt_group){path, (uint32_t)length, group, depth});
+            MT_PUSH(&indexes->arena, indexes->groups, (mt_module){path, (uint32_t)length, group, depth});
             *slot = (uint32_t)indexes->groups.count - 1;
         }
         group = *slot;

@@ -9,7 +9,7 @@
 typedef struct {
     const char *path; /* ends in a slash */
     uint32_t length, parent, depth;
-} mt_group;
+} mt_module;
 
 typedef struct {
     mt_node_id next;
@@ -34,7 +34,7 @@ typedef struct {
 /* The indexes of the last few snapshots of one model. All zero is empty. */
 typedef struct {
     mt_arena arena;
-    MT_LIST(mt_group) groups;
+    MT_LIST(mt_module) groups;
     uint32_t *slots; /* a hash table of groups */
     size_t slot_count;
     bool has_modules; /* some node has named its module */

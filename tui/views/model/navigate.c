@@ -49,7 +49,7 @@ void mt_outline_select(mt_outline *outline, uint32_t index)
 
 static void open_groups_around(mt_outline *outline, mt_node_id node)
 {
-    const mt_group *groups = outline->indexes.groups.items;
+    const mt_module *groups = outline->indexes.groups.items;
     for (uint32_t id = mt_outline_entry(outline, node)->group; id; id = groups[id].parent)
         outline->folds[id] = MT_FOLD_OPEN;
 }
@@ -101,7 +101,7 @@ bool mt_outline_open(mt_outline *outline)
     if (row.kind == MT_ROW_BODY)
         return enter(outline, row.id);
     if (row.kind == MT_ROW_FOLD) {
-        const mt_group *groups = outline->indexes.groups.items;
+        const mt_module *groups = outline->indexes.groups.items;
         /* A scope with one scope in it would open to the same row. */
         for (mt_row now = row; now.kind == MT_ROW_FOLD && now.count == row.count;) {
             for (uint32_t id = now.id; id; id = groups[id].parent)
@@ -159,7 +159,7 @@ bool mt_outline_fold(mt_outline *outline)
     mt_row row = mt_outline_selected(outline);
     if (!row.count || outline->filter.count)
         return false;
-    const mt_group *groups = outline->indexes.groups.items;
+    const mt_module *groups = outline->indexes.groups.items;
     uint32_t id = row.kind == MT_ROW_FOLD ? groups[row.id].parent : mt_outline_entry(outline, row.id)->group;
     while (id && !member_is_in(outline, row.first - 1, id) &&
            !member_is_in(outline, row.first + row.count, id))
@@ -280,7 +280,7 @@ static mt_spots end_walk(edge_walk *walk)
     return walk->shown;
 }
 
-static void reach_maker(edge_walk *walk, const mt_value *value)
+static void reach_producer(edge_walk *walk, const mt_value *value)
 {
     if (value && value->producer)
         reach(walk, mt_spot_of_node(walk->outline, value->producer));
@@ -288,15 +288,15 @@ static void reach_maker(edge_walk *walk, const mt_value *value)
         reach(walk, (mt_spot){MT_ROW_INPUT, value->id, value->scope});
 }
 
-static void reach_makers(edge_walk *walk, const mt_graph *graph, const mt_node *node)
+static void reach_producers(edge_walk *walk, const mt_graph *graph, const mt_node *node)
 {
     for (size_t slot = 0; slot < node->input_count; slot++)
-        reach_maker(walk, mt_node_input(graph, node, slot));
+        reach_producer(walk, mt_node_input(graph, node, slot));
     mt_id_list captures = {0};
     if (node->body_count)
         mt_node_captures(walk->arena, graph, node, &captures);
     for (size_t i = 0; i < captures.count; i++)
-        reach_maker(walk, mt_graph_value(graph, captures.items[i]));
+        reach_producer(walk, mt_graph_value(graph, captures.items[i]));
 }
 
 static int rising(const void *a, const void *b)
@@ -327,12 +327,12 @@ static mt_spots walk_edges(mt_arena *arena, const mt_outline *outline, bool upst
     edge_walk walk = begin_walk(arena, outline);
     mt_row row = mt_outline_selected(outline);
     if (row.kind == (upstream ? MT_ROW_OUTPUT : MT_ROW_INPUT))
-        (upstream ? reach_maker : reach_readers)(&walk, mt_graph_value(outline->index->graph, row.id));
+        (upstream ? reach_producer : reach_readers)(&walk, mt_graph_value(outline->index->graph, row.id));
     for (uint32_t i = row.first; i < row.first + row.count; i++) {
         const mt_graph *graph;
         const mt_node *node = mt_outline_node(outline, outline->members[i], &graph);
         if (upstream)
-            reach_makers(&walk, graph, node);
+            reach_producers(&walk, graph, node);
         for (size_t slot = 0; !upstream && slot < node->output_count; slot++)
             reach_readers(&walk, mt_node_output(graph, node, slot));
     }

@@ -5,7 +5,7 @@
 
 static void settle_folds(mt_outline *outline)
 {
-    const mt_group *groups = outline->indexes.groups.items;
+    const mt_module *groups = outline->indexes.groups.items;
     uint32_t *folded_in = outline->folded_in;
     size_t count = outline->indexes.groups.count;
     count = count < outline->group_capacity ? count : outline->group_capacity;

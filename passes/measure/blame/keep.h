@@ -1,0 +1,59 @@
+/* Nodes to keep wide, chosen from a measurement. One node is seldom enough: a value that does not fit needs
+ * its producer and its readers, and a node that magnifies errors needs those before it. */
+#ifndef MT_BLAME_KEEP_H
+#define MT_BLAME_KEEP_H
+
+#include "passes/measure/links.h"
+#include "passes/measure/measure.h"
+
+typedef struct {
+    mt_arena *arena;
+    const mt_graph *graph;
+    mt_links links;
+    mt_id_list nodes;     /* in the order in which they were added */
+    const char **reasons; /* by node; NULL for one that is not kept */
+    bool *followed;       /* by value */
+    bool meets_interface; /* a value that does not fit is a narrow input or output of the model */
+} mt_keep;
+
+mt_keep mt_keep_new(mt_arena *arena, const mt_graph *graph);
+
+/* Ignores a node that computes no floats, and one that is kept already. `reason` is not copied. */
+void mt_keep_node(mt_keep *keep, const mt_node *node, const char *reason);
+
+/* The producer and the readers of a value that `dtype` cannot hold, and so on until the reference's values
+ * fit again. `measurement` is of the keep's graph, or of a conversion of it. */
+void mt_keep_range(mt_keep *keep, const mt_measurement *measurement, mt_value_id value, mt_dtype dtype);
+
+/* Whether the reference's value is too large for `dtype`, or too small to leave more than a trace in it. */
+bool mt_measured_exceeds(const mt_measured *measured, mt_dtype dtype);
+bool mt_measured_vanishes(const mt_measured *measured, mt_dtype dtype);
+
+/* The node, with those up to `before` steps before it and `after` steps after it. Moving data is no step. */
+void mt_keep_around(mt_keep *keep, const mt_node *node, unsigned before, unsigned after, const char *reason);
+
+/* The nodes, as NODES. */
+const char *mt_nodes_operand(mt_arena *arena, const mt_graph *graph, mt_id_list nodes);
+
+/* ---- Causes: where a measurement's errors begin. The Measured rules report them, and so does `measure`. */
+
+typedef enum { MT_CAUSE_OVERFLOW, MT_CAUSE_UNDERFLOW, MT_CAUSE_DRIFT } mt_cause_kind;
+
+typedef struct {
+    mt_cause_kind kind;
+    const mt_value *value;
+    bool harmful;        /* it can be followed to a bad output */
+    const char *message; /* with the figures, without the value's name */
+} mt_cause;
+
+typedef MT_LIST(mt_cause) mt_causes;
+
+/* The harmful ones first. */
+mt_causes mt_causes_find(mt_arena *arena, const mt_measurement *measurement);
+
+void mt_keep_cause(mt_keep *keep, const mt_measurement *measurement, const mt_cause *cause);
+
+/* The script line that keeps those nodes in f32, or NULL if that would not help. */
+const char *mt_keep_fix(const mt_keep *keep, const mt_measurement *measurement);
+
+#endif

@@ -1,0 +1,301 @@
+/* Made-up inputs. They cannot be realistic, so they aim to be valid: token ids inside their table, masks that
+ * hide nothing, and the value that a model compares an input with. */
+#include "core/base/suggestion.h"
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "core/ops/traits.h"
+#include "passes/measure/inputs/feeds.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { USUAL_SIZE = 16, IMAGE_SIZE = 224, SIGNAL_SIZE = 512, MOST_VALUES_FOLLOWED = 32, MOST_SETTINGS = 4 };
+#define MOST_ELEMENTS ((uint64_t)1 << 31)
+
+typedef struct {
+    const char *name; /* of an input, or a symbol */
+    MT_LIST(int64_t) sizes;
+} named_shape;
+
+typedef struct {
+    mt_arena *arena;
+    const mt_graph *graph;
+    mt_id_list inputs;
+    MT_LIST(named_shape) of_inputs, of_symbols;
+    int64_t sequence_length; /* the last size of the first integer input that has several */
+} inventor;
+
+static bool mentions(const char *name, const char *word)
+{
+    return name && strcasestr(name, word);
+}
+
+static const named_shape *find_shape(const named_shape *shapes, size_t count, const char *name)
+{
+    for (size_t i = 0; name && i < count; i++)
+        if (strcmp(shapes[i].name, name) == 0)
+            return &shapes[i];
+    return NULL;
+}
+
+static void define_symbol(inventor *inv, const char *name, int64_t size)
+{
+    named_shape symbol = {.name = name};
+    MT_PUSH(inv->arena, symbol.sizes, size);
+    MT_PUSH(inv->arena, inv->of_symbols, symbol);
+}
+
+/* ---- Shapes */
+
+static mt_status parse_shape(mt_arena *arena, const char *text, named_shape *out, mt_error *err)
+{
+    const char *equals = strrchr(text, '='), *at = equals ? equals + 1 : "?";
+    while (isdigit((unsigned char)*at)) {
+        char *end;
+        errno = 0;
+        int64_t size = strtoll(at, &end, 10);
+        if (errno)
+            break;
+        MT_PUSH(arena, out->sizes, size);
+        at = end + ((*end == ',' || *end == 'x') && end[1]);
+    }
+    if (*at || !equals)
+        return mt_fail(err, MT_ERR_USAGE, "--shape takes INPUT=1,3,224,224 or SYMBOL=8, not '%s'", text);
+    out->name = mt_arena_strndup(arena, text, (size_t)(equals - text));
+    return MT_OK;
+}
+
+static mt_status take_shape(inventor *inv, named_shape shape, mt_error *err)
+{
+    mt_suggestion suggestion = {.typed = shape.name};
+    for (size_t i = 0; i < inv->inputs.count; i++) {
+        const mt_value *input = mt_graph_value(inv->graph, inv->inputs.items[i]);
+        bool is_named = strcmp(input->name, shape.name) == 0;
+        mt_suggestion_offer(&suggestion, input->name);
+        for (int32_t axis = 0; axis < mt_type_rank(input->type); axis++) {
+            const char *symbol = input->type->dims[axis].name;
+            if (!symbol)
+                continue;
+            mt_suggestion_offer(&suggestion, symbol);
+            if (is_named && (size_t)axis < shape.sizes.count)
+                define_symbol(inv, symbol, shape.sizes.items[axis]);
+            if (!is_named && strcmp(symbol, shape.name) == 0) {
+                MT_PUSH(inv->arena, inv->of_symbols, shape);
+                return shape.sizes.count == 1
+                           ? MT_OK
+                           : mt_fail(err, MT_ERR_USAGE, "--shape: '%s' is a dimension and takes one size",
+                                     symbol);
+            }
+        }
+        if (is_named) {
+            MT_PUSH(inv->arena, inv->of_inputs, shape);
+            return MT_OK;
+        }
+    }
+    return mt_fail(err, MT_ERR_USAGE, "--shape: the model has no input or dimension '%s'%s", shape.name,
+                   mt_suggestion_text(&suggestion));
+}
+
+static bool is_image(const mt_type *type)
+{
+    if (mt_type_rank(type) != 4)
+        return false;
+    int64_t first = type->dims[1].size, last = type->dims[3].size;
+    return first == 1 || first == 3 || last == 1 || last == 3;
+}
+
+static int64_t usual_size(const mt_value *input, const mt_type *type, int32_t axis)
+{
+    const char *symbol = type->dims[axis].name;
+    if (mentions(symbol, "past") && !strchr(symbol, '+'))
+        return 0; /* a decoder's first step, where the total length is that of the new tokens */
+    if (mentions(symbol, "batch") || (axis == 0 && type->rank > 1))
+        return 1;
+    if (is_image(type) && !mentions(input->name, "mask"))
+        return IMAGE_SIZE;
+    bool is_signal = type->rank == 2 && mt_dtype_is_float(type->dtype) && !mentions(input->name, "mask");
+    return is_signal ? SIGNAL_SIZE : USUAL_SIZE;
+}
+
+static named_shape shape_for(inventor *inv, const mt_value *input, const mt_type *type)
+{
+    const named_shape *given = find_shape(inv->of_inputs.items, inv->of_inputs.count, input->name);
+    if (given)
+        return *given;
+    named_shape shape = {.name = input->name};
+    if (type->rank == MT_RANK_UNKNOWN)
+        MT_PUSH(inv->arena, shape.sizes, USUAL_SIZE);
+    for (int32_t axis = 0; axis < type->rank; axis++) {
+        mt_dim dim = type->dims[axis];
+        if (dim.name && strcmp(dim.name, "?") == 0)
+            dim.name = NULL;
+        const named_shape *known = find_shape(inv->of_symbols.items, inv->of_symbols.count, dim.name);
+        int64_t size = dim.size >= 0 ? dim.size
+                       : known       ? known->sizes.items[0]
+                                     : usual_size(input, type, axis);
+        if (dim.name && !known)
+            define_symbol(inv, dim.name, size);
+        MT_PUSH(inv->arena, shape.sizes, size);
+    }
+    return shape;
+}
+
+/* ---- Elements */
+
+typedef struct {
+    enum { NORMAL, UNIFORM, FIXED, POSITIONS } kind;
+    double low, high; /* UNIFORM stays below `high`; FIXED is `low` */
+} filling;
+
+static filling fixed(double value)
+{
+    return (filling){FIXED, value, value};
+}
+
+/* Whether this reader says what its input must hold. */
+static bool filling_for_use(const mt_graph *graph, const mt_node *reader, size_t slot, bool whole,
+                            filling *out)
+{
+    const mt_value *other = mt_node_input(graph, reader, slot == 0);
+    double constant;
+    if (!whole) {
+        *out = (filling){UNIFORM, 0.1, 1};
+        return mt_node_is_any(reader, "Log Sqrt Reciprocal Acos Asin Atanh") ||
+               (mt_node_is(reader, "Div") && slot == 1);
+    }
+    if (mt_node_is_any(reader, "Gather GatherElements") && slot == 1 && other) {
+        int64_t rank = mt_type_rank(other->type), axis = mt_node_int(reader, "axis", 0);
+        axis += axis < 0 ? rank : 0;
+        int64_t size = axis >= 0 && axis < rank ? other->type->dims[axis].size : 1;
+        *out = (filling){UNIFORM, 0, size > 0 ? (double)size : 1};
+        return true;
+    }
+    if (mt_node_is(reader, "Equal") && mt_value_scalar(graph, other, &constant)) {
+        *out = fixed(constant);
+        return true;
+    }
+    return false;
+}
+
+/* Looks at the input's readers, and at those behind nodes that only move or cast it. A table's bound wins. */
+static bool filling_from_readers(const mt_graph *graph, const mt_value *input, bool whole, bool single,
+                                 filling *out)
+{
+    const mt_value *queue[MOST_VALUES_FOLLOWED] = {input};
+    size_t count = 1;
+    bool found = false;
+    for (size_t at = 0; at < count; at++) {
+        for (size_t i = 0; i < queue[at]->use_count; i++) {
+            mt_use use = queue[at]->uses[i];
+            const mt_node *reader = mt_graph_node(graph, use.node);
+            const mt_value *next = mt_node_output(graph, reader, 0);
+            filling wanted;
+            if (filling_for_use(graph, reader, use.slot, whole, &wanted) &&
+                (single || wanted.kind != FIXED)) {
+                if (!found || wanted.high < out->high)
+                    *out = wanted;
+                found = true;
+            } else if (use.slot == 0 && next && count < MOST_VALUES_FOLLOWED &&
+                       (mt_node_casts(reader) || mt_node_moves_data(reader))) {
+                queue[count++] = next;
+            }
+        }
+    }
+    return found;
+}
+
+static filling filling_for(const inventor *inv, const mt_value *input, const mt_type *type, uint64_t count)
+{
+    const char *name = input->name;
+    bool whole = !mt_dtype_is_float(type->dtype);
+    if (mentions(name, "use_cache") || (whole && (mentions(name, "token_type") || mentions(name, "segment"))))
+        return fixed(0);
+    if (type->dtype == MT_BOOL || mentions(name, "mask"))
+        return fixed(1);
+    if (whole && mentions(name, "position"))
+        return (filling){POSITIONS};
+    if (!whole && count <= MOST_SETTINGS &&
+        (mentions(name, "scale") || mentions(name, "speed") || mentions(name, "temperature")))
+        return fixed(1);
+    filling wanted;
+    if (filling_from_readers(inv->graph, input, whole, count == 1, &wanted))
+        return wanted;
+    if (!whole)
+        return is_image(type) ? (filling){UNIFORM, 0, 1} : (filling){NORMAL};
+    if (mentions(name, "len") && inv->sequence_length)
+        return fixed((double)inv->sequence_length);
+    if (count == 1)
+        return fixed(1);
+    return type->dtype == MT_U8 ? (filling){UNIFORM, 0, 256} : (filling){UNIFORM, 1, 8};
+}
+
+/* In [0, 1), from a 64-bit linear congruential generator's upper bits. */
+static double draw(uint64_t *state)
+{
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return (double)(*state >> 11) * 0x1p-53;
+}
+
+static double element(filling fill, uint64_t *state, uint64_t position)
+{
+    if (fill.kind == NORMAL) {
+        double radius = sqrt(-2 * log(1 - draw(state)));
+        return radius * cos(2 * M_PI * draw(state));
+    }
+    return fill.kind == POSITIONS ? (double)position : fill.low + (fill.high - fill.low) * draw(state);
+}
+
+static mt_status invent_array(inventor *inv, const mt_value *input, uint64_t seed, mt_array *out,
+                              mt_error *err)
+{
+    const mt_type *type;
+    MT_TRY(mt_feed_type(inv->arena, input, &type, err));
+    named_shape shape = shape_for(inv, input, type);
+    bool whole = !mt_dtype_is_float(type->dtype);
+    mt_tensor *tensor =
+        mt_tensor_new(inv->arena, whole ? MT_I64 : MT_F32, (uint32_t)shape.sizes.count, shape.sizes.items);
+    if (tensor->problem || tensor->count > MOST_ELEMENTS)
+        return mt_fail(err, MT_ERR_LIMIT, "input '%s' would have over 2^31 elements, too many to make up",
+                       input->name);
+
+    uint64_t row = tensor->rank ? (uint64_t)tensor->dims[tensor->rank - 1] : 1;
+    if (whole && tensor->rank > 1 && !inv->sequence_length)
+        inv->sequence_length = (int64_t)row;
+    filling fill = filling_for(inv, input, type, tensor->count);
+    uint64_t state = mt_hash_text(input->name) ^ seed * 0x9e3779b97f4a7c15U;
+    size_t width = whole ? sizeof(int64_t) : sizeof(float);
+    uint8_t *bytes = mt_arena_alloc(inv->arena, tensor->count, width);
+    for (uint64_t i = 0; i < tensor->count; i++) {
+        double value = element(fill, &state, i % row);
+        value = whole ? mt_round(type->dtype, value, MT_SATURATE) : value;
+        mt_convert(MT_F64, &value, tensor->dtype, bytes + i * width, 1, MT_SATURATE);
+    }
+    tensor->storage = MT_STORED_PACKED;
+    tensor->bytes = bytes;
+    tensor->size = tensor->count * width;
+    *out = (mt_array){.name = input->name, .tensor = tensor};
+    return MT_OK;
+}
+
+mt_status mt_feeds_synthesise(mt_arena *arena, const mt_graph *graph, const mt_input_options *options,
+                              mt_samples *out, mt_error *err)
+{
+    inventor inv = {.arena = arena, .graph = graph, .inputs = mt_required_inputs(arena, graph)};
+    for (size_t i = 0; i < options->shapes.count; i++) {
+        named_shape shape = {0};
+        MT_TRY(parse_shape(arena, options->shapes.items[i], &shape, err));
+        MT_TRY(take_shape(&inv, shape, err));
+    }
+    mt_sample sample = {.source = "--shape"};
+    for (size_t i = 0; i < inv.inputs.count; i++) {
+        mt_array array;
+        MT_TRY(invent_array(&inv, mt_graph_value(graph, inv.inputs.items[i]), options->seed, &array, err));
+        MT_PUSH(arena, sample.arrays, array);
+    }
+    *out = (mt_samples){0};
+    MT_PUSH(arena, *out, sample);
+    return MT_OK;
+}

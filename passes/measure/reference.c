@@ -1,0 +1,156 @@
+/* Running the reference, and the two entry points that are built on it. */
+#include "passes/measure/reference.h"
+
+#include "core/graph/query.h"
+#include "passes/measure/inputs/feeds.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The name under which `graph` takes the reference's input at `position`, or NULL. */
+static const char *name_in(const mt_graph *graph, mt_id_list inputs, const mt_graph *reference,
+                           mt_id_list wanted, size_t position)
+{
+    const mt_value *input = mt_graph_value(reference, wanted.items[position]);
+    const mt_value *same = mt_graph_resolve(graph, MT_MAIN, input->name);
+    if (same && same->is_input)
+        return same->name;
+    if (mt_graphs_related(graph, reference))
+        same = mt_graph_value(graph, input->id);
+    else
+        same = inputs.count == wanted.count ? mt_graph_value(graph, inputs.items[position]) : NULL;
+    return same && same->is_input ? same->name : NULL;
+}
+
+static bool same_inputs(mt_arena *arena, const mt_graph *graph, const mt_graph *reference)
+{
+    mt_id_list inputs = mt_required_inputs(arena, graph), wanted = mt_required_inputs(arena, reference);
+    for (size_t i = 0; i < wanted.count; i++)
+        if (!name_in(graph, inputs, reference, wanted, i))
+            return false;
+    return inputs.count == wanted.count;
+}
+
+/* `feeds`, which are bound to `graph`, with the reference's names for inputs that were renamed. */
+static mt_samples renamed_feeds(mt_arena *arena, mt_samples feeds, const mt_graph *graph,
+                                const mt_graph *reference)
+{
+    mt_id_list inputs = mt_required_inputs(arena, graph), wanted = mt_required_inputs(arena, reference);
+    mt_samples renamed = {0};
+    for (size_t s = 0; s < feeds.count; s++) {
+        mt_arrays arrays = feeds.items[s].arrays;
+        arrays.items = mt_arena_copy(arena, arrays.items, arrays.count, sizeof *arrays.items);
+        arrays.capacity = arrays.count;
+        for (size_t i = 0; i < wanted.count; i++) {
+            const char *name = name_in(graph, inputs, reference, wanted, i);
+            for (size_t a = 0; name && a < arrays.count; a++)
+                if (strcmp(feeds.items[s].arrays.items[a].name, name) == 0)
+                    arrays.items[a].name = mt_graph_value(reference, wanted.items[i])->name;
+        }
+        MT_PUSH(arena, renamed, (mt_sample){feeds.items[s].source, arrays});
+    }
+    return renamed;
+}
+
+static mt_status gather_feeds(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs,
+                              mt_samples *out, mt_error *err)
+{
+    mt_samples samples;
+    if (inputs->path && inputs->shapes.count)
+        return mt_fail(err, MT_ERR_USAGE, "--shape is for made-up inputs, and cannot go with --inputs");
+    MT_TRY(inputs->path ? mt_samples_read(arena, inputs->path, graph, &samples, err)
+                        : mt_feeds_synthesise(arena, graph, inputs, &samples, err));
+    return mt_feeds_bind(arena, graph, samples, out, err);
+}
+
+static void explain_failure(const mt_reference *baseline, mt_error *err)
+{
+    mt_error cause = *err;
+    const mt_value *last = mt_graph_value(baseline->model.graph, baseline->outcome.last_probe);
+    if (baseline->outcome.crashed && last)
+        mt_error_set(err, cause.status, "%s after computing '%s'", cause.message, last->name);
+    if (baseline->made_up_inputs && (baseline->outcome.crashed || strstr(cause.message, "could not run")))
+        mt_error_prefix(err, "on made-up inputs (give real ones with --inputs, or sizes with --shape)");
+}
+
+mt_status mt_reference_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference,
+                            const mt_input_options *inputs, mt_reference *out, mt_error *err)
+{
+    *out = (mt_reference){.made_up_inputs = !inputs->path};
+    if (mt_graphs_related(graph, reference) && !same_inputs(arena, graph, reference)) {
+        reference = graph;
+        MT_PUSH(arena, out->notes,
+                "The model's inputs have changed since it was opened, so it is its own reference.");
+    }
+    MT_TRY(mt_make_runnable(arena, reference, &out->model, err));
+    MT_TRY(gather_feeds(arena, graph, inputs, &out->feeds, err));
+    mt_samples feeds = out->feeds;
+    if (reference != graph && mt_feeds_bind(arena, reference, renamed_feeds(arena, feeds, graph, reference),
+                                            &feeds, err) != MT_OK) {
+        mt_error_prefix(err, "the reference cannot take the model's inputs");
+        return err->status;
+    }
+
+    mt_shadow shadow;
+    MT_TRY(mt_shadow_build(arena, out->model.graph, (mt_rounding){0}, feeds, &shadow, err));
+    out->trace = mt_trace_new(arena, out->model.graph, &shadow, NULL);
+    mt_status status = mt_trace_run(&out->trace, "Running the reference", &out->outcome, err);
+    MT_TRY(mt_files_intact(mt_graph_source(reference)->files, err));
+    if (status == MT_ERR_RUNTIME)
+        explain_failure(out, err);
+    return status;
+}
+
+typedef struct {
+    const mt_graph *graph, *reference;
+    const mt_measure_options *options;
+    mt_measurement **out;
+} request;
+
+static mt_status measure(void *context, mt_error *err)
+{
+    const request *asked = context;
+    mt_scratch scratch;
+    mt_reference baseline;
+    mt_status status = mt_reference_open(mt_scratch_open(&scratch), asked->graph, asked->reference,
+                                         &asked->options->inputs, &baseline, err);
+    if (status == MT_OK)
+        status = mt_reference_measure(&baseline, asked->graph, asked->options->as,
+                                      "Running with true rounding", asked->out, err);
+    mt_scratch_close(&scratch);
+    return status;
+}
+
+mt_status mt_measure(const mt_graph *graph, const mt_graph *reference, const mt_measure_options *options,
+                     mt_measurement **out, mt_error *err)
+{
+    mt_measurement *measurement = NULL;
+    MT_TRY(mt_guard(measure, &(request){graph, reference, options, &measurement}, err));
+    if (measurement->failure && !measurement->first_bad) { /* nothing measured explains it */
+        mt_error_set(err, MT_ERR_RUNTIME, "%s", measurement->failure);
+        mt_measurement_free(measurement);
+        return MT_ERR_RUNTIME;
+    }
+    *out = measurement;
+    return MT_OK;
+}
+
+mt_status mt_measure_peaks(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs,
+                           const double **peaks, mt_error *err)
+{
+    double *found = MT_NEW_ARRAY(arena, double, mt_graph_value_limit(graph));
+    for (uint32_t id = 0; id < mt_graph_value_limit(graph); id++)
+        found[id] = NAN;
+
+    mt_scratch scratch;
+    mt_reference baseline;
+    mt_status status = mt_reference_open(mt_scratch_open(&scratch), graph, graph, inputs, &baseline, err);
+    for (size_t i = 0; status == MT_OK && i < baseline.model.copies.count; i++) {
+        mt_value_copy pair = baseline.model.copies.items[i];
+        if (baseline.trace.values[pair.copy].ran)
+            found[pair.original] = fmax(found[pair.original], mt_tap_peak(&baseline.trace.values[pair.copy]));
+    }
+    mt_scratch_close(&scratch);
+    *peaks = found;
+    return status;
+}

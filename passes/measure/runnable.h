@@ -1,0 +1,30 @@
+/* A snapshot made runnable: its functions inlined, since one may be called with several types, and PopART's
+ * operators turned into standard ones. What was there before keeps its id. */
+#ifndef MT_MEASURE_RUNNABLE_H
+#define MT_MEASURE_RUNNABLE_H
+
+#include "core/graph/graph.h"
+
+typedef struct {
+    mt_value_id original, copy;
+} mt_value_copy;
+
+typedef struct {
+    const mt_graph *source, *graph;
+    MT_LIST(mt_value_copy) copies; /* each value of `source` with each value of `graph` that stands for it */
+    const mt_value_id *originals;  /* by value of `graph`: one that it stands for, or MT_NONE */
+} mt_runnable;
+
+/* Fails on a graph that cannot run: an undefined value, a cycle, missing data. `arena` owns the result. */
+mt_status mt_make_runnable(mt_arena *arena, const mt_graph *source, mt_runnable *out, mt_error *err);
+
+/* Whether they are snapshots of one opened model, so that their ids mean the same. */
+bool mt_graphs_related(const mt_graph *a, const mt_graph *b);
+
+/* By value of `runnable->graph`: the value of `reference->graph` that should hold the same numbers, or
+ * MT_NONE.
+ */
+const mt_value_id *mt_match_values(mt_arena *arena, const mt_runnable *runnable,
+                                   const mt_runnable *reference);
+
+#endif

@@ -1,0 +1,128 @@
+/* What a shadow changes in a model besides probes and weights. */
+#include "core/graph/query.h"
+#include "core/ops/schema.h"
+#include "passes/measure/shadow/shadow.h"
+
+#include <string.h>
+
+/* Later versions of an operator only add types, attributes and operands, which the table shows. */
+enum { OLDEST_EQUAL_OPSET = 21 };
+
+static bool names_a_type(const mt_attr *attr)
+{
+    static const char *const names[] = {"to",        "dtype",      "output_dtype",     "output_datatype",
+                                        "precision", "stash_type", "softmax_precision"};
+    for (size_t i = 0; i < MT_COUNT(names); i++)
+        if (strcmp(attr->name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static void widen_attributes(mt_edit *edit, const mt_node *node)
+{
+    mt_arena *arena = mt_edit_arena(edit);
+    for (size_t i = 0; i < node->attr_count; i++) {
+        mt_attr attr = node->attrs[i];
+        if (attr.kind == MT_ATTR_INT && names_a_type(&attr) && mt_dtype_is_half(mt_dtype_from_onnx(attr.i)))
+            attr.i = MT_F32;
+        else if (attr.kind == MT_ATTR_TENSOR && attr.tensor && mt_dtype_is_half(attr.tensor->dtype))
+            attr.tensor = mt_tensor_derive(arena, attr.tensor, MT_F32, NULL);
+        else if (attr.kind == MT_ATTR_TYPE && mt_dtype_is_half(mt_type_leaf(attr.type)))
+            attr.type = mt_type_with_leaf(arena, attr.type, MT_F32);
+        else
+            continue;
+        attr.origin = NULL;
+        mt_edit_set_attr(edit, node->id, attr);
+    }
+}
+
+static bool reinterprets_half(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_is(node, "BitCast") && (mt_dtype_is_half(mt_value_dtype(mt_node_input(graph, node, 0))) ||
+                                           mt_dtype_is_half(mt_value_dtype(mt_node_output(graph, node, 0))));
+}
+
+mt_status mt_shadow_widen(mt_arena *arena, mt_edit *edit, mt_error *err)
+{
+    const mt_graph *graph = mt_edit_base(edit);
+    MT_EACH_VALUE (value, graph)
+        if (!value->tensor &&
+            (mt_dtype_is_half(mt_type_leaf(value->type)) || mt_dtype_is_half(mt_type_leaf(value->declared))))
+            mt_edit_retype(edit, value->id, MT_F32);
+
+    int64_t seed = 0;
+    MT_EACH_NODE (node, graph) {
+        if (reinterprets_half(graph, node))
+            return mt_fail(err, MT_ERR_LIMIT,
+                           "%s reads or makes the bits of a 16-bit float, which a run in f32 cannot follow",
+                           mt_node_label(arena, graph, node));
+        if (!mt_node_is(node, "Constant"))
+            widen_attributes(edit, node);
+        if (mt_node_attr(node, "seed"))
+            continue;
+        if (mt_node_is_any(
+                node, "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli"))
+            mt_edit_set_attr(edit, node->id, mt_attr_float("seed", (float)++seed));
+        else if (mt_node_is(node, "Dropout") && mt_node_opset(graph, node) >= 12)
+            mt_edit_set_attr(edit, node->id, mt_attr_int("seed", ++seed));
+    }
+    return MT_OK;
+}
+
+static bool has_attribute(const mt_op *op, const char *name)
+{
+    for (size_t i = 0; i < op->attr_count; i++)
+        if (strcmp(op->attrs[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool operand_fits(const mt_op *op, const mt_formal *formal, const mt_value *value)
+{
+    mt_dtype leaf = value ? mt_type_leaf(value->type) : MT_UNKNOWN;
+    return formal &&
+           (!leaf || mt_op_accepts(op, formal, value->type, mt_dtype_is_half(leaf) ? MT_F32 : leaf));
+}
+
+static bool node_fits(const mt_graph *graph, const mt_node *node, int64_t opset)
+{
+    const mt_op *op = mt_op_find("", node->op, opset);
+    if (!op)
+        return !mt_op_of(graph, node);
+    for (size_t i = 0; i < node->attr_count; i++)
+        if (!has_attribute(op, node->attrs[i].name))
+            return false;
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        if (!operand_fits(op, mt_op_input(op, slot), mt_node_input(graph, node, slot)))
+            return false;
+    for (size_t slot = 0; slot < node->output_count; slot++)
+        if (!operand_fits(op, mt_op_output(op, slot), mt_node_output(graph, node, slot)))
+            return false;
+    return true;
+}
+
+static bool uses_domain(const mt_graph *graph, const char *domain)
+{
+    MT_EACH_NODE (node, graph)
+        if (strcmp(node->domain, domain) == 0)
+            return true;
+    return false;
+}
+
+void mt_shadow_lower_opsets(mt_edit *edit)
+{
+    const mt_graph *graph = mt_edit_base(edit);
+    const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
+    for (size_t i = 0; i < main->opset_count; i++)
+        if (strncmp(main->opsets[i].domain, "ai.onnx.", 8) == 0 &&
+            !uses_domain(graph, main->opsets[i].domain))
+            mt_edit_set_opset(edit, MT_MAIN, main->opsets[i].domain, 0);
+
+    int64_t declared = mt_scope_opset(graph, MT_MAIN, ""), needed = OLDEST_EQUAL_OPSET;
+    if (declared <= needed || declared > mt_op_newest_opset(""))
+        return;
+    MT_EACH_NODE (node, graph)
+        while (needed < declared && !node->domain[0] && !node_fits(graph, node, needed))
+            needed++;
+    mt_edit_set_opset(edit, MT_MAIN, "", needed);
+}

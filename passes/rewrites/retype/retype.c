@@ -1,0 +1,157 @@
+#include "passes/rewrites/retype/retype.h"
+
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "passes/hazards/angles.h"
+#include "passes/hazards/integers.h"
+#include "passes/rewrites/retype/fusions.h"
+#include "passes/rewrites/retype/operands.h"
+#include "passes/rewrites/retype/opsets.h"
+#include "passes/rewrites/retype/typing.h"
+#include "passes/rewrites/tidy/tidy.h"
+
+#include <math.h>
+
+/* Before opset 11 a Pad's fill is an attribute, which the runtime rounds to the type of the data. */
+static void add_pad_fill(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
+                         const mt_node *node)
+{
+    double fill = mt_node_is(node, "Pad") ? mt_node_float(node, "value", 0) : 0;
+    if (isfinite(fill) && fabs(fill) > mt_dtype_row(target)->max)
+        mt_chains_add_node(chains, node, MT_FLOW_MASK,
+                           mt_arena_printf(arena, "%s pads with %s, beyond %s's range",
+                                           mt_node_label(arena, graph, node), mt_number_text(fill).chars,
+                                           mt_dtype_name(target)));
+}
+
+const mt_chains *mt_unsafe_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_hazards hazards)
+{
+    mt_chains *chains = mt_chains_new(arena, graph);
+    for (size_t i = 0; i < hazards.count; i++)
+        mt_chains_add_hazard(chains, &hazards.items[i]);
+    MT_EACH_NODE (node, graph) {
+        mt_chains_add_integers(arena, graph, target, chains, node);
+        mt_chains_add_angles(arena, graph, target, chains, node);
+        add_pad_fill(arena, graph, target, chains, node);
+    }
+    return chains;
+}
+
+mt_typing mt_typing_decide(mt_rewrite *rw, mt_arena *arena, const mt_retype_request *request,
+                           int opset_ceiling)
+{
+    mt_typing typing = {
+        .rw = rw,
+        .arena = arena,
+        .graph = rw->graph,
+        .request = request,
+        .opset_ceiling = opset_ceiling,
+        .region = mt_region_of(arena, rw->graph, request),
+        .chains = request->avoid_hazards
+                      ? mt_unsafe_chains(arena, rw->graph, request->target,
+                                         mt_hazards_find(arena, rw->graph, request->target))
+                      : NULL,
+    };
+    mt_typing_constrain(&typing);
+    mt_typing_solve(&typing);
+    return typing;
+}
+
+/* A site if any operand of the node changes or was left, and else a skip if one should have. */
+static void report_node(const mt_typing *typing, const mt_node *node)
+{
+    const mt_group *changed = NULL, *kept = NULL;
+    mt_dtype target = typing->request->target;
+    size_t count = mt_operand_count(node);
+    for (size_t i = 0; i < count && !changed; i++) {
+        const mt_group *group =
+            mt_typing_find(typing, mt_typing_slots(typing, node->id)[(node->input_count + i) % count]);
+        if (group->constraint != MT_FOLLOWS_PRODUCER && mt_group_changed(group))
+            changed = group;
+        else if (group->constraint == MT_STAYS && group->before && group->before != target && !kept)
+            kept = group;
+    }
+    const mt_group *group = changed ? changed : kept;
+    if (!group || (!changed && !mt_typing_covers(typing, node)))
+        return;
+    const char *before = mt_dtype_name(group->before);
+    bool would_change = !group->reason || mt_typing_wide_constraint(typing, group) == MT_WIDENS;
+    if (group->constraint == MT_WIDENS)
+        mt_site_at(typing->rw, node, "%s becomes f32: %s", before, group->reason);
+    else if (changed || (would_change && !mt_site_wanted(typing->rw, node)))
+        mt_site_at(typing->rw, node, "%s becomes %s", before,
+                   mt_dtype_name(changed ? changed->after : target));
+    else
+        mt_skip(typing->rw, node, "stays %s: %s", before,
+                group->reason ? group->reason : "it shares its type with a node that does not change");
+}
+
+/* A weight that changes its type stops being an input. Callers could no longer feed what they used to, and
+ * ONNX Runtime 1.24 crashes on an f16 one at its default level of optimisation. */
+static void unlist_converted_weights(const mt_typing *typing)
+{
+    mt_rewrite *rw = typing->rw;
+    const mt_scope *model = mt_graph_scope(mt_edit_draft(rw->edit), MT_MAIN);
+    mt_id_list inputs = {0};
+    size_t unlisted = 0, kept = 0;
+    for (size_t i = 0; i < model->input_count; i++) {
+        const mt_value *input = mt_graph_value(typing->graph, model->inputs[i].value);
+        bool is_default = input && input->tensor && mt_graph_ir_version(typing->graph) >= 4;
+        const mt_group *group =
+            mt_typing_find(typing, is_default ? mt_typing_origin(typing, input->id)->producer : MT_NONE);
+        if (mt_group_changed(group))
+            unlisted++;
+        else
+            MT_PUSH(typing->arena, inputs, model->inputs[i].value);
+        kept += group->before && group->before != typing->request->target &&
+                !mt_typing_input_is_weight(typing, input);
+    }
+    if (unlisted) {
+        mt_edit_set_scope_inputs(rw->edit, MT_MAIN, (mt_ids){inputs.items, inputs.count});
+        mt_rewrite_note(rw,
+                        "weights that were also inputs: %zu converted and no longer listed as inputs, so "
+                        "callers cannot override them",
+                        unlisted);
+    }
+    if (kept)
+        mt_rewrite_note(rw,
+                        "small weights that callers may override as inputs: %zu left as they are; "
+                        "--convert-io converts those too",
+                        kept);
+}
+
+static bool changes_from(const mt_typing *typing, mt_dtype dtype)
+{
+    for (mt_group_id id = 1; id < typing->groups.count; id++)
+        if (typing->groups.items[id].before == dtype && mt_group_changed(mt_typing_find(typing, id)))
+            return true;
+    return false;
+}
+
+mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *err)
+{
+    rw->outputs_follow = request->convert_io;
+    if (request->target == MT_BF16)
+        MT_TRY(mt_raise_opset_for_bf16(rw, request, err));
+
+    mt_scratch scratch;
+    mt_typing typing = mt_typing_decide(rw, mt_scratch_open(&scratch), request, 0);
+    MT_EACH_TYPED_NODE (node, &typing)
+        if (mt_typing_slots(&typing, node->id))
+            report_node(&typing, node);
+    bool changes = mt_typing_changes_any(&typing), leaves_bf16 = changes_from(&typing, MT_BF16);
+    mt_typing_insert_casts(&typing);
+    if (changes && request->whole_model)
+        unlist_converted_weights(&typing);
+    if (changes && request->target != MT_BF16)
+        mt_avoid_bad_fusions(&typing);
+    mt_scratch_close(&scratch);
+
+    if (changes && request->target == MT_BF16)
+        mt_edit_need_ir(rw->edit, mt_dtype_row(MT_BF16)->first_ir);
+    if (changes && request->whole_model)
+        mt_sort_nodes(rw);
+    if (leaves_bf16 && request->whole_model)
+        mt_lower_opset_after_bf16(rw);
+    return MT_OK;
+}

@@ -1,0 +1,25 @@
+/* The engine of `convert` and `set-precision`: gives nodes another float type, with the fewest Casts. */
+#ifndef MT_RETYPE_RETYPE_H
+#define MT_RETYPE_RETYPE_H
+
+#include "passes/hazards/chains.h"
+#include "passes/pass.h"
+
+typedef struct {
+    mt_dtype target;
+    bool whole_model;   /* every node changes but `nodes`; otherwise only they do */
+    mt_id_list nodes;   /* each stands for what is in its subgraphs or its function too */
+    bool avoid_hazards; /* what the file shows to be unsafe stays, and so may nodes that only move data */
+    bool convert_io;
+} mt_retype_request;
+
+/* Raises the opset where bf16 needs it. Each node that changes is a site, and each that does not is a skip.
+ * A change of the whole model is staged, so that `rw->graph` is its result. */
+mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *err);
+
+/* All that `avoid_hazards` keeps wide: the chains of `hazards`, and those of the causes that no rule reports.
+ */
+const mt_chains *mt_unsafe_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target,
+                                  mt_hazards hazards);
+
+#endif

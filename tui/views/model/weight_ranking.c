@@ -1,0 +1,134 @@
+#include "tui/views/model/weight_ranking.h"
+
+#include "core/base/progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+mt_dtype mt_weight_trial_dtype(mt_dtype dtype, mt_dtype target)
+{
+    return target ? target : mt_dtype_row(dtype)->bits > 16 ? MT_F16 : dtype;
+}
+
+/* Turns the progress of each scan into that of all. */
+typedef struct {
+    mt_observer outer;
+    mt_cleanup cleanup;
+    uint64_t before, current, total; /* bytes */
+} whole_progress;
+
+static bool report_whole(void *context, const char *activity, uint64_t done, uint64_t total)
+{
+    whole_progress *whole = context;
+    uint64_t part = total ? (uint64_t)((double)whole->current * (double)done / (double)total) : 0;
+    return !whole->outer.update ||
+           whole->outer.update(whole->outer.context, activity, whole->before + part, whole->total);
+}
+
+static void restore_observer(void *context)
+{
+    mt_observe(((whole_progress *)context)->outer);
+}
+
+static void scan_row(mt_weight_row *row, mt_dtype target)
+{
+    const mt_tensor *tensor = row->value->tensor;
+    mt_stats stats;
+    mt_tensor_stats(tensor, &stats);
+    row->nonfinite = stats.nan + stats.inf;
+    row->min = stats.min;
+    row->max = stats.max;
+    row->peak = mt_stats_peak(&stats);
+    row->loss = mt_tensor_loss(tensor, mt_weight_trial_dtype(tensor->dtype, target));
+}
+
+mt_weight_table *mt_weight_table_make(const mt_graph *graph, mt_dtype target)
+{
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    mt_weight_table *table = MT_NEW(arena, mt_weight_table);
+    whole_progress whole = {0};
+    MT_EACH_VALUE (value, graph)
+        if (value->tensor && mt_tensor_has_stats(value->tensor) && value->tensor->count) {
+            MT_PUSH(arena, table->rows, (mt_weight_row){value, mt_tensor_bytes(value->tensor)});
+            whole.total += mt_tensor_bytes(value->tensor);
+        }
+    whole.outer = mt_observe((mt_observer){report_whole, &whole});
+    mt_cleanup_push(&whole.cleanup, restore_observer, &whole);
+    for (size_t i = 0; i < table->rows.count; i++) {
+        whole.before += whole.current;
+        whole.current = table->rows.items[i].bytes;
+        mt_progress("Scanning weights", 0, 1);
+        scan_row(&table->rows.items[i], target);
+    }
+    mt_cleanup_pop(&whole.cleanup, true);
+    mt_weight_table_sort(table, MT_BY_DAMAGE);
+    table->arena = mt_scratch_keep(&scratch);
+    return table;
+}
+
+void mt_weight_table_free(mt_weight_table *table)
+{
+    mt_arena arena = table ? table->arena : (mt_arena){0};
+    mt_arena_free(&arena);
+}
+
+static int by_file(const void *a, const void *b)
+{
+    return ((const mt_weight_row *)a)->value->id > ((const mt_weight_row *)b)->value->id ? 1 : -1;
+}
+
+static int falling(double left, double right, int tie)
+{
+    return left < right ? 1 : left > right ? -1 : tie;
+}
+
+static int by_peak(const void *a, const void *b)
+{
+    return falling(((const mt_weight_row *)a)->peak, ((const mt_weight_row *)b)->peak, by_file(a, b));
+}
+
+static int by_size(const void *a, const void *b)
+{
+    return falling((double)((const mt_weight_row *)a)->bytes, (double)((const mt_weight_row *)b)->bytes,
+                   by_file(a, b));
+}
+
+static int by_name(const void *a, const void *b)
+{
+    int order = strcmp(((const mt_weight_row *)a)->value->name, ((const mt_weight_row *)b)->value->name);
+    return order ? order : by_file(a, b);
+}
+
+/* One element that is or becomes infinite outranks any share that is flushed to zero. */
+static double damage(const mt_weight_row *row)
+{
+    double count = (double)row->value->tensor->count, wild = (double)(row->nonfinite + row->loss.overflow);
+    return wild > 0 ? 1 + wild / count : (double)row->loss.underflow / count;
+}
+
+static int by_damage(const void *a, const void *b)
+{
+    return falling(damage(a), damage(b), by_peak(a, b));
+}
+
+static const struct {
+    const char *name;
+    int (*compare)(const void *, const void *);
+} orders[MT_WEIGHT_ORDERS] = {
+    [MT_BY_DAMAGE] = {"damage", by_damage}, [MT_BY_SIZE] = {"size", by_size},
+    [MT_BY_PEAK] = {"peak", by_peak},       [MT_BY_NAME] = {"name", by_name},
+    [MT_BY_FILE] = {"file order", by_file},
+};
+
+void mt_weight_table_sort(mt_weight_table *table, mt_weight_order order)
+{
+    table->order = order;
+    if (table->rows.count)
+        qsort(table->rows.items, table->rows.count, sizeof(mt_weight_row), orders[order].compare);
+}
+
+const char *mt_weight_order_name(mt_weight_order order)
+{
+    return orders[order].name;
+}
