@@ -60,7 +60,7 @@ file(GLOB_RECURSE passes_sources CONFIGURE_DEPENDS passes/*.c)
 add_library(mantissa_passes STATIC ${passes_sources})
 target_link_libraries(mantissa_passes PUBLIC mantissa_core)
 
-file(GLOB_RECURSE tui_sources CONFIGURE_DEPENDS tui/commands/*.c tui/views/*.c)
+file(GLOB_RECURSE tui_sources CONFIGURE_DEPENDS tui/commands/*.c tui/manual/*.c tui/views/*.c)
 add_library(mantissa_tui STATIC ${tui_sources})
 target_compile_definitions(mantissa_tui PRIVATE NCURSES_WIDECHAR=1) # only some systems' pkg-config files ask for it
 target_link_libraries(mantissa_tui PUBLIC mantissa_passes PkgConfig::JANSSON PkgConfig::NCURSES PkgConfig::EDIT)

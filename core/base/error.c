@@ -66,6 +66,13 @@ _Noreturn void mt_unwind(mt_status status)
     longjmp(innermost->landing, (int)status);
 }
 
+mt_status mt_rethrow(mt_status status)
+{
+    if (status == MT_ERR_MEMORY || status == MT_ERR_CANCELLED)
+        mt_unwind(status);
+    return status;
+}
+
 void mt_cleanup_push(mt_cleanup *cleanup, void (*release)(void *resource), void *resource)
 {
     *cleanup = (mt_cleanup){.release = release, .resource = resource, .outer = cleanups};

@@ -49,6 +49,10 @@ mt_status mt_guard(mt_status (*body)(void *context, mt_error *err), void *contex
 /* Runs the cleanups pushed since the nearest guard, newest first, and leaves it. With no guard, aborts. */
 _Noreturn void mt_unwind(mt_status status);
 
+/* For a caller that goes on after a failure: unwinds again if a guard below caught a cancel or a lack of
+ * memory, so that neither becomes a result. Gives any other status back. */
+mt_status mt_rethrow(mt_status status);
+
 /* Lives on the stack of the function that holds the resource. Pops mirror pushes. */
 typedef struct mt_cleanup {
     void (*release)(void *resource);

@@ -2,7 +2,9 @@
 #ifndef MT_BASE_PROGRESS_H
 #define MT_BASE_PROGRESS_H
 
-#include <stdbool.h>
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,12 +21,10 @@ mt_observer mt_observe(mt_observer observer);
  * Costs a clock read, so tight loops call it every thousand turns or so. */
 void mt_progress(const char *activity, uint64_t done, uint64_t total);
 
-/* Runs job(context, index, worker) for each index below `count`, on all cores, and returns when all are done.
- * `worker` is below mt_worker_count(), and no two jobs run with the same one at once. A job must not unwind,
- * so it allocates only under a guard of its own, from its worker's arena. The calling thread works too and
- * reports `activity`; a cancel unwinds only after the other threads have stopped. */
-void mt_parallel(const char *activity, size_t count,
-                 void (*job)(void *context, size_t index, unsigned worker), void *context);
-unsigned mt_worker_count(void);
+/* A guard that also hides the thread's observer: the body can neither unwind into its caller's frames nor
+ * draw the caller's progress. Parallel jobs and a forked child run behind one. */
+mt_status mt_barrier(mt_status (*body)(void *context, mt_error *err), void *context, mt_error *err);
+
+double mt_seconds(void); /* on a clock that only goes forward */
 
 #endif

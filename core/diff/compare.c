@@ -1,6 +1,6 @@
 #include "core/diff/compare.h"
 
-#include "core/base/progress.h"
+#include "core/base/parallel.h"
 #include "core/base/text.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "core/graph/tensor_stats.h"
 
-#include "core/base/progress.h"
+#include "core/base/parallel.h"
 
 #include <assert.h>
 #include <float.h>

@@ -1,6 +1,6 @@
 #include "core/onnx/stream.h"
 
-#include "core/base/progress.h"
+#include "core/base/parallel.h"
 
 /* A block fits a core's cache with its source, so converted bytes go to the kernel while they are still warm.
  */

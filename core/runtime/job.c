@@ -1,5 +1,5 @@
 /* In the child: a session for each stage, and a run through them for each sample. */
-#include "core/base/progress.h"
+#include "core/base/parallel.h"
 #include "core/runtime/child.h"
 
 #include <stdlib.h>

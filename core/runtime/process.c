@@ -1,5 +1,6 @@
 /* The child process: starting it, watching it and hearing how it ended. */
 #include "core/base/progress.h"
+#include "core/base/task.h"
 #include "core/runtime/child.h"
 
 #include <errno.h>
@@ -95,12 +96,23 @@ static void leave_parent(void)
 #endif
 }
 
+static mt_status run_job(void *child, mt_error *err)
+{
+    (void)err;
+    mt_child_run_job(child);
+    return MT_OK;
+}
+
+/* The parent's guards are still on this stack: without the barrier, a hook that unwinds would go on with the
+ * parent's program here. */
 static _Noreturn void be_child(mt_child *child, mt_libraries candidates)
 {
     leave_parent();
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     mt_child_load_runtime(child, candidates);
-    mt_child_run_job(child);
+    mt_error err;
+    if (mt_barrier(run_job, child, &err) != MT_OK)
+        mt_child_fail(child, "there is not enough memory to run the model");
     child->report->finished = true;
     _exit(0);
 }
@@ -166,6 +178,7 @@ static mt_status run_in_child(mt_arena *arena, const mt_job *job, mt_job_outcome
     if (pipe(ends) != 0)
         return mt_fail(err, MT_ERR_IO, "cannot start ONNX Runtime: %s", strerror(errno));
 
+    mt_tasks_stop(); /* the child would inherit the locks that they hold */
     process child = {.pid = fork(), .pipe = ends[0]};
     if (child.pid == 0)
         be_child(&(mt_child){.job = job, .report = report}, candidates);

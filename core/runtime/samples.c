@@ -119,9 +119,7 @@ static mt_status read_pb(mt_arena *arena, const mt_file *file, mt_arrays *out, m
     mt_text_add_bytes(&model, (const char *)file->bytes, file->size);
 
     const mt_graph *graph = NULL;
-    mt_status status = mt_onnx_parse(model.chars, model.length, &graph, err);
-    if (status == MT_ERR_MEMORY || status == MT_ERR_CANCELLED)
-        return status;
+    mt_status status = mt_rethrow(mt_onnx_parse(model.chars, model.length, &graph, err));
     const mt_value *value = status == MT_OK ? mt_graph_next_value(mt_graph_owned_by(arena, graph), 0) : NULL;
     if (!value || !value->tensor || mt_tensor_verify(value->tensor) || !mt_tensor_readable(value->tensor))
         return mt_fail(err, MT_ERR_MODEL, "not an ONNX tensor of real numbers");

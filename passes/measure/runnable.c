@@ -65,10 +65,7 @@ static void raise_ancient_opset(mt_arena *arena, mt_runnable *runnable)
         return;
     mt_plan *plan;
     mt_error err;
-    mt_status status = mt_plan_from_words(runnable->graph, words, MT_COUNT(words), &plan, &err);
-    if (status == MT_ERR_MEMORY || status == MT_ERR_CANCELLED)
-        mt_unwind(status);
-    if (status == MT_OK)
+    if (mt_rethrow(mt_plan_from_words(runnable->graph, words, MT_COUNT(words), &plan, &err)) == MT_OK)
         runnable->graph = mt_plan_owned_by(arena, plan)->result;
 }
 

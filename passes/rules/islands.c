@@ -82,8 +82,7 @@ static const mt_plan *try_convert(mt_arena *arena, const mt_graph *graph, mt_dty
     mt_plan *plan = NULL;
     mt_error err;
     mt_status status = mt_plan_from_words(graph, words, MT_COUNT(words), &plan, &err);
-    if (status == MT_ERR_CANCELLED || status == MT_ERR_MEMORY)
-        mt_unwind(status);
+    mt_rethrow(status);
     return status == MT_OK ? mt_plan_owned_by(arena, plan) : NULL;
 }
 

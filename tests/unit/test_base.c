@@ -1,5 +1,6 @@
 /* Arenas, unwinding, text, progress and files. */
 #include "core/base/output.h"
+#include "core/base/parallel.h"
 #include "core/base/progress.h"
 #include "core/base/suggestion.h"
 #include "tests/unit/support/support.h"

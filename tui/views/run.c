@@ -33,13 +33,10 @@ static bool watch(void *context, const char *activity, uint64_t done, uint64_t t
     return true;
 }
 
-/* A measurement forks, which is only safe with no other thread, and frees the one that a check may be
- * reading. */
+/* The work may free a measurement that a check is reading. */
 bool mt_app_work(mt_app *app, mt_status (*body)(void *context, mt_error *err), void *context)
 {
-    mt_analysis_halt(&app->desk.analysis);
-    mt_analysis_halt(&app->desk.forecast);
-    mt_priority_scan_clear(&app->desk.priority_scan, true);
+    mt_tasks_stop();
     watcher watching = {app, mt_seconds()};
     mt_observer outer = mt_observe((mt_observer){watch, &watching});
     bool succeeded = mt_app_try(app, body, context);

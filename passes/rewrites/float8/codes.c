@@ -1,6 +1,6 @@
 #include "passes/rewrites/float8/codes.h"
 
-#include "core/base/progress.h"
+#include "core/base/parallel.h"
 #include "core/graph/tensor_stats.h"
 
 #include <math.h>

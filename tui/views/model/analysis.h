@@ -5,7 +5,7 @@
 
 #include "passes/pass.h"
 #include "passes/rule.h"
-#include "tui/views/model/task.h"
+#include "core/base/task.h"
 #include "tui/views/model/weight_ranking.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 #define MT_MODEL_PRIORITY_SCAN_H
 
 #include "core/graph/tensor_stats.h"
-#include "tui/views/model/task.h"
+#include "core/base/task.h"
 
 typedef struct {
     const mt_tensor *tensor;

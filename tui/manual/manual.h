@@ -1,7 +1,7 @@
 /* The reference pages, the man page and the shells' completions, all written from the program's own tables.
  */
-#ifndef MT_COMMANDS_MANUAL_H
-#define MT_COMMANDS_MANUAL_H
+#ifndef MT_MANUAL_H
+#define MT_MANUAL_H
 
 #include "core/base/text.h"
 #include "passes/args.h"

@@ -1,5 +1,5 @@
 /* `manual`. */
-#include "tui/commands/manual/manual.h"
+#include "tui/manual/manual.h"
 
 #include "tui/commands/table.h"
 

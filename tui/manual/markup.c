@@ -1,4 +1,4 @@
-#include "tui/commands/manual/manual.h"
+#include "tui/manual/manual.h"
 
 #include <ctype.h>
 #include <string.h>
