@@ -87,7 +87,8 @@ static void start_workers(job_queue *queue)
     sigdelset(&blocked, SIGBUS);
     sigdelset(&blocked, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    while (queue->started + 1 < wanted && pthread_create(&queue->threads[queue->started], &attributes, work, queue) == 0)
+    while (queue->started + 1 < wanted &&
+           pthread_create(&queue->threads[queue->started], &attributes, work, queue) == 0)
         queue->started++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);

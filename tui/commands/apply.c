@@ -88,6 +88,10 @@ static mt_status run_preview(const mt_call *call, mt_error *err)
     MT_TRY(make_plan(call, &plan, err));
     mt_session_set_preview(call->session, plan);
     mt_reply_plan(call->reply, plan, false);
+    if (plan->sites.count)
+        call->reply->outcome = MT_DID_PREVIEW;
+    else
+        mt_session_set_preview(call->session, NULL);
     return MT_OK;
 }
 
@@ -96,7 +100,8 @@ static mt_status run_apply(const mt_call *call, mt_error *err)
     mt_plan *plan = NULL;
     MT_TRY(make_plan(call, &plan, err));
     mt_reply_plan(call->reply, mt_plan_owned_by(call->arena, plan), true);
-    mt_session_apply(call->session, plan);
+    if (mt_session_apply(call->session, plan))
+        call->reply->outcome = MT_DID_APPLY;
     return MT_OK;
 }
 

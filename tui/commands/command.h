@@ -25,6 +25,7 @@ typedef struct {
     bool takes_models;  /* its operands are models, which it opens itself; with none it takes the session's */
     bool takes_pass;    /* its first operand is a pass, whose own arguments follow */
     bool changes_model; /* it takes -o OUT, and in a shell needs it */
+    bool reads_no_weights; /* so its answer holds even if another program has changed the model's files */
     mt_status (*run)(const mt_call *call, mt_error *err);
 } mt_command;
 

@@ -45,6 +45,7 @@ static mt_status run_export(const mt_call *call, mt_error *err)
 {
     const char *path = mt_args_text(call->args, "OUT");
     MT_TRY(mt_export_check(call, path, err));
+    call->reply->outcome = MT_DID_WRITE;
     return mt_export_current(call, path, err);
 }
 

@@ -29,6 +29,7 @@ const mt_command mt_command_undo = {
     .summary = "Go back to the snapshot before the last step",
     .help = "History has no limit on its depth, and an export does not end it.",
     .needs_session = true,
+    .reads_no_weights = true,
     .run = run_undo,
 };
 
@@ -44,6 +45,7 @@ const mt_command mt_command_redo = {
     .summary = "Take the step that was last undone again",
     .help = "Where the history branches, it follows the branch that was visited last.",
     .needs_session = true,
+    .reads_no_weights = true,
     .run = run_redo,
 };
 
@@ -65,6 +67,7 @@ const mt_command mt_command_jump = {
                             .required = true},
                            {0}},
     .needs_session = true,
+    .reads_no_weights = true,
     .run = run_jump,
 };
 
@@ -98,5 +101,6 @@ const mt_command mt_command_history = {
     .summary = "List the snapshots, with the step that made each",
     .help = "JSON: `current`, and `steps`, each with `step`, `parent`, `command`, `effect` and `exported`.",
     .needs_session = true,
+    .reads_no_weights = true,
     .run = run_history,
 };

@@ -142,5 +142,6 @@ const mt_command mt_command_info = {
             "as on one of 100 MB.\n"
             "JSON: `nodes`, `subgraphs`, `functions`, `values`, `weights` and `weight_bytes` are counts; "
             "`opsets`, `inputs`, `outputs`, `types`, `operators` and `data_files` are lists.",
+    .reads_no_weights = true,
     .run = run_info,
 };

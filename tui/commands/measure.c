@@ -1,5 +1,5 @@
+#include "core/base/progress.h"
 #include "core/graph/query.h"
-#include "core/onnx/onnx.h"
 #include "passes/measure/blame/keep.h"
 #include "passes/select.h"
 #include "tui/commands/histogram.h"
@@ -21,9 +21,8 @@ static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_val
                            node->name[0] ? mt_node_label(arena, graph, node) : node->op);
 }
 
-static void show_heading(const mt_call *call, const mt_measurement *measurement)
+static void show_heading(const mt_call *call, const mt_measurement *measurement, const char *other)
 {
-    const char *other = mt_args_text(call->args, "--against");
     size_t step = other ? 0 : mt_session_reference_step(call->session);
     const char *reference = other  ? other
                             : step ? mt_arena_printf(call->arena, "step %zu (the first that can run)", step)
@@ -216,11 +215,11 @@ static void show_one(const mt_call *call, const mt_measurement *measurement, con
         mt_say_histogram(call, measured->stats, measured->rounded_to);
 }
 
-static void show_report(const mt_call *call, const mt_measurement *measurement,
-                        const mt_input_options *inputs, const mt_value *chosen)
+static void show_report(const mt_call *call, const mt_measurement *measurement, const mt_measure_setup *setup,
+                        const mt_value *chosen)
 {
-    show_heading(call, measurement);
-    mt_reply_inputs(call, measurement, inputs);
+    show_heading(call, measurement, setup->against);
+    mt_reply_inputs(call, measurement, &setup->options.inputs);
     mt_reply_outputs(call, measurement);
     show_firsts(call, measurement);
     show_culprits(call, measurement, (size_t)mt_args_int(call->args, "--top", USUAL_TOP));
@@ -238,36 +237,46 @@ static void free_measurement(void *measurement)
     mt_measurement_free(measurement);
 }
 
-static mt_status open_reference(const mt_call *call, const mt_graph **out, mt_error *err)
+/* Asking about one value is a closer look at the last measurement, so what the line leaves out stays. */
+static mt_measure_setup setup_of(const mt_call *call)
 {
-    const char *path = mt_args_text(call->args, "--against");
-    *out = mt_session_reference(call->session);
-    if (!path)
-        return MT_OK;
-    MT_TRY(mt_onnx_open(path, out, err));
-    mt_graph_owned_by(call->arena, *out);
-    return MT_OK;
+    mt_measure_setup setup = mt_call_setup(call);
+    const mt_measurement *last = NULL;
+    if (mt_args_has(call->args, "VALUE")) {
+        const mt_measure_setup *before = &call->session->setup;
+        last = mt_session_measurement(call->session);
+        if (!setup.input_args) {
+            setup.options.inputs = before->options.inputs;
+            setup.input_args = before->input_args;
+        }
+        if (!setup.against)
+            setup.against = before->against;
+    }
+    setup.options.as = mt_args_dtype(call->args, "--as", last ? last->as : MT_UNKNOWN);
+    return setup;
 }
 
 static mt_status run(const mt_call *call, mt_error *err)
 {
-    mt_measure_options options = {.inputs = mt_call_inputs(call),
-                                  .as = mt_args_dtype(call->args, "--as", MT_UNKNOWN)};
+    double start = mt_seconds();
+    mt_measure_setup setup = setup_of(call);
     if (mt_args_int(call->args, "--top", 0) < 0)
         return mt_fail(err, MT_ERR_USAGE, "--top cannot be negative");
     const mt_value *chosen = NULL;
     if (mt_args_has(call->args, "VALUE"))
         MT_TRY(mt_select_value(call->arena, call->graph, mt_args_text(call->args, "VALUE"), &chosen, err));
     const mt_graph *reference;
-    MT_TRY(open_reference(call, &reference, err));
+    MT_TRY(mt_session_open_reference(call->session, call->arena, setup.against, &reference, err));
 
     mt_measurement *measurement;
-    MT_TRY(mt_measure(call->graph, reference, &options, &measurement, err));
+    MT_TRY(mt_measure(call->graph, reference, &setup.options, &measurement, err));
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, free_measurement, measurement);
-    show_report(call, measurement, &options.inputs, chosen);
+    show_report(call, measurement, &setup, chosen);
     mt_cleanup_pop(&cleanup, false);
-    mt_session_set_measurement(call->session, measurement, options);
+    mt_session_set_measurement(call->session, measurement, setup, mt_seconds() - start);
+    if (!chosen && !mt_args_has(call->args, "--all") && !mt_args_has(call->args, "--top"))
+        call->reply->outcome = MT_DID_MEASURE;
     return MT_OK;
 }
 
@@ -294,6 +303,8 @@ const mt_command mt_command_measure = {
         "nodes that add most error, the causes and the nodes to keep in f32. Afterwards `check` includes the "
         "rules "
         "overflow, underflow and drift.\n\n"
+        "At the prompt and in a script, `measure VALUE` keeps the inputs, reference and --as of the last "
+        "measurement, unless it names others.\n\n"
         "An error is relative L2, or inf where only the reference is finite. The outputs' errors and all "
         "ranges and counts are exact; a large inner value's error comes from a sample. Without --inputs, "
         "seeded "

@@ -22,11 +22,20 @@ mt_input_options mt_call_inputs(const mt_call *call)
     return inputs;
 }
 
-void mt_session_set_measurement(mt_session *session, mt_measurement *measurement, mt_measure_options options)
+mt_measure_setup mt_call_setup(const mt_call *call)
 {
-    mt_measurement_free(session->measurement);
-    session->measurement = measurement;
-    session->measure_options = options;
+    static const mt_param input_params[] = {MT_INPUT_PARAMS, {0}};
+    mt_args chosen = {0};
+    for (size_t i = 0; i < call->args->count; i++)
+        if (mt_params_option((const mt_param *const[]){input_params, NULL}, call->args->items[i].param->name))
+            MT_PUSH(call->arena, chosen, call->args->items[i]);
+    mt_arena *arena = &call->session->arena;
+    const char *against = mt_args_text(call->args, "--against");
+    return (mt_measure_setup){
+        .options.inputs = mt_call_inputs(call),
+        .input_args = chosen.count ? mt_args_line(arena, &chosen) : NULL,
+        .against = against ? mt_arena_strdup(arena, against) : NULL,
+    };
 }
 
 mt_short_text mt_error_text(double error, bool exact)

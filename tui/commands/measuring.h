@@ -16,8 +16,8 @@
 /* The call's --inputs, --shape and --seed, with their text in the session's arena. */
 mt_input_options mt_call_inputs(const mt_call *call);
 
-/* Takes the measurement, and frees the one before. */
-void mt_session_set_measurement(mt_session *session, mt_measurement *measurement, mt_measure_options options);
+/* The same as a setup, with the call's --against. */
+mt_measure_setup mt_call_setup(const mt_call *call);
 
 /* Where the inputs came from, and the notes. */
 void mt_reply_inputs(const mt_call *call, const mt_measurement *measurement, const mt_input_options *inputs);

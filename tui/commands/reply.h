@@ -7,13 +7,24 @@
 
 #include <jansson.h>
 
+/* What a command did, by which the screen chooses how to show it. */
+typedef enum {
+    MT_DID_ANSWER,  /* the text is all that there is to see */
+    MT_DID_APPLY,   /* it added a step, which is the current one */
+    MT_DID_PREVIEW, /* it made the session's preview */
+    MT_DID_PROPOSE, /* the same by a search for a tolerance, which `negative` says was missed */
+    MT_DID_MEASURE, /* it measured the snapshot, and no particular figures were asked for */
+    MT_DID_WRITE,   /* it wrote a file, and the text says which */
+} mt_outcome;
+
 /* All zero is an empty reply. It must not be moved. */
 typedef struct mt_reply {
     mt_arena arena; /* also the command's scratch memory */
     mt_text text;   /* safe for a terminal; each line ends with a newline */
     json_t *json;   /* the object to fill if --json was given, else NULL */
-    bool negative;  /* it ran, and the answer is no: exit 1 */
-    bool partial;   /* it failed, but what it has to say is still worth having, in JSON too */
+    mt_outcome outcome;
+    bool negative; /* it ran, and the answer is no: exit 1 */
+    bool partial;  /* it failed, but what it has to say is still worth having, in JSON too */
     void (*flush)(
         struct mt_reply *reply); /* if set, shows and empties `text`: a script calls it after each line */
 } mt_reply;

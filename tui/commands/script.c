@@ -71,6 +71,10 @@ static mt_status run_line(const mt_call *call, const char *line, json_t *steps, 
     mt_status status = mt_run_line(call->session, start + (*start == ':'), &inner, err);
     *mt_scratch_open(&scratch) = inner.arena;
     outer->negative |= inner.negative;
+    if (inner.outcome == MT_DID_PREVIEW || inner.outcome == MT_DID_PROPOSE)
+        outer->outcome = MT_DID_PREVIEW;
+    else if (!call->session->preview)
+        outer->outcome = MT_DID_ANSWER;
     if (!steps)
         mt_text_add(&outer->text, mt_text_string(&inner.text));
     mt_scratch_close(&scratch);
@@ -132,6 +136,7 @@ const mt_command mt_command_script = {
             {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
             {"--force", MT_ARG_FLAG, NULL, "with -o: allow replacing the opened model"},
             {0}},
+    .reads_no_weights = true,
     .run = run_script,
 };
 
@@ -164,6 +169,7 @@ static mt_status run_recipe(const mt_call *call, mt_error *err)
         return mt_fail(err, MT_ERR_USAGE,
                        "%s is the opened model or a file that it reads; give the recipe another name", path);
     MT_TRY(mt_write_file(path, text, strlen(text), err));
+    call->reply->outcome = MT_DID_WRITE;
     mt_say(call->reply, "wrote %s (%zu step%s)", path, steps, mt_plural(steps));
     return MT_OK;
 }
@@ -178,5 +184,6 @@ const mt_command mt_command_recipe = {
         (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script to write; - shows it", .required = true},
                            {0}},
     .needs_session = true,
+    .reads_no_weights = true,
     .run = run_recipe,
 };

@@ -1,11 +1,14 @@
 #include "tui/commands/session.h"
 
+#include "core/base/progress.h"
 #include "core/base/text.h"
 #include "core/graph/census.h"
 #include "core/onnx/onnx.h"
 #include "passes/measure/runnable.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <string.h>
 
 typedef struct {
     mt_session fresh;
@@ -37,6 +40,7 @@ void mt_session_close(mt_session *session)
 {
     mt_plan_free(session->preview);
     mt_measurement_free(session->measurement);
+    mt_measurement_free(session->preview_measurement);
     mt_history_free(&session->history);
     mt_arena_free(&session->arena);
     *session = (mt_session){0};
@@ -82,11 +86,90 @@ const mt_measurement *mt_session_measurement(const mt_session *session)
     return last && last->graph == mt_session_graph(session) ? last : NULL;
 }
 
+mt_status mt_session_open_reference(const mt_session *session, mt_arena *arena, const char *against,
+                                    const mt_graph **out, mt_error *err)
+{
+    if (!against) {
+        *out = mt_session_reference(session);
+        return MT_OK;
+    }
+    MT_TRY(mt_onnx_open(against, out, err));
+    mt_graph_owned_by(arena, *out);
+    return MT_OK;
+}
+
+static void replace(mt_measurement **slot, mt_measurement *measurement)
+{
+    mt_measurement_free(*slot);
+    *slot = measurement;
+}
+
+void mt_session_set_measurement(mt_session *session, mt_measurement *measurement, mt_measure_setup setup,
+                                double seconds)
+{
+    replace(&session->measurement, measurement);
+    replace(&session->preview_measurement, NULL);
+    session->setup = setup;
+    session->baseline =
+        (mt_baseline){measurement->graph, measurement->output_error, seconds, measurement->as};
+}
+
+static mt_status measure_preview(mt_session *session, mt_arena *arena, mt_error *err)
+{
+    const mt_plan *plan = session->preview;
+    mt_measure_setup setup = session->setup;
+    setup.options.as = MT_UNKNOWN;
+    const mt_graph *reference;
+    mt_measurement *measurement;
+    MT_TRY(mt_session_open_reference(session, arena, setup.against, &reference, err));
+    if (session->baseline.graph != plan->base) {
+        double start = mt_seconds();
+        MT_TRY(mt_measure(plan->base, reference, &setup.options, &measurement, err));
+        mt_session_set_measurement(session, measurement, setup, mt_seconds() - start);
+    }
+    /* A what-if ends where the preview brings that type in. */
+    mt_dtype as = session->baseline.as;
+    if (as && (int64_t)mt_census_update((mt_census){0}, plan->base, plan->result).by_dtype[as].values <= 0)
+        setup.options.as = as;
+    MT_TRY(mt_measure(plan->result, reference, &setup.options, &measurement, err));
+    replace(&session->preview_measurement, measurement);
+    return MT_OK;
+}
+
+mt_status mt_session_measure_preview(mt_session *session, mt_error *err)
+{
+    mt_scratch scratch;
+    mt_status status = measure_preview(session, mt_scratch_open(&scratch), err);
+    mt_scratch_close(&scratch);
+    return status;
+}
+
 void mt_session_set_preview(mt_session *session, mt_plan *plan)
 {
-    if (session->preview != plan)
-        mt_plan_free(session->preview);
+    if (session->preview == plan)
+        return;
+    replace(&session->preview_measurement, NULL);
+    mt_plan_free(session->preview);
     session->preview = plan;
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return strcmp(a ? a : "", b ? b : "") == 0;
+}
+
+mt_outcome mt_session_propose(mt_session *session, mt_plan *plan, mt_measurement *measurement,
+                              mt_measure_setup setup)
+{
+    if (!same_text(setup.input_args, session->setup.input_args) ||
+        !same_text(setup.against, session->setup.against))
+        session->baseline.graph = NULL;
+    session->setup = setup;
+    mt_session_set_preview(session, plan);
+    session->preview_measurement = measurement;
+    if (session->on_screen && plan->sites.count)
+        return MT_DID_PROPOSE;
+    return mt_session_apply(session, plan) ? MT_DID_APPLY : MT_DID_ANSWER;
 }
 
 const char *mt_plan_effect(mt_arena *arena, const mt_plan *plan)
@@ -107,16 +190,24 @@ const char *mt_plan_effect(mt_arena *arena, const mt_plan *plan)
     return mt_text_string(&text);
 }
 
-void mt_session_apply(mt_session *session, const mt_plan *plan)
+bool mt_session_apply(mt_session *session, const mt_plan *plan)
 {
-    if (plan->result != plan->base) {
+    bool changes = plan->result != plan->base;
+    if (changes) {
         mt_scratch scratch;
         mt_arena *arena = mt_scratch_open(&scratch);
         mt_history_push(&session->history, plan->result, mt_plan_command(arena, plan),
                         mt_plan_effect(arena, plan));
         mt_scratch_close(&scratch);
     }
+    mt_measurement *measurement = plan == session->preview ? session->preview_measurement : NULL;
+    if (measurement) {
+        session->preview_measurement = NULL;
+        mt_session_set_measurement(session, measurement, session->setup,
+                                   session->baseline.graph ? session->baseline.seconds : INFINITY);
+    }
     mt_session_set_preview(session, NULL);
+    return changes;
 }
 
 bool mt_session_unexported(const mt_session *session)

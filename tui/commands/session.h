@@ -5,6 +5,21 @@
 #include "core/graph/history.h"
 #include "passes/measure/measure.h"
 #include "passes/pass.h"
+#include "tui/commands/reply.h"
+
+/* How a measurement was asked for, so that it can be repeated. The text is in the session's arena. */
+typedef struct {
+    mt_measure_options options;
+    const char *input_args; /* the options that chose the inputs, as words of a line; or NULL */
+    const char *against;    /* the reference's file; NULL for mt_session_reference */
+} mt_measure_setup;
+
+/* What the error of a preview is held against. */
+typedef struct {
+    const mt_graph *graph; /* the snapshot last measured with the session's setup, or NULL */
+    double output_error, seconds;
+    mt_dtype as;
+} mt_baseline;
 
 /* All zero is a session without a model. */
 typedef struct {
@@ -14,8 +29,11 @@ typedef struct {
     bool on_screen;   /* a person is watching: commands that search end in a preview, not in a change */
     mt_dtype target;  /* what `check` and `weights` assume without --target; MT_UNKNOWN for none */
     mt_plan *preview; /* from the last `preview` or `tune`, until the snapshot changes; or NULL */
-    mt_measurement *measurement;        /* from the last `measure`, of whichever snapshot it names; or NULL */
-    mt_measure_options measure_options; /* of the last `measure` or `tune`; the text is in `arena` */
+
+    mt_measure_setup setup;              /* of the last `measure` or `tune` */
+    mt_measurement *measurement;         /* the last, of whichever snapshot it names; or NULL */
+    mt_measurement *preview_measurement; /* of the preview's result, or NULL */
+    mt_baseline baseline;
 } mt_session;
 
 /* On failure the session is as it was. */
@@ -33,12 +51,28 @@ const mt_graph *mt_session_reference(const mt_session *session);
 /* The measurement, if it is of the current snapshot. */
 const mt_measurement *mt_session_measurement(const mt_session *session);
 
-/* Takes the plan, which may be NULL, and frees the one before. */
+/* The model in the file `against`, which `arena` then owns; without a file, mt_session_reference. */
+mt_status mt_session_open_reference(const mt_session *session, mt_arena *arena, const char *against,
+                                    const mt_graph **out, mt_error *err);
+
+/* Takes a measurement of the current snapshot, which took `seconds`, and frees those before. */
+void mt_session_set_measurement(mt_session *session, mt_measurement *measurement, mt_measure_setup setup,
+                                double seconds);
+
+/* Measures the preview's result with the last setup, and first the current snapshot if it is no baseline. */
+mt_status mt_session_measure_preview(mt_session *session, mt_error *err);
+
+/* Takes the plan, which may be NULL, and frees the one before with its measurement. */
 void mt_session_set_preview(mt_session *session, mt_plan *plan);
 
-/* Makes the result of a plan on the current snapshot the next step, unless it changes nothing. Drops the
- * preview, which may be that plan. */
-void mt_session_apply(mt_session *session, const mt_plan *plan);
+/* Takes the plan that a search found and the measurement of its result. With a person watching it becomes
+ * the preview; otherwise it is applied. */
+mt_outcome mt_session_propose(mt_session *session, mt_plan *plan, mt_measurement *measurement,
+                              mt_measure_setup setup);
+
+/* Makes the result of a plan on the current snapshot the next step; false if it changes nothing. Drops the
+ * preview. If that is the plan, its measurement becomes the session's. */
+bool mt_session_apply(mt_session *session, const mt_plan *plan);
 
 /* "12 sites, +4 nodes, -2.3 MB of weights". Costs the size of the change. */
 const char *mt_plan_effect(mt_arena *arena, const mt_plan *plan);

@@ -118,8 +118,9 @@ static mt_status run(const mt_call *call, mt_error *err)
 {
     mt_session *session = call->session;
     int64_t runs = mt_args_int(call->args, "--runs", MT_TUNE_USUAL_RUNS);
+    mt_measure_setup setup = mt_call_setup(call);
     mt_tune_options options = {
-        .inputs = mt_call_inputs(call),
+        .inputs = setup.options.inputs,
         .to = mt_args_dtype(call->args, "--to", MT_F16),
         .tolerance = mt_args_number(call->args, "--tolerance", 0.01),
         .most_runs = (size_t)runs,
@@ -138,15 +139,8 @@ static mt_status run(const mt_call *call, mt_error *err)
     mt_reply_outputs(call, tuning.measurement);
     show_verdict(call, &tuning, &options, kept);
 
-    if (session->on_screen) {
-        mt_session_set_preview(session, tuning.plan);
-        tuning.plan = NULL;
-    } else {
-        mt_session_apply(session, tuning.plan);
-    }
-    mt_session_set_measurement(session, tuning.measurement, (mt_measure_options){.inputs = options.inputs});
-    tuning.measurement = NULL;
-    mt_cleanup_pop(&cleanup, true);
+    mt_cleanup_pop(&cleanup, false);
+    call->reply->outcome = mt_session_propose(session, tuning.plan, tuning.measurement, setup);
     return MT_OK;
 }
 

@@ -364,7 +364,7 @@ static mt_status run(const mt_call *call, mt_error *err)
         MT_TRY(show_one(call, name, target, err));
     else
         show_all(call, target);
-    return mt_files_intact(mt_graph_source(call->graph)->files, err);
+    return MT_OK;
 }
 
 static const mt_param params[] = {

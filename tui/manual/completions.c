@@ -1,7 +1,7 @@
 /* Completion scripts. Each shell gets the same table as a function, and a few lines that use it. */
 #include "passes/rule.h"
-#include "tui/manual/manual.h"
 #include "tui/commands/table.h"
+#include "tui/manual/manual.h"
 
 static void add_names(mt_text *out, mt_arg_kind kind)
 {

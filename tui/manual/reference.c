@@ -1,7 +1,7 @@
 /* What the reference says, in any markup. */
 #include "passes/rule.h"
-#include "tui/manual/manual.h"
 #include "tui/commands/table.h"
+#include "tui/manual/manual.h"
 #include "tui/views/keys.h"
 #include "tui/views/screen.h"
 

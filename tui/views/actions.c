@@ -283,22 +283,16 @@ static void next_target(mt_app *app)
 }
 
 /* The inputs of the last run, so that they need not be typed again. */
-static const char *input_options(mt_app *app)
+static const char *input_options(const mt_app *app)
 {
-    const mt_input_options *inputs = &app->session->measure_options.inputs;
-    mt_text text = {.arena = &app->work};
-    if (inputs->path)
-        mt_text_printf(&text, " --inputs %s", mt_quote(&app->work, inputs->path));
-    for (size_t i = 0; i < inputs->shapes.count; i++)
-        mt_text_printf(&text, " --shape %s", mt_quote(&app->work, inputs->shapes.items[i]));
-    return mt_text_string(&text);
+    return app->session->setup.input_args ? app->session->setup.input_args : "";
 }
 
 static void measure(mt_app *app)
 {
     mt_dtype target = app->session->target;
     bool what_if = target && !app->desk.outline.index->census.by_dtype[target].values;
-    const char *against = app->desk.against;
+    const char *against = app->session->setup.against;
     mt_app_ask_command(app, mt_arena_printf(&app->work, "measure%s%s%s%s%s ", what_if ? " --as " : "",
                                             what_if ? mt_dtype_name(target) : "", input_options(app),
                                             against ? " --against " : "",

@@ -93,16 +93,9 @@ typedef struct {
     size_t edge;
     const char *edge_kind;
 
-    size_t site;           /* of the preview */
-    mt_spot preview_from;  /* the selection before it */
-    mt_analysis forecast;  /* of its result */
-    mt_measurement *trial; /* of its result, or NULL */
-    const char *against;   /* the last measurement's reference; NULL for the model as it was opened */
-    struct {
-        const mt_graph *graph; /* the snapshot last measured, or NULL; the history keeps it alive */
-        double output_error, seconds;
-        mt_dtype as;
-    } baseline; /* outlasts that measurement, which `tune` replaces */
+    size_t site;          /* of the preview */
+    mt_spot preview_from; /* the selection before it */
+    mt_analysis forecast; /* of its result */
 
     size_t pinned; /* a step of the history, from 1; or 0 */
     struct {
@@ -309,9 +302,8 @@ void mt_findings_fix(mt_app *app);
 size_t mt_preview_entry_count(const mt_plan *plan);
 const mt_site *mt_preview_entry(const mt_plan *plan, size_t index);
 
-bool mt_preview_is_in_the_way(mt_app *app);                 /* if there is one, says to end it first */
-void mt_preview_begin(mt_app *app);                         /* of the session's new plan */
-void mt_preview_note_baseline(mt_app *app, double seconds); /* the session's measurement took that long */
+bool mt_preview_is_in_the_way(mt_app *app); /* if there is one, says to end it first */
+void mt_preview_begin(mt_app *app);         /* of the session's new plan */
 void mt_preview_show_origin(mt_app *app); /* goes to the site or refusal of the row where it began, if any */
 void mt_preview_panel(mt_app *app, mt_box *box);
 void mt_preview_follow(mt_app *app);               /* makes the selected row's site the current one */

@@ -1,8 +1,6 @@
 /* A preview: the graph shows the plan's result, and the user steps through its sites, taking or leaving each.
  */
 #include "core/graph/query.h"
-#include "core/onnx/onnx.h"
-#include "tui/commands/measuring.h"
 #include "tui/views/app.h"
 
 #include <string.h>
@@ -74,47 +72,17 @@ void mt_preview_follow(mt_app *app)
         }
 }
 
-void mt_preview_note_baseline(mt_app *app, double seconds)
+static mt_status measure_both(void *session, mt_error *err)
 {
-    const mt_measurement *measurement = app->session->measurement;
-    app->desk.baseline.graph = measurement->graph;
-    app->desk.baseline.output_error = measurement->output_error;
-    app->desk.baseline.as = measurement->as;
-    app->desk.baseline.seconds = seconds;
-}
-
-static mt_status measure_both(void *context, mt_error *err)
-{
-    mt_app *app = context;
-    mt_desk *desk = &app->desk;
-    mt_session *session = app->session;
-    mt_measure_options options = {.inputs = session->measure_options.inputs};
-    const mt_graph *reference = mt_session_reference(session);
-    if (desk->against) {
-        MT_TRY(mt_onnx_open(desk->against, &reference, err));
-        mt_graph_owned_by(&app->work, reference);
-    }
-    if (desk->baseline.graph != desk->graph) {
-        mt_measurement *before;
-        double start = mt_seconds();
-        MT_TRY(mt_measure(desk->graph, reference, &options, &before, err));
-        mt_session_set_measurement(session, before, options);
-        mt_preview_note_baseline(app, mt_seconds() - start);
-    }
-    /* A what-if ends where the preview brings that type in. */
-    mt_dtype as = desk->baseline.as;
-    if (desk->outline.index->census.by_dtype[as].values <= desk->outline.base->census.by_dtype[as].values)
-        options.as = as;
-    mt_measurement_free(desk->trial);
-    desk->trial = NULL;
-    return mt_measure(desk->result, reference, &options, &desk->trial, err);
+    return mt_session_measure_preview(session, err);
 }
 
 static void measure_if_quick(mt_app *app)
 {
-    const mt_desk *desk = &app->desk;
-    if (!desk->trial && desk->baseline.graph == desk->graph && desk->baseline.seconds < QUICK_MEASUREMENT)
-        mt_app_work(app, measure_both, app);
+    mt_session *session = app->session;
+    if (!session->preview_measurement && session->baseline.graph == mt_session_graph(session) &&
+        session->baseline.seconds < QUICK_MEASUREMENT)
+        mt_app_work(app, measure_both, session);
 }
 
 bool mt_preview_is_in_the_way(mt_app *app)
@@ -181,22 +149,13 @@ static void end_preview(mt_app *app, bool apply)
 {
     mt_session *session = app->session;
     mt_desk *desk = &app->desk;
-    size_t steps = session->history.steps.count;
-    if (apply)
-        mt_session_apply(session, session->preview);
-    mt_session_set_preview(session, NULL);
-    if (session->history.steps.count > steps) {
+    if (apply && session->preview_measurement)
+        mt_tasks_stop(); /* it replaces the measurement that a check may be reading */
+    if (apply && mt_session_apply(session, session->preview))
         mt_app_say_step(app, "Applied", session->history.current);
-        if (desk->trial) { /* it is of the new snapshot */
-            mt_analysis_halt(&desk->analysis);
-            mt_measurement_free(session->measurement);
-            session->measurement = desk->trial;
-            desk->trial = NULL;
-            mt_preview_note_baseline(app, desk->baseline.graph ? desk->baseline.seconds : QUICK_MEASUREMENT);
-        }
-    } else {
+    else
         mt_app_say(app, MT_PLAIN, apply ? "Every site was left; nothing changed." : "Cancelled the preview.");
-    }
+    mt_session_set_preview(session, NULL);
     mt_outline_return(&desk->outline, desk->preview_from);
     mt_app_sync(app);
 }
@@ -244,7 +203,7 @@ bool mt_preview_act(mt_app *app, mt_action action)
         list_sites(app);
         return true;
     case MT_DO_MEASURE:
-        mt_app_work(app, measure_both, app);
+        mt_app_work(app, measure_both, app->session);
         return true;
     default:
         return false;

@@ -6,18 +6,18 @@ enum { WIDE_SUMMARY = 100 }; /* columns in which the counts need one line only *
 
 static void put_error_change(const mt_app *app, mt_page *page)
 {
-    const mt_desk *desk = &app->desk;
-    const mt_measurement *after = desk->trial;
+    const mt_baseline *baseline = &app->session->baseline;
+    const mt_measurement *after = app->session->preview_measurement;
     if (!after)
         return;
     if (mt_pen_room(&page->pen) < 44)
         mt_page_line(page);
     mt_put(&page->pen, MT_DIM, "output error ");
-    if (desk->baseline.graph == desk->graph) {
-        mt_put(&page->pen, mt_error_style(desk->baseline.output_error),
-               mt_error_cell(desk->baseline.output_error).chars);
-        if (desk->baseline.as)
-            mt_putf(&page->pen, MT_DIM, " (as %s)", mt_dtype_name(desk->baseline.as));
+    if (baseline->graph == app->desk.graph) {
+        mt_put(&page->pen, mt_error_style(baseline->output_error),
+               mt_error_cell(baseline->output_error).chars);
+        if (baseline->as)
+            mt_putf(&page->pen, MT_DIM, " (as %s)", mt_dtype_name(baseline->as));
         mt_putf(&page->pen, MT_BOLD, " %s ", mt_arrow());
     }
     mt_put(&page->pen, mt_error_style(after->output_error) | MT_BOLD,
@@ -102,7 +102,7 @@ void mt_preview_panel(mt_app *app, mt_box *box)
 {
     const mt_plan *plan = app->session->preview;
     size_t total = mt_preview_entry_count(plan);
-    int figures = 1 + (box->width < WIDE_SUMMARY) + (app->desk.trial != NULL);
+    int figures = 1 + (box->width < WIDE_SUMMARY) + (app->session->preview_measurement != NULL);
     int most = mt_clamp(box->height / 4, 3 + figures, 9),
         extra = figures + mt_clamp((int)plan->notes.count, 0, 2);
     mt_box panel = mt_box_take_bottom(

@@ -107,14 +107,10 @@ static mt_status add_marks(request *asked, mt_error *err)
     return MT_OK;
 }
 
-static void show_reply(mt_app *app, const request *asked)
+static void show_text(mt_app *app, const mt_reply *reply, mt_style style)
 {
-    const char *text = mt_text_string(&asked->reply.text);
-    bool wrote = strcmp(asked->words.items[0], "export") == 0 || strcmp(asked->words.items[0], "recipe") == 0;
-    if (app->report.lines.count > 2 && *text && !wrote)
-        mt_app_show(app, MT_VIEW_REPORT);
-    else if (*text)
-        mt_app_say(app, wrote ? MT_GOOD : MT_PLAIN, "%.*s", (int)strlen(text) - 1, text);
+    if (reply->text.length)
+        mt_app_say(app, style, "%.*s", (int)reply->text.length - 1, reply->text.chars);
 }
 
 static void show_measurement(mt_app *app, const mt_measurement *measurement)
@@ -134,79 +130,37 @@ static void show_measurement(mt_app *app, const mt_measurement *measurement)
                    report.chars);
 }
 
-/* `measure VALUE` and its options for listing ask for the report itself. */
-static bool asks_for_figures(mt_words words)
+static void show_outcome(mt_app *app, const mt_reply *reply)
 {
-    return has_word(words, "--all") || has_word(words, "--top") ||
-           (words.count > 1 && words.items[1][0] != '-');
+    const mt_session *session = app->session;
+    if (reply->outcome == MT_DID_PROPOSE)
+        mt_app_say(app, reply->negative ? MT_BAD : MT_GOOD, "The tolerance is %s; %s has the report.",
+                   reply->negative ? "missed" : "met", mt_app_key(app, MT_DO_REPORT).chars);
+    if (reply->outcome == MT_DID_PREVIEW || reply->outcome == MT_DID_PROPOSE)
+        mt_preview_begin(app);
+    else if (reply->outcome == MT_DID_APPLY)
+        mt_app_say_step(app, "Applied", session->history.current);
+    else if (reply->outcome == MT_DID_MEASURE && !session->preview)
+        show_measurement(app, session->measurement);
+    else if (reply->outcome == MT_DID_WRITE)
+        show_text(app, reply, MT_GOOD);
+    else if (reply->text.length && app->report.lines.count > 2)
+        mt_app_show(app, MT_VIEW_REPORT);
+    else
+        show_text(app, reply, MT_PLAIN);
 }
 
-/* The file that a `measure` line compares with, or NULL. */
-static const char *reference_of(mt_app *app, mt_words words)
-{
-    const mt_command *command;
-    mt_args args;
-    mt_error ignored; /* the line has run, so it is sound */
-    if (mt_command_find(words.items[0], &command, &ignored) != MT_OK || !has_word(words, "--against") ||
-        mt_args_parse(&app->work, command->name, (const mt_param *const[]){command->params, NULL},
-                      words.items + 1, words.count - 1, &args, &ignored) != MT_OK)
-        return NULL;
-    return mt_arena_strdup(&app->session->arena, mt_args_text(&args, "--against"));
-}
-
-static void show_preview(mt_app *app, const request *asked)
-{
-    mt_session *session = app->session;
-    if (session->measurement && session->measurement->graph == session->preview->result &&
-        !mt_session_measurement(session)) {
-        app->desk.trial = session->measurement; /* from `tune` */
-        session->measurement = NULL;
-        if (app->desk.against) /* `tune` compares with the model as opened, so that error is no yardstick */
-            app->desk.baseline.graph = NULL;
-        app->desk.against = NULL;
-        mt_app_say(app, asked->reply.negative ? MT_BAD : MT_GOOD, "The tolerance is %s; %s has the report.",
-                   asked->reply.negative ? "missed" : "met", mt_app_key(app, MT_DO_REPORT).chars);
-    }
-    mt_preview_begin(app);
-}
-
-/* The new plan or measurement is made before the old one is freed, so a new address tells that there is one.
- */
 static mt_status run_command(request *asked, mt_error *err)
 {
     mt_app *app = asked->app;
-    mt_session *session = app->session;
-    const mt_plan *preview = session->preview;
-    const mt_measurement *measurement = session->measurement;
-    size_t steps = session->history.steps.count;
-    double start = mt_seconds();
     MT_TRY(add_marks(asked, err));
-    mt_status status = mt_run_words(session, asked->words.items, asked->words.count, &asked->reply, err);
+    mt_status status = mt_run_words(app->session, asked->words.items, asked->words.count, &asked->reply, err);
     mt_observe((mt_observer){0}); /* it is done: there is nothing left to cancel */
     MT_TRY(status);
-
-    bool previewed = session->preview && session->preview != preview;
-    if (previewed && !session->preview->sites.count) {
-        mt_session_set_preview(session, NULL);
-        previewed = false;
-    }
     mt_app_sync(app);
     if (asked->reply.text.length)
         mt_report_keep(app, asked->line, mt_text_string(&asked->reply.text));
-    bool measured = session->measurement != measurement && mt_session_measurement(session);
-    if (measured) {
-        mt_preview_note_baseline(app, mt_seconds() - start);
-        app->desk.against = reference_of(app, asked->words);
-    }
-    if (previewed)
-        show_preview(app, asked);
-    else if (session->history.steps.count == steps + 1)
-        mt_app_say_step(app, "Applied", session->history.current);
-    else if (measured && !session->preview && strcmp(asked->words.items[0], "measure") == 0 &&
-             !asks_for_figures(asked->words))
-        show_measurement(app, session->measurement);
-    else
-        show_reply(app, asked);
+    show_outcome(app, &asked->reply);
     return MT_OK;
 }
 

@@ -83,8 +83,6 @@ void mt_app_sync(mt_app *app)
     bool moved = graph != desk->graph || result != desk->result;
     if (moved) {
         mt_priority_scan_clear(&desk->priority_scan, false);
-        mt_measurement_free(desk->trial);
-        desk->trial = NULL;
         desk->edges.count = 0;
         mt_search_forget(&app->search);
         if (graph != desk->graph)
@@ -113,7 +111,6 @@ void mt_app_clear_desk(mt_app *app)
     mt_analysis_free(&desk->forecast);
     mt_search_forget(&app->search);
     mt_outline_free(&desk->outline);
-    mt_measurement_free(desk->trial);
     mt_arena *arenas[] = {&desk->lanes.arena, &desk->digest.arena, &desk->filter_arena, &desk->edge_arena,
                           &desk->operators.arena};
     for (size_t i = 0; i < MT_COUNT(arenas); i++)

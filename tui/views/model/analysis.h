@@ -3,9 +3,9 @@
 #ifndef MT_VIEWS_MODEL_ANALYSIS_H
 #define MT_VIEWS_MODEL_ANALYSIS_H
 
+#include "core/base/task.h"
 #include "passes/pass.h"
 #include "passes/rule.h"
-#include "core/base/task.h"
 #include "tui/views/model/weight_ranking.h"
 
 typedef struct {

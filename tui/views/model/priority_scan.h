@@ -2,8 +2,8 @@
 #ifndef MT_MODEL_PRIORITY_SCAN_H
 #define MT_MODEL_PRIORITY_SCAN_H
 
-#include "core/graph/tensor_stats.h"
 #include "core/base/task.h"
+#include "core/graph/tensor_stats.h"
 
 typedef struct {
     const mt_tensor *tensor;
