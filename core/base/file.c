@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* A file this small is read instead: a model may have more of them than a process may have mappings. */
@@ -22,6 +23,10 @@ static atomic_flag mappings_lock = ATOMIC_FLAG_INIT;
 static mapping *mappings;
 static struct sigaction earlier_handler;
 static size_t page_size;
+
+/* For the same reason only so many stay open. */
+enum { MOST_OPEN = 256 };
+static _Atomic unsigned open_count;
 
 static void lock_mappings(void)
 {
@@ -80,6 +85,20 @@ static void unmap(void *resource)
         gone->after->before = gone->before;
     unlock_mappings();
     munmap((void *)gone->file.bytes, gone->file.size);
+    if (gone->file.descriptor >= 0) {
+        close(gone->file.descriptor);
+        open_count--;
+    }
+}
+
+static int keep_open(int descriptor)
+{
+    struct rlimit limit;
+    if (open_count >= MOST_OPEN || getrlimit(RLIMIT_NOFILE, &limit) != 0 || open_count >= limit.rlim_cur / 4)
+        return -1;
+    int kept = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    open_count += kept >= 0;
+    return kept;
 }
 
 static mt_status map_bytes(mt_arena *arena, int descriptor, mapping *new, mt_error *err)
@@ -90,6 +109,7 @@ static mt_status map_bytes(mt_arena *arena, int descriptor, mapping *new, mt_err
     if (bytes == MAP_FAILED)
         return mt_fail(err, MT_ERR_IO, "cannot be mapped: %s", strerror(errno));
     new->file.bytes = bytes;
+    new->file.descriptor = keep_open(descriptor);
     lock_mappings();
     new->after = mappings;
     if (mappings)
@@ -134,6 +154,7 @@ mt_status mt_file_map(mt_arena *arena, const char *path, mt_file **out, mt_error
 {
     mapping *new = MT_NEW(arena, mapping);
     new->file.path = mt_arena_strdup(arena, path);
+    new->file.descriptor = -1;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hang us */
     if (descriptor < 0)
         return mt_fail(err, MT_ERR_IO, "%s", strerror(errno));
@@ -177,12 +198,19 @@ bool mt_files_include(const mt_file *files, const char *path)
     return false;
 }
 
+/* False for a file that was read, not mapped, and for one that can no longer be found. */
+static bool present_status(const mt_file *file, struct stat *now)
+{
+    if (file->descriptor >= 0)
+        return fstat(file->descriptor, now) == 0;
+    return file->size > LARGEST_READ && stat(file->path, now) == 0 && same_file(&file->status, now);
+}
+
 mt_status mt_files_intact(const mt_file *files, mt_error *err)
 {
     for (const mt_file *file = files; file; file = file->next) {
         struct stat now;
-        bool there =
-            file->size > LARGEST_READ && stat(file->path, &now) == 0 && same_file(&file->status, &now);
+        bool there = present_status(file, &now);
         if (file->lost_pages || (there && now.st_size < file->status.st_size))
             return mt_fail(err, MT_ERR_IO,
                            "%s was truncated by another program while it was open, so its weights are lost; "

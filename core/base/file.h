@@ -13,6 +13,7 @@ typedef struct mt_file {
     const uint8_t *bytes; /* NULL when the file is empty */
     size_t size;
     struct stat status;         /* when it was mapped */
+    int descriptor;             /* follows it through renames; -1 where only its path can */
     _Atomic bool lost_pages;    /* a read fell beyond a new end */
     const struct mt_file *next; /* for its owner's list */
 } mt_file;

@@ -1,13 +1,16 @@
 #include "core/base/output.h"
 
 #include "core/base/path.h"
+#include "core/base/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { BUFFER_SIZE = 1 << 18, MOST_TRIES = 100 };
@@ -236,6 +239,34 @@ bool mt_output_link(mt_output *output)
 void mt_output_keep_temporary(mt_output *output, bool keep)
 {
     output->keep_temporary = keep;
+}
+
+static void unlock_folder(void *resource)
+{
+    int folder = *(int *)resource;
+    if (folder >= 0) {
+        flock(folder, LOCK_UN); /* a forked child may hold a copy */
+        close(folder);
+    }
+}
+
+/* The lock is on the folder, as a lock file would be left behind by a kill. */
+mt_status mt_output_lock_folder(mt_output *output, mt_error *err)
+{
+    enum { PAUSES_A_SECOND = 200, MOST_SECONDS = 30 };
+    int *folder = MT_NEW(output->arena, int);
+    *folder = open(output->folder, O_RDONLY | O_CLOEXEC);
+    mt_arena_own(output->arena, unlock_folder, folder);
+    for (int pauses = 0; *folder >= 0 && flock(*folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         pauses++) {
+        if (pauses == MOST_SECONDS * PAUSES_A_SECOND)
+            return mt_fail(err, MT_ERR_IO,
+                           "cannot write %s: another program has kept its folder locked for %d seconds",
+                           output->path, MOST_SECONDS);
+        mt_progress("Waiting for another export", 0, 0);
+        nanosleep(&(struct timespec){.tv_nsec = 1000000000 / PAUSES_A_SECOND}, NULL);
+    }
+    return MT_OK;
 }
 
 mt_status mt_write_file(const char *path, const void *bytes, size_t size, mt_error *err)

@@ -40,6 +40,10 @@ bool mt_output_link(mt_output *output);
 /* Whether the temporary name outlives the arena, because another file refers to it. */
 void mt_output_keep_temporary(mt_output *output, bool keep);
 
+/* For files that must be committed together: waits for any other process that does so in this folder, and
+ * keeps them out until the arena is freed. Where the file system has no locks, it just returns. */
+mt_status mt_output_lock_folder(mt_output *output, mt_error *err);
+
 /* All of that, for a small file. */
 mt_status mt_write_file(const char *path, const void *bytes, size_t size, mt_error *err);
 

@@ -141,6 +141,7 @@ static mt_status write_pair(exporter *ex, mt_error *err)
     MT_TRY(write_data(ex, &data, err));
     MT_TRY(mt_output_stage(model, err));
     MT_TRY(mt_output_stage(data, err));
+    MT_TRY(mt_output_lock_folder(model, err));
     if (access(ex->data_path, F_OK) == 0)
         return replace_pair(ex, model, data, err);
     MT_TRY(mt_output_commit(data, err));

@@ -5,6 +5,7 @@
 #include "core/graph/draft.h"
 #include "core/graph/query.h"
 #include "core/onnx/limits.h"
+#include "core/onnx/wire.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,7 @@ typedef struct {
     const mt_graph *graph;
     mt_arena *arena;
     mt_external_files files;
+    mt_onnx_source *source;
     function_key *functions; /* sorted */
     size_t function_count;
     mt_id_list operands;        /* of the node at hand */
@@ -386,6 +388,13 @@ static void announce_functions(importer *in, const Onnx__Model *model)
     qsort(in->functions, in->function_count, sizeof *in->functions, compare_functions);
 }
 
+static void import_training_data(void *context, Onnx__Tensor *message)
+{
+    importer *in = context;
+    if (message->data_location == MT_LOCATION_EXTERNAL)
+        MT_PUSH(in->arena, in->source->training_data, mt_import_tensor(&in->files, message));
+}
+
 mt_status mt_import_model(mt_edit *edit, const Onnx__Model *model, mt_file *file, mt_error *err)
 {
     mt_arena *arena = mt_edit_arena(edit);
@@ -394,9 +403,10 @@ mt_status mt_import_model(mt_edit *edit, const Onnx__Model *model, mt_file *file
                    .arena = arena,
                    .files = {.arena = arena, .model = file},
                    .err = err};
-    mt_source source = {mt_import_text(model->producer_name), mt_import_text(model->producer_version), file,
-                        model};
-    edit->draft->source = mt_arena_copy(arena, &source, 1, sizeof source);
+    mt_onnx_source *source = in.source = MT_NEW(arena, mt_onnx_source);
+    source->source = (mt_source){mt_import_text(model->producer_name),
+                                 mt_import_text(model->producer_version), file, model};
+    edit->draft->source = &source->source;
     edit->draft->ir_version = model->ir_version;
 
     mt_scope *main_graph = mt_draft_new_scope(edit, MT_SCOPE_MAIN, MT_NONE);
@@ -406,5 +416,7 @@ mt_status mt_import_model(mt_edit *edit, const Onnx__Model *model, mt_file *file
     MT_TRY(import_graph(&in, main_graph, model->graph));
     for (size_t i = 0; i < model->n_functions; i++)
         MT_TRY(import_function(&in, mt_draft_scope(edit, MT_MAIN + 1 + (mt_scope_id)i), model->functions[i]));
+    for (size_t i = 0; i < model->n_training_info; i++)
+        mt_wire_each_tensor(&model->training_info[i]->base, import_training_data, &in);
     return MT_OK;
 }

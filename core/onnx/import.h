@@ -5,6 +5,12 @@
 #include "core/graph/edit.h"
 #include "core/onnx/external.h"
 
+/* What mt_graph_source points to. No snapshot has training_info, but its external data must go along. */
+typedef struct {
+    mt_source source;
+    MT_LIST(const mt_tensor *) training_data; /* in the order of mt_wire_each_tensor */
+} mt_onnx_source;
+
 /* Fills an empty edit. Only a limit can make it fail. */
 mt_status mt_import_model(mt_edit *edit, const Onnx__Model *model, mt_file *file, mt_error *err);
 

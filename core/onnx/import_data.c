@@ -102,7 +102,7 @@ static const char *check_sparse(const mt_tensor *tensor)
     bool fits = indices->rank == 1 || (indices->rank == 2 && indices->dims[1] == tensor->rank);
     if (!fits || !mt_dtype_is_integer(indices->dtype) || (uint64_t)indices->dims[0] != values->count)
         return "its indices do not fit its values";
-    return NULL;
+    return values->count > tensor->count ? "it holds more values than its shape has places" : NULL;
 }
 
 const mt_tensor *mt_import_sparse(mt_external_files *files, const Onnx__SparseTensor *message)

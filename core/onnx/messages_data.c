@@ -134,23 +134,43 @@ Onnx__SparseTensor *mt_message_sparse(mt_messages *messages, const mt_tensor *te
     return message;
 }
 
-static void note_external(void *found, Onnx__Tensor *tensor)
+/* A deep copy in which each external tensor has a slot. `data` moves past those that were met. */
+static void *with_slots(mt_messages *messages, const ProtobufCMessage *message, const mt_tensor *const **data)
 {
-    *(bool *)found |= tensor->data_location == MT_LOCATION_EXTERNAL;
+    const ProtobufCMessageDescriptor *schema = message->descriptor;
+    if (schema == &onnx__tensor__descriptor &&
+        ((const Onnx__Tensor *)message)->data_location == MT_LOCATION_EXTERNAL)
+        return mt_message_tensor(messages, *(*data)++, mt_import_text(((const Onnx__Tensor *)message)->name),
+                                 NULL);
+    ProtobufCMessage *copy = mt_message_like(messages->arena, schema, message);
+    for (const ProtobufCFieldDescriptor *f = schema->fields; f < schema->fields + schema->n_fields; f++) {
+        size_t count = 0;
+        ProtobufCMessage **children = mt_wire_children(copy, f, &count);
+        if (count && f->label == PROTOBUF_C_LABEL_REPEATED)
+            children = *(ProtobufCMessage ***)((char *)copy + f->offset) =
+                mt_arena_copy(messages->arena, children, count, sizeof(ProtobufCMessage *));
+        for (size_t i = 0; i < count; i++)
+            children[i] = with_slots(messages, children[i], data);
+    }
+    return copy;
 }
 
-static mt_status check_training_info(const Onnx__Model *model, mt_error *err)
+static void carry_training_data(mt_messages *messages)
 {
-    bool external = false;
+    const mt_onnx_source *source = (const mt_onnx_source *)mt_graph_source(messages->graph);
+    const mt_tensor *const *data = source->training_data.items;
+    if (!data)
+        return;
+    Onnx__Model *model = messages->model;
+    Onnx__TrainingInfo **copies = MT_NEW_ARRAY(messages->arena, Onnx__TrainingInfo *, model->n_training_info);
     for (size_t i = 0; i < model->n_training_info; i++)
-        mt_wire_each_tensor(&model->training_info[i]->base, note_external, &external);
-    return external ? mt_fail(err, MT_ERR_LIMIT, "external data in training_info cannot be carried along")
-                    : MT_OK;
+        copies[i] = with_slots(messages, &model->training_info[i]->base, &data);
+    model->training_info = copies;
 }
 
 mt_status mt_messages_settle_data(mt_messages *messages, mt_error *err)
 {
-    MT_TRY(check_training_info(messages->model, err));
+    carry_training_data(messages);
     for (size_t i = 0; i < messages->slots.count; i++) {
         mt_tensor_slot *slot = &messages->slots.items[i];
         if (slot->keeps_encoding)

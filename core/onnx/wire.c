@@ -8,6 +8,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+ProtobufCMessage **mt_wire_children(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                                    size_t *count)
+{
+    *count = 0;
+    if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+        return NULL;
+    ProtobufCMessage **member = (ProtobufCMessage **)((char *)message + field->offset);
+    if (field->label != PROTOBUF_C_LABEL_REPEATED) {
+        *count = *member != NULL;
+        return member;
+    }
+    *count = *(const size_t *)((char *)message + field->quantifier_offset);
+    return *(ProtobufCMessage ***)member;
+}
+
 void mt_wire_each_tensor(ProtobufCMessage *message, void (*visit)(void *context, Onnx__Tensor *tensor),
                          void *context)
 {
@@ -17,14 +32,8 @@ void mt_wire_each_tensor(ProtobufCMessage *message, void (*visit)(void *context,
     if (schema == &onnx__tensor__descriptor || schema == &onnx__value_info__descriptor)
         return;
     for (const ProtobufCFieldDescriptor *f = schema->fields; f < schema->fields + schema->n_fields; f++) {
-        if (f->type != PROTOBUF_C_TYPE_MESSAGE)
-            continue;
-        ProtobufCMessage **children = (ProtobufCMessage **)((char *)message + f->offset);
-        size_t count = *children != NULL;
-        if (f->label == PROTOBUF_C_LABEL_REPEATED) {
-            count = *(const size_t *)((char *)message + f->quantifier_offset);
-            children = *(ProtobufCMessage ***)children;
-        }
+        size_t count = 0;
+        ProtobufCMessage **children = mt_wire_children(message, f, &count);
         for (size_t i = 0; i < count; i++)
             mt_wire_each_tensor(children[i], visit, context);
     }

@@ -14,6 +14,10 @@ typedef struct {
 /* Checks the encoding and the limits first, so that a message can say what is wrong and where. */
 mt_status mt_wire_decode(mt_arena *arena, const uint8_t *bytes, size_t size, mt_decoded *out, mt_error *err);
 
+/* The messages in one field of a message: none, if it is of another type. */
+ProtobufCMessage **mt_wire_children(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                                    size_t *count);
+
 /* Calls visit for every tensor in the message, at any depth. */
 void mt_wire_each_tensor(ProtobufCMessage *message, void (*visit)(void *context, Onnx__Tensor *tensor),
                          void *context);

@@ -79,6 +79,21 @@ bool mt_can_take_over(const mt_value *source, const mt_value *output)
     return source->producer && !source->tensor && source->scope == output->scope && !source->output_count;
 }
 
+/* Whether a scope that outlasts the node has the value as an output. A broken node's own bodies may too. */
+static bool is_given_out(const mt_graph *graph, const mt_value *value, mt_node_id id)
+{
+    const mt_node *node = mt_graph_node(graph, id);
+    uint32_t count = value->output_count;
+    if (!count || !node->body_count)
+        return count;
+    MT_EACH_SCOPE (scope, graph)
+        for (uint32_t k = 0; k < node->body_count; k++)
+            for (uint32_t i = 0; i < scope->output_count; i++)
+                count -= scope->outputs[i].value == value->id &&
+                         mt_scope_contains(graph, node->bodies[k], scope->id);
+    return count;
+}
+
 void mt_short_circuit(mt_rewrite *rw, mt_node_id node, mt_value_id source)
 {
     const mt_graph *draft = mt_edit_draft(rw->edit);
@@ -86,7 +101,7 @@ void mt_short_circuit(mt_rewrite *rw, mt_node_id node, mt_value_id source)
     const mt_value from = *mt_graph_value(draft, source), to = *mt_graph_value(draft, old.outputs[0]);
     const mt_value_id *inputs = mt_arena_copy(rw->scratch, old.inputs, old.input_count, sizeof *inputs);
 
-    if (!to.output_count) {
+    if (!is_given_out(draft, &to, node)) {
         mt_edit_replace_uses(rw->edit, to.id, source);
         mt_edit_remove_node(rw->edit, node);
     } else if (mt_can_take_over(&from, &to) && from.producer != node) {
