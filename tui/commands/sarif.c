@@ -7,9 +7,29 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void add_message(json_t *parent, const char *key, const char *text)
+/* What GitHub's code scanning accepts. */
+enum { MOST_RESULTS = 25000, LONGEST_DESCRIPTION = 1024 };
+
+/* In a message, single braces enclose a placeholder. */
+static void add_message(mt_arena *arena, json_t *parent, const char *key, const char *text)
 {
-    mt_json_text(mt_json_object(parent, key), "text", text);
+    mt_text escaped = {.arena = arena};
+    while (*text) {
+        size_t length = strcspn(text, "{}");
+        mt_text_add_bytes(&escaped, text, length);
+        text += length;
+        if (*text)
+            mt_text_add(&escaped, *text++ == '{' ? "{{" : "}}");
+    }
+    mt_json_text(mt_json_object(parent, key), "text", mt_text_string(&escaped));
+}
+
+/* The summary, and the first paragraph of the help where there is room for it. */
+static const char *full_description(mt_arena *arena, const mt_rule *rule)
+{
+    const char *text =
+        mt_arena_printf(arena, "%s. %.*s", rule->summary, (int)strcspn(rule->help, "\n"), rule->help);
+    return strlen(text) <= LONGEST_DESCRIPTION ? text : rule->summary;
 }
 
 mt_sarif mt_sarif_begin(mt_reply *reply)
@@ -26,8 +46,9 @@ mt_sarif mt_sarif_begin(mt_reply *reply)
         const mt_rule *rule = mt_rule_at(i);
         json_t *entry = mt_json_object(rules, NULL);
         mt_json_text(entry, "id", rule->id);
-        add_message(entry, "shortDescription", rule->summary);
-        add_message(entry, "help", rule->help);
+        add_message(sarif.arena, entry, "shortDescription", rule->summary);
+        add_message(sarif.arena, entry, "fullDescription", full_description(sarif.arena, rule));
+        add_message(sarif.arena, entry, "help", rule->help);
         mt_json_text(mt_json_object(entry, "defaultConfiguration"), "level",
                      mt_severity_name(rule->severity));
     }
@@ -77,15 +98,54 @@ static void add_fingerprint(const mt_sarif *sarif, json_t *result, const mt_grap
                  mt_arena_printf(sarif->arena, "%016" PRIx64 ":1", mt_hash_text(place)));
 }
 
-void mt_sarif_add(const mt_sarif *sarif, const char *path, const mt_findings *findings)
+static bool drop_last_of(mt_sarif *sarif, mt_severity severity)
+{
+    for (size_t i = json_array_size(sarif->results); sarif->counts[severity] && i--;) {
+        const char *level = json_string_value(json_object_get(json_array_get(sarif->results, i), "level"));
+        if (strcmp(level, mt_severity_name(severity)) == 0) {
+            json_array_remove(sarif->results, i);
+            sarif->counts[severity]--;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* In a full log, a finding takes the place of a milder one. */
+static bool make_room(mt_sarif *sarif, mt_severity severity)
+{
+    if (json_array_size(sarif->results) < MOST_RESULTS)
+        return true;
+    sarif->left_out++;
+    return (severity < MT_NOTE && drop_last_of(sarif, MT_NOTE)) ||
+           (severity < MT_WARNING && drop_last_of(sarif, MT_WARNING));
+}
+
+static void say_left_out(mt_sarif *sarif)
+{
+    if (!sarif->cut) {
+        sarif->cut = mt_json_object(sarif->notifications, NULL);
+        mt_json_text(sarif->cut, "level", "warning");
+    }
+    add_message(
+        sarif->arena, sarif->cut, "message",
+        mt_arena_printf(sarif->arena,
+                        "The log holds the %d most severe findings and leaves out %zu; --json has all",
+                        MOST_RESULTS, sarif->left_out));
+}
+
+void mt_sarif_add(mt_sarif *sarif, const char *path, const mt_findings *findings)
 {
     const char *uri = uri_of(sarif->arena, path);
     for (size_t i = 0; i < findings->list.count; i++) {
         const mt_finding *finding = &findings->list.items[i];
+        if (!make_room(sarif, finding->severity))
+            continue;
+        sarif->counts[finding->severity]++;
         json_t *result = mt_json_object(sarif->results, NULL);
         mt_json_text(result, "ruleId", finding->rule->id);
         mt_json_text(result, "level", mt_severity_name(finding->severity));
-        add_message(result, "message",
+        add_message(sarif->arena, result, "message",
                     finding->fix
                         ? mt_arena_printf(sarif->arena, "%s. Fix: %s", finding->message, finding->fix)
                         : finding->message);
@@ -95,12 +155,14 @@ void mt_sarif_add(const mt_sarif *sarif, const char *path, const mt_findings *fi
         mt_json_place(sarif->arena, properties, findings->graph, finding->node, finding->value);
         mt_json_text(properties, "fix", finding->fix);
     }
+    if (sarif->left_out)
+        say_left_out(sarif);
 }
 
 void mt_sarif_add_failure(const mt_sarif *sarif, const char *message)
 {
     json_t *notification = mt_json_object(sarif->notifications, NULL);
     mt_json_text(notification, "level", "error");
-    add_message(notification, "message", message);
+    add_message(sarif->arena, notification, "message", message);
     mt_json_bool(sarif->invocation, "executionSuccessful", false);
 }
