@@ -1,13 +1,11 @@
 #include "passes/pass.h"
 
 #include "core/base/progress.h"
-#include "core/base/text.h"
 #include "core/graph/changes.h"
-#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
+#include "passes/plan_text.h"
 #include "passes/rule.h"
-#include "passes/select.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,16 +16,11 @@ const mt_param mt_pass_common_params[] = {
     {0},
 };
 
-/* A site with no place in the base has a term of its own in --leave: whole:K for the Kth that covers the
- * whole model, and node:K or made:K for the Kth node or value that an earlier stage of the pass added. */
-enum { WHOLE, NEW_NODE, NEW_VALUE, UNPLACED_KINDS };
-static const char *const unplaced_prefixes[UNPLACED_KINDS] = {"whole:", "node:", "made:"};
-
 struct mt_run {
     mt_plan *plan;
     bool restricted; /* by --only */
     mt_selection only, leave;
-    mt_id_list leave_unplaced[UNPLACED_KINDS];
+    mt_id_list leave_unplaced[MT_UNPLACED_KINDS];
     uint32_t whole_sites;
 };
 
@@ -60,14 +53,14 @@ static bool leaves_node(const struct mt_run *run, mt_node_id id)
 {
     uint32_t limit = mt_graph_node_limit(run->plan->base);
     return id < limit ? mt_ids_contain(&run->leave.nodes, id)
-                      : mt_ids_contain(&run->leave_unplaced[NEW_NODE], id - limit);
+                      : mt_ids_contain(&run->leave_unplaced[MT_UNPLACED_NODE], id - limit);
 }
 
 static bool leaves_value(const struct mt_run *run, const mt_value *value)
 {
     uint32_t limit = mt_graph_value_limit(run->plan->base);
     if (value->id >= limit)
-        return mt_ids_contain(&run->leave_unplaced[NEW_VALUE], value->id - limit);
+        return mt_ids_contain(&run->leave_unplaced[MT_UNPLACED_VALUE], value->id - limit);
     return mt_ids_contain(&run->leave.values, value->id) ||
            mt_ids_contain(&run->leave.nodes, value->producer);
 }
@@ -116,7 +109,8 @@ bool mt_site_whole(mt_rewrite *rw, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    mt_site site = {.left = mt_ids_contain(&rw->run->leave_unplaced[WHOLE], rw->run->whole_sites++)};
+    mt_site site = {.left =
+                        mt_ids_contain(&rw->run->leave_unplaced[MT_UNPLACED_WHOLE], rw->run->whole_sites++)};
     bool taken = record(rw, site, false, format, args);
     va_end(args);
     return taken;
@@ -159,24 +153,6 @@ void mt_rewrite_stage(mt_rewrite *rw)
     rw->edit = mt_edit_begin(rw->scratch, rw->graph);
 }
 
-static bool is_digits(const char *text)
-{
-    return *text && !text[strspn(text, "0123456789")];
-}
-
-static bool leave_unplaced(mt_arena *arena, struct mt_run *run, const char *term)
-{
-    for (size_t kind = 0; kind < UNPLACED_KINDS; kind++) {
-        size_t length = strlen(unplaced_prefixes[kind]);
-        const char *digits = strncmp(term, unplaced_prefixes[kind], length) == 0 ? term + length : "";
-        if (is_digits(digits) && !mt_graph_node_namesakes(run->plan->base, term)) {
-            MT_PUSH(arena, run->leave_unplaced[kind], (uint32_t)strtoul(digits, NULL, 10));
-            return true;
-        }
-    }
-    return false;
-}
-
 static mt_status read_choices(mt_arena *arena, struct mt_run *run, mt_error *err)
 {
     const mt_plan *plan = run->plan;
@@ -184,14 +160,7 @@ static mt_status read_choices(mt_arena *arena, struct mt_run *run, mt_error *err
     run->restricted = only != NULL;
     if (only)
         MT_TRY(mt_select(arena, plan->base, only, &run->only, err));
-    mt_words terms = leave ? mt_terms_split(arena, leave) : (mt_words){0};
-    mt_text placed = {.arena = arena};
-    for (size_t i = 0; i < terms.count; i++)
-        if (!leave_unplaced(arena, run, terms.items[i]))
-            mt_text_printf(&placed, ",%s", terms.items[i]);
-    for (size_t kind = 0; kind < UNPLACED_KINDS; kind++)
-        mt_ids_sort_unique(&run->leave_unplaced[kind]);
-    return placed.length ? mt_select(arena, plan->base, placed.chars + 1, &run->leave, err) : MT_OK;
+    return leave ? mt_leave_read(arena, plan->base, leave, &run->leave, run->leave_unplaced, err) : MT_OK;
 }
 
 /* Inside, an edge is an id. In a file it is a name, which must lead to the same value. */
@@ -256,19 +225,6 @@ typedef struct {
     mt_plan *plan;
 } request;
 
-static const char *site_term(mt_arena *arena, const mt_graph *base, const mt_site *site, uint32_t whole_index)
-{
-    if (!site->node && !site->value)
-        return mt_arena_printf(arena, "%s%u", unplaced_prefixes[WHOLE], whole_index);
-    uint32_t id = site->value ? site->value : site->node;
-    uint32_t limit = site->value ? mt_graph_value_limit(base) : mt_graph_node_limit(base);
-    if (id >= limit)
-        return mt_arena_printf(arena, "%s%u", unplaced_prefixes[site->value ? NEW_VALUE : NEW_NODE],
-                               id - limit);
-    return site->value ? mt_value_term(arena, base, mt_graph_value(base, id))
-                       : mt_node_term(arena, base, mt_graph_node(base, id));
-}
-
 static void copy_args(mt_plan *plan, const request *asked)
 {
     mt_arena *arena = &plan->arena;
@@ -277,16 +233,9 @@ static void copy_args(mt_plan *plan, const request *asked)
         if (!asked->earlier || strcmp(arg.param->name, "--leave") != 0)
             MT_PUSH(arena, plan->args, (mt_arg){arg.param, mt_arena_strdup(arena, arg.text)});
     }
-    mt_text terms = {.arena = arena};
-    uint32_t whole_index = 0;
-    for (size_t i = 0; asked->earlier && i < asked->earlier->sites.count; i++) {
-        const mt_site *site = &asked->earlier->sites.items[i];
-        if (asked->left[i])
-            mt_text_printf(&terms, ",%s", site_term(arena, plan->base, site, whole_index));
-        whole_index += !site->node && !site->value;
-    }
-    if (terms.length)
-        MT_PUSH(arena, plan->args, (mt_arg){&mt_pass_common_params[1], terms.chars + 1});
+    const char *leave = asked->earlier ? mt_leave_word(arena, asked->earlier, asked->left) : NULL;
+    if (leave)
+        MT_PUSH(arena, plan->args, (mt_arg){&mt_pass_common_params[1], leave});
 }
 
 static mt_status fill_plan(void *context, mt_error *err)
@@ -326,22 +275,6 @@ mt_status mt_plan_revise(const mt_plan *plan, const bool *left, mt_plan **out, m
     return make_plan((request){plan->base, plan->pass, &plan->args, plan, left}, out, err);
 }
 
-mt_status mt_plan_from_words(const mt_graph *graph, const char *const *words, size_t count, mt_plan **out,
-                             mt_error *err)
-{
-    const mt_pass *pass = NULL;
-    MT_TRY(mt_pass_find(count ? words[0] : "", &pass, err));
-    const mt_param *lists[] = {mt_pass_common_params, pass->params, NULL};
-    mt_scratch scratch;
-    mt_args args;
-    mt_status status =
-        mt_args_parse(mt_scratch_open(&scratch), pass->name, lists, words + 1, count - 1, &args, err);
-    if (status == MT_OK)
-        status = mt_plan_make(graph, pass, &args, out, err);
-    mt_scratch_close(&scratch);
-    return status;
-}
-
 void mt_plan_free(mt_plan *plan)
 {
     if (plan)
@@ -366,42 +299,4 @@ size_t mt_plan_taken(const mt_plan *plan)
     for (size_t i = 0; i < plan->sites.count; i++)
         taken += !plan->sites.items[i].left;
     return taken;
-}
-
-/* A pass that takes a node or a value could not tell which is meant by a name that both have. */
-static const char *unambiguous_term(mt_arena *arena, const mt_graph *graph, const mt_node *node)
-{
-    const mt_value *output = mt_node_output(graph, node, 0);
-    return output && mt_graph_value_namesakes(graph, node->name) ? mt_value_term(arena, graph, output)
-                                                                 : mt_node_term(arena, graph, node);
-}
-
-/* In the next export of the model, #N would silently be another node. */
-static const char *with_numbers_named(mt_arena *arena, const mt_graph *graph, const char *nodes)
-{
-    if (!strchr(nodes, '#') || mt_graph_node_namesakes(graph, nodes))
-        return nodes;
-    mt_numbering numbering = mt_number_nodes(arena, graph);
-    mt_words terms = mt_terms_split(arena, nodes);
-    mt_text named = {.arena = arena};
-    for (size_t i = 0; i < terms.count; i++) {
-        const char *term = terms.items[i], *word = term + strspn(term, " ");
-        size_t number = *word == '#' && is_digits(word + 1) ? strtoul(word + 1, NULL, 10) : SIZE_MAX;
-        if (number < numbering.count && !mt_graph_node_namesakes(graph, word))
-            term = unambiguous_term(arena, graph, mt_graph_node(graph, numbering.nodes[number]));
-        mt_text_printf(&named, "%s%s", i ? "," : "", term);
-    }
-    return mt_text_string(&named);
-}
-
-const char *mt_plan_command(mt_arena *arena, const mt_plan *plan)
-{
-    mt_args args = {0};
-    for (size_t i = 0; i < plan->args.count; i++) {
-        mt_arg arg = plan->args.items[i];
-        if (arg.param->kind == MT_ARG_NODES)
-            arg.text = with_numbers_named(arena, plan->base, arg.text);
-        MT_PUSH(arena, args, arg);
-    }
-    return mt_arena_printf(arena, "apply %s%s", plan->pass->name, mt_args_line(arena, &args));
 }

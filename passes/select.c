@@ -123,6 +123,15 @@ const char *mt_node_term(mt_arena *arena, const mt_graph *graph, const mt_node *
     return mt_arena_printf(arena, "#%u", mt_node_number(graph, node->id));
 }
 
+const char *mt_nodes_word(mt_arena *arena, const mt_graph *graph, mt_id_list nodes)
+{
+    mt_text terms = {.arena = arena};
+    for (size_t i = 0; i < nodes.count; i++)
+        mt_text_printf(&terms, "%s%s", i ? "," : "",
+                       mt_node_term(arena, graph, mt_graph_node(graph, nodes.items[i])));
+    return mt_text_string(&terms);
+}
+
 typedef struct {
     mt_arena *arena;
     const mt_graph *graph;

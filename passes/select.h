@@ -35,8 +35,11 @@ const char *mt_term_escape(mt_arena *arena, const char *name);
 const char *mt_term_unescape(mt_arena *arena, const char *term);
 
 /* The term that picks this node and no other, and is likeliest to do so in the next export of the model: its
- * name, else value:OUTPUT, else #N. Join terms with commas, and mt_quote the whole for a command line. */
+ * name, else value:OUTPUT, else #N. */
 const char *mt_node_term(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+
+/* The NODES word for these nodes, in their order. mt_quote it for a command line. */
+const char *mt_nodes_word(mt_arena *arena, const mt_graph *graph, mt_id_list nodes);
 
 /* The value:NAME term of this value and no other. */
 const char *mt_value_term(mt_arena *arena, const mt_graph *graph, const mt_value *value);

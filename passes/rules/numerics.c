@@ -153,13 +153,8 @@ static widening *plan_widening(widenings *all, const mt_hazard *hazard)
 static const char *widening_fix(const mt_lint *lint, mt_arena *scratch, widening *group)
 {
     if (!group->fix && group->nodes.count) {
-        mt_text terms = {.arena = scratch};
-        for (size_t i = 0; i < group->nodes.count; i++) {
-            const mt_node *node = mt_graph_node(lint->graph, group->nodes.items[i]);
-            mt_text_printf(&terms, "%s%s", i ? "," : "", mt_node_term(scratch, lint->graph, node));
-        }
         group->fix = mt_arena_printf(lint->arena, "apply set-precision %s --to f32",
-                                     mt_quote(scratch, mt_text_string(&terms)));
+                                     mt_quote(scratch, mt_nodes_word(scratch, lint->graph, group->nodes)));
     }
     return group->fix;
 }

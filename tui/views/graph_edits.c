@@ -19,15 +19,15 @@ static const char *fold_terms(const selection *at)
 {
     const mt_outline *outline = &at->app->desk.outline;
     const mt_module *group = &outline->indexes.groups.items[at->row.id];
-    mt_text terms = {.arena = at->arena};
+    mt_id_list nodes = {0};
     bool by_name = true;
     for (uint32_t i = 0; i < at->row.count; i++) {
         const mt_node *node = mt_graph_node(at->graph, outline->members[at->row.first + i]);
         by_name &= strncmp(node->name, group->path, group->length) == 0;
-        mt_text_printf(&terms, "%s%s", i ? "," : "", mt_node_term(at->arena, at->graph, node));
+        MT_PUSH(at->arena, nodes, node->id);
     }
     return by_name ? mt_arena_printf(at->arena, "%s*", mt_term_escape(at->arena, group->path))
-                   : mt_text_string(&terms);
+                   : mt_nodes_word(at->arena, at->graph, nodes);
 }
 
 /* Each gives the words after the pass's name, or NULL if the row has nothing for it. */

@@ -2,6 +2,7 @@
 #include "core/graph/query.h"
 #include "passes/hazards/hazards.h"
 #include "passes/measure/blame/keep.h"
+#include "passes/select.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -249,7 +250,7 @@ const char *mt_keep_fix(const mt_keep *keep, const mt_measurement *measurement)
     if (!keep->nodes.count || keep->meets_interface ||
         (measurement->as && !mt_dtype_is_half(measurement->as)))
         return NULL;
-    const char *nodes = mt_quote(keep->arena, mt_nodes_operand(keep->arena, keep->graph, keep->nodes));
+    const char *nodes = mt_quote(keep->arena, mt_nodes_word(keep->arena, keep->graph, keep->nodes));
     return measurement->as ? mt_arena_printf(keep->arena, "apply convert --to %s --keep %s",
                                              mt_dtype_name(measurement->as), nodes)
                            : mt_arena_printf(keep->arena, "apply set-precision %s --to f32", nodes);

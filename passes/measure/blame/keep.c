@@ -3,7 +3,6 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
-#include "passes/select.h"
 
 #include <math.h>
 
@@ -188,13 +187,4 @@ void mt_keep_around(mt_keep *keep, const mt_node *node, unsigned before, unsigne
     mt_keep_node(keep, node, reason);
     keep_side(keep, node, true, before);
     keep_side(keep, node, false, after);
-}
-
-const char *mt_nodes_operand(mt_arena *arena, const mt_graph *graph, mt_id_list nodes)
-{
-    mt_text terms = {.arena = arena};
-    for (size_t i = 0; i < nodes.count; i++)
-        mt_text_printf(&terms, "%s%s", i ? "," : "",
-                       mt_node_term(arena, graph, mt_graph_node(graph, nodes.items[i])));
-    return mt_text_string(&terms);
 }

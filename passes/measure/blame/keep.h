@@ -32,9 +32,6 @@ bool mt_measured_vanishes(const mt_measured *measured, mt_dtype dtype);
 /* The node, with those up to `before` steps before it and `after` steps after it. Moving data is no step. */
 void mt_keep_around(mt_keep *keep, const mt_node *node, unsigned before, unsigned after, const char *reason);
 
-/* The nodes, as NODES. */
-const char *mt_nodes_operand(mt_arena *arena, const mt_graph *graph, mt_id_list nodes);
-
 /* ---- Causes: where a measurement's errors begin. The Measured rules report them, and so does `measure`. */
 
 typedef enum { MT_CAUSE_OVERFLOW, MT_CAUSE_UNDERFLOW, MT_CAUSE_DRIFT } mt_cause_kind;

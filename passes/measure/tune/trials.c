@@ -2,6 +2,7 @@
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 #include "passes/measure/tune/search.h"
+#include "passes/select.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -185,7 +186,7 @@ static mt_status convert(const mt_tuner *s, mt_arena *arena, mt_plan **plan, mt_
         if (mt_tuner_is_wide(s, s->order.items[i]))
             MT_PUSH(arena, wide, s->order.items[i]);
     const char *words[] = {"convert", "--to",   mt_dtype_name(s->options->to),
-                           "--all",   "--keep", mt_nodes_operand(arena, s->graph, wide)};
+                           "--all",   "--keep", mt_nodes_word(arena, s->graph, wide)};
     return mt_plan_from_words(s->graph, words, MT_COUNT(words) - (wide.count ? 0 : 2), plan, err);
 }
 
