@@ -195,16 +195,43 @@ static mt_status check_names(mt_arena *arena, const mt_graph *before, const mt_g
     return MT_OK;
 }
 
+/* A node in --leave that is no site itself stands for the sites of the values that it reads, as in --only.
+ * Which nodes those are shows only after a run. True if there is now more to leave. */
+static bool leave_operands(mt_arena *arena, struct mt_run *run)
+{
+    const mt_plan *plan = run->plan;
+    mt_id_list own = {0};
+    for (size_t i = 0; run->leave.nodes.count && i < plan->sites.count; i++)
+        if (plan->sites.items[i].left)
+            MT_PUSH(arena, own, plan->sites.items[i].node);
+    mt_ids_sort_unique(&own);
+    size_t before = run->leave.values.count;
+    for (size_t i = 0; run->leave.nodes.count && i < plan->sites.count; i++) {
+        const mt_site *site = &plan->sites.items[i];
+        const mt_value *value = site->left ? NULL : mt_graph_value(plan->base, site->value);
+        for (uint32_t k = 0; value && k < value->use_count; k++)
+            if (mt_ids_contain(&run->leave.nodes, value->uses[k].node) &&
+                !mt_ids_contain(&own, value->uses[k].node))
+                MT_PUSH(arena, run->leave.values, value->id);
+    }
+    mt_ids_sort_unique(&run->leave.values);
+    return run->leave.values.count > before;
+}
+
 static mt_status run_and_verify(mt_arena *scratch, mt_plan *plan, mt_error *err)
 {
     struct mt_run run = {.plan = plan};
     MT_TRY(read_choices(scratch, &run, err));
-    mt_rewrite rw = {.graph = plan->base,
-                     .edit = mt_edit_begin(scratch, plan->base),
-                     .args = &plan->args,
-                     .scratch = scratch,
-                     .run = &run};
-    MT_TRY(plan->pass->run(&rw, err));
+    mt_rewrite rw;
+    do {
+        plan->sites.count = plan->skipped.count = plan->notes.count = run.whole_sites = 0;
+        rw = (mt_rewrite){.graph = plan->base,
+                          .edit = mt_edit_begin(scratch, plan->base),
+                          .args = &plan->args,
+                          .scratch = scratch,
+                          .run = &run};
+        MT_TRY(plan->pass->run(&rw, err));
+    } while (leave_operands(scratch, &run));
     if (plan->sites.count && !mt_plan_taken(plan)) { /* what it did to prepare for its sites goes with them */
         plan->notes.count = 0;
         return MT_OK;

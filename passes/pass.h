@@ -48,7 +48,8 @@ struct mt_pass {
 };
 
 /* Records a site, with what will happen there, and says whether to go ahead. One that --only does not cover
- * is refused without a record. A value's site is covered by its producer or any reader. */
+ * is refused without a record. A value's site is covered by its producer or any reader, and left by its
+ * producer or by a reader that is no site itself. */
 bool mt_site_at(mt_rewrite *rw, const mt_node *node, const char *format, ...) MT_PRINTF(3, 4);
 bool mt_site_at_value(mt_rewrite *rw, const mt_value *value, const char *format, ...) MT_PRINTF(3, 4);
 
