@@ -1,11 +1,15 @@
 # Each fuzz_NAME.c becomes a test that replays kept/NAME and its seeds, and with MANTISSA_FUZZ a fuzzer too.
-set(seeds_reader tests/cases examples)
+set(seeds_models tests/cases examples)
+set(sources_models mutate.c)
+
+add_library(fuzz_support STATIC exercise.c)
+target_link_libraries(fuzz_support PUBLIC mantissa_tui)
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source ${targets})
   string(REGEX REPLACE ".*/fuzz_(.*)\\.c$" "\\1" name ${source})
-  add_library(target_${name} OBJECT ${source})
-  target_link_libraries(target_${name} PUBLIC mantissa_tui)
+  add_library(target_${name} OBJECT ${source} ${sources_${name}})
+  target_link_libraries(target_${name} PUBLIC fuzz_support)
   target_compile_definitions(target_${name} PRIVATE MT_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 
   add_executable(replay_${name} replay.c)

@@ -9,6 +9,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* Changes an input in place, and gives its new size. Only `models` has one of its own. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
+
 _Noreturn static inline void fuzz_fault(const char *what, const char *detail)
 {
     fprintf(stderr, "fault: %s: %s\n", what, detail);
