@@ -1,5 +1,6 @@
 #include "core/base/arena.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,16 +35,19 @@ struct mt_finalizer {
     void *resource;
 };
 
-static _Thread_local size_t allocations_until_failure;
+static _Atomic size_t allocations_until_failure;
 
-void mt_fail_allocation(size_t nth)
+size_t mt_fail_allocation(size_t nth)
 {
-    allocations_until_failure = nth;
+    return atomic_exchange(&allocations_until_failure, nth);
 }
 
 static void count_allocation(void)
 {
-    if (allocations_until_failure && --allocations_until_failure == 0)
+    size_t left = atomic_load_explicit(&allocations_until_failure, memory_order_relaxed);
+    while (left && !atomic_compare_exchange_weak(&allocations_until_failure, &left, left - 1))
+        continue;
+    if (left == 1)
         mt_unwind(MT_ERR_MEMORY);
 }
 

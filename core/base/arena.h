@@ -68,8 +68,8 @@ void *mt_arena_grow(mt_arena *arena, const void *items, size_t *capacity, size_t
 /* calloc that unwinds instead of failing, for the few objects that own an arena. Release with free. */
 void *mt_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
 
-/* For tests: the Nth allocation from now fails, once (0 turns this off). While it is armed, every arena
- * request counts, not only those that reach the system. */
-void mt_fail_allocation(size_t nth);
+/* For tests: the Nth allocation from now, on any thread, fails, once (0 turns this off). Every arena request
+ * counts, not only those that reach the system. Returns what was left of the count before. */
+size_t mt_fail_allocation(size_t nth);
 
 #endif

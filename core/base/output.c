@@ -29,9 +29,9 @@ struct mt_output {
 
 static _Atomic size_t writes_until_failure;
 
-void mt_fail_write(size_t nth)
+size_t mt_fail_write(size_t nth)
 {
-    writes_until_failure = nth;
+    return atomic_exchange(&writes_until_failure, nth);
 }
 
 static bool fails_on_purpose(void)

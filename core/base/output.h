@@ -47,7 +47,8 @@ mt_status mt_output_lock_folder(mt_output *output, mt_error *err);
 /* All of that, for a small file. */
 mt_status mt_write_file(const char *path, const void *bytes, size_t size, mt_error *err);
 
-/* For tests: the Nth write, sync or rename from now fails as on a full disk, once (0 turns this off). */
-void mt_fail_write(size_t nth);
+/* For tests: the Nth write, sync or rename from now fails as on a full disk, once (0 turns this off).
+ * Returns what was left of the count before. */
+size_t mt_fail_write(size_t nth);
 
 #endif

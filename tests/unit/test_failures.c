@@ -5,7 +5,9 @@
 #include "tui/commands/command.h"
 
 #include <dirent.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #define MODEL                                                                                           \
     "opset 17; input x f32[1,32]; input c bool[]; weight w f32[32,32] 0.5 0.25; weight big f32[] 1e6;"  \
@@ -34,7 +36,7 @@ static int close_session(void **state)
     return 0;
 }
 
-static mt_status run_failing(const char *line, void (*arm)(size_t nth), size_t nth)
+static mt_status run_failing(const char *line, size_t (*arm)(size_t nth), size_t nth)
 {
     mt_reply reply = {0};
     mt_error err;
@@ -91,6 +93,78 @@ static void a_failed_command_keeps_the_snapshot(void **state)
     }
 }
 
+/* Work that is too dear to repeat for each of its allocations fails at this many, spread over all of them. */
+static size_t tries(void)
+{
+    const char *given = getenv("MANTISSA_TRIES");
+    return given ? strtoul(given, NULL, 10) : 16;
+}
+
+static mt_status open_failing(const char *path, size_t nth, size_t *left)
+{
+    mt_error err;
+    mt_fail_allocation(nth);
+    mt_status status = mt_session_open(&session, path, &err);
+    *left = mt_fail_allocation(0);
+    return status;
+}
+
+static void a_worker_that_fails_to_read_keeps_the_open_model(void **state)
+{
+    mt_text text = {.arena = test_arena()};
+    mt_text_add(&text, "input v0 f32[1]; output v0;");
+    for (int i = 0; i < 5000; i++) /* several batches */
+        mt_text_printf(&text, "v%d = Neg(v%d);", i + 1, i);
+    mt_string bytes = test_model_bytes(mt_text_string(&text));
+    const char *path = test_write_file("long.onnx", bytes.chars, bytes.length);
+    size_t left = 0;
+    assert_int_equal(open_failing(path, SIZE_MAX, &left), MT_OK);
+    const mt_graph *before = mt_session_graph(&session);
+    for (size_t all = SIZE_MAX - left, i = 0; i < 4 * tries(); i++) {
+        assert_int_equal(open_failing(path, 1 + all * i / (4 * tries() + 1), &left), MT_ERR_MEMORY);
+        assert_ptr_equal(mt_session_graph(&session), before);
+    }
+}
+
+/* *left is 0 if the failure came. */
+static mt_status measure_failing(const char *line, size_t nth, size_t *left)
+{
+    mt_reply reply = {0};
+    mt_error err;
+    mt_fail_allocation(nth);
+    mt_status status = mt_run_line(&session, line, &reply, &err);
+    *left = mt_fail_allocation(0);
+    mt_reply_free(&reply);
+    return status;
+}
+
+static void a_failed_run_keeps_the_snapshot_and_the_measurement(void **state)
+{
+    if (!getenv("MANTISSA_ORT"))
+        skip(); /* tests/run sets it */
+    static const char *const lines[] = {"measure --as f16", "tune --to f16 --runs 6"};
+    for (size_t i = 0; i < MT_COUNT(lines); i++) {
+        size_t left = 0;
+        assert_int_equal(measure_failing(lines[i], SIZE_MAX, &left), MT_OK);
+        mt_history_jump(&session.history, 0);
+        const mt_graph *before = mt_session_graph(&session);
+        const mt_measurement *measurement = session.measurement;
+        size_t steps = session.history.steps.count;
+        for (size_t all = SIZE_MAX - left, k = 0; k < tries(); k++) {
+            size_t nth = 1 + all * k / tries();
+            mt_status status = measure_failing(lines[i], nth, &left);
+            if (left && k > tries() / 2)
+                break; /* a second run may need a little less */
+            if (status != MT_ERR_MEMORY)
+                fail_msg("allocation %zu of `%s` failed, and it ended with status %d", nth, lines[i], status);
+            assert_ptr_equal(mt_session_graph(&session), before);
+            assert_ptr_equal(session.measurement, measurement);
+            assert_int_equal(session.history.steps.count, steps);
+            assert_int_equal(waitpid(-1, NULL, WNOHANG), -1); /* no child is left */
+        }
+    }
+}
+
 static size_t count_files(const char *folder)
 {
     size_t count = 0;
@@ -122,7 +196,7 @@ static const char *export_line(const char *folder, const char *options)
 
 static void a_failed_export_leaves_no_file(void **state)
 {
-    static void (*const arms[])(size_t) = {mt_fail_write, mt_fail_allocation};
+    static size_t (*const arms[])(size_t) = {mt_fail_write, mt_fail_allocation};
     for (size_t i = 0; i < 2 * MT_COUNT(arms); i++) {
         const char *folder = mt_arena_printf(test_arena(), "fresh%zu", i),
                    *line = export_line(folder, i % 2 ? "--external-data" : "");
@@ -164,6 +238,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_SESSION(a_failed_open_keeps_the_open_model),
         IN_SESSION(a_failed_command_keeps_the_snapshot),
+        IN_SESSION(a_worker_that_fails_to_read_keeps_the_open_model),
+        IN_SESSION(a_failed_run_keeps_the_snapshot_and_the_measurement),
         IN_SESSION(a_failed_export_leaves_no_file),
         IN_SESSION(a_model_and_its_weights_are_replaced_as_a_pair),
     };
