@@ -21,6 +21,9 @@ typedef enum {
     MT_ARG_COMMAND,
 } mt_arg_kind;
 
+/* What a command does with an MT_ARG_PATH. One that it writes may not replace one that it reads. */
+typedef enum { MT_READS, MT_WRITES, MT_WRITES_MODEL } mt_path_use;
+
 /* A list of these ends with an all-zero one. */
 typedef struct {
     const char *name; /* "--to" for an option, "NODES" for an operand */
@@ -30,6 +33,7 @@ typedef struct {
     const char *choices; /* "f16|bf16|f32": needed for MT_ARG_CHOICE; narrows MT_ARG_DTYPE */
     bool required;
     bool repeats; /* may be given several times; as an operand it takes all that remain */
+    mt_path_use use;
 } mt_param;
 
 typedef struct {

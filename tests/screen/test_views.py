@@ -1,7 +1,6 @@
 """Each view beside the graph, and the whole job."""
 
 import onnx
-import pytest
 from harness import CASES, applied, mantissa
 from onnx import helper
 from screens import Screen, example, layers, save
@@ -116,8 +115,6 @@ def test_overview(tmp_path):
 
 def test_measurement_colours_the_graph_and_prices_a_preview(tmp_path):
     path = example(tmp_path, "encoder.onnx")
-    if "ONNX Runtime" in mantissa("measure", path, expect=[0, 2]).stderr:
-        pytest.skip("ONNX Runtime is absent")
     with Screen(tmp_path, path) as screen:
         screen.see("f32")
         screen.press("t", "m")
@@ -142,8 +139,6 @@ def test_a_preview_is_measured_against_the_last_reference(tmp_path):
     for name, factor in (("double", 2), ("triple", 3)):
         scale = helper.make_node("Mul", ["x", "k"], ["y"], "scale")
         save(tmp_path / f"{name}.onnx", [scale], {"k": factor}, ["x"], "y")
-    if "ONNX Runtime" in mantissa("measure", tmp_path / "triple.onnx", expect=[0, 2]).stderr:
-        pytest.skip("ONNX Runtime is absent")
     with Screen(tmp_path, tmp_path / "triple.onnx") as screen:
         screen.see("f32")
         screen.enter(f":measure --against {tmp_path}/double.onnx")

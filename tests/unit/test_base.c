@@ -3,6 +3,7 @@
 #include "core/base/parallel.h"
 #include "core/base/progress.h"
 #include "core/base/suggestion.h"
+#include "core/base/task.h"
 #include "tests/unit/support/support.h"
 
 #include <math.h>
@@ -58,6 +59,61 @@ static void parallel_work_is_done_once_and_can_be_cancelled(void **state)
     mt_status status = mt_guard(mark_all, marks, &err);
     mt_observe((mt_observer){0});
     assert_int_equal(status, MT_ERR_CANCELLED);
+}
+
+static void run_short(void *context, size_t index, unsigned worker)
+{
+    mt_unwind(MT_ERR_MEMORY);
+}
+
+static mt_status run_all_short(void *context, mt_error *err)
+{
+    mt_parallel(NULL, 5000, run_short, NULL);
+    return MT_OK;
+}
+
+static void a_job_without_memory_fails_the_loop_on_any_thread(void **state)
+{
+    mt_error err;
+    for (int round = 0; round < 50; round++)
+        assert_int_equal(mt_guard(run_all_short, NULL, &err), MT_ERR_MEMORY);
+}
+
+static mt_status report_once(void *context, mt_error *err)
+{
+    mt_progress("working", 0, 0);
+    return MT_OK;
+}
+
+static void a_barrier_hides_the_observer(void **state)
+{
+    mt_error err;
+    mt_observe((mt_observer){.update = refuse});
+    mt_status behind = mt_barrier(report_once, NULL, &err), outside = mt_guard(report_once, NULL, &err);
+    mt_observe((mt_observer){0});
+    assert_int_equal(behind, MT_OK);
+    assert_int_equal(outside, MT_ERR_CANCELLED);
+}
+
+static mt_status work_for_ever(void *context, mt_error *err)
+{
+    while (report_once(context, err) == MT_OK)
+        usleep(1000);
+    return MT_OK;
+}
+
+static void all_tasks_stop_without_being_named(void **state)
+{
+    mt_task tasks[3] = {0};
+    for (size_t i = 0; i < MT_COUNT(tasks); i++)
+        mt_task_start(&tasks[i], work_for_ever, NULL);
+    tasks[1].cancelled = true;
+    assert_true(mt_task_collect(&tasks[1], true));
+    mt_tasks_stop();
+    for (size_t i = 0; i < MT_COUNT(tasks); i++) {
+        assert_int_equal(mt_task_collect(&tasks[i], false), i != 1);
+        assert_int_equal(tasks[i].status, MT_ERR_CANCELLED);
+    }
 }
 
 static void text_from_a_model_cannot_steer_a_terminal(void **state)
@@ -140,6 +196,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_size_that_overflows_unwinds_and_releases),
         cmocka_unit_test(parallel_work_is_done_once_and_can_be_cancelled),
+        cmocka_unit_test(a_job_without_memory_fails_the_loop_on_any_thread),
+        cmocka_unit_test(a_barrier_hides_the_observer),
+        cmocka_unit_test(all_tasks_stop_without_being_named),
         cmocka_unit_test(text_from_a_model_cannot_steer_a_terminal),
         cmocka_unit_test(numbers_are_short),
         cmocka_unit_test(slips_get_a_suggestion_and_strangers_none),

@@ -243,13 +243,18 @@ static void unexported_steps_are_offered_back_for_the_same_file_only(void **stat
 {
     mt_error err;
     run("apply autocast --each", MT_OK);
-    assert_int_equal(mt_journal_save(&session, &err), MT_OK);
+    mt_journal journal = {0};
+    mt_journal_open(&journal, &session);
+    assert_int_equal(mt_journal_update(&journal, &session, &err), MT_OK);
     assert_int_equal(mt_session_open(&session, session.path, &err), MT_OK);
-    assert_string_equal(joined(mt_journal_load(test_arena(), &session)), "<apply autocast --each>");
+    mt_journal_open(&journal, &session);
+    assert_string_equal(joined(journal.offer), "<apply autocast --each>");
     mt_string other = test_model_bytes("input x f16; y = Exp(x); output y");
     assert_int_equal(
         mt_session_open(&session, test_write_file("model.onnx", other.chars, other.length), &err), MT_OK);
-    assert_int_equal(mt_journal_load(test_arena(), &session).count, 0);
+    mt_journal_open(&journal, &session);
+    assert_int_equal(journal.offer.count, 0);
+    mt_journal_close(&journal);
 }
 
 static void every_row_of_the_tables_is_explained(void **state)

@@ -1,4 +1,5 @@
 /* From words to a command's function, and what surrounds every call: --json, -o and --help. */
+#include "tui/commands/overwrite.h"
 #include "tui/commands/table.h"
 
 #include <string.h>
@@ -9,9 +10,9 @@ const mt_param mt_command_common_params[] = {
 };
 
 const mt_param mt_command_output_params[] = {
-    {"-o", MT_ARG_PATH, "OUT", "export the result to OUT; needed in a shell"},
+    {"-o", MT_ARG_PATH, "OUT", "export the result to OUT; needed in a shell", .use = MT_WRITES_MODEL},
     {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
-    {"--force", MT_ARG_FLAG, NULL, "with -o: allow replacing the opened model"},
+    {"--force", MT_ARG_FLAG, NULL, "with -o: allow replacing the opened model or an input"},
     {0},
 };
 
@@ -112,8 +113,7 @@ static mt_status run_call(const mt_command *command, const mt_call *call, mt_err
 {
     mt_reply *reply = call->reply;
     const char *out = mt_args_text(call->args, "-o");
-    if (out)
-        MT_TRY(mt_export_check(call, out, err));
+    MT_TRY(mt_check_outputs(call, err));
     size_t said_before = reply->text.length;
     bool as_json = !reply->json && mt_args_has(call->args, "--json");
     if (as_json)
@@ -153,6 +153,8 @@ static mt_status dispatch(void *context, mt_error *err)
     call.graph = mt_session_graph(asked->session);
     if (!call.graph && !command->needs_no_model && !command->takes_models)
         return mt_fail(err, MT_ERR_USAGE, "%s needs a model, and none is open", command->name);
+    call.outer = asked->session->call;
+    asked->session->call = &call;
     size_t step = asked->session->history.current;
     mt_status status = run_call(command, &call, err);
     if (status != MT_OK && command->changes_model)
@@ -163,7 +165,9 @@ static mt_status dispatch(void *context, mt_error *err)
 static mt_status run(request asked, mt_error *err)
 {
     json_t *outer = asked.reply->json;
+    const mt_call *outer_call = asked.session->call;
     mt_status status = mt_guard(dispatch, &asked, err);
+    asked.session->call = outer_call;
     asked.reply->json = outer;
     if (asked.reply->text.chars)
         asked.reply->text.chars[asked.reply->text.length] = '\0';

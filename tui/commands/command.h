@@ -6,9 +6,10 @@
 #include "tui/commands/reply.h"
 #include "tui/commands/session.h"
 
-typedef struct {
+typedef struct mt_call {
     mt_session *session;
-    const mt_graph *graph; /* the current snapshot; NULL for a command that needs no model */
+    const struct mt_call *outer; /* the script that runs it, or NULL */
+    const mt_graph *graph;       /* the current snapshot; NULL for a command that needs no model */
     const mt_args *args;
     const mt_pass *pass; /* for a command that takes one; its arguments are among `args` */
     mt_reply *reply;

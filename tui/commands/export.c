@@ -1,5 +1,6 @@
 /* `export`. */
 #include "core/onnx/onnx.h"
+#include "tui/commands/overwrite.h"
 #include "tui/commands/table.h"
 
 #include <string.h>
@@ -12,10 +13,17 @@ static mt_export_options options_of(const mt_call *call)
     };
 }
 
+static mt_status may_write_pair(const mt_call *call, const char *path, mt_error *err)
+{
+    MT_TRY(mt_may_write(call, path, MT_WRITES_MODEL, err));
+    return mt_may_write(call, mt_arena_printf(call->arena, "%s.data", path), MT_WRITES_MODEL, err);
+}
+
 mt_status mt_export_check(const mt_call *call, const char *path, mt_error *err)
 {
     if (strcmp(path, "-") == 0)
         return mt_fail(err, MT_ERR_USAGE, "a model cannot be written to standard output; name a file");
+    MT_TRY(may_write_pair(call, path, err));
     return mt_onnx_check_path(call->graph, path, options_of(call), err);
 }
 
@@ -23,8 +31,9 @@ mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err
 {
     const mt_graph *graph = mt_session_graph(call->session);
     mt_export_result result;
+    MT_TRY(may_write_pair(call, path, err)); /* a script's lines may have read it since the check */
     MT_TRY(mt_onnx_export(graph, path, options_of(call), &result, err));
-    call->session->history.steps.items[call->session->history.current].exported = true;
+    mt_session_exported(call->session, path);
 
     json_t *json = mt_json_object(call->reply->json, "export");
     mt_json_text(json, "file", path);
@@ -43,10 +52,8 @@ mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err
 
 static mt_status run_export(const mt_call *call, mt_error *err)
 {
-    const char *path = mt_args_text(call->args, "OUT");
-    MT_TRY(mt_export_check(call, path, err));
     call->reply->outcome = MT_DID_WRITE;
-    return mt_export_current(call, path, err);
+    return mt_export_current(call, mt_args_text(call->args, "OUT"), err);
 }
 
 const mt_command mt_command_export = {
@@ -60,9 +67,10 @@ const mt_command mt_command_export = {
             "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`.",
     .params =
         (const mt_param[]){
-            {"OUT", MT_ARG_PATH, .help = "the file to write", .required = true},
+            {"OUT", MT_ARG_PATH, .help = "the file to write", .required = true, .use = MT_WRITES_MODEL},
             {"--external-data", MT_ARG_FLAG, NULL, "put all weights of 1 KiB or more in OUT.data"},
-            {"--force", MT_ARG_FLAG, NULL, "allow replacing the opened model, or a file that it reads"},
+            {"--force", MT_ARG_FLAG, NULL,
+             "allow replacing the opened model, a file that it reads, or an input"},
             {0},
         },
     .run = run_export,

@@ -7,31 +7,46 @@
 #include "tui/commands/table.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { LARGEST_SCRIPT = 64 << 20, DEEPEST_SCRIPT = 16 };
+enum { LARGEST_SCRIPT = 64 << 20, DEEPEST_SCRIPT = 16, POLL_MILLISECONDS = 30 };
 
-static void close_stream(void *stream)
+static void close_descriptor(void *descriptor)
 {
-    if (stream != stdin)
-        fclose(stream);
+    close(*(int *)descriptor);
+}
+
+/* A named pipe may keep us waiting for ever, so the wait shows as progress, which can be cancelled. */
+static bool read_to_end(mt_text *text, int descriptor)
+{
+    char block[4096];
+    while (text->length <= LARGEST_SCRIPT) {
+        if (descriptor != STDIN_FILENO) {
+            mt_progress("Waiting for the script", 0, 0);
+            if (poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, POLL_MILLISECONDS) <= 0)
+                continue;
+        }
+        ssize_t got = read(descriptor, block, sizeof block);
+        if (got > 0)
+            mt_text_add_bytes(text, block, (size_t)got);
+        else if (got == 0 || errno != EAGAIN || descriptor == STDIN_FILENO)
+            return got == 0;
+    }
+    return true;
 }
 
 static mt_status read_all(mt_text *text, const char *path, mt_error *err)
 {
-    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
-    if (!stream)
-        return mt_fail(err, MT_ERR_IO, "%s: %s", path, strerror(errno));
+    bool is_named = strcmp(path, "-") != 0;
+    int descriptor = is_named ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : STDIN_FILENO;
     mt_cleanup closer;
-    mt_cleanup_push(&closer, close_stream, stream);
-    char block[4096];
-    for (size_t got = sizeof block; got == sizeof block && text->length <= LARGEST_SCRIPT;) {
-        got = fread(block, 1, sizeof block, stream);
-        mt_text_add_bytes(text, block, got);
-    }
-    mt_status status = ferror(stream) ? mt_fail(err, MT_ERR_IO, "%s: %s", path, strerror(errno)) : MT_OK;
-    mt_cleanup_pop(&closer, true);
+    mt_cleanup_push(&closer, close_descriptor, &descriptor);
+    bool whole = descriptor >= 0 && read_to_end(text, descriptor);
+    mt_status status = whole ? MT_OK : mt_fail(err, MT_ERR_IO, "%s: %s", path, strerror(errno));
+    mt_cleanup_pop(&closer, is_named && descriptor >= 0);
     return status;
 }
 
@@ -88,7 +103,8 @@ static mt_status run_lines(void *context, mt_error *err)
     const mt_call *call = context;
     const char *path = mt_args_text(call->args, "FILE"),
                *name = strcmp(path, "-") == 0 ? "standard input" : path;
-    if (call->session->on_screen && name != path)
+    struct stat file;
+    if (call->session->on_screen && (name != path || (stat(path, &file) == 0 && S_ISCHR(file.st_mode))))
         return mt_fail(err, MT_ERR_USAGE, "script: the screen is using standard input; name a file");
     mt_words lines;
     MT_TRY(mt_script_read(call->arena, path, &lines, err));
@@ -130,19 +146,20 @@ const mt_command mt_command_script = {
             "working folder.\n"
             "JSON: `steps`, with each `line` and its command's own keys.",
     .params =
-        (const mt_param[]){
-            {"FILE", MT_ARG_PATH, .help = "the script; - is standard input", .required = true},
-            {"-o", MT_ARG_PATH, "OUT", "export the result to OUT, if the script reaches its end"},
-            {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
-            {"--force", MT_ARG_FLAG, NULL, "with -o: allow replacing the opened model"},
-            {0}},
+        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script; - is standard input", .required = true},
+                           {"-o", MT_ARG_PATH, "OUT",
+                            "export the result to OUT, if the script reaches its end",
+                            .use = MT_WRITES_MODEL},
+                           {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
+                           {"--force", MT_ARG_FLAG, NULL,
+                            "with -o: allow replacing the opened model, the script or an input"},
+                           {0}},
     .reads_no_weights = true,
     .run = run_script,
 };
 
-const char *mt_recipe_text(mt_arena *arena, const mt_session *session)
+const char *mt_recipe_text(mt_arena *arena, const mt_session *session, mt_id_list path)
 {
-    mt_id_list path = mt_history_path(arena, &session->history, session->history.current);
     mt_text text = {.arena = arena};
     mt_text_printf(&text, "# A mantissa recipe, made on %s.\n",
                    mt_printable(arena, mt_path_name(session->path)));
@@ -156,18 +173,17 @@ const char *mt_recipe_text(mt_arena *arena, const mt_session *session)
 
 static mt_status run_recipe(const mt_call *call, mt_error *err)
 {
-    const char *path = mt_args_text(call->args, "FILE"), *text = mt_recipe_text(call->arena, call->session);
-    size_t steps =
-        mt_history_path(call->arena, &call->session->history, call->session->history.current).count;
+    const mt_history *history = &call->session->history;
+    mt_id_list taken = mt_history_path(call->arena, history, history->current);
+    const char *path = mt_args_text(call->args, "FILE"),
+               *text = mt_recipe_text(call->arena, call->session, taken);
+    size_t steps = taken.count;
     mt_json_count(call->reply->json, "steps", steps);
     mt_json_text(call->reply->json, "recipe", text);
     if (strcmp(path, "-") == 0) {
         mt_text_add(&call->reply->text, text);
         return MT_OK;
     }
-    if (mt_files_include(mt_graph_source(call->graph)->files, path))
-        return mt_fail(err, MT_ERR_USAGE,
-                       "%s is the opened model or a file that it reads; give the recipe another name", path);
     MT_TRY(mt_write_file(path, text, strlen(text), err));
     call->reply->outcome = MT_DID_WRITE;
     mt_say(call->reply, "wrote %s (%zu step%s)", path, steps, mt_plural(steps));
@@ -180,9 +196,10 @@ const mt_command mt_command_recipe = {
     .help = "Replayed on the same model, it gives the same bytes, with the same sites taken and left. Nodes "
             "are named, not numbered, wherever they or their results have a name of their own, so it also "
             "applies to a later export of the model.",
-    .params =
-        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script to write; - shows it", .required = true},
-                           {0}},
+    .params = (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script to write; - shows it",
+                                  .required = true, .use = MT_WRITES},
+                                 {"--force", MT_ARG_FLAG, NULL, "allow replacing a model or an input"},
+                                 {0}},
     .needs_session = true,
     .reads_no_weights = true,
     .run = run_recipe,

@@ -86,7 +86,7 @@ const mt_measurement *mt_session_measurement(const mt_session *session)
     return last && last->graph == mt_session_graph(session) ? last : NULL;
 }
 
-mt_status mt_session_open_reference(const mt_session *session, mt_arena *arena, const char *against,
+mt_status mt_session_open_reference(mt_session *session, mt_arena *arena, const char *against,
                                     const mt_graph **out, mt_error *err)
 {
     if (!against) {
@@ -94,7 +94,9 @@ mt_status mt_session_open_reference(const mt_session *session, mt_arena *arena, 
         return MT_OK;
     }
     MT_TRY(mt_onnx_open(against, out, err));
-    mt_graph_owned_by(arena, *out);
+    for (const mt_file *file = mt_graph_source(mt_graph_owned_by(arena, *out))->files; file;
+         file = file->next)
+        mt_session_note(session, &session->used, file->path);
     return MT_OK;
 }
 
@@ -208,6 +210,27 @@ bool mt_session_apply(mt_session *session, const mt_plan *plan)
     }
     mt_session_set_preview(session, NULL);
     return changes;
+}
+
+void mt_session_note(mt_session *session, mt_words *list, const char *path)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], path) == 0)
+            return;
+    const char *copy = mt_arena_strdup(&session->arena, path);
+    MT_PUSH(&session->arena, *list, copy);
+}
+
+void mt_session_exported(mt_session *session, const char *path)
+{
+    mt_history *history = &session->history;
+    if (mt_files_include(&(mt_file){.path = session->path}, path)) {
+        history->steps.items[session->step_on_disk].exported = false;
+        session->step_on_disk = history->current;
+        session->replacements++;
+    }
+    history->steps.items[history->current].exported = true;
+    mt_session_note(session, &session->exports, path);
 }
 
 bool mt_session_unexported(const mt_session *session)

@@ -34,6 +34,12 @@ typedef struct {
     mt_measurement *measurement;         /* the last, of whichever snapshot it names; or NULL */
     mt_measurement *preview_measurement; /* of the preview's result, or NULL */
     mt_baseline baseline;
+
+    const struct mt_call *call; /* the innermost that is running, or NULL */
+    mt_words used;              /* the samples and references that commands were given */
+    mt_words exports;           /* the paths of its exports */
+    size_t step_on_disk;        /* what `path` holds: 0, until an export replaces the model */
+    size_t replacements;        /* how often one has */
 } mt_session;
 
 /* On failure the session is as it was. */
@@ -52,7 +58,7 @@ const mt_graph *mt_session_reference(const mt_session *session);
 const mt_measurement *mt_session_measurement(const mt_session *session);
 
 /* The model in the file `against`, which `arena` then owns; without a file, mt_session_reference. */
-mt_status mt_session_open_reference(const mt_session *session, mt_arena *arena, const char *against,
+mt_status mt_session_open_reference(mt_session *session, mt_arena *arena, const char *against,
                                     const mt_graph **out, mt_error *err);
 
 /* Takes a measurement of the current snapshot, which took `seconds`, and frees those before. */
@@ -76,6 +82,12 @@ bool mt_session_apply(mt_session *session, const mt_plan *plan);
 
 /* "12 sites, +4 nodes, -2.3 MB of weights". Costs the size of the change. */
 const char *mt_plan_effect(mt_arena *arena, const mt_plan *plan);
+
+/* Adds a copy of `path` to one of the session's lists, unless it is there. */
+void mt_session_note(mt_session *session, mt_words *list, const char *path);
+
+/* The current snapshot is now in the file at `path`. */
+void mt_session_exported(mt_session *session, const char *path);
 
 /* Whether the current snapshot is one that no file holds. */
 bool mt_session_unexported(const mt_session *session);

@@ -3,6 +3,7 @@
 #define MT_VIEWS_APP_H
 
 #include "tui/commands/command.h"
+#include "tui/commands/journal.h"
 #include "tui/views/canvas.h"
 #include "tui/views/keys.h"
 #include "tui/views/model/analysis.h"
@@ -107,9 +108,6 @@ typedef struct {
         const struct mt_operator_row *rows;
         uint64_t version; /* of the outline */
     } operators;
-
-    size_t journal_step; /* the step that the journal knows of */
-    mt_words recovery;   /* steps from an earlier run, not yet taken or refused */
 } mt_desk;
 
 struct mt_app {
@@ -119,6 +117,7 @@ struct mt_app {
     mt_arena frame; /* freed after each drawing */
     mt_keymap keymap;
     mt_desk desk;
+    mt_journal journal;
     bool done;
 
     mt_view_id view, under; /* `under` is the tab, or the picker, that closing returns to */

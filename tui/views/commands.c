@@ -23,7 +23,7 @@ static mt_status run_quit(const mt_call *call, mt_error *err)
     mt_app *app = app_of(call);
     mt_app_quit(app);
     if (app->question && mt_args_has(call->args, "--force")) {
-        mt_journal_drop(app->session);
+        mt_journal_drop(&app->journal);
         app->done = true;
     }
     return MT_OK;
@@ -31,12 +31,12 @@ static mt_status run_quit(const mt_call *call, mt_error *err)
 
 void mt_app_opened(mt_app *app)
 {
+    mt_journal_open(&app->journal, app->session);
     mt_app_sync(app);
     mt_outline_fold_to_fit(&app->desk.outline);
     mt_outline_select(&app->desk.outline, 0);
     mt_app_show(app, MT_VIEW_GRAPH);
-    app->desk.recovery = mt_journal_load(&app->arena, app->session);
-    if (app->desk.recovery.count)
+    if (app->journal.offer.count)
         app->question = MT_ASKING_RECOVERY;
 }
 
@@ -55,7 +55,7 @@ static mt_status run_open(const mt_call *call, mt_error *err)
     MT_TRY(mt_session_open(&opened, path, err));
     mt_observe((mt_observer){0});
     if (unexported)
-        mt_journal_drop(app->session);
+        mt_journal_drop(&app->journal);
     opened.on_screen = true;
     opened.target = app->session->target;
     mt_app_clear_desk(app);
@@ -68,7 +68,7 @@ static mt_status run_open(const mt_call *call, mt_error *err)
 static mt_status replay(void *context, mt_error *err)
 {
     mt_app *app = context;
-    mt_words *steps = &app->desk.recovery;
+    const mt_words *steps = &app->journal.offer;
     size_t count = steps->count;
     if (!count)
         return mt_fail(err, MT_ERR_USAGE, "no steps are left from an earlier run");
@@ -80,8 +80,10 @@ static mt_status replay(void *context, mt_error *err)
         mt_reply_free(&reply);
         MT_TRY(status);
     }
-    steps->count = 0;
-    mt_app_say(app, MT_GOOD, "Recovered %zu step%s.", count, mt_plural(count));
+    MT_TRY(mt_journal_update(&app->journal, app->session, err)); /* before their old record goes */
+    mt_journal_discard_offer(&app->journal);
+    mt_app_say(app, MT_GOOD, "Recovered %zu step%s.%s", count, mt_plural(count),
+               steps->count ? " Another run left steps too; :recover brings those." : "");
     return MT_OK;
 }
 

@@ -184,7 +184,7 @@ static const char *draw_question(mt_app *app, mt_pen pen)
     put_answer(&pen, "y", "recover");
     put_answer(&pen, "n", "discard");
     put_answer(&pen, "Esc", "decide later");
-    mt_words steps = app->desk.recovery;
+    mt_words steps = app->journal.offer;
     return mt_arena_printf(&app->frame,
                            "An earlier run left %zu unexported step%s, ending in: %.100s. Recover?",
                            steps.count, mt_plural(steps.count), steps.items[steps.count - 1]);

@@ -32,13 +32,14 @@ static bool answer(mt_app *app, mt_key key)
     mt_question question = app->question;
     app->question = MT_ASKING_NOTHING;
     if (question == MT_ASKING_QUIT && key == 'y') {
-        mt_journal_drop(app->session);
+        mt_journal_drop(&app->journal);
         app->done = true;
     } else if (question == MT_ASKING_RECOVERY && (key == 'y' || key == MT_KEY_ENTER)) {
         mt_app_recover(app);
     } else if (question == MT_ASKING_RECOVERY && key == 'n') {
-        mt_journal_drop(app->session);
-        app->desk.recovery.count = 0;
+        mt_journal_discard_offer(&app->journal);
+        if (app->journal.offer.count)
+            app->question = MT_ASKING_RECOVERY;
     } else if (question == MT_ASKING_RECOVERY) {
         mt_app_say(app, MT_PLAIN, ":recover brings those steps back later.");
         return key == MT_KEY_ESC;

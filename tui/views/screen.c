@@ -156,16 +156,7 @@ static mt_status draw(void *context, mt_error *err)
 static mt_status keep_journal(void *context, mt_error *err)
 {
     mt_app *app = context;
-    mt_desk *desk = &app->desk;
-    size_t step =
-        mt_app_has_model(app) && mt_session_unexported(app->session) ? app->session->history.current : 0;
-    if (step == desk->journal_step)
-        return MT_OK;
-    desk->journal_step = step;
-    mt_status status = mt_journal_save(app->session, err);
-    if (status != MT_OK)
-        mt_error_prefix(err, "these steps would not survive a hang-up");
-    return status;
+    return mt_journal_update(&app->journal, app->session, err);
 }
 
 static mt_status search_a_while(void *context, mt_error *err)
@@ -237,6 +228,7 @@ static mt_status start(void *context, mt_error *err)
 static void finish(mt_app *app)
 {
     mt_app_clear_desk(app);
+    mt_journal_close(&app->journal);
     mt_prompt_close(&app->prompt);
     mt_arena *arenas[] = {&app->report.arena, &app->frame, &app->work, &app->arena};
     for (size_t i = 0; i < MT_COUNT(arenas); i++)
