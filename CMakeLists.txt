@@ -54,7 +54,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
 add_library(mantissa_core STATIC ${core_sources} ${generated}/onnx.pb-c.c)
 target_include_directories(mantissa_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(mantissa_core SYSTEM PUBLIC ${generated})
-target_link_libraries(mantissa_core PUBLIC PkgConfig::PROTOBUF_C PkgConfig::ZIP Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(mantissa_core PUBLIC PkgConfig::PROTOBUF_C PkgConfig::ZIP PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE passes_sources CONFIGURE_DEPENDS passes/*.c)
 add_library(mantissa_passes STATIC ${passes_sources})
@@ -63,7 +63,7 @@ target_link_libraries(mantissa_passes PUBLIC mantissa_core)
 file(GLOB_RECURSE tui_sources CONFIGURE_DEPENDS tui/commands/*.c tui/manual/*.c tui/views/*.c)
 add_library(mantissa_tui STATIC ${tui_sources})
 target_compile_definitions(mantissa_tui PRIVATE NCURSES_WIDECHAR=1) # only some systems' pkg-config files ask for it
-target_link_libraries(mantissa_tui PUBLIC mantissa_passes PkgConfig::JANSSON PkgConfig::NCURSES PkgConfig::EDIT)
+target_link_libraries(mantissa_tui PUBLIC mantissa_passes PkgConfig::NCURSES PkgConfig::EDIT)
 
 add_executable(mantissa tui/main.c)
 target_link_libraries(mantissa PRIVATE mantissa_tui)

@@ -52,17 +52,6 @@ static mt_samples renamed_feeds(mt_arena *arena, mt_samples feeds, const mt_grap
     return renamed;
 }
 
-static mt_status gather_feeds(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs,
-                              mt_samples *out, mt_error *err)
-{
-    mt_samples samples;
-    if (inputs->path && inputs->shapes.count)
-        return mt_fail(err, MT_ERR_USAGE, "--shape is for made-up inputs, and cannot go with --inputs");
-    MT_TRY(inputs->path ? mt_samples_read(arena, inputs->path, graph, &samples, err)
-                        : mt_feeds_synthesise(arena, graph, inputs, &samples, err));
-    return mt_feeds_bind(arena, graph, samples, out, err);
-}
-
 static void explain_failure(const mt_reference *baseline, mt_error *err)
 {
     mt_error cause = *err;
@@ -83,7 +72,7 @@ mt_status mt_reference_open(mt_arena *arena, const mt_graph *graph, const mt_gra
                 "The model's inputs have changed since it was opened, so it is its own reference.");
     }
     MT_TRY(mt_make_runnable(arena, reference, &out->model, err));
-    MT_TRY(gather_feeds(arena, graph, inputs, &out->feeds, err));
+    MT_TRY(mt_feeds_open(arena, graph, reference, inputs, &out->feeds, &out->notes, err));
     mt_samples feeds = out->feeds;
     if (reference != graph && mt_feeds_bind(arena, reference, renamed_feeds(arena, feeds, graph, reference),
                                             &feeds, err) != MT_OK) {

@@ -3,23 +3,13 @@
 #include "core/base/text.h"
 #include "core/diff/compare.h"
 #include "core/graph/query.h"
+#include "passes/measure/inputs/derive.h"
+#include "passes/measure/runnable.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum { MOST_NAMES_SHOWN = 8, BLOCK = 1024 };
-
-mt_id_list mt_required_inputs(mt_arena *arena, const mt_graph *graph)
-{
-    mt_id_list inputs = {0};
-    const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
-    for (size_t i = 0; i < main->input_count; i++) {
-        const mt_value *input = mt_graph_value(graph, main->inputs[i].value);
-        if (input && !input->is_initializer)
-            MT_PUSH(arena, inputs, input->id);
-    }
-    return inputs;
-}
 
 mt_status mt_feed_type(mt_arena *arena, const mt_value *input, const mt_type **out, mt_error *err)
 {
@@ -34,25 +24,8 @@ mt_status mt_feed_type(mt_arena *arena, const mt_value *input, const mt_type **o
                    input->name, name ? name : "unknown");
 }
 
-static const mt_array *array_named(const mt_sample *sample, const char *name)
-{
-    for (size_t i = 0; i < sample->arrays.count; i++)
-        if (strcmp(sample->arrays.items[i].name, name) == 0)
-            return &sample->arrays.items[i];
-    return NULL;
-}
-
-/* An array without a name of its own feeds the input at its position; numpy calls those arr_N. */
-static const mt_array *array_for(mt_arena *arena, const mt_sample *sample, const mt_value *input,
-                                 size_t position)
-{
-    const mt_array *array = array_named(sample, input->name);
-    if (!array && position < sample->arrays.count && !sample->arrays.items[position].name[0])
-        array = &sample->arrays.items[position];
-    return array ? array : array_named(sample, mt_arena_printf(arena, "arr_%zu", position));
-}
-
-static mt_status fail_missing(mt_arena *arena, const mt_sample *sample, const mt_value *input, mt_error *err)
+static mt_status fail_missing(mt_arena *arena, const mt_sample *sample, const mt_value *input,
+                              const char *obstacle, mt_error *err)
 {
     mt_text names = {.arena = arena};
     for (size_t i = 0; i < sample->arrays.count && i < MOST_NAMES_SHOWN; i++) {
@@ -60,9 +33,10 @@ static mt_status fail_missing(mt_arena *arena, const mt_sample *sample, const mt
         mt_text_printf(&names, name[0] ? "%s'%s'" : "%s%san unnamed array", i ? ", " : "", name);
     }
     const char *type = mt_type_name(arena, input->type);
-    return mt_fail(err, MT_ERR_USAGE, "%s: no array for input '%s', which takes %s%s; it holds %s%s",
+    return mt_fail(err, MT_ERR_USAGE, "%s: no array for input '%s', which takes %s%s; it holds %s%s%s%s",
                    sample->source, input->name, type ? type : "?", mt_shape_text(arena, input->type),
-                   mt_text_string(&names), sample->arrays.count > MOST_NAMES_SHOWN ? " and more" : "");
+                   mt_text_string(&names), sample->arrays.count > MOST_NAMES_SHOWN ? " and more" : "",
+                   obstacle ? ". It cannot be derived: " : "", obstacle ? obstacle : "");
 }
 
 static bool shape_fits(const mt_type *type, const mt_tensor *tensor)
@@ -92,8 +66,8 @@ static bool find_misfit(const mt_tensor *tensor, mt_dtype dtype, double *found)
     return false;
 }
 
-static mt_status fit(mt_arena *arena, const mt_sample *sample, const mt_array *array, const mt_value *input,
-                     mt_array *out, mt_error *err)
+static mt_status fit(mt_arena *arena, const mt_sample *sample, const mt_value *input, mt_array *array,
+                     mt_error *err)
 {
     const mt_type *type;
     MT_TRY(mt_feed_type(arena, input, &type, err));
@@ -102,50 +76,216 @@ static mt_status fit(mt_arena *arena, const mt_sample *sample, const mt_array *a
         mt_arena_printf(arena, "%s: input '%s' takes %s%s, but its array is %s", sample->source, input->name,
                         mt_dtype_name(type->dtype), mt_shape_text(arena, type),
                         array->untyped ? "raw bytes" : mt_tensor_brief(arena, tensor));
-    if (!shape_fits(type, tensor) || (array->untyped && mt_dtype_row(type->dtype)->bits != 8))
+    mt_array_relabel(arena, array, type->dtype);
+    if (!shape_fits(type, tensor) || array->untyped)
         return mt_fail(err, MT_ERR_USAGE, "%s", mismatch);
 
     double misfit;
-    if (tensor->dtype == MT_U8 && (array->untyped || mt_dtype_is_float8(type->dtype)))
-        tensor = mt_tensor_derive(arena, tensor, type->dtype, &(mt_recipe){.same_bits = true});
-    else if (!mt_dtype_is_float(type->dtype) && tensor->dtype != type->dtype &&
-             find_misfit(tensor, type->dtype, &misfit))
+    if ((type->dtype == MT_U16 && tensor->dtype == MT_BF16) ||
+        (type->dtype == MT_U8 && mt_dtype_is_float8(tensor->dtype)))
+        array->tensor = mt_tensor_derive(arena, tensor, type->dtype, &(mt_recipe){.same_bits = true});
+    else if (!mt_dtype_is_float(type->dtype) && array->tensor->dtype != type->dtype &&
+             find_misfit(array->tensor, type->dtype, &misfit))
         return mt_fail(err, MT_ERR_USAGE, "%s and holds %s", mismatch, mt_number_text(misfit).chars);
-    *out = (mt_array){.name = input->name, .tensor = tensor};
     return MT_OK;
 }
 
-/* The required inputs, then those with a default that the sample replaces. */
-static mt_id_list fed_inputs(mt_arena *arena, const mt_graph *graph, const mt_sample *sample)
+/* Before IR 4, an initializer is a constant though it is listed among the inputs. */
+static bool can_be_fed(const mt_graph *graph, const mt_value *value)
 {
-    mt_id_list inputs = mt_required_inputs(arena, graph);
-    for (size_t i = 0; i < sample->arrays.count && mt_graph_ir_version(graph) >= 4; i++) {
-        const mt_array *array = &sample->arrays.items[i];
-        const mt_value *value = mt_graph_resolve(graph, MT_MAIN, array->name);
-        if (value && value->is_input && value->is_initializer && array_named(sample, array->name) == array)
-            MT_PUSH(arena, inputs, value->id);
+    return value && value->is_input && (!value->is_initializer || mt_graph_ir_version(graph) >= 4);
+}
+
+/* The required inputs, then those with a default that some sample replaces. */
+static mt_id_list fed_inputs(mt_arena *arena, const mt_graph *graph, mt_samples samples)
+{
+    mt_id_list inputs = mt_required_inputs(arena, graph), replaced = {0};
+    for (size_t s = 0; s < samples.count; s++) {
+        for (size_t i = 0; i < samples.items[s].arrays.count; i++) {
+            const mt_value *value = mt_graph_resolve(graph, MT_MAIN, samples.items[s].arrays.items[i].name);
+            if (can_be_fed(graph, value) && value->is_initializer)
+                MT_PUSH(arena, replaced, value->id);
+        }
     }
+    mt_ids_sort_unique(&replaced);
+    for (size_t i = 0; i < replaced.count; i++)
+        MT_PUSH(arena, inputs, replaced.items[i]);
     return inputs;
+}
+
+static mt_status array_for(mt_deriver *deriver, const mt_sample *sample, const mt_value *input, mt_array *out,
+                           mt_error *err)
+{
+    mt_arena *arena = deriver->sizes.arena;
+    const mt_array *given = mt_sample_array(sample, input->name);
+    /* Another model's default may have been rounded. */
+    if (input->is_initializer && (!given || given->origin == MT_ARRAY_DEFAULT)) {
+        *out = (mt_array){input->name, input->tensor, MT_ARRAY_DEFAULT};
+        return input->tensor && mt_tensor_readable(input->tensor)
+                   ? MT_OK
+                   : fail_missing(arena, sample, input, "its default cannot be read", err);
+    }
+    if (given && given->tensor) {
+        *out = *given;
+        out->name = input->name;
+        return fit(arena, sample, input, out, err);
+    }
+    if (!mt_role_is_derivable(mt_role_of(deriver->graph, input)))
+        return fail_missing(arena, sample, input, NULL, err);
+    mt_error obstacle;
+    return mt_derive(deriver, input, out, &obstacle) == MT_OK
+               ? MT_OK
+               : fail_missing(arena, sample, input, obstacle.message, err);
+}
+
+static mt_status bind_samples(const mt_graph *graph, mt_samples samples, const mt_sizes *sizes,
+                              mt_samples *out, mt_error *err)
+{
+    mt_arena *arena = sizes->arena;
+    *out = (mt_samples){0};
+    mt_id_list inputs = fed_inputs(arena, graph, samples);
+    for (size_t s = 0; s < samples.count; s++) {
+        const mt_sample *sample = &samples.items[s];
+        mt_deriver deriver = mt_deriver_open(graph, sample, sizes);
+        mt_sample bound = {.source = sample->source};
+        bool any_given = false;
+        for (size_t i = 0; i < inputs.count; i++) {
+            mt_array array;
+            MT_TRY(array_for(&deriver, sample, mt_graph_value(graph, inputs.items[i]), &array, err));
+            MT_PUSH(arena, bound.arrays, array);
+            any_given |= array.origin != MT_ARRAY_DERIVED || mt_sample_array(sample, array.name);
+        }
+        if (inputs.count && !any_given)
+            return fail_missing(arena, sample, mt_graph_value(graph, inputs.items[0]), NULL, err);
+        MT_PUSH(arena, *out, bound);
+    }
+    return MT_OK;
 }
 
 mt_status mt_feeds_bind(mt_arena *arena, const mt_graph *graph, mt_samples samples, mt_samples *out,
                         mt_error *err)
 {
-    *out = (mt_samples){0};
-    mt_id_list inputs = fed_inputs(arena, graph, &samples.items[0]);
-    for (size_t s = 0; s < samples.count; s++) {
-        const mt_sample *sample = &samples.items[s];
-        mt_sample bound = {.source = sample->source};
-        for (size_t i = 0; i < inputs.count; i++) {
-            const mt_value *input = mt_graph_value(graph, inputs.items[i]);
-            const mt_array *array = array_for(arena, sample, input, i);
-            if (!array)
-                return fail_missing(arena, sample, input, err);
-            mt_array fitted;
-            MT_TRY(fit(arena, sample, array, input, &fitted, err));
-            MT_PUSH(arena, bound.arrays, fitted);
+    return bind_samples(graph, samples, &(mt_sizes){.arena = arena}, out, err);
+}
+
+/* ---- What the report says */
+
+static void add_once(mt_arena *arena, mt_words *names, const char *name)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(names->items[i], name) == 0)
+            return;
+    MT_PUSH(arena, *names, name);
+}
+
+static void add_note(mt_arena *arena, mt_words *notes, const char *lead, mt_words names)
+{
+    if (!names.count)
+        return;
+    mt_text note = {.arena = arena};
+    for (size_t i = 0; i < names.count && i < MOST_NAMES_SHOWN; i++)
+        mt_text_printf(&note, "%s%s", i ? ", " : lead, names.items[i]);
+    if (names.count > MOST_NAMES_SHOWN)
+        mt_text_printf(&note, " and %zu more", names.count - MOST_NAMES_SHOWN);
+    mt_text_add(&note, ".");
+    MT_PUSH(arena, *notes, mt_text_string(&note));
+}
+
+static const char *derived_name(const mt_graph *graph, const mt_value *input)
+{
+    mt_input_role role = mt_role_of(graph, input);
+    return role == MT_ROLE_CACHE || role == MT_ROLE_CROSS_CACHE ? "an empty cache" : input->name;
+}
+
+/* An unused array may be a misspelt input once something is derived, or a weight that the user meant to
+ * replace. */
+static void note_binding(mt_arena *arena, const mt_graph *graph, mt_samples read, mt_samples bound,
+                         mt_words *notes)
+{
+    mt_words derived = {0}, unused = {0};
+    for (size_t s = 0; s < bound.count; s++) {
+        bool any = false;
+        for (size_t i = 0; i < bound.items[s].arrays.count; i++) {
+            const mt_array *array = &bound.items[s].arrays.items[i];
+            if (array->origin == MT_ARRAY_DERIVED)
+                add_once(arena, &derived, derived_name(graph, mt_graph_resolve(graph, MT_MAIN, array->name)));
+            any |= array->origin == MT_ARRAY_DERIVED;
         }
-        MT_PUSH(arena, *out, bound);
+        for (size_t i = 0; i < read.items[s].arrays.count; i++) {
+            const char *name = read.items[s].arrays.items[i].name;
+            const mt_value *value = mt_graph_resolve(graph, MT_MAIN, name);
+            if (name[0] && !can_be_fed(graph, value) && (any || (value && value->is_initializer)))
+                add_once(arena, &unused, name);
+        }
     }
+    add_note(arena, notes, "Not given, so derived from the other inputs: ", derived);
+    add_note(arena, notes, "Not used, as the model takes no such input: ", unused);
+}
+
+/* A reference is fed from the model's arrays, by position if it has as many inputs. */
+static void note_reference(mt_arena *arena, const mt_graph *graph, const mt_graph *reference, mt_words *notes)
+{
+    mt_id_list inputs = mt_required_inputs(arena, reference);
+    if (mt_graphs_related(graph, reference) || inputs.count == mt_required_inputs(arena, graph).count)
+        return;
+    mt_words derived = {0};
+    for (size_t i = 0; i < inputs.count; i++) {
+        const mt_value *input = mt_graph_value(reference, inputs.items[i]);
+        if (!can_be_fed(graph, mt_graph_resolve(graph, MT_MAIN, input->name)))
+            add_once(arena, &derived, derived_name(reference, input));
+    }
+    add_note(arena, notes, "Derived for the reference alone: ", derived);
+}
+
+/* A file was saved for one of the models, and all of them must get the same numbers from it. */
+static void read_bits(mt_arena *arena, const mt_graph *const graphs[3], mt_samples samples, mt_words *notes)
+{
+    mt_words relabelled = {0};
+    for (size_t s = 0; s < samples.count; s++) {
+        for (size_t i = 0; i < samples.items[s].arrays.count; i++) {
+            mt_array *array = &samples.items[s].arrays.items[i];
+            for (size_t g = 0; g < 3 && graphs[g]; g++) {
+                mt_dtype dtype = mt_value_dtype(mt_graph_resolve(graphs[g], MT_MAIN, array->name));
+                if (mt_dtype_is_float(dtype) && mt_array_relabel(arena, array, dtype))
+                    add_once(arena, &relabelled,
+                             mt_arena_printf(arena, "%s (%s)", array->name, mt_dtype_name(dtype)));
+            }
+        }
+    }
+    add_note(arena, notes, "Saved as integers, and read as bits: ", relabelled);
+}
+
+static bool any_derived(mt_samples samples)
+{
+    for (size_t s = 0; s < samples.count; s++)
+        for (size_t i = 0; i < samples.items[s].arrays.count; i++)
+            if (samples.items[s].arrays.items[i].origin == MT_ARRAY_DERIVED)
+                return true;
+    return false;
+}
+
+mt_status mt_feeds_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference,
+                        const mt_input_options *options, mt_samples *out, mt_words *notes, mt_error *err)
+{
+    mt_samples samples;
+    if (reference)
+        note_reference(arena, graph, reference, notes);
+    if (!options->path) {
+        MT_TRY(mt_feeds_synthesise(arena, graph, options, &samples, err));
+        return mt_feeds_bind(arena, graph, samples, out, err);
+    }
+    const char *note;
+    mt_sizes sizes = {.arena = arena};
+    MT_TRY(mt_sizes_parse(&sizes, graph, options->shapes, err));
+    MT_TRY(mt_samples_read(arena, options->path, graph, &samples, &note, err));
+    if (note)
+        MT_PUSH(arena, *notes, note);
+    read_bits(arena, (const mt_graph *[]){mt_graph_original(graph), graph, reference}, samples, notes);
+    MT_TRY(bind_samples(graph, samples, &sizes, out, err));
+    if (options->shapes.count && (sizes.shapes.count || !any_derived(*out)))
+        return mt_fail(
+            err, MT_ERR_USAGE,
+            "--shape is for made-up inputs; with --inputs it only gives a dimension of a derived one");
+    note_binding(arena, graph, samples, *out, notes);
     return MT_OK;
 }

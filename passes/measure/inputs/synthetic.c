@@ -1,30 +1,20 @@
 /* Made-up inputs. They cannot be realistic, so they aim to be valid: token ids inside their table, masks that
  * hide nothing, and the value that a model compares an input with. */
-#include "core/base/suggestion.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
+#include "passes/measure/inputs/derive.h"
 #include "passes/measure/inputs/feeds.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { USUAL_SIZE = 16, IMAGE_SIZE = 224, SIGNAL_SIZE = 512, MOST_VALUES_FOLLOWED = 32, MOST_SETTINGS = 4 };
-#define MOST_ELEMENTS ((uint64_t)1 << 31)
-
-typedef struct {
-    const char *name; /* of an input, or a symbol */
-    MT_LIST(int64_t) sizes;
-} named_shape;
 
 typedef struct {
     mt_arena *arena;
     const mt_graph *graph;
-    mt_id_list inputs;
-    MT_LIST(named_shape) of_inputs, of_symbols;
+    mt_sizes sizes;
     int64_t sequence_length; /* the last size of the first integer input that has several */
 } inventor;
 
@@ -33,71 +23,7 @@ static bool mentions(const char *name, const char *word)
     return name && strcasestr(name, word);
 }
 
-static const named_shape *find_shape(const named_shape *shapes, size_t count, const char *name)
-{
-    for (size_t i = 0; name && i < count; i++)
-        if (strcmp(shapes[i].name, name) == 0)
-            return &shapes[i];
-    return NULL;
-}
-
-static void define_symbol(inventor *inv, const char *name, int64_t size)
-{
-    named_shape symbol = {.name = name};
-    MT_PUSH(inv->arena, symbol.sizes, size);
-    MT_PUSH(inv->arena, inv->of_symbols, symbol);
-}
-
 /* ---- Shapes */
-
-static mt_status parse_shape(mt_arena *arena, const char *text, named_shape *out, mt_error *err)
-{
-    const char *equals = strrchr(text, '='), *at = equals ? equals + 1 : "?";
-    while (isdigit((unsigned char)*at)) {
-        char *end;
-        errno = 0;
-        int64_t size = strtoll(at, &end, 10);
-        if (errno)
-            break;
-        MT_PUSH(arena, out->sizes, size);
-        at = end + ((*end == ',' || *end == 'x') && end[1]);
-    }
-    if (*at || !equals)
-        return mt_fail(err, MT_ERR_USAGE, "--shape takes INPUT=1,3,224,224 or SYMBOL=8, not '%s'", text);
-    out->name = mt_arena_strndup(arena, text, (size_t)(equals - text));
-    return MT_OK;
-}
-
-static mt_status take_shape(inventor *inv, named_shape shape, mt_error *err)
-{
-    mt_suggestion suggestion = {.typed = shape.name};
-    for (size_t i = 0; i < inv->inputs.count; i++) {
-        const mt_value *input = mt_graph_value(inv->graph, inv->inputs.items[i]);
-        bool is_named = strcmp(input->name, shape.name) == 0;
-        mt_suggestion_offer(&suggestion, input->name);
-        for (int32_t axis = 0; axis < mt_type_rank(input->type); axis++) {
-            const char *symbol = input->type->dims[axis].name;
-            if (!symbol)
-                continue;
-            mt_suggestion_offer(&suggestion, symbol);
-            if (is_named && (size_t)axis < shape.sizes.count)
-                define_symbol(inv, symbol, shape.sizes.items[axis]);
-            if (!is_named && strcmp(symbol, shape.name) == 0) {
-                MT_PUSH(inv->arena, inv->of_symbols, shape);
-                return shape.sizes.count == 1
-                           ? MT_OK
-                           : mt_fail(err, MT_ERR_USAGE, "--shape: '%s' is a dimension and takes one size",
-                                     symbol);
-            }
-        }
-        if (is_named) {
-            MT_PUSH(inv->arena, inv->of_inputs, shape);
-            return MT_OK;
-        }
-    }
-    return mt_fail(err, MT_ERR_USAGE, "--shape: the model has no input or dimension '%s'%s", shape.name,
-                   mt_suggestion_text(&suggestion));
-}
 
 static bool is_image(const mt_type *type)
 {
@@ -107,10 +33,9 @@ static bool is_image(const mt_type *type)
     return first == 1 || first == 3 || last == 1 || last == 3;
 }
 
-static int64_t usual_size(const mt_value *input, const mt_type *type, int32_t axis)
+static int64_t usual_size(const mt_value *input, const mt_type *type, int32_t axis, const char *symbol)
 {
-    const char *symbol = type->dims[axis].name;
-    if (mentions(symbol, "past") && !strchr(symbol, '+'))
+    if (mentions(symbol, "past"))
         return 0; /* a decoder's first step, where the total length is that of the new tokens */
     if (mentions(symbol, "batch") || (axis == 0 && type->rank > 1))
         return 1;
@@ -120,26 +45,26 @@ static int64_t usual_size(const mt_value *input, const mt_type *type, int32_t ax
     return is_signal ? SIGNAL_SIZE : USUAL_SIZE;
 }
 
-static named_shape shape_for(inventor *inv, const mt_value *input, const mt_type *type)
+static int64_t size_for(inventor *inv, const mt_value *input, const mt_type *type, int32_t axis)
 {
-    const named_shape *given = find_shape(inv->of_inputs.items, inv->of_inputs.count, input->name);
+    mt_dim dim = type->dims[axis];
+    mt_words symbols = mt_dim_symbols(inv->arena, dim);
+    for (size_t i = 0; i < symbols.count && mt_sizes_find(&inv->sizes, dim) < 0; i++)
+        mt_sizes_define(&inv->sizes, symbols.items[i], usual_size(input, type, axis, symbols.items[i]));
+    int64_t size = mt_sizes_find(&inv->sizes, dim);
+    return size >= 0 ? size : usual_size(input, type, axis, NULL);
+}
+
+static mt_input_shape shape_for(inventor *inv, const mt_value *input, const mt_type *type)
+{
+    const mt_input_shape *given = mt_sizes_shape(&inv->sizes, input->name);
     if (given)
         return *given;
-    named_shape shape = {.name = input->name};
+    mt_input_shape shape = {.name = input->name};
     if (type->rank == MT_RANK_UNKNOWN)
         MT_PUSH(inv->arena, shape.sizes, USUAL_SIZE);
-    for (int32_t axis = 0; axis < type->rank; axis++) {
-        mt_dim dim = type->dims[axis];
-        if (dim.name && strcmp(dim.name, "?") == 0)
-            dim.name = NULL;
-        const named_shape *known = find_shape(inv->of_symbols.items, inv->of_symbols.count, dim.name);
-        int64_t size = dim.size >= 0 ? dim.size
-                       : known       ? known->sizes.items[0]
-                                     : usual_size(input, type, axis);
-        if (dim.name && !known)
-            define_symbol(inv, dim.name, size);
-        MT_PUSH(inv->arena, shape.sizes, size);
-    }
+    for (int32_t axis = 0; axis < type->rank; axis++)
+        MT_PUSH(inv->arena, shape.sizes, size_for(inv, input, type, axis));
     return shape;
 }
 
@@ -253,11 +178,11 @@ static mt_status invent_array(inventor *inv, const mt_value *input, uint64_t see
 {
     const mt_type *type;
     MT_TRY(mt_feed_type(inv->arena, input, &type, err));
-    named_shape shape = shape_for(inv, input, type);
+    mt_input_shape shape = shape_for(inv, input, type);
     bool whole = !mt_dtype_is_float(type->dtype);
     mt_tensor *tensor =
         mt_tensor_new(inv->arena, whole ? MT_I64 : MT_F32, (uint32_t)shape.sizes.count, shape.sizes.items);
-    if (tensor->problem || tensor->count > MOST_ELEMENTS)
+    if (tensor->problem || tensor->count > MT_MOST_MADE_ELEMENTS)
         return mt_fail(err, MT_ERR_LIMIT, "input '%s' would have over 2^31 elements, too many to make up",
                        input->name);
 
@@ -280,20 +205,34 @@ static mt_status invent_array(inventor *inv, const mt_value *input, uint64_t see
     return MT_OK;
 }
 
+/* A cache is made up like data, so that --shape can fill it. */
+static bool follows_from_others(const inventor *inv, const mt_value *input)
+{
+    mt_input_role role = mt_role_of(inv->graph, input);
+    return mt_role_is_derivable(role) && role != MT_ROLE_CACHE && role != MT_ROLE_CROSS_CACHE &&
+           !mt_sizes_shape(&inv->sizes, input->name);
+}
+
 mt_status mt_feeds_synthesise(mt_arena *arena, const mt_graph *graph, const mt_input_options *options,
                               mt_samples *out, mt_error *err)
 {
-    inventor inv = {.arena = arena, .graph = graph, .inputs = mt_required_inputs(arena, graph)};
-    for (size_t i = 0; i < options->shapes.count; i++) {
-        named_shape shape = {0};
-        MT_TRY(parse_shape(arena, options->shapes.items[i], &shape, err));
-        MT_TRY(take_shape(&inv, shape, err));
-    }
+    inventor inv = {.arena = arena, .graph = graph, .sizes = {.arena = arena}};
+    MT_TRY(mt_sizes_parse(&inv.sizes, graph, options->shapes, err));
+    mt_id_list inputs = mt_required_inputs(arena, graph);
     mt_sample sample = {.source = "--shape"};
-    for (size_t i = 0; i < inv.inputs.count; i++) {
-        mt_array array;
-        MT_TRY(invent_array(&inv, mt_graph_value(graph, inv.inputs.items[i]), options->seed, &array, err));
+    for (size_t i = 0; i < inputs.count; i++) {
+        const mt_value *input = mt_graph_value(graph, inputs.items[i]);
+        mt_array array = {.name = input->name};
+        if (!follows_from_others(&inv, input))
+            MT_TRY(invent_array(&inv, input, options->seed, &array, err));
         MT_PUSH(arena, sample.arrays, array);
+    }
+    mt_deriver deriver = mt_deriver_open(graph, &sample, &inv.sizes);
+    for (size_t i = 0; i < inputs.count; i++) {
+        const mt_value *input = mt_graph_value(graph, inputs.items[i]);
+        mt_array *array = &sample.arrays.items[i];
+        if (!array->tensor && mt_derive(&deriver, input, array, err) != MT_OK)
+            MT_TRY(invent_array(&inv, input, options->seed, array, err));
     }
     *out = (mt_samples){0};
     MT_PUSH(arena, *out, sample);
