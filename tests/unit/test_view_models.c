@@ -1,4 +1,4 @@
-/* The smaller models behind the views: keys, names, the digest of findings and the background analysis. */
+/* The smaller models behind the views: keys, names, the groups of findings and the background analysis. */
 #include "tests/unit/support/support.h"
 #include "tui/views/keys.h"
 #include "tui/views/model/analysis.h"
@@ -90,24 +90,24 @@ static void findings_are_stepped_through_by_rule_and_keep_their_place(void **sta
 {
     (void)state;
     const mt_graph *graph = test_graph(RISKY);
-    mt_finding_groups digest = {0};
-    mt_finding_groups_set(&digest, test_check(graph, MT_UNKNOWN));
-    assert_int_equal(digest.groups.count, 1);
-    assert_int_equal(digest.count, 2);
-    mt_finding_groups_step(&digest, false);
-    assert_int_equal(mt_finding_groups_current(&digest)->node, test_value(graph, "e")->producer);
-    mt_finding_groups_step(&digest, false);
+    mt_finding_groups grouped = {0};
+    mt_finding_groups_set(&grouped, test_check(graph, MT_UNKNOWN));
+    assert_int_equal(grouped.groups.count, 1);
+    assert_int_equal(grouped.count, 2);
+    mt_finding_groups_step(&grouped, false);
+    assert_int_equal(mt_finding_groups_current(&grouped)->node, test_value(graph, "e")->producer);
+    mt_finding_groups_step(&grouped, false);
 
-    mt_finding_groups_set(&digest, test_check(graph, MT_F16));
-    assert_string_equal(digest.list[0]->rule->id, "weight-overflow");
-    assert_int_equal(mt_finding_groups_current(&digest)->node, test_value(graph, "s")->producer);
-    mt_finding_groups_set(&digest, NULL);
-    assert_null(mt_finding_groups_current(&digest));
+    mt_finding_groups_set(&grouped, test_check(graph, MT_F16));
+    assert_string_equal(grouped.list[0]->rule->id, "weight-overflow");
+    assert_int_equal(mt_finding_groups_current(&grouped)->node, test_value(graph, "s")->producer);
+    mt_finding_groups_set(&grouped, NULL);
+    assert_null(mt_finding_groups_current(&grouped));
 }
 
 static void finish(mt_analysis *analysis)
 {
-    for (mt_analysis_step(analysis); analysis->job.running; mt_analysis_step(analysis))
+    for (mt_analysis_step(analysis); analysis->task.running; mt_analysis_step(analysis))
         sched_yield();
 }
 

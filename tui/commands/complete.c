@@ -13,7 +13,7 @@
 
 enum { MOST_CANDIDATES = 200 };
 
-/* What the finished words of a line have settled. */
+/* What the finished words of a line have decided. */
 typedef struct {
     const mt_command *command;
     const mt_pass *pass;

@@ -14,12 +14,12 @@ static bool is_selected_node(const void *context, mt_node_id node)
 
 static void follow_selection(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
+    mt_display *display = &app->display;
     app->detail_scroll = 0;
-    if (desk->result)
+    if (display->result)
         mt_preview_follow(app);
     else
-        mt_finding_groups_follow(&desk->digest, is_selected_node, &desk->outline);
+        mt_finding_groups_follow(&display->grouped, is_selected_node, &display->outline);
 }
 
 void mt_app_select(mt_app *app, size_t row)
@@ -28,15 +28,15 @@ void mt_app_select(mt_app *app, size_t row)
     app->detail_scroll = 0;
     if (app->view != MT_VIEW_GRAPH)
         return;
-    mt_outline_select(&app->desk.outline, (uint32_t)row);
+    mt_outline_select(&app->display.outline, (uint32_t)row);
     follow_selection(app);
 }
 
 bool mt_app_jump(mt_app *app, mt_spot spot)
 {
-    mt_desk *desk = &app->desk;
-    mt_spot from = desk->outline.spot;
-    if (!mt_outline_go(&desk->outline, spot, false))
+    mt_display *display = &app->display;
+    mt_spot from = display->outline.spot;
+    if (!mt_outline_go(&display->outline, spot, false))
         return false;
     if (from.kind != spot.kind || from.id != spot.id)
         mt_app_leave_trail(app, from);
@@ -47,9 +47,9 @@ bool mt_app_jump(mt_app *app, mt_spot spot)
 
 void mt_app_leave_trail(mt_app *app, mt_spot from)
 {
-    mt_desk *desk = &app->desk;
-    desk->trail[desk->trail_end++ % MT_COUNT(desk->trail)] = from;
-    desk->trail_length += desk->trail_length < MT_COUNT(desk->trail);
+    mt_display *display = &app->display;
+    display->trail[display->trail_end++ % MT_COUNT(display->trail)] = from;
+    display->trail_length += display->trail_length < MT_COUNT(display->trail);
 }
 
 static size_t shifted(size_t at, long by, size_t last)
@@ -66,8 +66,8 @@ void mt_app_move(mt_app *app, long by, bool window_too)
         list->top = shifted(list->top, by, FAR);
     size_t count = view->count ? view->count(app) : 0;
     if (count)
-        mt_app_select(app, shifted(app->view == MT_VIEW_GRAPH ? app->desk.outline.cursor : list->cursor, by,
-                                   count - 1));
+        mt_app_select(app, shifted(app->view == MT_VIEW_GRAPH ? app->display.outline.cursor : list->cursor,
+                                   by, count - 1));
 }
 
 static bool move_by_action(mt_app *app, mt_action action)
@@ -117,16 +117,16 @@ static bool close_view(mt_app *app)
 
 static void close_or_quit(mt_app *app)
 {
-    if (!close_view(app) && !(app->desk.result && mt_preview_act(app, MT_DO_CANCEL)))
+    if (!close_view(app) && !(app->display.result && mt_preview_act(app, MT_DO_CANCEL)))
         mt_app_quit(app);
 }
 
 static bool stop_scans(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
-    if (desk->analysis.stopped || !desk->analysis.findings || !desk->analysis.job.running)
+    mt_display *display = &app->display;
+    if (display->analysis.stopped || !display->analysis.findings || !display->analysis.task.running)
         return false;
-    desk->analysis.stopped = desk->priority_scan.stopped = true;
+    display->analysis.stopped = display->priority_scan.stopped = true;
     mt_app_say(app, MT_PLAIN, "Stopped the scan; %s resumes it.", mt_app_key(app, MT_DO_REDRAW).chars);
     return true;
 }
@@ -134,14 +134,14 @@ static bool stop_scans(mt_app *app)
 /* One thing for each press, the most recent first. */
 static void cancel(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
-    if (close_view(app) || !desk->graph || (desk->result && mt_preview_act(app, MT_DO_CANCEL)))
+    mt_display *display = &app->display;
+    if (close_view(app) || !display->graph || (display->result && mt_preview_act(app, MT_DO_CANCEL)))
         return;
-    if (desk->outline.mark_count)
-        mt_outline_clear_marks(&desk->outline);
-    else if (desk->filter_text)
+    if (display->outline.mark_count)
+        mt_outline_clear_marks(&display->outline);
+    else if (display->filter_text)
         mt_app_run(app, "filter");
-    else if (!mt_outline_leave(&desk->outline) && !stop_scans(app))
+    else if (!mt_outline_leave(&display->outline) && !stop_scans(app))
         app->search.pattern[0] = '\0';
 }
 
@@ -178,8 +178,8 @@ static void previous_match(mt_app *app)
 
 static void redraw(mt_app *app)
 {
-    app->desk.analysis.stopped = app->desk.priority_scan.stopped = false;
-    app->desk.analysis.failure.status = MT_OK;
+    app->display.analysis.stopped = app->display.priority_scan.stopped = false;
+    app->display.analysis.failure.status = MT_OK;
     mt_terminal_repaint();
 }
 
@@ -191,14 +191,14 @@ static void suspend(mt_app *app)
 
 static bool have_findings(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
+    mt_display *display = &app->display;
     if (mt_preview_is_in_the_way(app))
         return false;
-    if (!desk->digest.visited && !desk->analysis.complete)
-        mt_app_settle(app, desk->digest.count ? LAST_MOMENT / 30 : LAST_MOMENT);
-    if (desk->digest.count)
+    if (!display->grouped.visited && !display->analysis.complete)
+        mt_app_await_analysis(app, display->grouped.count ? LAST_MOMENT / 30 : LAST_MOMENT);
+    if (display->grouped.count)
         return true;
-    if (!desk->analysis.complete)
+    if (!display->analysis.complete)
         mt_app_say(app, MT_PLAIN, "No findings so far; the check has not finished.");
     else if (!app->session->target)
         mt_app_say(app, MT_PLAIN, "No findings. %s sets a target type to check against.",
@@ -212,7 +212,7 @@ static void step_finding(mt_app *app, bool backward)
 {
     if (!have_findings(app))
         return;
-    mt_finding_groups_step(&app->desk.digest, backward);
+    mt_finding_groups_step(&app->display.grouped, backward);
     mt_findings_go(app);
 }
 
@@ -291,7 +291,7 @@ static const char *input_options(const mt_app *app)
 static void measure(mt_app *app)
 {
     mt_dtype target = app->session->target;
-    bool what_if = target && !app->desk.outline.index->census.by_dtype[target].values;
+    bool what_if = target && !app->display.outline.index->census.by_dtype[target].values;
     const char *against = app->session->setup.against;
     mt_app_ask_command(app, mt_arena_printf(&app->work, "measure%s%s%s%s%s ", what_if ? " --as " : "",
                                             what_if ? mt_dtype_name(target) : "", input_options(app),
@@ -312,7 +312,7 @@ static void first_bad(mt_app *app)
     if (!measurement)
         mt_app_say(app, MT_PLAIN, "This snapshot is not measured yet; %s measures it.",
                    mt_app_key(app, MT_DO_MEASURE).chars);
-    else if (!mt_app_jump(app, mt_spot_of_value(&app->desk.outline, measurement->first_bad)))
+    else if (!mt_app_jump(app, mt_spot_of_value(&app->display.outline, measurement->first_bad)))
         mt_app_say(app, MT_GOOD, "No value is off by more than 5%%.");
 }
 
@@ -352,7 +352,7 @@ static const struct {
 
 bool mt_app_is_previewing(const mt_app *app)
 {
-    return app->desk.result && app->view == MT_VIEW_GRAPH;
+    return app->display.result && app->view == MT_VIEW_GRAPH;
 }
 
 void mt_app_act(mt_app *app, mt_action action)

@@ -80,7 +80,7 @@ typedef struct {
     mt_outline outline;
     mt_lanes lanes;
     mt_analysis analysis;
-    mt_finding_groups digest;
+    mt_finding_groups grouped;
     mt_priority_scan priority_scan;
     int name_width, op_width, shape_width; /* the most seen so far, so that columns keep still */
 
@@ -108,7 +108,7 @@ typedef struct {
         const struct mt_operator_row *rows;
         uint64_t version; /* of the outline */
     } operators;
-} mt_desk;
+} mt_display;
 
 struct mt_app {
     mt_session *session;
@@ -116,7 +116,7 @@ struct mt_app {
     mt_arena work;  /* freed after each key */
     mt_arena frame; /* freed after each drawing */
     mt_keymap keymap;
-    mt_desk desk;
+    mt_display display;
     mt_journal journal;
     bool done;
 
@@ -161,12 +161,12 @@ mt_key mt_app_next_key(mt_app *app);
 /* Runs `body` under a guard; a failure becomes the message. False if it failed. */
 bool mt_app_try(mt_app *app, mt_status (*body)(void *context, mt_error *err), void *context);
 
-/* Brings the desk up to date with the session. */
+/* Brings the display up to date with the session. */
 void mt_app_sync(mt_app *app);
-void mt_app_clear_desk(mt_app *app);
+void mt_app_clear_display(mt_app *app);
 
 /* Waits a moment for the background work, so that quick results come without a flicker. */
-void mt_app_settle(mt_app *app, double seconds);
+void mt_app_await_analysis(mt_app *app, double seconds);
 
 void mt_app_say(mt_app *app, mt_style style, const char *format, ...) MT_PRINTF(3, 4);
 void mt_app_show(mt_app *app, mt_view_id view);
@@ -291,7 +291,7 @@ const char *mt_detail_title(const mt_node *node, int pane_width);
 void mt_detail_node(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node);
 void mt_detail_weight(mt_app *app, mt_page *page, const mt_graph *graph, const mt_value *weight);
 void mt_histogram_draw(mt_page *page, const mt_stats *stats, mt_loss loss, mt_dtype dtype,
-                       mt_dtype yardstick);
+                       mt_dtype trial_dtype);
 
 void mt_findings_panel(mt_app *app, mt_box *box); /* takes its lines off the bottom */
 void mt_findings_go(mt_app *app);                 /* to the current one */

@@ -33,8 +33,8 @@ void mt_app_opened(mt_app *app)
 {
     mt_journal_open(&app->journal, app->session);
     mt_app_sync(app);
-    mt_outline_fold_to_fit(&app->desk.outline);
-    mt_outline_select(&app->desk.outline, 0);
+    mt_outline_fold_to_fit(&app->display.outline);
+    mt_outline_select(&app->display.outline, 0);
     mt_app_show(app, MT_VIEW_GRAPH);
     if (app->journal.offer.count)
         app->question = MT_ASKING_RECOVERY;
@@ -58,7 +58,7 @@ static mt_status run_open(const mt_call *call, mt_error *err)
         mt_journal_drop(&app->journal);
     opened.on_screen = true;
     opened.target = app->session->target;
-    mt_app_clear_desk(app);
+    mt_app_clear_display(app);
     mt_session_close(app->session);
     *app->session = opened;
     mt_app_opened(app);
@@ -99,17 +99,17 @@ static mt_status run_recover(const mt_call *call, mt_error *err)
 
 static mt_status run_filter(const mt_call *call, mt_error *err)
 {
-    mt_desk *desk = &app_of(call)->desk;
+    mt_display *display = &app_of(call)->display;
     mt_words terms = mt_args_all(call->arena, call->args, "TERM");
     mt_filter filter;
     MT_TRY(mt_filter_parse(call->arena, terms, &filter, err));
-    mt_outline_set_filter(&desk->outline, (mt_filter){0});
-    desk->filter_text = NULL;
-    mt_arena_free(&desk->filter_arena);
+    mt_outline_set_filter(&display->outline, (mt_filter){0});
+    display->filter_text = NULL;
+    mt_arena_free(&display->filter_arena);
     if (terms.count) {
-        MT_TRY(mt_filter_parse(&desk->filter_arena, terms, &filter, err));
-        desk->filter_text = mt_args_line(&desk->filter_arena, call->args) + 1;
-        mt_outline_set_filter(&desk->outline, filter);
+        MT_TRY(mt_filter_parse(&display->filter_arena, terms, &filter, err));
+        display->filter_text = mt_args_line(&display->filter_arena, call->args) + 1;
+        mt_outline_set_filter(&display->outline, filter);
     }
     mt_app_show(app_of(call), MT_VIEW_GRAPH);
     return MT_OK;

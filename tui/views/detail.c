@@ -146,11 +146,11 @@ static void put_range(mt_app *app, mt_page *page, double min, double max)
 
 void mt_detail_weight(mt_app *app, mt_page *page, const mt_graph *graph, const mt_value *weight)
 {
-    mt_priority_scan *priority_scan = &app->desk.priority_scan;
+    mt_priority_scan *priority_scan = &app->display.priority_scan;
     const mt_weight_facts *facts =
         mt_priority_scan_ask(priority_scan, graph, weight->tensor, app->session->target);
     if (!facts) {
-        int percent = priority_scan->job.percent;
+        int percent = priority_scan->task.percent;
         mt_put(mt_page_line(page), MT_DIM, priority_scan->stopped ? "not scanned" : "scanning…");
         if (!priority_scan->stopped && percent > 0)
             mt_putf(&page->pen, MT_DIM, " %d%%", percent);
@@ -162,7 +162,7 @@ void mt_detail_weight(mt_app *app, mt_page *page, const mt_graph *graph, const m
             page, MT_DIM, 0,
             mt_arena_printf(&app->frame, "  %s zeros",
                             mt_percent_text((double)facts->stats.zero / (double)facts->stats.count).chars));
-    mt_histogram_draw(page, &facts->stats, facts->loss, weight->tensor->dtype, facts->yardstick);
+    mt_histogram_draw(page, &facts->stats, facts->loss, weight->tensor->dtype, facts->trial_dtype);
 }
 
 static void put_heading(mt_app *app, mt_page *page, const char *kind, const char *name)
@@ -184,7 +184,7 @@ static bool has_histogram(const mt_value *value)
 
 static const mt_value *blamed_weight(const mt_app *app, const mt_graph *graph, const mt_node *node)
 {
-    const mt_finding *finding = app->desk.result ? NULL : mt_finding_groups_current(&app->desk.digest);
+    const mt_finding *finding = app->display.result ? NULL : mt_finding_groups_current(&app->display.grouped);
     const mt_value *value = finding ? mt_graph_value(graph, finding->value) : NULL;
     for (size_t slot = 0; has_histogram(value) && slot < node->input_count; slot++)
         if (node->inputs[slot] == value->id)
@@ -212,7 +212,7 @@ static void put_site(mt_app *app, mt_page *page, mt_node_id node)
     const mt_site *site = mt_preview_site(app);
     if (!site || mt_preview_spot(app, site).id != node)
         return;
-    mt_page_heading(page, app->desk.site < app->session->preview->sites.count ? "Site " : "Skipped ");
+    mt_page_heading(page, app->display.site < app->session->preview->sites.count ? "Site " : "Skipped ");
     mt_page_wrap(page, MT_PLAIN, 2, mt_printable(&app->frame, site->reason));
 }
 
@@ -237,10 +237,11 @@ static void put_measured(mt_app *app, mt_page *page, const mt_value *value)
 
 static void put_findings(mt_app *app, mt_page *page, mt_node_id node, mt_value_id value)
 {
-    const mt_finding_groups *digest = &app->desk.digest;
-    for (size_t i = 0, shown = 0; !app->desk.result && i < digest->count && shown < MOST_HISTOGRAMS; i++) {
-        const mt_finding *finding = digest->list[i];
-        if (node ? digest->nodes[i] != node : finding->value != value)
+    const mt_finding_groups *grouped = &app->display.grouped;
+    for (size_t i = 0, shown = 0; !app->display.result && i < grouped->count && shown < MOST_HISTOGRAMS;
+         i++) {
+        const mt_finding *finding = grouped->list[i];
+        if (node ? grouped->nodes[i] != node : finding->value != value)
             continue;
         mt_page_line(page);
         mt_putf(mt_page_line(page), mt_severity_style(finding->severity) | MT_BOLD, "%s %s ",
@@ -264,7 +265,7 @@ const char *mt_detail_title(const mt_node *node, int pane_width)
 static void put_identity(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
 {
     static const char *const verbs[] = {"", "added", "removed", "retyped", "changed"};
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     if (!fits_title(node, page->box.width + 2)) {
         mt_page_line(page);
         mt_page_wrap(page, MT_BOLD, 0, node->name);
@@ -311,7 +312,7 @@ void mt_detail_node(mt_app *app, mt_page *page, const mt_graph *graph, const mt_
 
 static void put_fold(mt_app *app, mt_page *page, mt_row row)
 {
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     mt_row_sum sum = mt_outline_sum(outline, row);
     mt_page_line(page);
     mt_page_wrap(page, MT_BOLD, 0, outline->indexes.groups.items[row.id].path);
@@ -379,14 +380,14 @@ static void put_port(mt_app *app, mt_page *page, const mt_graph *graph, mt_row r
     }
     put_measured(app, page, value);
     put_findings(app, page, MT_NONE, value->id);
-    if (value->scope == MT_MAIN && !app->session->history.current && !app->desk.result)
+    if (value->scope == MT_MAIN && !app->session->history.current && !app->display.result)
         put_first_steps(app, page);
 }
 
 static const char *title_of(mt_app *app, int width)
 {
     static const char *const titles[] = {"Detail", "Input", "Node", "Fold", "Body", "Output"};
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     mt_row row = mt_outline_selected(outline);
     const mt_node *node = row.kind == MT_ROW_NODE ? mt_outline_node(outline, row.id, NULL) : NULL;
     return node ? mt_detail_title(node, width) : titles[row.kind];
@@ -394,7 +395,7 @@ static const char *title_of(mt_app *app, int width)
 
 static void put_selected(mt_app *app, mt_page *page)
 {
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     const mt_graph *graph = outline->index->graph;
     mt_row row = mt_outline_selected(outline);
     if (row.kind == MT_ROW_NODE) {

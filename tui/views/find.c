@@ -32,7 +32,7 @@ static void return_to_start(mt_app *app)
     if (mt_views[app->view]->label)
         mt_app_select(app, app->search_row);
     else
-        mt_outline_return(&app->desk.outline, app->search_from);
+        mt_outline_return(&app->display.outline, app->search_from);
 }
 
 static void arrive(mt_app *app)
@@ -42,9 +42,9 @@ static void arrive(mt_app *app)
         return_to_start(app);
         say_not_found(app);
     } else if (app->search_peeks) {
-        mt_outline_go(&app->desk.outline, search->found, true);
+        mt_outline_go(&app->display.outline, search->found, true);
     } else {
-        app->desk.outline.spot = app->search_from;
+        app->display.outline.spot = app->search_from;
         mt_app_jump(app, search->found);
         if (search->wrapped)
             mt_app_say(app, MT_DIM, "The search went round the %s.", search->backward ? "top" : "end");
@@ -54,7 +54,7 @@ static void arrive(mt_app *app)
 static void search_graph(mt_app *app, bool to_the_end)
 {
     double deadline = mt_seconds() + TURN;
-    while (!mt_search_continue(&app->search, &app->desk.outline, SLICE))
+    while (!mt_search_continue(&app->search, &app->display.outline, SLICE))
         if (!to_the_end && mt_seconds() > deadline)
             return;
     arrive(app);
@@ -68,7 +68,7 @@ void mt_find_work(mt_app *app)
     }
     app->search_prepares = false; /* stays so if memory runs out */
     for (double deadline = mt_seconds() + TURN / 2; mt_seconds() < deadline;)
-        if (!mt_search_prepare(&app->search, &app->desk.outline))
+        if (!mt_search_prepare(&app->search, &app->display.outline))
             return;
     app->search_prepares = true;
 }
@@ -88,7 +88,7 @@ static void look_for(mt_app *app, const char *pattern)
     } else if (mt_views[app->view]->label) {
         search_list(app, app->search_row, false);
     } else {
-        mt_search_begin(&app->search, &app->desk.outline, app->search_from);
+        mt_search_begin(&app->search, &app->display.outline, app->search_from);
         search_graph(app, false);
     }
 }
@@ -97,7 +97,7 @@ static void note_start(mt_app *app)
 {
     if (!mt_views[app->view]->label)
         mt_app_show(app, mt_app_has_model(app) ? MT_VIEW_GRAPH : MT_VIEW_PICKER);
-    app->search_from = app->desk.outline.spot;
+    app->search_from = app->display.outline.spot;
     app->search_row = app->lists[app->view].cursor;
     app->search_peeks = false;
 }
@@ -124,7 +124,7 @@ void mt_find_again(mt_app *app, bool backward)
         size_t count = view->count(app);
         search_list(app, app->search_row + (backward ? count - 1 : 1), backward);
     } else {
-        mt_search_again(&app->search, &app->desk.outline, backward);
+        mt_search_again(&app->search, &app->display.outline, backward);
         search_graph(app, false);
     }
 }

@@ -5,25 +5,25 @@ enum { MOST_MESSAGE_LINES = 3, RULE_WIDTH = 20, READABLE = 36 /* columns of a me
 
 static const char *place_of(const mt_app *app, const mt_finding *finding)
 {
-    return mt_place_name(app->desk.graph, finding->node, finding->value);
+    return mt_place_name(app->display.graph, finding->node, finding->value);
 }
 
 void mt_findings_go(mt_app *app)
 {
-    const mt_outline *outline = &app->desk.outline;
-    mt_finding_groups *digest = &app->desk.digest;
-    size_t position = digest->current;
-    const mt_finding *finding = mt_finding_groups_current(digest);
-    mt_node_id node = mt_finding_node(app->desk.graph, finding);
+    const mt_outline *outline = &app->display.outline;
+    mt_finding_groups *grouped = &app->display.grouped;
+    size_t position = grouped->current;
+    const mt_finding *finding = mt_finding_groups_current(grouped);
+    mt_node_id node = mt_finding_node(app->display.graph, finding);
     mt_spot spot = node ? mt_spot_of_node(outline, node) : mt_spot_of_value(outline, finding->value);
     if (!mt_app_jump(app, spot))
         mt_app_show(app, MT_VIEW_GRAPH);
-    mt_finding_groups_visit(digest, position);
+    mt_finding_groups_visit(grouped, position);
 }
 
 void mt_findings_fix(mt_app *app)
 {
-    const mt_finding *finding = mt_finding_groups_current(&app->desk.digest);
+    const mt_finding *finding = mt_finding_groups_current(&app->display.grouped);
     if (!finding->fix) {
         mt_app_say(app, MT_PLAIN, "No command fixes this one; :rules %s explains it.", finding->rule->id);
         return;
@@ -31,7 +31,7 @@ void mt_findings_fix(mt_app *app)
     const char *pass = mt_without_apply(finding->fix);
     const char *line = mt_arena_printf(&app->work, "%s%s", pass != finding->fix ? "preview " : "", pass);
     mt_findings_go(app);
-    mt_outline_clear_marks(&app->desk.outline);
+    mt_outline_clear_marks(&app->display.outline);
     if (mt_app_run(app, line) && app->session->preview)
         mt_preview_show_origin(app);
 }
@@ -56,14 +56,14 @@ static void put_fix(mt_app *app, mt_page *page, const mt_finding *finding)
 
 static void put_group(mt_app *app, mt_page *page, const mt_finding_group *group, bool current, int most_lines)
 {
-    const mt_finding_groups *digest = &app->desk.digest;
-    const mt_finding *finding = digest->list[current ? digest->current : group->first];
+    const mt_finding_groups *grouped = &app->display.grouped;
+    const mt_finding *finding = grouped->list[current ? grouped->current : group->first];
     const char *message = mt_printable(&app->frame, finding->message);
     mt_pen *pen = mt_page_line(page);
     mt_put(pen, MT_ACCENT | MT_BOLD, current ? "›" : " ");
     put_rule(pen, finding);
     if (group->count > 1 && current)
-        mt_putf(pen, MT_DIM, "%zu of %zu ", digest->current - group->first + 1, group->count);
+        mt_putf(pen, MT_DIM, "%zu of %zu ", grouped->current - group->first + 1, group->count);
     else if (group->count > 1)
         mt_putf(pen, MT_DIM, "%zu times ", group->count);
     pen->x++;
@@ -80,28 +80,28 @@ static void put_group(mt_app *app, mt_page *page, const mt_finding_group *group,
 
 void mt_findings_panel(mt_app *app, mt_box *box)
 {
-    const mt_finding_groups *digest = &app->desk.digest;
-    const mt_analysis *analysis = &app->desk.analysis;
+    const mt_finding_groups *grouped = &app->display.grouped;
+    const mt_analysis *analysis = &app->display.analysis;
     if (analysis->failure.status) {
         mt_box panel = mt_box_take_bottom(box, 2);
         mt_page page = mt_pane_begin(panel, "Findings", 0);
         mt_putf(mt_page_line(&page), MT_BAD, "The check failed: %s", analysis->failure.message);
         return;
     }
-    if (!digest->count)
+    if (!grouped->count)
         return;
     int most = mt_clamp(box->height / 5, 3, 7);
-    int height = mt_clamp((int)digest->groups.count + 2, 3, most);
+    int height = mt_clamp((int)grouped->groups.count + 2, 3, most);
     mt_box panel = mt_box_take_bottom(box, mt_clamp(height + 1, 0, box->height / 2));
     mt_pen title = mt_box_rule(&panel);
     mt_put(&title, MT_BOLD, " Findings ");
-    mt_putf(&title, MT_DIM, "%zu of %zu ", digest->current + 1, digest->count);
+    mt_putf(&title, MT_DIM, "%zu of %zu ", grouped->current + 1, grouped->count);
 
-    size_t current = mt_finding_groups_group_of(digest, digest->current);
+    size_t current = mt_finding_groups_group_of(grouped, grouped->current);
     size_t before = (size_t)mt_clamp(panel.height - 4, 0, (int)current);
     mt_page page = {.box = {panel.y, panel.x, panel.height, panel.width - 1}};
-    for (size_t i = current - before; i < digest->groups.count && page.line < panel.height; i++)
-        put_group(app, &page, &digest->groups.items[i], i == current,
+    for (size_t i = current - before; i < grouped->groups.count && page.line < panel.height; i++)
+        put_group(app, &page, &grouped->groups.items[i], i == current,
                   mt_clamp(panel.height - 1, 1, MOST_MESSAGE_LINES));
 }
 
@@ -109,7 +109,7 @@ void mt_findings_panel(mt_app *app, mt_box *box)
 
 typedef struct {
     mt_finding_group *group;
-    size_t position; /* in the digest */
+    size_t position; /* in the list of all groups */
     bool heading;
 } item;
 
@@ -121,17 +121,17 @@ static size_t rows_of(const mt_finding_group *group)
 static size_t count(const mt_app *app)
 {
     size_t rows = 0;
-    for (size_t i = 0; i < app->desk.digest.groups.count; i++)
-        rows += rows_of(&app->desk.digest.groups.items[i]);
+    for (size_t i = 0; i < app->display.grouped.groups.count; i++)
+        rows += rows_of(&app->display.grouped.groups.items[i]);
     return rows;
 }
 
 /* Past the end, the last. There is at least one. */
 static item item_at(const mt_app *app, size_t row)
 {
-    const mt_finding_groups *digest = &app->desk.digest;
-    mt_finding_group *group = digest->groups.items;
-    for (; row >= rows_of(group) && group + 1 < digest->groups.items + digest->groups.count; group++)
+    const mt_finding_groups *grouped = &app->display.grouped;
+    mt_finding_group *group = grouped->groups.items;
+    for (; row >= rows_of(group) && group + 1 < grouped->groups.items + grouped->groups.count; group++)
         row -= rows_of(group);
     row = row < rows_of(group) ? row : rows_of(group) - 1;
     return (item){group, group->first + (row ? row - 1 : 0), group->count > 1 && !row};
@@ -140,14 +140,14 @@ static item item_at(const mt_app *app, size_t row)
 static const char *label(mt_app *app, size_t row)
 {
     item at = item_at(app, row);
-    const mt_finding *finding = app->desk.digest.list[at.position];
+    const mt_finding *finding = app->display.grouped.list[at.position];
     return at.heading ? finding->rule->id
                       : mt_arena_printf(&app->work, "%s %s", finding->rule->id, finding->message);
 }
 
 static void put_row(mt_app *app, mt_pen pen, item at)
 {
-    const mt_finding *finding = app->desk.digest.list[at.position];
+    const mt_finding *finding = app->display.grouped.list[at.position];
     mt_put_left(&pen, 1, MT_DIM, !at.heading ? "" : at.group->open ? "▾" : "▸");
     if (at.heading || at.group->count == 1) {
         mt_pen rule = mt_pen_column(&pen, RULE_WIDTH + 2);
@@ -183,10 +183,10 @@ static void draw_explanation(mt_app *app, mt_box box, const mt_finding *finding)
 
 static void draw(mt_app *app, mt_box box)
 {
-    const mt_finding_groups *digest = &app->desk.digest;
-    if (!digest->count) {
-        const char *text = app->desk.analysis.complete ? "Nothing was found."
-                                                       : "Nothing so far; the check has not finished.";
+    const mt_finding_groups *grouped = &app->display.grouped;
+    if (!grouped->count) {
+        const char *text = app->display.analysis.complete ? "Nothing was found."
+                                                          : "Nothing so far; the check has not finished.";
         mt_draw_empty(app, box, text, MT_DO_TARGET, "checks against a narrower type");
         return;
     }
@@ -196,23 +196,23 @@ static void draw(mt_app *app, mt_box box)
     const mt_list *list = &app->lists[MT_VIEW_FINDINGS];
     for (int line = 0; line < rows; line++)
         put_row(app, mt_list_pen(app, line), item_at(app, list->top + (size_t)line));
-    draw_explanation(app, side, digest->list[item_at(app, list->cursor).position]);
+    draw_explanation(app, side, grouped->list[item_at(app, list->cursor).position]);
 }
 
 static void enter(mt_app *app)
 {
-    mt_finding_groups *digest = &app->desk.digest;
-    size_t row = 0, current = mt_finding_groups_group_of(digest, digest->current);
+    mt_finding_groups *grouped = &app->display.grouped;
+    size_t row = 0, current = mt_finding_groups_group_of(grouped, grouped->current);
     for (size_t i = 0; i < current; i++)
-        row += rows_of(&digest->groups.items[i]);
+        row += rows_of(&grouped->groups.items[i]);
     app->lists[MT_VIEW_FINDINGS].cursor = row;
 }
 
 static bool act(mt_app *app, mt_action action)
 {
-    mt_finding_groups *digest = &app->desk.digest;
+    mt_finding_groups *grouped = &app->display.grouped;
     size_t *cursor = &app->lists[MT_VIEW_FINDINGS].cursor;
-    if (!digest->count)
+    if (!grouped->count)
         return false;
     item at = item_at(app, *cursor);
     if (action == MT_DO_FOLD) {
@@ -222,11 +222,11 @@ static bool act(mt_app *app, mt_action action)
     } else if (at.heading && (action == MT_DO_OPEN || action == MT_DO_CHOOSE)) {
         at.group->open = action == MT_DO_OPEN || !at.group->open;
     } else if (action == MT_DO_CHOOSE) {
-        mt_finding_groups_visit(digest, at.position);
+        mt_finding_groups_visit(grouped, at.position);
         mt_findings_go(app);
     } else {
         if (action == MT_DO_FIX)
-            mt_finding_groups_visit(digest, at.position);
+            mt_finding_groups_visit(grouped, at.position);
         return false;
     }
     return true;

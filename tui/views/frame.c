@@ -12,16 +12,16 @@ enum { TABS_FROM_HEIGHT = 28, MOST_MESSAGE_LINES = 4, MOST_CANDIDATE_LINES = 6 }
 /* Draws nothing if the pen is off the screen, so it also measures. */
 static void put_status(const mt_app *app, mt_pen *pen)
 {
-    const mt_desk *desk = &app->desk;
-    const mt_analysis *analysis = &desk->analysis;
-    if (desk->outline.mark_count)
-        mt_putf(pen, MT_ACCENT, "%u marked  ", desk->outline.mark_count);
+    const mt_display *display = &app->display;
+    const mt_analysis *analysis = &display->analysis;
+    if (display->outline.mark_count)
+        mt_putf(pen, MT_ACCENT, "%u marked  ", display->outline.mark_count);
     if (app->session->target) {
         mt_put(pen, MT_DIM, "target ");
         mt_putf(pen, mt_dtype_style(app->session->target) | MT_BOLD, "%s  ",
                 mt_dtype_name(app->session->target));
     }
-    if (desk->result) { /* the findings are of the snapshot, and the rest of the header is not */
+    if (display->result) { /* the findings are of the snapshot, and the rest of the header is not */
         mt_put(pen, MT_ACCENT | MT_BOLD, "preview, not applied  ");
         return;
     }
@@ -31,12 +31,12 @@ static void put_status(const mt_app *app, mt_pen *pen)
             mt_putf(pen, mt_severity_style(severity) | MT_BOLD, "%s %zu %s%s  ", mt_severity_glyph(severity),
                     count, mt_severity_name(severity), mt_plural(count));
     }
-    int percent = analysis->job.percent;
+    int percent = analysis->task.percent;
     if (analysis->stopped && !analysis->complete)
         mt_put(pen, MT_RISKY, "scan stopped  ");
-    else if (analysis->job.running && percent >= 0)
+    else if (analysis->task.running && percent >= 0)
         mt_putf(pen, MT_DIM, "scanning %2d%%  ", percent);
-    else if (!analysis->findings || !analysis->complete || analysis->job.running)
+    else if (!analysis->findings || !analysis->complete || analysis->task.running)
         mt_put(pen, MT_DIM, "scanning…  ");
     else if (!analysis->findings->counts[MT_ERROR] && !analysis->findings->counts[MT_WARNING])
         mt_put(pen, MT_GOOD, "✓ no problems  ");
@@ -76,9 +76,9 @@ static void put_mix(mt_arena *arena, mt_pen *pen, const mt_census *census)
 static void draw_header(mt_app *app, mt_box box)
 {
     mt_pen pen = mt_pen_row(box, 0, true);
-    if (!app->desk.graph || box.width >= 100)
+    if (!app->display.graph || box.width >= 100)
         mt_put(&pen, MT_ACCENT | MT_BOLD, " mantissa ");
-    if (!app->desk.graph)
+    if (!app->display.graph)
         return;
     mt_pen status = {.y = -1, .end = box.width};
     put_status(app, &status);
@@ -88,7 +88,7 @@ static void draw_header(mt_app *app, mt_box box)
     pen.end -= width + 1;
 
     mt_arena *arena = &app->frame;
-    const mt_index *index = app->desk.outline.index;
+    const mt_index *index = app->display.outline.index;
     const char *path = app->session->path, *slash = strrchr(path, '/');
     mt_putf(&pen, MT_BOLD, " %s%s ",
             mt_shorten(arena, slash ? slash + 1 : path, NULL, 0, mt_pen_room(&pen) - 4),
@@ -119,11 +119,11 @@ static void draw_tabs(mt_app *app, mt_box box)
 
 static bool hint_applies(const mt_app *app, mt_action action)
 {
-    const mt_desk *desk = &app->desk;
+    const mt_display *display = &app->display;
     if (app->view != MT_VIEW_GRAPH)
         return true;
-    mt_row row = mt_outline_selected(&desk->outline);
-    const mt_finding *finding = mt_finding_groups_current(&desk->digest);
+    mt_row row = mt_outline_selected(&display->outline);
+    const mt_finding *finding = mt_finding_groups_current(&display->grouped);
     const mt_measurement *measurement = mt_app_measurement(app);
     switch (action) {
     case MT_DO_NEXT_FINDING:
@@ -265,7 +265,7 @@ void mt_frame_draw(mt_app *app)
 {
     mt_box body = mt_canvas_box();
     mt_canvas_clear(body);
-    bool has_tabs = body.height >= TABS_FROM_HEIGHT && app->desk.graph;
+    bool has_tabs = body.height >= TABS_FROM_HEIGHT && app->display.graph;
     mt_pen last_line = mt_pen_at(mt_box_take_bottom(&body, 1), 0);
     draw_header(app, mt_box_take_top(&body, 1));
     memset(app->tab_ends, 0, sizeof app->tab_ends);

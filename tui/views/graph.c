@@ -6,11 +6,11 @@ enum { STACKED_DETAIL = 7 };
 
 static void put_count(mt_app *app, mt_pen *pen)
 {
-    const mt_desk *desk = &app->desk;
-    const mt_outline *outline = &desk->outline;
+    const mt_display *display = &app->display;
+    const mt_outline *outline = &display->outline;
     const char *text = NULL;
-    if (desk->filter_text) {
-        mt_putf(pen, MT_ACCENT, "filter %s ", desk->filter_text);
+    if (display->filter_text) {
+        mt_putf(pen, MT_ACCENT, "filter %s ", display->filter_text);
         text = mt_arena_printf(&app->frame, " %u of %u ", outline->member_count,
                                outline->member_count + outline->hidden_count);
     } else if (outline->hidden_count) {
@@ -23,7 +23,7 @@ static void put_count(mt_app *app, mt_pen *pen)
 
 static void draw_title(mt_app *app, mt_box *box)
 {
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     mt_pen pen = mt_box_rule(box);
     mt_put(&pen, MT_BOLD, " Graph ");
     const char *path = mt_scope_path(&app->frame, outline->index->graph, outline->scope);
@@ -37,7 +37,7 @@ static void draw_title(mt_app *app, mt_box *box)
 
 static void draw(mt_app *app, mt_box box)
 {
-    if (app->desk.result)
+    if (app->display.result)
         mt_preview_panel(app, &box);
     else
         mt_findings_panel(app, &box);
@@ -49,24 +49,25 @@ static void draw(mt_app *app, mt_box box)
 
 static void say_edge(mt_app *app)
 {
-    const mt_desk *desk = &app->desk;
+    const mt_display *display = &app->display;
     const char *back = mt_arena_printf(&app->work, "%s goes back.", mt_app_key(app, MT_DO_BACK).chars);
-    if (desk->edges.count > 1)
-        mt_app_say(app, MT_PLAIN, "%s %zu of %zu; %s goes to the next, %s", desk->edge_kind, desk->edge + 1,
-                   desk->edges.count, mt_app_key(app, MT_DO_OTHER_EDGE).chars, back);
+    if (display->edges.count > 1)
+        mt_app_say(app, MT_PLAIN, "%s %zu of %zu; %s goes to the next, %s", display->edge_kind,
+                   display->edge + 1, display->edges.count, mt_app_key(app, MT_DO_OTHER_EDGE).chars, back);
     else
         mt_app_say(app, MT_DIM, "The only one; %s", back);
 }
 
 static void follow_edge(mt_app *app, bool upstream)
 {
-    mt_desk *desk = &app->desk;
-    desk->edges = (mt_spots){0};
-    mt_arena_free(&desk->edge_arena);
-    desk->edges = (upstream ? mt_outline_producers : mt_outline_consumers)(&desk->edge_arena, &desk->outline);
-    desk->edge = 0;
-    desk->edge_kind = upstream ? "Producer" : "Consumer";
-    if (desk->edges.count && mt_app_jump(app, desk->edges.items[0]))
+    mt_display *display = &app->display;
+    display->edges = (mt_spots){0};
+    mt_arena_free(&display->edge_arena);
+    display->edges =
+        (upstream ? mt_outline_producers : mt_outline_consumers)(&display->edge_arena, &display->outline);
+    display->edge = 0;
+    display->edge_kind = upstream ? "Producer" : "Consumer";
+    if (display->edges.count && mt_app_jump(app, display->edges.items[0]))
         say_edge(app);
     else
         mt_app_say(app, MT_PLAIN, upstream ? "Nothing leads here." : "Nothing reads this.");
@@ -74,35 +75,36 @@ static void follow_edge(mt_app *app, bool upstream)
 
 static void other_edge(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
-    if (!desk->edges.count) {
+    mt_display *display = &app->display;
+    if (!display->edges.count) {
         mt_app_say(app, MT_PLAIN, "First follow an edge, with %s or %s.",
                    mt_app_key(app, MT_DO_PRODUCER).chars, mt_app_key(app, MT_DO_CONSUMER).chars);
         return;
     }
-    desk->edge = (desk->edge + 1) % desk->edges.count;
-    mt_outline_go(&desk->outline, desk->edges.items[desk->edge], false);
-    mt_app_select(app, desk->outline.cursor);
+    display->edge = (display->edge + 1) % display->edges.count;
+    mt_outline_go(&display->outline, display->edges.items[display->edge], false);
+    mt_app_select(app, display->outline.cursor);
     say_edge(app);
 }
 
 static void go_back(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
-    while (desk->trail_length) {
-        desk->trail_length--;
-        if (mt_outline_go(&desk->outline, desk->trail[--desk->trail_end % MT_COUNT(desk->trail)], false)) {
-            mt_app_select(app, desk->outline.cursor);
+    mt_display *display = &app->display;
+    while (display->trail_length) {
+        display->trail_length--;
+        if (mt_outline_go(&display->outline, display->trail[--display->trail_end % MT_COUNT(display->trail)],
+                          false)) {
+            mt_app_select(app, display->outline.cursor);
             return;
         }
     }
-    if (!mt_outline_leave(&desk->outline))
+    if (!mt_outline_leave(&display->outline))
         mt_app_say(app, MT_PLAIN, "This is where the way began.");
 }
 
 static void mark(mt_app *app)
 {
-    mt_outline *outline = &app->desk.outline;
+    mt_outline *outline = &app->display.outline;
     mt_row row = mt_outline_selected(outline);
     if (!row.count) {
         mt_app_say(app, MT_PLAIN, "Only nodes and folds can be marked.");
@@ -114,7 +116,7 @@ static void mark(mt_app *app)
 
 static bool act_on_folds(mt_app *app, mt_action action)
 {
-    mt_outline *outline = &app->desk.outline;
+    mt_outline *outline = &app->display.outline;
     switch (action) {
     case MT_DO_CHOOSE:
         if (!mt_outline_open(outline))
@@ -147,7 +149,7 @@ static bool act_on_folds(mt_app *app, mt_action action)
 
 static bool act(mt_app *app, mt_action action)
 {
-    mt_desk *desk = &app->desk;
+    mt_display *display = &app->display;
     switch (action) {
     case MT_DO_PRODUCER:
     case MT_DO_CONSUMER:
@@ -161,7 +163,7 @@ static bool act(mt_app *app, mt_action action)
         return true;
     case MT_DO_FILTER:
         mt_app_ask_command(
-            app, mt_arena_printf(&app->work, "filter %s", desk->filter_text ? desk->filter_text : ""));
+            app, mt_arena_printf(&app->work, "filter %s", display->filter_text ? display->filter_text : ""));
         return true;
     case MT_DO_DETAIL:
         mt_app_show(app, MT_VIEW_DETAIL);
@@ -170,7 +172,7 @@ static bool act(mt_app *app, mt_action action)
         mark(app);
         return true;
     case MT_DO_MARK_ALL:
-        mt_outline_mark(&desk->outline, (mt_row){.count = desk->outline.member_count}, true);
+        mt_outline_mark(&display->outline, (mt_row){.count = display->outline.member_count}, true);
         return true;
     default:
         return act_on_folds(app, action) || mt_graph_edit(app, action);
@@ -179,7 +181,7 @@ static bool act(mt_app *app, mt_action action)
 
 static size_t count(const mt_app *app)
 {
-    return app->desk.outline.row_count;
+    return app->display.outline.row_count;
 }
 
 const mt_view mt_graph_view = {

@@ -17,7 +17,7 @@ typedef struct {
 /* A glob, where the names of its nodes make the fold; else each of them. */
 static const char *fold_terms(const selection *at)
 {
-    const mt_outline *outline = &at->app->desk.outline;
+    const mt_outline *outline = &at->app->display.outline;
     const mt_module *group = &outline->indexes.groups.items[at->row.id];
     mt_id_list nodes = {0};
     bool by_name = true;
@@ -74,7 +74,7 @@ static const char *name(const selection *at)
 /* The current finding's constant, else the first small one. */
 static const char *constant(const selection *at)
 {
-    const mt_finding *finding = mt_finding_groups_current(&at->app->desk.digest);
+    const mt_finding *finding = mt_finding_groups_current(&at->app->display.grouped);
     const mt_value *chosen = at->value && at->value->tensor ? at->value : NULL;
     for (size_t slot = 0; at->node && slot < at->node->input_count; slot++) {
         const mt_value *input = mt_node_input(at->graph, at->node, slot);
@@ -102,7 +102,7 @@ static bool is_read_outside_marks(const mt_outline *outline, const mt_value *val
 /* The values that cross the border of the marked nodes. */
 static const char *cut(const selection *at)
 {
-    const mt_outline *outline = &at->app->desk.outline;
+    const mt_outline *outline = &at->app->display.outline;
     mt_id_list marks = mt_outline_marks(at->arena, outline);
     if (!marks.count)
         return at->value ? mt_arena_printf(at->arena, "--to %s", result(at)) : NULL;
@@ -148,8 +148,8 @@ static const struct {
 
 static selection selected(mt_app *app)
 {
-    const mt_outline *outline = &app->desk.outline;
-    selection at = {app, &app->work, app->desk.graph, mt_outline_selected(outline)};
+    const mt_outline *outline = &app->display.outline;
+    selection at = {app, &app->work, app->display.graph, mt_outline_selected(outline)};
     if (at.row.kind == MT_ROW_INPUT || at.row.kind == MT_ROW_OUTPUT)
         at.value = mt_graph_value(at.graph, at.row.id);
     if (at.row.count) {

@@ -26,9 +26,9 @@ static uint64_t bin(const mt_stats *stats, int exponent)
     return index >= 0 && index < MT_HISTOGRAM_BINS ? stats->histogram[index] : 0;
 }
 
-static axis make_axis(const mt_stats *stats, mt_dtype yardstick, int width)
+static axis make_axis(const mt_stats *stats, mt_dtype trial_dtype, int width)
 {
-    const mt_dtype_info *type = mt_dtype_row(yardstick);
+    const mt_dtype_info *type = mt_dtype_row(trial_dtype);
     axis x = {.low = MT_HISTOGRAM_BINS,
               .high = -MT_HISTOGRAM_BINS,
               .first = ilogb(type->min_positive) - 1,
@@ -84,11 +84,11 @@ static void draw_bars(mt_page *page, const axis *x, const mt_stats *stats, mt_lo
     }
 }
 
-static void draw_range(mt_page *page, const axis *x, mt_dtype yardstick)
+static void draw_range(mt_page *page, const axis *x, mt_dtype trial_dtype)
 {
-    const mt_dtype_info *type = mt_dtype_row(yardstick);
+    const mt_dtype_info *type = mt_dtype_row(trial_dtype);
     int from = cell_of(x, x->first), to = cell_of(x, x->last) + x->stretch - 1;
-    mt_style style = mt_dtype_style(yardstick);
+    mt_style style = mt_dtype_style(trial_dtype);
     mt_pen pen = *mt_page_line(page);
     pen.x += from;
     mt_pen label = pen;
@@ -120,15 +120,16 @@ static void put_loss(mt_page *page, mt_severity severity, uint64_t count, uint64
     mt_page_wrap(page, mt_severity_style(severity), 2, text);
 }
 
-void mt_histogram_draw(mt_page *page, const mt_stats *stats, mt_loss loss, mt_dtype dtype, mt_dtype yardstick)
+void mt_histogram_draw(mt_page *page, const mt_stats *stats, mt_loss loss, mt_dtype dtype,
+                       mt_dtype trial_dtype)
 {
     if (mt_stats_peak(stats) > 0) {
-        axis x = make_axis(stats, yardstick, page->box.width);
+        axis x = make_axis(stats, trial_dtype, page->box.width);
         draw_bars(page, &x, stats, loss, dtype);
-        draw_range(page, &x, yardstick);
+        draw_range(page, &x, trial_dtype);
     }
     put_loss(page, MT_ERROR, stats->nan, stats->count, "NaN", MT_UNKNOWN);
     put_loss(page, MT_ERROR, stats->inf, stats->count, "infinite", MT_UNKNOWN);
-    put_loss(page, MT_ERROR, loss.overflow, stats->count, "overflow ", yardstick);
-    put_loss(page, MT_WARNING, loss.underflow, stats->count, "become zero in ", yardstick);
+    put_loss(page, MT_ERROR, loss.overflow, stats->count, "overflow ", trial_dtype);
+    put_loss(page, MT_WARNING, loss.underflow, stats->count, "become zero in ", trial_dtype);
 }

@@ -54,7 +54,7 @@ static void put_row(mt_app *app, mt_pen pen, history_row row)
     const mt_history *history = &app->session->history;
     const mt_step *step = &history->steps.items[row.step];
     bool current = row.step == history->current;
-    mt_put(&pen, MT_ACCENT | MT_BOLD, app->desk.pinned == row.step + 1 ? "*" : " ");
+    mt_put(&pen, MT_ACCENT | MT_BOLD, app->display.pinned == row.step + 1 ? "*" : " ");
     for (int level = 0; level < row.depth && level < DEEPEST_BRANCH; level++)
         mt_put(&pen, MT_DIM, row.forks && level + 1 == row.depth ? "├─" : "│ ");
     mt_put_left(&pen, 1, current ? MT_GOOD | MT_BOLD : MT_DIM, current ? "●" : "○");
@@ -90,13 +90,14 @@ static void put_types(mt_page *page, const mt_census *before, const mt_census *a
 
 static void draw_effect(mt_app *app, mt_box box, size_t index)
 {
-    mt_desk *desk = &app->desk;
+    mt_display *display = &app->display;
     const mt_step *steps = app->session->history.steps.items, *step = &steps[index];
-    if (desk->effect.step != index + 1) {
-        const mt_index *known = desk->outline.index;
-        desk->effect.after = mt_census_update(known->census, known->graph, step->graph);
-        desk->effect.before = mt_census_update(desk->effect.after, step->graph, steps[step->parent].graph);
-        desk->effect.step = index + 1;
+    if (display->effect.step != index + 1) {
+        const mt_index *known = display->outline.index;
+        display->effect.after = mt_census_update(known->census, known->graph, step->graph);
+        display->effect.before =
+            mt_census_update(display->effect.after, step->graph, steps[step->parent].graph);
+        display->effect.step = index + 1;
     }
     mt_page page =
         mt_pane_begin(box, mt_arena_printf(&app->frame, "Snapshot @%zu", index), app->detail_scroll);
@@ -109,8 +110,8 @@ static void draw_effect(mt_app *app, mt_box box, size_t index)
     }
     mt_page_line(&page);
     mt_page_line(&page);
-    mt_put_census_change(&page, &desk->effect.before, &desk->effect.after);
-    put_types(&page, &desk->effect.before, &desk->effect.after);
+    mt_put_census_change(&page, &display->effect.before, &display->effect.after);
+    put_types(&page, &display->effect.before, &display->effect.after);
     mt_pane_end(app, &page);
 }
 
@@ -138,12 +139,13 @@ static bool act(mt_app *app, mt_action action)
 {
     if (action != MT_DO_CHOOSE && action != MT_DO_PIN && action != MT_DO_COMPARE)
         return false;
-    mt_desk *desk = &app->desk;
+    mt_display *display = &app->display;
     size_t step = step_at(app, &app->work, app->lists[MT_VIEW_HISTORY].cursor);
-    size_t other = desk->pinned && desk->pinned != step + 1 ? desk->pinned - 1
-                                                            : app->session->history.steps.items[step].parent;
+    size_t other = display->pinned && display->pinned != step + 1
+                       ? display->pinned - 1
+                       : app->session->history.steps.items[step].parent;
     if (action == MT_DO_PIN)
-        desk->pinned = desk->pinned == step + 1 ? 0 : step + 1;
+        display->pinned = display->pinned == step + 1 ? 0 : step + 1;
     else if (action == MT_DO_CHOOSE)
         mt_app_run(app, mt_arena_printf(&app->work, "jump %zu", step));
     else

@@ -118,7 +118,7 @@ static bool act(mt_app *app, mt_action action)
 {
     size_t cursor = app->lists[MT_VIEW_MEASURED].cursor;
     return action == MT_DO_CHOOSE && cursor < count(app) &&
-           mt_app_jump(app, mt_spot_of_node(&app->desk.outline, culprit(app, cursor)->id));
+           mt_app_jump(app, mt_spot_of_node(&app->display.outline, culprit(app, cursor)->id));
 }
 
 const mt_view mt_measured_view = {

@@ -17,7 +17,7 @@ typedef struct {
 /* Constants and shape arithmetic are left out, unless they have a finding. */
 static mt_id_list strip_nodes(mt_app *app)
 {
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     const mt_index *index = outline->index;
     mt_id_list nodes = {MT_NEW_ARRAY(&app->frame, uint32_t, index->count + 1)};
     for (uint32_t number = 0; number < index->count; number++) {
@@ -32,7 +32,7 @@ static mt_id_list strip_nodes(mt_app *app)
 /* With fewer nodes than columns a node fills several, and its signs go in the last. */
 static slice *cut_slices(mt_app *app, size_t columns)
 {
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     mt_id_list nodes = strip_nodes(app);
     slice *slices = MT_NEW_ARRAY(&app->frame, slice, columns);
     for (size_t column = 0; column < columns && nodes.count; column++) {
@@ -90,7 +90,7 @@ static void put_ports(mt_app *app, mt_page *page, const char *title, const mt_po
     size_t shown = 0;
     mt_page_heading(page, title);
     for (size_t i = 0; i < count; i++) {
-        const mt_value *value = mt_graph_value(app->desk.outline.index->graph, ports[i].value);
+        const mt_value *value = mt_graph_value(app->display.outline.index->graph, ports[i].value);
         if (!value || (value->is_initializer && value->is_input) || shown++ >= PORTS_SHOWN)
             continue;
         mt_pen type = mt_pen_column(mt_page_line(page), LABEL);
@@ -135,14 +135,14 @@ static int commonest_first(const void *a, const void *b)
 }
 
 /* A walk of the graph, so it is kept until the outline changes. Operators beyond the table are not listed. */
-static const operator_row *count_operators(mt_desk *desk)
+static const operator_row *count_operators(mt_display *display)
 {
-    const mt_index *index = desk->outline.index;
-    if (desk->operators.rows && desk->operators.version == desk->outline.version)
-        return desk->operators.rows;
-    desk->operators.rows = NULL;
-    mt_arena_free(&desk->operators.arena);
-    operator_row *rows = MT_NEW_ARRAY(&desk->operators.arena, operator_row, MOST_OPERATORS);
+    const mt_index *index = display->outline.index;
+    if (display->operators.rows && display->operators.version == display->outline.version)
+        return display->operators.rows;
+    display->operators.rows = NULL;
+    mt_arena_free(&display->operators.arena);
+    operator_row *rows = MT_NEW_ARRAY(&display->operators.arena, operator_row, MOST_OPERATORS);
     size_t kinds = 0;
     MT_EACH_NODE (node, index->graph) {
         size_t at = mt_hash_text(node->op) % MOST_OPERATORS;
@@ -155,13 +155,13 @@ static const operator_row *count_operators(mt_desk *desk)
         rows[at].by_dtype[index->entries[node->id].dtype]++;
     }
     qsort(rows, MOST_OPERATORS, sizeof *rows, commonest_first);
-    desk->operators.version = desk->outline.version;
-    return desk->operators.rows = rows;
+    display->operators.version = display->outline.version;
+    return display->operators.rows = rows;
 }
 
 static void put_operators(mt_app *app, mt_page *page)
 {
-    const operator_row *rows = count_operators(&app->desk);
+    const operator_row *rows = count_operators(&app->display);
     mt_page_heading(page, "Operators by type");
     for (size_t i = 0; i < MOST_OPERATORS && rows[i].count; i++) {
         mt_pen *pen = mt_page_line(page);
@@ -195,9 +195,9 @@ static void put_origin(mt_app *app, mt_page *page, const mt_graph *graph)
 
 static void draw(mt_app *app, mt_box box)
 {
-    const mt_index *index = app->desk.outline.index;
+    const mt_index *index = app->display.outline.index;
     const mt_scope *main = mt_graph_scope(index->graph, MT_MAIN);
-    mt_page page = mt_view_page(app, box, app->desk.result ? "Overview of the preview" : "Overview");
+    mt_page page = mt_view_page(app, box, app->display.result ? "Overview of the preview" : "Overview");
     put_origin(app, &page, index->graph);
     put_strip(app, &page);
 

@@ -49,7 +49,7 @@ static void enter(mt_app *app)
         MT_PUSH(&app->work, lines,
                 line ? mt_arena_printf(&app->work, "%s%s", line, mt_app_only(app, mt_pass_at(i))) : NULL);
     }
-    mt_analysis_count_passes(&app->desk.analysis, lines);
+    mt_analysis_count_passes(&app->display.analysis, lines);
 }
 
 static void put_sites(mt_pen pen, const mt_pass_count *counted, bool stopped)
@@ -97,12 +97,12 @@ static void draw_options(mt_app *app, mt_box box, const mt_pass *pass, const mt_
 
 static void draw(mt_app *app, mt_box box)
 {
-    const mt_analysis *analysis = &app->desk.analysis;
+    const mt_analysis *analysis = &app->display.analysis;
     size_t passes = count(app);
     if (analysis->passes.count != passes) /* the snapshot or the target has changed */
         enter(app);
     mt_box side = mt_split(&box, box.height * 2 / 5);
-    unsigned marks = app->desk.outline.mark_count;
+    unsigned marks = app->display.outline.mark_count;
     mt_box_title(&box,
                  marks ? mt_arena_printf(&app->frame, "Passes, on %u marked node%s", marks, mt_plural(marks))
                        : "Passes");
@@ -127,7 +127,7 @@ static bool act(mt_app *app, mt_action action)
     if (!pass || (action != MT_DO_CHOOSE && action != MT_DO_OPEN))
         return false;
     const char *line = ready_line(app, pass);
-    const mt_analysis *analysis = &app->desk.analysis;
+    const mt_analysis *analysis = &app->display.analysis;
     size_t row = app->lists[MT_VIEW_PASSES].cursor;
     if (line && action == MT_DO_CHOOSE && (row >= analysis->passes.count || analysis->passes.items[row].line))
         mt_app_run(app, mt_arena_printf(&app->work, "preview %s", line));

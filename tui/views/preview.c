@@ -22,14 +22,15 @@ const mt_site *mt_preview_entry(const mt_plan *plan, size_t index)
 const mt_site *mt_preview_site(const mt_app *app)
 {
     const mt_plan *plan = app->session->preview;
-    return plan && app->desk.site < mt_preview_entry_count(plan) ? mt_preview_entry(plan, app->desk.site)
-                                                                 : NULL;
+    return plan && app->display.site < mt_preview_entry_count(plan)
+               ? mt_preview_entry(plan, app->display.site)
+               : NULL;
 }
 
 /* A site whose node was only there between two stages of the pass is found by its value. */
 mt_spot mt_preview_spot(const mt_app *app, const mt_site *site)
 {
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     const mt_value *value = mt_graph_value(outline->index->graph, site->value);
     if (!site->node && value && value->output_count)
         return (mt_spot){MT_ROW_OUTPUT, value->id, value->scope};
@@ -42,15 +43,15 @@ mt_spot mt_preview_spot(const mt_app *app, const mt_site *site)
 
 static void go_to_site(mt_app *app, size_t index)
 {
-    app->desk.site = index;
+    app->display.site = index;
     app->detail_scroll = 0;
     if (mt_preview_site(app))
-        mt_outline_go(&app->desk.outline, mt_preview_spot(app, mt_preview_site(app)), true);
+        mt_outline_go(&app->display.outline, mt_preview_spot(app, mt_preview_site(app)), true);
 }
 
 static bool is_selected(const mt_app *app, const mt_site *site)
 {
-    const mt_outline *outline = &app->desk.outline;
+    const mt_outline *outline = &app->display.outline;
     mt_row row = mt_outline_selected(outline);
     if (!row.count)
         return row.kind != MT_ROW_BODY && !site->node && site->value == row.id;
@@ -67,7 +68,7 @@ void mt_preview_follow(mt_app *app)
         return;
     for (size_t i = 0; i < mt_preview_entry_count(plan); i++)
         if (is_selected(app, mt_preview_entry(plan, i))) {
-            app->desk.site = i;
+            app->display.site = i;
             return;
         }
 }
@@ -87,27 +88,27 @@ static void measure_if_quick(mt_app *app)
 
 bool mt_preview_is_in_the_way(mt_app *app)
 {
-    if (app->desk.result)
+    if (app->display.result)
         mt_app_say(app, MT_PLAIN, "First apply the preview with Enter, or cancel it with Esc.");
-    return app->desk.result != NULL;
+    return app->display.result != NULL;
 }
 
 void mt_preview_begin(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
-    desk->site = 0;
-    desk->preview_from = desk->outline.spot;
+    mt_display *display = &app->display;
+    display->site = 0;
+    display->preview_from = display->outline.spot;
     mt_app_show(app, MT_VIEW_GRAPH);
     mt_preview_follow(app);
-    go_to_site(app, desk->site < app->session->preview->sites.count ? desk->site : 0);
+    go_to_site(app, display->site < app->session->preview->sites.count ? display->site : 0);
     measure_if_quick(app);
 }
 
 void mt_preview_show_origin(mt_app *app)
 {
-    mt_outline_go(&app->desk.outline, app->desk.preview_from, true);
+    mt_outline_go(&app->display.outline, app->display.preview_from, true);
     mt_preview_follow(app);
-    go_to_site(app, app->desk.site);
+    go_to_site(app, app->display.site);
 }
 
 typedef struct {
@@ -127,7 +128,7 @@ static mt_status revise(void *context, mt_error *err)
 static void decide(mt_app *app, bool leave, bool all)
 {
     const mt_plan *plan = app->session->preview;
-    size_t count = plan->sites.count, current = app->desk.site;
+    size_t count = plan->sites.count, current = app->display.site;
     if (!all && current >= count) {
         mt_app_say(app, MT_PLAIN, "The pass skips this one, so there is nothing to take or leave.");
         return;
@@ -148,7 +149,7 @@ static void decide(mt_app *app, bool leave, bool all)
 static void end_preview(mt_app *app, bool apply)
 {
     mt_session *session = app->session;
-    mt_desk *desk = &app->desk;
+    mt_display *display = &app->display;
     if (apply && session->preview_measurement)
         mt_tasks_stop(); /* it replaces the measurement that a check may be reading */
     if (apply && mt_session_apply(session, session->preview))
@@ -156,7 +157,7 @@ static void end_preview(mt_app *app, bool apply)
     else
         mt_app_say(app, MT_PLAIN, apply ? "Every site was left; nothing changed." : "Cancelled the preview.");
     mt_session_set_preview(session, NULL);
-    mt_outline_return(&desk->outline, desk->preview_from);
+    mt_outline_return(&display->outline, display->preview_from);
     mt_app_sync(app);
 }
 
@@ -193,7 +194,7 @@ bool mt_preview_act(mt_app *app, mt_action action)
     case MT_DO_NEXT_SITE:
     case MT_DO_PREVIOUS_SITE:
         if (count)
-            go_to_site(app, (app->desk.site + (action == MT_DO_NEXT_SITE ? 1 : count - 1)) % count);
+            go_to_site(app, (app->display.site + (action == MT_DO_NEXT_SITE ? 1 : count - 1)) % count);
         return true;
     case MT_DO_APPLY:
     case MT_DO_CANCEL:

@@ -13,7 +13,7 @@ static void put_error_change(const mt_app *app, mt_page *page)
     if (mt_pen_room(&page->pen) < 44)
         mt_page_line(page);
     mt_put(&page->pen, MT_DIM, "output error ");
-    if (baseline->graph == app->desk.graph) {
+    if (baseline->graph == app->display.graph) {
         mt_put(&page->pen, mt_error_style(baseline->output_error),
                mt_error_cell(baseline->output_error).chars);
         if (baseline->as)
@@ -37,9 +37,9 @@ static bool is_measured(const mt_rule *rule)
 /* The result is checked without a run, so the findings of one are left out on both sides. */
 static void put_findings_change(const mt_app *app, mt_page *page)
 {
-    const mt_findings *before = app->desk.analysis.findings, *after = app->desk.forecast.findings;
-    if (!app->desk.analysis.complete || !app->desk.forecast.complete) {
-        if (app->desk.analysis.job.running || app->desk.forecast.job.running)
+    const mt_findings *before = app->display.analysis.findings, *after = app->display.forecast.findings;
+    if (!app->display.analysis.complete || !app->display.forecast.complete) {
+        if (app->display.analysis.task.running || app->display.forecast.task.running)
             mt_put(&page->pen, MT_DIM, "checking…   ");
         return;
     }
@@ -58,7 +58,7 @@ static void put_summary(mt_app *app, mt_page *page)
 {
     const mt_plan *plan = app->session->preview;
     mt_page_line(page);
-    mt_put_census_change(page, &app->desk.outline.base->census, &app->desk.outline.index->census);
+    mt_put_census_change(page, &app->display.outline.base->census, &app->display.outline.index->census);
     put_findings_change(app, page);
     put_error_change(app, page);
     for (size_t i = 0; i < plan->notes.count && i < (size_t)page->box.height / 4; i++)
@@ -87,8 +87,8 @@ static void draw_title(mt_app *app, mt_box *panel)
     size_t left = plan->sites.count - mt_plan_taken(plan);
     mt_pen pen = mt_box_rule(panel);
     mt_putf(&pen, MT_ACCENT | MT_BOLD, " Preview %s ", plan->pass->name);
-    if (app->desk.site < plan->sites.count)
-        mt_putf(&pen, MT_PLAIN, " site %zu of %zu", app->desk.site + 1, plan->sites.count);
+    if (app->display.site < plan->sites.count)
+        mt_putf(&pen, MT_PLAIN, " site %zu of %zu", app->display.site + 1, plan->sites.count);
     else
         mt_putf(&pen, MT_PLAIN, " %zu site%s", plan->sites.count, mt_plural(plan->sites.count));
     if (left)
@@ -112,7 +112,7 @@ void mt_preview_panel(mt_app *app, mt_box *box)
     put_summary(app, &page);
     mt_box_take_top(&panel, page.line);
 
-    size_t rows = (size_t)panel.height < total ? (size_t)panel.height : total, current = app->desk.site;
+    size_t rows = (size_t)panel.height < total ? (size_t)panel.height : total, current = app->display.site;
     size_t first = current > (rows - !!rows) / 2 ? current - (rows - !!rows) / 2 : 0;
     first = first + rows > total ? total - rows : first;
     int name_width = 1;

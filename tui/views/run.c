@@ -46,8 +46,8 @@ bool mt_app_work(mt_app *app, mt_status (*body)(void *context, mt_error *err), v
 
 const char *mt_app_marked(mt_app *app)
 {
-    mt_id_list marks = mt_outline_marks(&app->work, &app->desk.outline);
-    const mt_graph *graph = app->desk.graph;
+    mt_id_list marks = mt_outline_marks(&app->work, &app->display.outline);
+    const mt_graph *graph = app->display.graph;
     mt_text terms = {.arena = &app->work};
     for (size_t i = 0; i < marks.count; i++)
         mt_text_printf(&terms, "%s%s", i ? "," : "",
@@ -96,7 +96,7 @@ static mt_status add_marks(request *asked, mt_error *err)
     const mt_command *command;
     const mt_pass *pass;
     mt_error ignored; /* running the line will say what is wrong with it */
-    if (!app->desk.outline.mark_count || asked->words.count < 2 || has_word(asked->words, "--only") ||
+    if (!app->display.outline.mark_count || asked->words.count < 2 || has_word(asked->words, "--only") ||
         mt_command_find(asked->words.items[0], &command, &ignored) != MT_OK || !command->takes_pass ||
         mt_pass_find(asked->words.items[1], &pass, &ignored) != MT_OK)
         return MT_OK;
@@ -120,9 +120,9 @@ static void show_measurement(mt_app *app, const mt_measurement *measurement)
                         measurement->made_up_inputs ? " on made-up inputs" : "");
     mt_short_text report = mt_app_key(app, MT_DO_REPORT);
     mt_app_show(app, MT_VIEW_GRAPH);
-    app->desk.digest.chosen =
+    app->display.grouped.chosen =
         (mt_finding){0}; /* so that the worst of the coming findings is the current one */
-    if (mt_app_jump(app, mt_spot_of_value(&app->desk.outline, measurement->first_bad)))
+    if (mt_app_jump(app, mt_spot_of_value(&app->display.outline, measurement->first_bad)))
         mt_app_say(app, MT_RISKY, "%s; the first bad value is here. %s ranks the nodes, %s has the report.",
                    error, mt_app_key(app, MT_DO_MEASURED).chars, report.chars);
     else

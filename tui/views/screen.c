@@ -63,77 +63,78 @@ bool mt_app_try(mt_app *app, mt_status (*body)(void *context, mt_error *err), vo
     return status == MT_OK;
 }
 
-/* ---- Keeping the desk in step with the session */
+/* ---- Keeping the display in step with the session */
 
-static void show_findings(mt_desk *desk)
+static void show_findings(mt_display *display)
 {
-    mt_finding_groups_set(&desk->digest, desk->analysis.findings);
-    if (desk->graph)
-        mt_outline_set_findings(&desk->outline, desk->result ? NULL : desk->analysis.findings);
+    mt_finding_groups_set(&display->grouped, display->analysis.findings);
+    if (display->graph)
+        mt_outline_set_findings(&display->outline, display->result ? NULL : display->analysis.findings);
 }
 
 void mt_app_sync(mt_app *app)
 {
     if (!mt_app_has_model(app))
         return;
-    mt_desk *desk = &app->desk;
+    mt_display *display = &app->display;
     const mt_session *session = app->session;
     const mt_graph *graph = mt_session_graph(session),
                    *result = session->preview ? session->preview->result : NULL;
-    bool moved = graph != desk->graph || result != desk->result;
+    bool moved = graph != display->graph || result != display->result;
     if (moved) {
-        mt_priority_scan_clear(&desk->priority_scan, false);
-        desk->edges.count = 0;
+        mt_priority_scan_clear(&display->priority_scan, false);
+        display->edges.count = 0;
         mt_search_forget(&app->search);
-        if (graph != desk->graph)
-            mt_outline_clear_marks(&desk->outline);
-        desk->graph = NULL; /* until the outline shows it */
-        mt_outline_show(&desk->outline, result ? result : graph, result ? graph : NULL);
-        desk->graph = graph;
-        desk->result = result;
+        if (graph != display->graph)
+            mt_outline_clear_marks(&display->outline);
+        display->graph = NULL; /* until the outline shows it */
+        mt_outline_show(&display->outline, result ? result : graph, result ? graph : NULL);
+        display->graph = graph;
+        display->result = result;
     }
-    mt_analysis_set(&desk->forecast, (mt_subject){result, session->target, NULL});
-    if (mt_analysis_set(&desk->analysis,
+    mt_analysis_set(&display->forecast, (mt_subject){result, session->target, NULL});
+    if (mt_analysis_set(&display->analysis,
                         (mt_subject){graph, session->target, mt_session_measurement(session)})) {
-        mt_finding_groups_set(&desk->digest, NULL);
+        mt_finding_groups_set(&display->grouped, NULL);
         if (!moved)
-            show_findings(desk);
+            show_findings(display);
     } else if (moved && !result) {
-        show_findings(desk);
+        show_findings(display);
     }
 }
 
-void mt_app_clear_desk(mt_app *app)
+void mt_app_clear_display(mt_app *app)
 {
-    mt_desk *desk = &app->desk;
-    mt_priority_scan_clear(&desk->priority_scan, true);
-    mt_analysis_free(&desk->analysis);
-    mt_analysis_free(&desk->forecast);
+    mt_display *display = &app->display;
+    mt_priority_scan_clear(&display->priority_scan, true);
+    mt_analysis_free(&display->analysis);
+    mt_analysis_free(&display->forecast);
     mt_search_forget(&app->search);
-    mt_outline_free(&desk->outline);
-    mt_arena *arenas[] = {&desk->lanes.arena, &desk->digest.arena, &desk->filter_arena, &desk->edge_arena,
-                          &desk->operators.arena};
+    mt_outline_free(&display->outline);
+    mt_arena *arenas[] = {&display->lanes.arena, &display->grouped.arena, &display->filter_arena,
+                          &display->edge_arena, &display->operators.arena};
     for (size_t i = 0; i < MT_COUNT(arenas); i++)
         mt_arena_free(arenas[i]);
-    memset(desk, 0, sizeof *desk);
-    desk->analysis.job.wake = desk->forecast.job.wake = desk->priority_scan.job.wake = mt_terminal_wake;
+    memset(display, 0, sizeof *display);
+    display->analysis.task.wake = display->forecast.task.wake = display->priority_scan.task.wake =
+        mt_terminal_wake;
     memset(app->lists, 0, sizeof app->lists);
 }
 
 static void advance_analysis(mt_app *app)
 {
-    mt_analysis *analysis = &app->desk.analysis;
+    mt_analysis *analysis = &app->display.analysis;
     analysis->wants_weights = app->view == MT_VIEW_WEIGHTS;
     analysis->wants_passes = app->view == MT_VIEW_PASSES;
     if (mt_analysis_step(analysis))
-        show_findings(&app->desk);
-    mt_analysis_step(&app->desk.forecast);
+        show_findings(&app->display);
+    mt_analysis_step(&app->display.forecast);
 }
 
-void mt_app_settle(mt_app *app, double seconds)
+void mt_app_await_analysis(mt_app *app, double seconds)
 {
     double deadline = mt_seconds() + seconds;
-    for (advance_analysis(app); app->desk.analysis.job.running && mt_seconds() < deadline;
+    for (advance_analysis(app); app->display.analysis.task.running && mt_seconds() < deadline;
          advance_analysis(app))
         mt_terminal_await_wake(1);
 }
@@ -145,8 +146,8 @@ static mt_status draw(void *context, mt_error *err)
     (void)err;
     mt_app *app = context;
     mt_app_sync(app);
-    if (app->desk.graph && !app->desk.analysis.findings)
-        mt_app_settle(app, BLINK);
+    if (app->display.graph && !app->display.analysis.findings)
+        mt_app_await_analysis(app, BLINK);
     advance_analysis(app);
     mt_frame_draw(app);
     return MT_OK;
@@ -173,15 +174,15 @@ mt_key mt_app_next_key(mt_app *app)
         mt_arena_free(&app->frame);
         if (!drawn)
             mt_frame_draw_failure(app);
-        bool news = mt_priority_scan_step(&app->desk.priority_scan) || !mt_app_try(app, keep_journal, app);
+        bool news = mt_priority_scan_step(&app->display.priority_scan) || !mt_app_try(app, keep_journal, app);
         if (app->typed_count) {
             mt_key key = app->typed_ahead[0];
             memmove(app->typed_ahead, app->typed_ahead + 1, --app->typed_count * sizeof key);
             return key;
         }
         bool searching = app->search.remaining || app->search_prepares;
-        news |= app->desk.analysis.job.running && app->desk.analysis.job.finished;
-        news |= app->desk.forecast.job.running && app->desk.forecast.job.finished;
+        news |= app->display.analysis.task.running && app->display.analysis.task.finished;
+        news |= app->display.forecast.task.running && app->display.forecast.task.finished;
         mt_key key = mt_terminal_read(drawn && (news || searching) ? 0 : -1);
         if (key)
             return key;
@@ -199,7 +200,7 @@ static mt_status press(void *context, mt_error *err)
 {
     (void)err;
     key_press *pressed = context;
-    if (pressed->key == MT_CTRL('C') && mt_app_has_model(pressed->app) && !pressed->app->desk.graph) {
+    if (pressed->key == MT_CTRL('C') && mt_app_has_model(pressed->app) && !pressed->app->display.graph) {
         pressed->app->done = true; /* memory is too short to show the model, or to ask; the journal stays */
         return MT_OK;
     }
@@ -212,7 +213,7 @@ static mt_status start(void *context, mt_error *err)
 {
     (void)err;
     mt_app *app = context;
-    mt_app_clear_desk(app);
+    mt_app_clear_display(app);
     app->keymap = mt_keymap_default(&app->arena);
     mt_settings_load(app);
     if (!mt_app_has_model(app)) {
@@ -221,13 +222,13 @@ static mt_status start(void *context, mt_error *err)
     }
     mt_app_opened(app);
     mt_frame_draw(app); /* before any weight is read */
-    mt_app_settle(app, FIRST_BLINK);
+    mt_app_await_analysis(app, FIRST_BLINK);
     return MT_OK;
 }
 
 static void finish(mt_app *app)
 {
-    mt_app_clear_desk(app);
+    mt_app_clear_display(app);
     mt_journal_close(&app->journal);
     mt_prompt_close(&app->prompt);
     mt_arena *arenas[] = {&app->report.arena, &app->frame, &app->work, &app->arena};

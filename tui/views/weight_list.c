@@ -7,12 +7,12 @@ enum { TYPE_WIDTH = 8, FIGURE_WIDTH = 8, STACKED_HEIGHT = 10, READERS_SHOWN = 6 
 
 static size_t count(const mt_app *app)
 {
-    return app->desk.analysis.weights ? app->desk.analysis.weights->rows.count : 0;
+    return app->display.analysis.weights ? app->display.analysis.weights->rows.count : 0;
 }
 
 static const char *label(mt_app *app, size_t row)
 {
-    return app->desk.analysis.weights->rows.items[row].value->name;
+    return app->display.analysis.weights->rows.items[row].value->name;
 }
 
 static void put_share(mt_pen *pen, mt_style style, uint64_t part, const mt_weight_row *row)
@@ -51,7 +51,7 @@ static void put_heads(mt_pen pen, int name_width)
 
 static void draw_weight(mt_app *app, mt_box box, const mt_value *weight)
 {
-    const mt_graph *graph = app->desk.graph;
+    const mt_graph *graph = app->display.graph;
     mt_page page = mt_pane_begin(box, "Weight", app->detail_scroll);
     mt_page_line(&page);
     mt_page_wrap(&page, MT_BOLD, 0, weight->name);
@@ -71,7 +71,7 @@ static void draw_weight(mt_app *app, mt_box box, const mt_value *weight)
 
 static void draw(mt_app *app, mt_box box)
 {
-    const mt_analysis *analysis = &app->desk.analysis;
+    const mt_analysis *analysis = &app->display.analysis;
     mt_weight_table *table = analysis->weights;
     if (!count(app)) {
         if (!table && analysis->stopped)
@@ -108,16 +108,16 @@ static bool act(mt_app *app, mt_action action)
     size_t *cursor = &app->lists[MT_VIEW_WEIGHTS].cursor;
     if (*cursor >= count(app))
         return false;
-    const mt_value *weight = app->desk.analysis.weights->rows.items[*cursor].value;
+    const mt_value *weight = app->display.analysis.weights->rows.items[*cursor].value;
     if (action == MT_DO_SORT) {
         app->weight_order = (mt_weight_order)((app->weight_order + 1) % MT_WEIGHT_ORDERS);
         *cursor = 0;
     } else if (action == MT_DO_FORMATS) {
-        const char *name = mt_quote(&app->work, mt_value_operand(&app->work, app->desk.graph, weight));
+        const char *name = mt_quote(&app->work, mt_value_operand(&app->work, app->display.graph, weight));
         mt_app_run(app, mt_arena_printf(&app->work, "weights %s%s", *name == '-' ? "-- " : "", name));
     } else if (action != MT_DO_CHOOSE) {
         return false;
-    } else if (!mt_app_jump(app, mt_spot_of_value(&app->desk.outline, weight->id))) {
+    } else if (!mt_app_jump(app, mt_spot_of_value(&app->display.outline, weight->id))) {
         mt_app_say(app, MT_PLAIN, "No node reads this weight.");
     }
     return true;

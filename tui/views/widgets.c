@@ -215,7 +215,7 @@ const char *mt_place_name(const mt_graph *graph, mt_node_id node_id, mt_value_id
 
 const mt_measurement *mt_app_measurement(const mt_app *app)
 {
-    return app->desk.result ? app->session->preview_measurement : mt_session_measurement(app->session);
+    return app->display.result ? app->session->preview_measurement : mt_session_measurement(app->session);
 }
 
 const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value)

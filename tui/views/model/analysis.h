@@ -27,7 +27,7 @@ typedef struct {
     mt_dtype target;
 } mt_last_check;
 
-typedef enum { MT_TASK_NONE, MT_TASK_QUICK, MT_TASK_PASS, MT_TASK_FULL, MT_TASK_WEIGHTS } mt_task_kind;
+typedef enum { MT_WORK_NONE, MT_WORK_QUICK, MT_WORK_PASS, MT_WORK_FULL, MT_WORK_WEIGHTS } mt_work_kind;
 
 /* All zero is idle. It must not be moved. */
 typedef struct {
@@ -43,9 +43,9 @@ typedef struct {
     mt_arena pass_arena;
     MT_LIST(mt_pass_count) passes;
 
-    mt_task job;
+    mt_task task;
     struct {
-        mt_task_kind kind;
+        mt_work_kind kind;
         bool stale; /* the subject has changed since it began */
         mt_subject subject;
         const mt_findings *previous;
@@ -53,7 +53,7 @@ typedef struct {
         mt_weight_table *weights;
         size_t pass, sites, skipped;
         char *line;
-    } task;
+    } work;
 } mt_analysis;
 
 /* Forgets what was known, if the subject is another. True if it was. One without a graph ends the work. */

@@ -7,7 +7,7 @@
 typedef struct {
     const mt_rule *rule;
     mt_severity severity;
-    size_t first, count; /* in the digest's `list` */
+    size_t first, count; /* in `list` */
     bool open;           /* in the list of all findings */
 } mt_finding_group;
 
@@ -24,19 +24,19 @@ typedef struct {
 } mt_finding_groups;
 
 /* `findings` may be NULL, and must last until the next call. */
-void mt_finding_groups_set(mt_finding_groups *digest, const mt_findings *findings);
+void mt_finding_groups_set(mt_finding_groups *grouped, const mt_findings *findings);
 
-const mt_finding *mt_finding_groups_current(const mt_finding_groups *digest); /* NULL if there is none */
-void mt_finding_groups_visit(mt_finding_groups *digest, size_t position);
+const mt_finding *mt_finding_groups_current(const mt_finding_groups *grouped); /* NULL if there is none */
+void mt_finding_groups_visit(mt_finding_groups *grouped, size_t position);
 
 /* Visits the next or the previous one, round the ends; first of all the current one, if it is not yet seen.
  */
-void mt_finding_groups_step(mt_finding_groups *digest, bool backward);
+void mt_finding_groups_step(mt_finding_groups *grouped, bool backward);
 
 /* Makes the worst finding on one of these nodes the current one, unless that is on one already. */
-void mt_finding_groups_follow(mt_finding_groups *digest, bool (*wanted)(const void *context, mt_node_id node),
-                              const void *context);
+void mt_finding_groups_follow(mt_finding_groups *grouped,
+                              bool (*wanted)(const void *context, mt_node_id node), const void *context);
 
-size_t mt_finding_groups_group_of(const mt_finding_groups *digest, size_t position);
+size_t mt_finding_groups_group_of(const mt_finding_groups *grouped, size_t position);
 
 #endif

@@ -9,7 +9,7 @@ static mt_status gather_facts(void *context, mt_error *err)
     (void)err;
     mt_weight_facts *facts = context;
     mt_tensor_stats(facts->tensor, &facts->stats);
-    facts->loss = mt_tensor_loss(facts->tensor, facts->yardstick);
+    facts->loss = mt_tensor_loss(facts->tensor, facts->trial_dtype);
     return MT_OK;
 }
 
@@ -23,19 +23,20 @@ static const mt_weight_facts *remember(mt_priority_scan *priority_scan, const mt
 const mt_weight_facts *mt_priority_scan_ask(mt_priority_scan *priority_scan, const mt_graph *graph,
                                             const mt_tensor *tensor, mt_dtype target)
 {
-    mt_weight_facts facts = {.tensor = tensor, .yardstick = mt_weight_trial_dtype(tensor->dtype, target)};
+    mt_weight_facts facts = {.tensor = tensor, .trial_dtype = mt_weight_trial_dtype(tensor->dtype, target)};
     for (size_t i = 0; i < MT_COUNT(priority_scan->known); i++)
-        if (priority_scan->known[i].tensor == tensor && priority_scan->known[i].yardstick == facts.yardstick)
+        if (priority_scan->known[i].tensor == tensor &&
+            priority_scan->known[i].trial_dtype == facts.trial_dtype)
             return &priority_scan->known[i];
     if (tensor->count <= SCANNED_IN_PLACE) {
         gather_facts(&facts, NULL);
         return remember(priority_scan, &facts);
     }
-    if (!priority_scan->job.running && !priority_scan->stopped) {
+    if (!priority_scan->task.running && !priority_scan->stopped) {
         priority_scan->scanning = facts;
         priority_scan->graph = mt_graph_retain(graph);
         priority_scan->stale = false;
-        mt_task_start(&priority_scan->job, gather_facts, &priority_scan->scanning);
+        mt_task_start(&priority_scan->task, gather_facts, &priority_scan->scanning);
     }
     priority_scan->wanted |= priority_scan->scanning.tensor == tensor && !priority_scan->stopped;
     return NULL;
@@ -43,11 +44,11 @@ const mt_weight_facts *mt_priority_scan_ask(mt_priority_scan *priority_scan, con
 
 static bool collect(mt_priority_scan *priority_scan, bool wait)
 {
-    if (!mt_task_collect(&priority_scan->job, wait))
+    if (!mt_task_collect(&priority_scan->task, wait))
         return false;
-    if (priority_scan->job.status == MT_OK && !priority_scan->stale)
+    if (priority_scan->task.status == MT_OK && !priority_scan->stale)
         remember(priority_scan, &priority_scan->scanning);
-    priority_scan->stopped |= priority_scan->job.status == MT_ERR_MEMORY;
+    priority_scan->stopped |= priority_scan->task.status == MT_ERR_MEMORY;
     mt_graph_release(priority_scan->graph);
     priority_scan->graph = NULL;
     return true;
@@ -56,7 +57,7 @@ static bool collect(mt_priority_scan *priority_scan, bool wait)
 bool mt_priority_scan_step(mt_priority_scan *priority_scan)
 {
     if (!priority_scan->wanted)
-        priority_scan->job.cancelled = true;
+        priority_scan->task.cancelled = true;
     priority_scan->wanted = false;
     return collect(priority_scan, false);
 }
@@ -64,7 +65,7 @@ bool mt_priority_scan_step(mt_priority_scan *priority_scan)
 void mt_priority_scan_clear(mt_priority_scan *priority_scan, bool wait)
 {
     priority_scan->stale = true;
-    priority_scan->job.cancelled = true;
+    priority_scan->task.cancelled = true;
     priority_scan->stopped = false;
     collect(priority_scan, wait);
     for (size_t i = 0; i < MT_COUNT(priority_scan->known); i++)

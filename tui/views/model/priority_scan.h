@@ -7,22 +7,22 @@
 
 typedef struct {
     const mt_tensor *tensor;
-    mt_dtype yardstick;
+    mt_dtype trial_dtype;
     mt_stats stats;
     mt_loss loss;
 } mt_weight_facts;
 
 /* All zero is idle. It must not be moved. */
 typedef struct {
-    mt_task job;
-    const mt_graph *graph; /* retained for the job */
+    mt_task task;
+    const mt_graph *graph; /* retained for the task */
     mt_weight_facts scanning, known[16];
     size_t next;
     bool wanted, stale;
     bool stopped; /* no long scan is begun */
 } mt_priority_scan;
 
-/* NULL while a large tensor is being scanned; the job wakes the caller when it should ask again. */
+/* NULL while a large tensor is being scanned; the task wakes the caller when it should ask again. */
 const mt_weight_facts *mt_priority_scan_ask(mt_priority_scan *priority_scan, const mt_graph *graph,
                                             const mt_tensor *tensor, mt_dtype target);
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static void settle_folds(mt_outline *outline)
+static void find_outermost_folds(mt_outline *outline)
 {
     const mt_module *groups = outline->indexes.groups.items;
     uint32_t *folded_in = outline->folded_in;
@@ -152,7 +152,7 @@ void mt_outline_build(mt_outline *outline)
         outline->scope = MT_MAIN;
     const mt_scope *scope = mt_graph_scope(graph, outline->scope);
     const mt_scope *before = outline->base ? mt_graph_scope(outline->base->graph, scope->id) : NULL;
-    settle_folds(outline);
+    find_outermost_folds(outline);
     memset(outline->row_of, 0xff, outline->node_capacity * sizeof *outline->row_of);
     outline->badges_add_rows = false;
 
