@@ -1,6 +1,13 @@
 /* What each action does wherever the view has no meaning of its own for it. */
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/find.h"
+#include "tui/views/findings.h"
+#include "tui/views/graph.h"
+#include "tui/views/preview.h"
+#include "tui/views/report.h"
+#include "tui/views/run.h"
 #include "tui/views/terminal.h"
+#include "tui/views/widgets.h"
 
 enum { DETAIL_STEP = 4, FAR = 1 << 29 /* beyond any list or page */ };
 
@@ -39,17 +46,10 @@ bool mt_app_jump(mt_app *app, mt_spot spot)
     if (!mt_outline_go(&display->outline, spot, false))
         return false;
     if (from.kind != spot.kind || from.id != spot.id)
-        mt_app_leave_trail(app, from);
+        mt_graph_leave_trail(app, from);
     mt_app_show(app, MT_VIEW_GRAPH);
     follow_selection(app);
     return true;
-}
-
-void mt_app_leave_trail(mt_app *app, mt_spot from)
-{
-    mt_display *display = &app->display;
-    display->trail[display->trail_end++ % MT_COUNT(display->trail)] = from;
-    display->trail_length += display->trail_length < MT_COUNT(display->trail);
 }
 
 static size_t shifted(size_t at, long by, size_t last)
@@ -160,7 +160,7 @@ static void help(mt_app *app)
 
 static void report(mt_app *app)
 {
-    if (app->report.lines.count)
+    if (mt_report_lines(app))
         mt_app_show(app, MT_VIEW_REPORT);
     else
         mt_app_say(app, MT_PLAIN, "No command has reported yet.");

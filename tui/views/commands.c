@@ -1,7 +1,9 @@
 /* The screen's own commands. */
+#include "tui/views/commands.h"
 #include "core/base/progress.h"
 #include "tui/commands/journal.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/run.h"
 #include "tui/views/screen.h"
 #include "tui/views/terminal.h"
 

@@ -1,7 +1,10 @@
 /* The detail pane: all about the selected row, with names in full. */
+#include "tui/views/detail.h"
 #include "core/graph/query.h"
 #include "core/onnx/metadata.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/preview.h"
+#include "tui/views/widgets.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -212,7 +215,7 @@ static void put_site(mt_app *app, mt_page *page, mt_node_id node)
     const mt_site *site = mt_preview_site(app);
     if (!site || mt_preview_spot(app, site).id != node)
         return;
-    mt_page_heading(page, app->display.site < app->session->preview->sites.count ? "Site " : "Skipped ");
+    mt_page_heading(page, mt_preview_is_on_refusal(app) ? "Skipped " : "Site ");
     mt_page_wrap(page, MT_PLAIN, 2, mt_printable(&app->frame, site->reason));
 }
 

@@ -1,5 +1,7 @@
 /* `/`, `n` and `N`: in the graph at every depth, or among the rows of a list. */
-#include "tui/views/app.h"
+#include "tui/views/find.h"
+#include "tui/views/actions.h"
+#include "tui/views/prompt.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,9 @@
 /* Findings: the panel under the graph, and the view that lists them all by rule. */
-#include "tui/views/app.h"
+#include "tui/views/findings.h"
+#include "tui/views/actions.h"
+#include "tui/views/preview.h"
+#include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 enum { MOST_MESSAGE_LINES = 3, RULE_WIDTH = 20, READABLE = 36 /* columns of a message */ };
 

@@ -1,6 +1,8 @@
 /* What surrounds every view: the header, the tabs, and the footer with its message, prompt or hints. */
+#include "tui/views/frame.h"
 #include "core/graph/query.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/widgets.h"
 
 #include <inttypes.h>
 #include <string.h>

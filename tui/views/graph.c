@@ -1,6 +1,12 @@
 /* The graph view: its layout, breadcrumb and keys. graph_rows.c draws the rows. */
+#include "tui/views/graph.h"
 #include "core/graph/query.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/detail.h"
+#include "tui/views/findings.h"
+#include "tui/views/preview.h"
+#include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 enum { STACKED_DETAIL = 7 };
 
@@ -49,25 +55,25 @@ static void draw(mt_app *app, mt_box box)
 
 static void say_edge(mt_app *app)
 {
-    const mt_display *display = &app->display;
+    const mt_graph_state *state = mt_graph_state_of(app);
     const char *back = mt_arena_printf(&app->work, "%s goes back.", mt_app_key(app, MT_DO_BACK).chars);
-    if (display->edges.count > 1)
-        mt_app_say(app, MT_PLAIN, "%s %zu of %zu; %s goes to the next, %s", display->edge_kind,
-                   display->edge + 1, display->edges.count, mt_app_key(app, MT_DO_OTHER_EDGE).chars, back);
+    if (state->edges.count > 1)
+        mt_app_say(app, MT_PLAIN, "%s %zu of %zu; %s goes to the next, %s", state->edge_kind, state->edge + 1,
+                   state->edges.count, mt_app_key(app, MT_DO_OTHER_EDGE).chars, back);
     else
         mt_app_say(app, MT_DIM, "The only one; %s", back);
 }
 
 static void follow_edge(mt_app *app, bool upstream)
 {
-    mt_display *display = &app->display;
-    display->edges = (mt_spots){0};
-    mt_arena_free(&display->edge_arena);
-    display->edges =
-        (upstream ? mt_outline_producers : mt_outline_consumers)(&display->edge_arena, &display->outline);
-    display->edge = 0;
-    display->edge_kind = upstream ? "Producer" : "Consumer";
-    if (display->edges.count && mt_app_jump(app, display->edges.items[0]))
+    mt_graph_state *state = mt_graph_state_of(app);
+    state->edges = (mt_spots){0};
+    mt_arena_free(&state->edge_arena);
+    state->edges =
+        (upstream ? mt_outline_producers : mt_outline_consumers)(&state->edge_arena, &app->display.outline);
+    state->edge = 0;
+    state->edge_kind = upstream ? "Producer" : "Consumer";
+    if (state->edges.count && mt_app_jump(app, state->edges.items[0]))
         say_edge(app);
     else
         mt_app_say(app, MT_PLAIN, upstream ? "Nothing leads here." : "Nothing reads this.");
@@ -75,30 +81,37 @@ static void follow_edge(mt_app *app, bool upstream)
 
 static void other_edge(mt_app *app)
 {
-    mt_display *display = &app->display;
-    if (!display->edges.count) {
+    mt_graph_state *state = mt_graph_state_of(app);
+    if (!state->edges.count) {
         mt_app_say(app, MT_PLAIN, "First follow an edge, with %s or %s.",
                    mt_app_key(app, MT_DO_PRODUCER).chars, mt_app_key(app, MT_DO_CONSUMER).chars);
         return;
     }
-    display->edge = (display->edge + 1) % display->edges.count;
-    mt_outline_go(&display->outline, display->edges.items[display->edge], false);
-    mt_app_select(app, display->outline.cursor);
+    state->edge = (state->edge + 1) % state->edges.count;
+    mt_outline_go(&app->display.outline, state->edges.items[state->edge], false);
+    mt_app_select(app, app->display.outline.cursor);
     say_edge(app);
+}
+
+void mt_graph_leave_trail(mt_app *app, mt_spot from)
+{
+    mt_graph_state *state = mt_graph_state_of(app);
+    state->trail[state->trail_end++ % MT_COUNT(state->trail)] = from;
+    state->trail_length += state->trail_length < MT_COUNT(state->trail);
 }
 
 static void go_back(mt_app *app)
 {
-    mt_display *display = &app->display;
-    while (display->trail_length) {
-        display->trail_length--;
-        if (mt_outline_go(&display->outline, display->trail[--display->trail_end % MT_COUNT(display->trail)],
+    mt_graph_state *state = mt_graph_state_of(app);
+    while (state->trail_length) {
+        state->trail_length--;
+        if (mt_outline_go(&app->display.outline, state->trail[--state->trail_end % MT_COUNT(state->trail)],
                           false)) {
-            mt_app_select(app, display->outline.cursor);
+            mt_app_select(app, app->display.outline.cursor);
             return;
         }
     }
-    if (!mt_outline_leave(&display->outline))
+    if (!mt_outline_leave(&app->display.outline))
         mt_app_say(app, MT_PLAIN, "This is where the way began.");
 }
 
@@ -184,6 +197,17 @@ static size_t count(const mt_app *app)
     return app->display.outline.row_count;
 }
 
+static void release(void *state)
+{
+    mt_arena_free(&((mt_graph_state *)state)->lanes.arena);
+    mt_arena_free(&((mt_graph_state *)state)->edge_arena);
+}
+
+static void forget(void *state)
+{
+    ((mt_graph_state *)state)->edges.count = 0;
+}
+
 const mt_view mt_graph_view = {
     .title = "Graph",
     .opener = MT_DO_GRAPH,
@@ -191,6 +215,9 @@ const mt_view mt_graph_view = {
     .hints = {MT_DO_NEXT_FINDING, MT_DO_FIX, MT_DO_FIRST_BAD, MT_DO_CHOOSE, MT_DO_UNDO, MT_DO_EXPORT,
               MT_DO_PASSES, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_PROMPT, MT_DO_MEASURE, MT_DO_CLOSE,
               MT_DO_PRODUCER, MT_DO_CONSUMER, MT_DO_HELP},
+    .state_size = sizeof(mt_graph_state),
+    .release = release,
+    .forget = forget,
     .draw = draw,
     .act = act,
     .count = count,

@@ -1,7 +1,9 @@
 /* Edits by hand are passes: a key on the selected row writes the start of one at the prompt. */
 #include "core/graph/query.h"
 #include "passes/select.h"
-#include "tui/views/app.h"
+#include "tui/views/graph.h"
+#include "tui/views/preview.h"
+#include "tui/views/run.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* One line for each row of the outline: lanes, badge, number, name, operator, type, shape, weights, error. */
 #include "core/graph/query.h"
-#include "tui/views/app.h"
+#include "tui/views/graph.h"
+#include "tui/views/widgets.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -139,38 +140,38 @@ static int indent_of(const line *text)
 
 static columns lay_out(mt_app *app, const line *lines, int count, int room)
 {
-    mt_display *display = &app->display;
+    mt_graph_state *state = mt_graph_state_of(app);
     int type = 4, weight = 0;
     for (int i = 0; i < count; i++) {
-        display->name_width =
-            mt_clamp(indent_of(&lines[i]) + mt_text_width(lines[i].name), display->name_width, 100);
-        display->op_width = mt_clamp(mt_text_width(lines[i].op), display->op_width, 24);
-        display->shape_width = mt_clamp(mt_text_width(lines[i].shape), display->shape_width, 44);
+        state->name_width =
+            mt_clamp(indent_of(&lines[i]) + mt_text_width(lines[i].name), state->name_width, 100);
+        state->op_width = mt_clamp(mt_text_width(lines[i].op), state->op_width, 24);
+        state->shape_width = mt_clamp(mt_text_width(lines[i].shape), state->shape_width, 44);
         int was = lines[i].was ? 1 + (int)strlen(mt_dtype_name(lines[i].was)) : 0;
         type = mt_clamp(was + mt_text_width(type_name(app, &lines[i])), type, 17);
     }
-    const mt_census *census = &display->outline.index->census;
+    const mt_census *census = &app->display.outline.index->census;
     for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
         if (census->by_dtype[dtype].weights)
             weight = mt_clamp((int)strlen(mt_dtype_name(dtype)) + 1 + WEIGHT_WIDTH, weight, 20);
     bool measured = mt_app_measurement(app) != NULL;
     columns widths = {.type = allot(&room, 1, type)};
-    widths.name = allot(&room, 1, mt_clamp(display->name_width, 1, LEAST_NAME));
-    widths.op = allot(&room, 4, mt_clamp(display->op_width, 1, 10));
+    widths.name = allot(&room, 1, mt_clamp(state->name_width, 1, LEAST_NAME));
+    widths.op = allot(&room, 4, mt_clamp(state->op_width, 1, 10));
     widths.error = allot(&room, ERROR_WIDTH, measured ? ERROR_WIDTH : 0);
-    widths.number = allot(&room, 9, snprintf(NULL, 0, "%u", display->outline.index->count));
+    widths.number = allot(&room, 9, snprintf(NULL, 0, "%u", app->display.outline.index->count));
     widths.peak = allot(&room, PEAK_WIDTH, measured ? PEAK_WIDTH : 0);
-    widen(&room, &widths.name, mt_clamp(display->name_width, 1, 22));
-    widths.shape = allot(&room, 8, mt_clamp(display->shape_width, 0, 14));
-    widen(&room, &widths.op, mt_clamp(display->op_width, 1, 13));
-    widen(&room, &widths.name, mt_clamp(display->name_width, 1, 32));
-    widen(&room, &widths.shape, mt_clamp(display->shape_width, 0, 18));
+    widen(&room, &widths.name, mt_clamp(state->name_width, 1, 22));
+    widths.shape = allot(&room, 8, mt_clamp(state->shape_width, 0, 14));
+    widen(&room, &widths.op, mt_clamp(state->op_width, 1, 13));
+    widen(&room, &widths.name, mt_clamp(state->name_width, 1, 32));
+    widen(&room, &widths.shape, mt_clamp(state->shape_width, 0, 18));
     widths.weight = allot(&room, 20, weight);
-    widen(&room, &widths.op, mt_clamp(display->op_width, 1, 18));
-    widen(&room, &widths.shape, mt_clamp(display->shape_width, 0, 24));
-    widen(&room, &widths.name, display->name_width);
-    widen(&room, &widths.shape, display->shape_width);
-    widen(&room, &widths.op, display->op_width);
+    widen(&room, &widths.op, mt_clamp(state->op_width, 1, 18));
+    widen(&room, &widths.shape, mt_clamp(state->shape_width, 0, 24));
+    widen(&room, &widths.name, state->name_width);
+    widen(&room, &widths.shape, state->shape_width);
+    widen(&room, &widths.op, state->op_width);
     return widths;
 }
 
@@ -192,7 +193,7 @@ static const char *node_glyph(const line *text, const mt_lane_row *lanes, bool s
 
 static void put_lanes(mt_app *app, mt_pen *pen, const line *text, uint32_t index, bool related)
 {
-    const mt_lanes *lanes = &app->display.lanes;
+    const mt_lanes *lanes = &mt_graph_state_of(app)->lanes;
     const mt_lane_row *row = mt_lanes_row(lanes, index);
     uint32_t cursor = app->display.outline.cursor;
     mt_lane_cell cells[2 * MT_MOST_LANES];
@@ -413,6 +414,7 @@ static void put_heads(mt_pen pen, const columns *widths)
 
 void mt_graph_rows_draw(mt_app *app, mt_box box)
 {
+    mt_graph_state *state = mt_graph_state_of(app);
     const mt_outline *outline = &app->display.outline;
     mt_list *list = &app->lists[MT_VIEW_GRAPH];
     mt_pen heads = mt_pen_at(mt_box_take_top(&box, mt_app_measurement(app) ? 1 : 0), 0);
@@ -426,7 +428,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
         return;
     }
     uint32_t top = (uint32_t)list->top;
-    mt_lanes_cover(&app->display.lanes, outline, top, (uint32_t)count,
+    mt_lanes_cover(&state->lanes, outline, top, (uint32_t)count,
                    (unsigned)mt_clamp(box.width / 14, 2, MT_MOST_LANES));
     line *lines = MT_NEW_ARRAY(&app->frame, line, (size_t)count);
     const char **names = MT_NEW_ARRAY(&app->frame, const char *, (size_t)count);
@@ -434,7 +436,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
         lines[i] = describe(app, top + (uint32_t)i);
         names[i] = lines[i].name;
     }
-    int gutter = 2 + 2 * (int)app->display.lanes.width + 2;
+    int gutter = 2 + 2 * (int)state->lanes.width + 2;
     columns widths = lay_out(app, lines, count, box.width - gutter - 1);
     heads.x += gutter;
     put_heads(heads, &widths);

@@ -1,6 +1,6 @@
 /* `?`: the keys as they are bound now, what the signs mean, and the commands. */
-#include "tui/views/app.h"
 #include "tui/views/screen.h"
+#include "tui/views/widgets.h"
 
 enum { KEYS_WIDTH = 17, TWO_COLUMNS_FROM = 140 };
 

@@ -1,5 +1,6 @@
 /* Magnitudes by exponent, with a type's range under them: what will not fit shows at a glance. */
-#include "tui/views/app.h"
+#include "tui/views/detail.h"
+#include "tui/views/widgets.h"
 
 #include <inttypes.h>
 #include <math.h>

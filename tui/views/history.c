@@ -1,5 +1,6 @@
 /* The history as a tree: each step with its effect. */
-#include "tui/views/app.h"
+#include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 #include <inttypes.h>
 
@@ -10,6 +11,19 @@ typedef struct {
     int depth; /* how many branches off the newest line of work */
     bool forks;
 } history_row;
+
+typedef struct {
+    size_t pinned; /* a step, from 1; or 0 */
+    struct {
+        size_t step; /* from 1; or 0 */
+        mt_census before, after;
+    } effect;
+} history_state;
+
+static history_state *state_of(const mt_app *app)
+{
+    return app->states[MT_VIEW_HISTORY];
+}
 
 /* Each step, then its abandoned children as branches, then its newest child. */
 static history_row *lay_out(mt_arena *arena, const mt_history *history)
@@ -54,7 +68,7 @@ static void put_row(mt_app *app, mt_pen pen, history_row row)
     const mt_history *history = &app->session->history;
     const mt_step *step = &history->steps.items[row.step];
     bool current = row.step == history->current;
-    mt_put(&pen, MT_ACCENT | MT_BOLD, app->display.pinned == row.step + 1 ? "*" : " ");
+    mt_put(&pen, MT_ACCENT | MT_BOLD, state_of(app)->pinned == row.step + 1 ? "*" : " ");
     for (int level = 0; level < row.depth && level < DEEPEST_BRANCH; level++)
         mt_put(&pen, MT_DIM, row.forks && level + 1 == row.depth ? "├─" : "│ ");
     mt_put_left(&pen, 1, current ? MT_GOOD | MT_BOLD : MT_DIM, current ? "●" : "○");
@@ -90,14 +104,13 @@ static void put_types(mt_page *page, const mt_census *before, const mt_census *a
 
 static void draw_effect(mt_app *app, mt_box box, size_t index)
 {
-    mt_display *display = &app->display;
+    history_state *state = state_of(app);
     const mt_step *steps = app->session->history.steps.items, *step = &steps[index];
-    if (display->effect.step != index + 1) {
-        const mt_index *known = display->outline.index;
-        display->effect.after = mt_census_update(known->census, known->graph, step->graph);
-        display->effect.before =
-            mt_census_update(display->effect.after, step->graph, steps[step->parent].graph);
-        display->effect.step = index + 1;
+    if (state->effect.step != index + 1) {
+        const mt_index *known = app->display.outline.index;
+        state->effect.after = mt_census_update(known->census, known->graph, step->graph);
+        state->effect.before = mt_census_update(state->effect.after, step->graph, steps[step->parent].graph);
+        state->effect.step = index + 1;
     }
     mt_page page =
         mt_pane_begin(box, mt_arena_printf(&app->frame, "Snapshot @%zu", index), app->detail_scroll);
@@ -110,8 +123,8 @@ static void draw_effect(mt_app *app, mt_box box, size_t index)
     }
     mt_page_line(&page);
     mt_page_line(&page);
-    mt_put_census_change(&page, &display->effect.before, &display->effect.after);
-    put_types(&page, &display->effect.before, &display->effect.after);
+    mt_put_census_change(&page, &state->effect.before, &state->effect.after);
+    put_types(&page, &state->effect.before, &state->effect.after);
     mt_pane_end(app, &page);
 }
 
@@ -139,13 +152,13 @@ static bool act(mt_app *app, mt_action action)
 {
     if (action != MT_DO_CHOOSE && action != MT_DO_PIN && action != MT_DO_COMPARE)
         return false;
-    mt_display *display = &app->display;
+    history_state *state = state_of(app);
     size_t step = step_at(app, &app->work, app->lists[MT_VIEW_HISTORY].cursor);
-    size_t other = display->pinned && display->pinned != step + 1
-                       ? display->pinned - 1
+    size_t other = state->pinned && state->pinned != step + 1
+                       ? state->pinned - 1
                        : app->session->history.steps.items[step].parent;
     if (action == MT_DO_PIN)
-        display->pinned = display->pinned == step + 1 ? 0 : step + 1;
+        state->pinned = state->pinned == step + 1 ? 0 : step + 1;
     else if (action == MT_DO_CHOOSE)
         mt_app_run(app, mt_arena_printf(&app->work, "jump %zu", step));
     else
@@ -168,6 +181,7 @@ const mt_view mt_history_view = {
     .choose_hint = "jump",
     .hints = {MT_DO_CHOOSE, MT_DO_COMPARE, MT_DO_PIN, MT_DO_UNDO, MT_DO_REDO, MT_DO_EXPORT, MT_DO_CLOSE,
               MT_DO_HELP},
+    .state_size = sizeof(history_state),
     .draw = draw,
     .enter = enter,
     .act = act,

@@ -1,6 +1,9 @@
 /* From a key or a click to an action, a command, or the answer to a question. */
 #include "tui/commands/journal.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/commands.h"
+#include "tui/views/find.h"
+#include "tui/views/run.h"
 #include "tui/views/terminal.h"
 
 enum { WHEEL_ROWS = 3 };

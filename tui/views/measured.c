@@ -1,6 +1,8 @@
 /* The measurement: the outputs' errors, and the nodes ranked by the error that each adds. */
 #include "core/graph/query.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/detail.h"
+#include "tui/views/widgets.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* The whole model on one page: a strip of its types and findings, its ports, and counts by type. */
 #include "core/graph/query.h"
-#include "tui/views/app.h"
+#include "tui/views/widgets.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -121,10 +121,21 @@ static void put_shares(mt_page *page, const mt_census *census, bool bytes)
     }
 }
 
-typedef struct mt_operator_row {
+typedef struct {
     const char *op;
     uint32_t count, by_dtype[MT_DTYPE_COUNT];
 } operator_row;
+
+typedef struct {
+    mt_arena arena;
+    const operator_row *rows;
+    uint64_t version; /* of the outline */
+} operator_counts;
+
+static void release(void *state)
+{
+    mt_arena_free(&((operator_counts *)state)->arena);
+}
 
 static int commonest_first(const void *a, const void *b)
 {
@@ -135,14 +146,14 @@ static int commonest_first(const void *a, const void *b)
 }
 
 /* A walk of the graph, so it is kept until the outline changes. Operators beyond the table are not listed. */
-static const operator_row *count_operators(mt_display *display)
+static const operator_row *count_operators(operator_counts *counts, const mt_outline *outline)
 {
-    const mt_index *index = display->outline.index;
-    if (display->operators.rows && display->operators.version == display->outline.version)
-        return display->operators.rows;
-    display->operators.rows = NULL;
-    mt_arena_free(&display->operators.arena);
-    operator_row *rows = MT_NEW_ARRAY(&display->operators.arena, operator_row, MOST_OPERATORS);
+    const mt_index *index = outline->index;
+    if (counts->rows && counts->version == outline->version)
+        return counts->rows;
+    counts->rows = NULL;
+    mt_arena_free(&counts->arena);
+    operator_row *rows = MT_NEW_ARRAY(&counts->arena, operator_row, MOST_OPERATORS);
     size_t kinds = 0;
     MT_EACH_NODE (node, index->graph) {
         size_t at = mt_hash_text(node->op) % MOST_OPERATORS;
@@ -155,13 +166,13 @@ static const operator_row *count_operators(mt_display *display)
         rows[at].by_dtype[index->entries[node->id].dtype]++;
     }
     qsort(rows, MOST_OPERATORS, sizeof *rows, commonest_first);
-    display->operators.version = display->outline.version;
-    return display->operators.rows = rows;
+    counts->version = outline->version;
+    return counts->rows = rows;
 }
 
 static void put_operators(mt_app *app, mt_page *page)
 {
-    const operator_row *rows = count_operators(&app->display);
+    const operator_row *rows = count_operators(app->states[MT_VIEW_OVERVIEW], &app->display.outline);
     mt_page_heading(page, "Operators by type");
     for (size_t i = 0; i < MOST_OPERATORS && rows[i].count; i++) {
         mt_pen *pen = mt_page_line(page);
@@ -223,5 +234,7 @@ const mt_view mt_overview_view = {
     .opener = MT_DO_OVERVIEW,
     .hints = {MT_DO_DOWN, MT_DO_UP, MT_DO_NEXT_FINDING, MT_DO_TARGET, MT_DO_NEXT_VIEW, MT_DO_CLOSE,
               MT_DO_HELP},
+    .state_size = sizeof(operator_counts),
+    .release = release,
     .draw = draw,
 };

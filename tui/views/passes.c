@@ -1,5 +1,6 @@
 /* The passes, each with the number of sites that it has in this model. */
-#include "tui/views/app.h"
+#include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* The models under the current folder. */
 #include "core/base/progress.h"
-#include "tui/views/app.h"
+#include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -9,6 +10,26 @@
 #include <sys/stat.h>
 
 enum { MOST_MODELS = 5000, MOST_FOLDERS = 50000 };
+
+typedef struct {
+    const char *path;
+    uint64_t bytes;
+} model_file;
+
+typedef struct {
+    mt_arena arena;
+    MT_LIST(model_file) models;
+} picker_state;
+
+static picker_state *state_of(const mt_app *app)
+{
+    return app->states[MT_VIEW_PICKER];
+}
+
+static void release(void *state)
+{
+    mt_arena_free(&((picker_state *)state)->arena);
+}
 
 static void close_folder(void *folder)
 {
@@ -25,12 +46,13 @@ static bool is_skipped(const char *name)
 /* Links to models are followed; links to folders, which may loop, are not. */
 static void read_folder(mt_app *app, const char *prefix, mt_words *folders)
 {
+    picker_state *picker = state_of(app);
     DIR *folder = opendir(*prefix ? prefix : ".");
     if (!folder)
         return;
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, close_folder, folder);
-    for (const struct dirent *entry; app->models.count < MOST_MODELS && (entry = readdir(folder));) {
+    for (const struct dirent *entry; picker->models.count < MOST_MODELS && (entry = readdir(folder));) {
         const char *name = entry->d_name, *dot = strrchr(name, '.');
         bool is_model = dot && strcasecmp(dot, ".onnx") == 0;
         if (is_skipped(name) || (!is_model && entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN))
@@ -40,8 +62,8 @@ static void read_folder(mt_app *app, const char *prefix, mt_words *folders)
         if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
             MT_PUSH(&app->work, *folders, mt_arena_printf(&app->work, "%s/", path));
         else if (is_model && stat(path, &status) == 0 && S_ISREG(status.st_mode))
-            MT_PUSH(&app->arena, app->models,
-                    (mt_model_file){mt_arena_strdup(&app->arena, path), (uint64_t)status.st_size});
+            MT_PUSH(&picker->arena, picker->models,
+                    (model_file){mt_arena_strdup(&picker->arena, path), (uint64_t)status.st_size});
     }
     mt_cleanup_pop(&cleanup, true);
 }
@@ -54,11 +76,11 @@ static mt_status look_for_models(void *context, mt_error *err)
     mt_words folders = {0};
     MT_PUSH(&app->work, folders, "");
     size_t read = 0;
-    for (; read < folders.count && read < MOST_FOLDERS && app->models.count < MOST_MODELS; read++) {
+    for (; read < folders.count && read < MOST_FOLDERS && state_of(app)->models.count < MOST_MODELS; read++) {
         mt_progress("Looking for models", 0, 0);
         read_folder(app, folders.items[read], &folders);
     }
-    if (read == MOST_FOLDERS || app->models.count == MOST_MODELS)
+    if (read == MOST_FOLDERS || state_of(app)->models.count == MOST_MODELS)
         mt_app_say(app, MT_RISKY, "The search stops at %d models or %d folders; :open takes any path.",
                    MOST_MODELS, MOST_FOLDERS);
     return MT_OK;
@@ -66,27 +88,29 @@ static mt_status look_for_models(void *context, mt_error *err)
 
 static int by_path(const void *a, const void *b)
 {
-    const char *left = ((const mt_model_file *)a)->path, *right = ((const mt_model_file *)b)->path;
+    const char *left = ((const model_file *)a)->path, *right = ((const model_file *)b)->path;
     int deeper = (strchr(left, '/') != NULL) - (strchr(right, '/') != NULL);
     return deeper ? deeper : strcmp(left, right);
 }
 
 static void enter(mt_app *app)
 {
-    app->models.count = 0;
+    picker_state *picker = state_of(app);
+    release(picker);
+    *picker = (picker_state){0};
     mt_app_work(app, look_for_models, app);
-    if (app->models.count)
-        qsort(app->models.items, app->models.count, sizeof *app->models.items, by_path);
+    if (picker->models.count)
+        qsort(picker->models.items, picker->models.count, sizeof *picker->models.items, by_path);
 }
 
 static size_t count(const mt_app *app)
 {
-    return app->models.count;
+    return state_of(app)->models.count;
 }
 
 static const char *label(mt_app *app, size_t row)
 {
-    return app->models.items[row].path;
+    return state_of(app)->models.items[row].path;
 }
 
 static void draw(mt_app *app, mt_box box)
@@ -100,7 +124,7 @@ static void draw(mt_app *app, mt_box box)
                                        mt_plural(count(app))));
     int rows = mt_list_fit(app, box, count(app));
     for (int line = 0; line < rows; line++) {
-        const mt_model_file *model = &app->models.items[app->lists[MT_VIEW_PICKER].top + (size_t)line];
+        const model_file *model = &state_of(app)->models.items[app->lists[MT_VIEW_PICKER].top + (size_t)line];
         mt_pen pen = mt_list_pen(app, line);
         mt_put_right(&pen, 9, MT_DIM, mt_bytes_text(model->bytes).chars);
         mt_putf(&pen, MT_PLAIN, " %s", mt_shorten(&app->frame, model->path, NULL, 0, mt_pen_room(&pen) - 1));
@@ -119,6 +143,8 @@ static bool act(mt_app *app, mt_action action)
 const mt_view mt_picker_view = {
     .title = "Models",
     .hints = {MT_DO_CHOOSE, MT_DO_SEARCH, MT_DO_PROMPT, MT_DO_CLOSE, MT_DO_HELP},
+    .state_size = sizeof(picker_state),
+    .release = release,
     .draw = draw,
     .enter = enter,
     .act = act,

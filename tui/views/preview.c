@@ -1,7 +1,11 @@
 /* A preview: the graph shows the plan's result, and the user steps through its sites, taking or leaving each.
  */
+#include "tui/views/preview.h"
 #include "core/graph/query.h"
-#include "tui/views/app.h"
+#include "tui/views/graph.h"
+#include "tui/views/report.h"
+#include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 #include <string.h>
 
@@ -21,10 +25,14 @@ const mt_site *mt_preview_entry(const mt_plan *plan, size_t index)
 
 const mt_site *mt_preview_site(const mt_app *app)
 {
+    const mt_graph_state *state = mt_graph_state_of(app);
     const mt_plan *plan = app->session->preview;
-    return plan && app->display.site < mt_preview_entry_count(plan)
-               ? mt_preview_entry(plan, app->display.site)
-               : NULL;
+    return plan && state->site < mt_preview_entry_count(plan) ? mt_preview_entry(plan, state->site) : NULL;
+}
+
+bool mt_preview_is_on_refusal(const mt_app *app)
+{
+    return mt_graph_state_of(app)->site >= app->session->preview->sites.count;
 }
 
 /* A site whose node was only there between two stages of the pass is found by its value. */
@@ -43,7 +51,7 @@ mt_spot mt_preview_spot(const mt_app *app, const mt_site *site)
 
 static void go_to_site(mt_app *app, size_t index)
 {
-    app->display.site = index;
+    mt_graph_state_of(app)->site = index;
     app->detail_scroll = 0;
     if (mt_preview_site(app))
         mt_outline_go(&app->display.outline, mt_preview_spot(app, mt_preview_site(app)), true);
@@ -68,7 +76,7 @@ void mt_preview_follow(mt_app *app)
         return;
     for (size_t i = 0; i < mt_preview_entry_count(plan); i++)
         if (is_selected(app, mt_preview_entry(plan, i))) {
-            app->display.site = i;
+            mt_graph_state_of(app)->site = i;
             return;
         }
 }
@@ -95,20 +103,21 @@ bool mt_preview_is_in_the_way(mt_app *app)
 
 void mt_preview_begin(mt_app *app)
 {
-    mt_display *display = &app->display;
-    display->site = 0;
-    display->preview_from = display->outline.spot;
+    mt_graph_state *state = mt_graph_state_of(app);
+    state->site = 0;
+    state->preview_from = app->display.outline.spot;
     mt_app_show(app, MT_VIEW_GRAPH);
     mt_preview_follow(app);
-    go_to_site(app, display->site < app->session->preview->sites.count ? display->site : 0);
+    go_to_site(app, state->site < app->session->preview->sites.count ? state->site : 0);
     measure_if_quick(app);
 }
 
 void mt_preview_show_origin(mt_app *app)
 {
-    mt_outline_go(&app->display.outline, app->display.preview_from, true);
+    const mt_graph_state *state = mt_graph_state_of(app);
+    mt_outline_go(&app->display.outline, state->preview_from, true);
     mt_preview_follow(app);
-    go_to_site(app, app->display.site);
+    go_to_site(app, state->site);
 }
 
 typedef struct {
@@ -128,7 +137,7 @@ static mt_status revise(void *context, mt_error *err)
 static void decide(mt_app *app, bool leave, bool all)
 {
     const mt_plan *plan = app->session->preview;
-    size_t count = plan->sites.count, current = app->display.site;
+    size_t count = plan->sites.count, current = mt_graph_state_of(app)->site;
     if (!all && current >= count) {
         mt_app_say(app, MT_PLAIN, "The pass skips this one, so there is nothing to take or leave.");
         return;
@@ -149,7 +158,6 @@ static void decide(mt_app *app, bool leave, bool all)
 static void end_preview(mt_app *app, bool apply)
 {
     mt_session *session = app->session;
-    mt_display *display = &app->display;
     if (apply && session->preview_measurement)
         mt_tasks_stop(); /* it replaces the measurement that a check may be reading */
     if (apply && mt_session_apply(session, session->preview))
@@ -157,7 +165,7 @@ static void end_preview(mt_app *app, bool apply)
     else
         mt_app_say(app, MT_PLAIN, apply ? "Every site was left; nothing changed." : "Cancelled the preview.");
     mt_session_set_preview(session, NULL);
-    mt_outline_return(&display->outline, display->preview_from);
+    mt_outline_return(&app->display.outline, mt_graph_state_of(app)->preview_from);
     mt_app_sync(app);
 }
 
@@ -194,7 +202,8 @@ bool mt_preview_act(mt_app *app, mt_action action)
     case MT_DO_NEXT_SITE:
     case MT_DO_PREVIOUS_SITE:
         if (count)
-            go_to_site(app, (app->display.site + (action == MT_DO_NEXT_SITE ? 1 : count - 1)) % count);
+            go_to_site(app,
+                       (mt_graph_state_of(app)->site + (action == MT_DO_NEXT_SITE ? 1 : count - 1)) % count);
         return true;
     case MT_DO_APPLY:
     case MT_DO_CANCEL:

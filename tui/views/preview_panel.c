@@ -1,6 +1,8 @@
 /* The panel under a preview: what the plan would change, and its sites around the current one. */
 #include "passes/rules/groups.h"
-#include "tui/views/app.h"
+#include "tui/views/graph.h"
+#include "tui/views/preview.h"
+#include "tui/views/widgets.h"
 
 enum { WIDE_SUMMARY = 100 }; /* columns in which the counts need one line only */
 
@@ -83,12 +85,13 @@ static void put_site(mt_app *app, mt_pen pen, const mt_site *site, bool refused,
 
 static void draw_title(mt_app *app, mt_box *panel)
 {
+    const mt_graph_state *state = mt_graph_state_of(app);
     const mt_plan *plan = app->session->preview;
     size_t left = plan->sites.count - mt_plan_taken(plan);
     mt_pen pen = mt_box_rule(panel);
     mt_putf(&pen, MT_ACCENT | MT_BOLD, " Preview %s ", plan->pass->name);
-    if (app->display.site < plan->sites.count)
-        mt_putf(&pen, MT_PLAIN, " site %zu of %zu", app->display.site + 1, plan->sites.count);
+    if (state->site < plan->sites.count)
+        mt_putf(&pen, MT_PLAIN, " site %zu of %zu", state->site + 1, plan->sites.count);
     else
         mt_putf(&pen, MT_PLAIN, " %zu site%s", plan->sites.count, mt_plural(plan->sites.count));
     if (left)
@@ -112,7 +115,8 @@ void mt_preview_panel(mt_app *app, mt_box *box)
     put_summary(app, &page);
     mt_box_take_top(&panel, page.line);
 
-    size_t rows = (size_t)panel.height < total ? (size_t)panel.height : total, current = app->display.site;
+    size_t rows = (size_t)panel.height < total ? (size_t)panel.height : total,
+           current = mt_graph_state_of(app)->site;
     size_t first = current > (rows - !!rows) / 2 ? current - (rows - !!rows) / 2 : 0;
     first = first + rows > total ? total - rows : first;
     int name_width = 1;

@@ -1,9 +1,9 @@
 /* The `:` and `/` prompts. libedit is a hidden editing engine: it gets a private pseudo-terminal, without
  * which it turns editing off, and takes its characters from us, while curses reads the keys and draws the
  * line. */
+#include "tui/views/prompt.h"
 #include "tui/commands/complete.h"
 #include "tui/commands/journal.h"
-#include "tui/views/app.h"
 #include "tui/views/screen.h"
 #include "tui/views/terminal.h"
 

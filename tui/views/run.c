@@ -1,8 +1,15 @@
 /* Running commands from the screen, and choosing how to show what they did. */
+#include "tui/views/run.h"
 #include "core/base/progress.h"
 #include "passes/select.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/commands.h"
+#include "tui/views/frame.h"
+#include "tui/views/preview.h"
+#include "tui/views/prompt.h"
+#include "tui/views/report.h"
 #include "tui/views/terminal.h"
+#include "tui/views/widgets.h"
 
 #include <string.h>
 
@@ -47,12 +54,7 @@ bool mt_app_work(mt_app *app, mt_status (*body)(void *context, mt_error *err), v
 const char *mt_app_marked(mt_app *app)
 {
     mt_id_list marks = mt_outline_marks(&app->work, &app->display.outline);
-    const mt_graph *graph = app->display.graph;
-    mt_text terms = {.arena = &app->work};
-    for (size_t i = 0; i < marks.count; i++)
-        mt_text_printf(&terms, "%s%s", i ? "," : "",
-                       mt_node_term(&app->work, graph, mt_graph_node(graph, marks.items[i])));
-    return marks.count ? mt_quote(&app->work, mt_text_string(&terms)) : NULL;
+    return marks.count ? mt_quote(&app->work, mt_nodes_word(&app->work, app->display.graph, marks)) : NULL;
 }
 
 const char *mt_app_only(mt_app *app, const mt_pass *pass)
@@ -144,7 +146,7 @@ static void show_outcome(mt_app *app, const mt_reply *reply)
         show_measurement(app, session->measurement);
     else if (reply->outcome == MT_DID_WRITE)
         show_text(app, reply, MT_GOOD);
-    else if (reply->text.length && app->report.lines.count > 2)
+    else if (reply->text.length && mt_report_lines(app) > 2)
         mt_app_show(app, MT_VIEW_REPORT);
     else
         show_text(app, reply, MT_PLAIN);

@@ -2,7 +2,11 @@
 #include "tui/views/screen.h"
 
 #include "tui/commands/journal.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/commands.h"
+#include "tui/views/find.h"
+#include "tui/views/frame.h"
+#include "tui/views/prompt.h"
 #include "tui/views/terminal.h"
 
 #include <stdio.h>
@@ -83,7 +87,9 @@ void mt_app_sync(mt_app *app)
     bool moved = graph != display->graph || result != display->result;
     if (moved) {
         mt_priority_scan_clear(&display->priority_scan, false);
-        display->edges.count = 0;
+        for (mt_view_id view = 0; view < MT_VIEW_COUNT; view++)
+            if (mt_views[view]->forget)
+                mt_views[view]->forget(app->states[view]);
         mt_search_forget(&app->search);
         if (graph != display->graph)
             mt_outline_clear_marks(&display->outline);
@@ -111,10 +117,13 @@ void mt_app_clear_display(mt_app *app)
     mt_analysis_free(&display->forecast);
     mt_search_forget(&app->search);
     mt_outline_free(&display->outline);
-    mt_arena *arenas[] = {&display->lanes.arena, &display->grouped.arena, &display->filter_arena,
-                          &display->edge_arena, &display->operators.arena};
-    for (size_t i = 0; i < MT_COUNT(arenas); i++)
-        mt_arena_free(arenas[i]);
+    mt_arena_free(&display->grouped.arena);
+    mt_arena_free(&display->filter_arena);
+    for (mt_view_id view = 0; view < MT_VIEW_COUNT && app->states[view]; view++) {
+        if (mt_views[view]->release)
+            mt_views[view]->release(app->states[view]);
+        memset(app->states[view], 0, mt_views[view]->state_size);
+    }
     memset(display, 0, sizeof *display);
     display->analysis.task.wake = display->forecast.task.wake = display->priority_scan.task.wake =
         mt_terminal_wake;
@@ -213,6 +222,8 @@ static mt_status start(void *context, mt_error *err)
 {
     (void)err;
     mt_app *app = context;
+    for (mt_view_id view = 0; view < MT_VIEW_COUNT; view++)
+        app->states[view] = mt_arena_alloc(&app->arena, 1, mt_views[view]->state_size + 1);
     mt_app_clear_display(app);
     app->keymap = mt_keymap_default(&app->arena);
     mt_settings_load(app);
@@ -231,7 +242,7 @@ static void finish(mt_app *app)
     mt_app_clear_display(app);
     mt_journal_close(&app->journal);
     mt_prompt_close(&app->prompt);
-    mt_arena *arenas[] = {&app->report.arena, &app->frame, &app->work, &app->arena};
+    mt_arena *arenas[] = {&app->frame, &app->work, &app->arena};
     for (size_t i = 0; i < MT_COUNT(arenas); i++)
         mt_arena_free(arenas[i]);
     mt_terminal_close();

@@ -1,7 +1,7 @@
 /* The settings file, which is written in commands. */
 #include "tui/commands/journal.h"
 #include "tui/commands/script.h"
-#include "tui/views/app.h"
+#include "tui/views/commands.h"
 
 #include <errno.h>
 #include <string.h>

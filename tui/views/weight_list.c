@@ -1,9 +1,17 @@
 /* The float weights, ranked by what the target would do to them. */
 #include "core/graph/query.h"
 #include "passes/select.h"
-#include "tui/views/app.h"
+#include "tui/views/actions.h"
+#include "tui/views/detail.h"
+#include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 enum { TYPE_WIDTH = 8, FIGURE_WIDTH = 8, STACKED_HEIGHT = 10, READERS_SHOWN = 6 };
+
+static mt_weight_order *order_of(const mt_app *app)
+{
+    return app->states[MT_VIEW_WEIGHTS];
+}
 
 static size_t count(const mt_app *app)
 {
@@ -81,8 +89,8 @@ static void draw(mt_app *app, mt_box box)
                           MT_DO_CLOSE, "goes back to the graph");
         return;
     }
-    if (table->order != app->weight_order)
-        mt_weight_table_sort(table, app->weight_order);
+    if (table->order != *order_of(app))
+        mt_weight_table_sort(table, *order_of(app));
     mt_box side = mt_split(&box, STACKED_HEIGHT);
     mt_dtype target = app->session->target;
     mt_pen title = mt_box_rule(&box);
@@ -110,7 +118,7 @@ static bool act(mt_app *app, mt_action action)
         return false;
     const mt_value *weight = app->display.analysis.weights->rows.items[*cursor].value;
     if (action == MT_DO_SORT) {
-        app->weight_order = (mt_weight_order)((app->weight_order + 1) % MT_WEIGHT_ORDERS);
+        *order_of(app) = (mt_weight_order)((*order_of(app) + 1) % MT_WEIGHT_ORDERS);
         *cursor = 0;
     } else if (action == MT_DO_FORMATS) {
         const char *name = mt_quote(&app->work, mt_value_operand(&app->work, app->display.graph, weight));
@@ -129,6 +137,7 @@ const mt_view mt_weights_view = {
     .context = MT_KEYS_WEIGHTS,
     .choose_hint = "go to reader",
     .hints = {MT_DO_CHOOSE, MT_DO_TARGET, MT_DO_SORT, MT_DO_FORMATS, MT_DO_SEARCH, MT_DO_CLOSE, MT_DO_HELP},
+    .state_size = sizeof(mt_weight_order),
     .draw = draw,
     .act = act,
     .count = count,

@@ -1,6 +1,6 @@
 /* The pieces that several views are made of. */
+#include "tui/views/widgets.h"
 #include "core/graph/query.h"
-#include "tui/views/app.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,0 +1,12 @@
+/* The line editor in the footer. */
+#ifndef MT_VIEWS_PROMPT_H
+#define MT_VIEWS_PROMPT_H
+
+#include "tui/views/app.h"
+
+/* The line, in the `work` arena; NULL if it was cancelled. `changed` (it may be NULL) hears of each edit. */
+const char *mt_prompt_ask(mt_app *app, char sign, const char *text,
+                          void (*changed)(mt_app *app, const char *line));
+void mt_prompt_close(mt_prompt *prompt);
+
+#endif
