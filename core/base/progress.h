@@ -3,7 +3,6 @@
 #define MT_BASE_PROGRESS_H
 
 #include "core/base/error.h"
-#include "core/base/parallel.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -147,6 +147,14 @@ double mt_range_peak(const mt_range *range)
     return range->min > range->max ? 0 : fmax(fabs(range->min), fabs(range->max));
 }
 
+double mt_damage(uint64_t count, uint64_t nonfinite, mt_loss loss)
+{
+    double whole = fmax((double)count, 1);
+    if (nonfinite)
+        return 4 + (double)nonfinite / whole;
+    return loss.overflow ? 2 + (double)loss.overflow / whole : (double)loss.underflow / whole;
+}
+
 mt_range mt_stats_range(const mt_stats *stats)
 {
     return (mt_range){stats->count, stats->nan, stats->inf,          stats->zero,

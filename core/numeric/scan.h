@@ -41,6 +41,10 @@ typedef struct {
     uint64_t underflow; /* not zero, and rounds to zero */
 } mt_loss;
 
+/* Ranks tensors, the worst highest: any NaN or inf, then any overflow, then elements that become zero; and
+ * within each of those by their share. `nonfinite` and `loss` are of `count` elements. */
+double mt_damage(uint64_t count, uint64_t nonfinite, mt_loss loss);
+
 void mt_loss_add(mt_loss *loss, mt_dtype target, mt_dtype dtype, const void *elements, size_t count);
 
 /* False where only the elements can tell: some overflow and some do not, or the histogram is too coarse. */

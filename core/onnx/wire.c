@@ -1,7 +1,7 @@
 /* Unpacking a file's skeletons, and following their references. */
 #include "core/onnx/wire.h"
 
-#include "core/base/progress.h"
+#include "core/base/parallel.h"
 #include "core/onnx/skeleton.h"
 
 #include <pthread.h>
@@ -168,9 +168,7 @@ static mt_status unpack_items(mt_skeleton *model, Onnx__Graph *graph, mt_error *
     }
     mt_parallel("Reading", model->batches.count, run_batch, &all);
     model->tally = all.tally;
-    if (all.failure.status == MT_ERR_MEMORY || all.failure.status == MT_ERR_CANCELLED)
-        mt_unwind(all.failure.status);
-    if (all.failure.status != MT_OK)
+    if (mt_rethrow(all.failure.status) != MT_OK)
         *err = all.failure;
     return all.failure.status;
 }

@@ -106,6 +106,23 @@ def test_history_keeps_branches_jumps_and_compares(tmp_path):
         screen.on("@1", "current")
 
 
+def test_weights_are_ranked_as_the_command_ranks_them(tmp_path):
+    weights = {"faint": [1e-9] * 4, "huge": [1e9] * 4, "broken": [float("nan"), 1, 1, 1]}
+    path = save(tmp_path / "m.onnx", [helper.make_node("Sum", ["x", *weights], ["y"])], weights, ["x"], "y")
+    worst_first = ["broken", "huge", "faint"]
+    assert (
+        sorted(weights, key=mantissa("weights", path, "--target", "f16", "--sort", "damage").stdout.index)
+        == worst_first
+    )
+    with Screen(tmp_path, path) as screen:
+        screen.see("f32")
+        screen.press("t", "w")
+        screen.see("by damage")
+        for name in worst_first:
+            screen.on(name)
+            screen.press("j")
+
+
 def test_overview(tmp_path):
     with Screen(tmp_path, layers(tmp_path)) as screen:
         screen.see("f32")

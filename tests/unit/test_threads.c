@@ -63,7 +63,7 @@ static void checks_run_beside_edits_and_an_export(void **state)
     assert_int_equal(mt_onnx_export(half, test_path("out.onnx"), (mt_export_options){.external_data = true},
                                     &result, &err),
                      MT_OK);
-    for (mt_analysis_step(&analysis); analysis.job.running; mt_analysis_step(&analysis))
+    for (mt_analysis_step(&analysis); analysis.task.running; mt_analysis_step(&analysis))
         sched_yield();
     assert_true(analysis.complete);
     assert_non_null(test_finding(analysis.findings, "weight-overflow"));

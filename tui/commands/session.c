@@ -111,6 +111,7 @@ void mt_session_set_measurement(mt_session *session, mt_measurement *measurement
 {
     replace(&session->measurement, measurement);
     replace(&session->preview_measurement, NULL);
+    session->measurements++;
     session->setup = setup;
     session->baseline =
         (mt_baseline){measurement->graph, measurement->output_error, seconds, measurement->as};

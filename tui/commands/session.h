@@ -33,6 +33,7 @@ typedef struct {
     mt_measure_setup setup;              /* of the last `measure` or `tune` */
     mt_measurement *measurement;         /* the last, of whichever snapshot it names; or NULL */
     mt_measurement *preview_measurement; /* of the preview's result, or NULL */
+    size_t measurements; /* how many it has had: a later one may get an earlier one's address */
     mt_baseline baseline;
 
     const struct mt_call *call; /* the innermost that is running, or NULL */

@@ -87,15 +87,6 @@ static json_t *json_row(const mt_call *call, json_t *list, const weight_row *row
 
 /* ---- All weights */
 
-/* NaN and inf come first, then any overflow, then the share that is flushed. */
-static double damage(const weight_row *row)
-{
-    double count = fmax((double)row->range.count, 1), broken = (double)(row->range.nan + row->range.inf);
-    if (broken > 0)
-        return 4 + broken / count;
-    return row->loss.overflow ? 2 + (double)row->loss.overflow / count : (double)row->loss.underflow / count;
-}
-
 static int by_key(const void *left, const void *right)
 {
     const weight_row *a = left, *b = right;
@@ -117,7 +108,7 @@ static void sort_rows(weight_rows *rows, const char *order)
         return;
     for (weight_row *row = rows->items; row < rows->items + rows->count; row++) {
         if (strcmp(order, "damage") == 0)
-            row->key = damage(row);
+            row->key = mt_damage(row->range.count, row->range.nan + row->range.inf, row->loss);
         else if (strcmp(order, "peak") == 0)
             row->key = mt_range_peak(&row->range);
         else if (strcmp(order, "size") == 0)

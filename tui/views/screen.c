@@ -99,8 +99,9 @@ void mt_app_sync(mt_app *app)
         display->result = result;
     }
     mt_analysis_set(&display->forecast, (mt_subject){result, session->target, NULL});
-    if (mt_analysis_set(&display->analysis,
-                        (mt_subject){graph, session->target, mt_session_measurement(session)})) {
+    if (mt_analysis_set(
+            &display->analysis,
+            (mt_subject){graph, session->target, mt_session_measurement(session), session->measurements})) {
         mt_finding_groups_set(&display->grouped, NULL);
         if (!moved)
             show_findings(display);

@@ -5,7 +5,8 @@
 
 static bool same_subject(mt_subject a, mt_subject b)
 {
-    return a.graph == b.graph && a.target == b.target && a.measurement == b.measurement;
+    return a.graph == b.graph && a.target == b.target && a.measurement == b.measurement &&
+           a.measurement_number == b.measurement_number;
 }
 
 static mt_status count_sites(mt_analysis *analysis, mt_error *err)

@@ -12,6 +12,7 @@ typedef struct {
     const mt_graph *graph;
     mt_dtype target;
     const struct mt_measurement *measurement; /* borrowed: halt the analysis before freeing it */
+    size_t measurement_number;                /* tells apart two at one address */
 } mt_subject;
 
 typedef struct {

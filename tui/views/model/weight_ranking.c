@@ -100,11 +100,9 @@ static int by_name(const void *a, const void *b)
     return order ? order : by_file(a, b);
 }
 
-/* One element that is or becomes infinite outranks any share that is flushed to zero. */
 static double damage(const mt_weight_row *row)
 {
-    double count = (double)row->value->tensor->count, wild = (double)(row->nonfinite + row->loss.overflow);
-    return wild > 0 ? 1 + wild / count : (double)row->loss.underflow / count;
+    return mt_damage(row->value->tensor->count, row->nonfinite, row->loss);
 }
 
 static int by_damage(const void *a, const void *b)
