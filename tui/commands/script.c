@@ -58,7 +58,8 @@ mt_status mt_script_read(mt_arena *arena, const char *path, mt_words *lines, mt_
     if (strncmp(at, "\xFF\xFE", 2) == 0 || strncmp(at, "\xFE\xFF", 2) == 0)
         return mt_fail(err, MT_ERR_USAGE, "%s is saved as UTF-16; save it as UTF-8", path);
     if (strlen(at) != text.length)
-        return mt_fail(err, MT_ERR_USAGE, "%s is not a script: it is not UTF-8 text", path);
+        return mt_fail(err, MT_ERR_USAGE, "%s is not a script: it is not UTF-8 text (it holds a NUL byte)",
+                       path);
     if (text.length > LARGEST_SCRIPT)
         return mt_fail(err, MT_ERR_LIMIT, "%s is beyond the limit of 64 MiB for a script", path);
     *lines = (mt_words){0};
@@ -71,6 +72,13 @@ mt_status mt_script_read(mt_arena *arena, const char *path, mt_words *lines, mt_
         at += *at == '\n';
     }
     return MT_OK;
+}
+
+/* It cannot count as a blank: a name in a recipe may hold one. */
+void mt_script_explain(const char *line, mt_error *err)
+{
+    if (err->status == MT_ERR_USAGE && strstr(line, "\xC2\xA0"))
+        mt_error_prefix(err, "its no-break spaces do not separate words");
 }
 
 /* Each line has a reply of its own, so that a long script's memory does not add up. */
@@ -109,9 +117,12 @@ static mt_status run_lines(void *context, mt_error *err)
     mt_words lines;
     MT_TRY(mt_script_read(call->arena, path, &lines, err));
     json_t *steps = mt_json_array(call->reply->json, "steps");
+    if (!lines.count)
+        mt_say(call->reply, "%s is empty, so nothing was done to the model", name);
     for (size_t i = 0; i < lines.count; i++) {
         mt_progress("Running the script", i, lines.count);
         if (run_line(call, lines.items[i], steps, err) != MT_OK) {
+            mt_script_explain(lines.items[i], err);
             mt_error_prefix(err, "%s, line %zu", name, i + 1);
             return err->status;
         }

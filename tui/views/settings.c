@@ -53,6 +53,8 @@ void mt_settings_load(mt_app *app)
     if (mt_script_read(&app->work, path, &lines, &err) != MT_OK)
         mt_app_say(app, MT_BAD, "%s", err.message);
     for (size_t i = 0; i < lines.count; i++)
-        if (run_setting(app, lines.items[i], &err) != MT_OK && !*app->message)
+        if (run_setting(app, lines.items[i], &err) != MT_OK && !*app->message) {
+            mt_script_explain(lines.items[i], &err);
             mt_app_say(app, MT_BAD, "%s:%zu: %s", path, i + 1, err.message);
+        }
 }

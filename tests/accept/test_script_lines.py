@@ -1,4 +1,4 @@
-"""What one command of a script leaves for the next."""
+"""Scripts: what one command leaves for the next, and causes that cannot be seen in the text."""
 
 import json
 
@@ -16,3 +16,11 @@ def test_measuring_one_value_keeps_the_last_inputs_and_reference(tmp_path):
     assert (value["error"], value["as"], value["made_up_inputs"]) == (first["error"], "f16", False)
     assert (seeded["error"], seeded["made_up_inputs"]) == (pytest.approx(0.5, abs=0.01), True)
     assert (plain["error"], plain["as"], plain["made_up_inputs"]) == (0, None, True)
+
+
+def test_an_empty_script_and_a_no_break_space_are_named(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    assert "is empty" in mantissa("script", path, "-", "-o", tmp_path / "out.onnx").stdout
+    pasted = "apply convert --to\N{NO-BREAK SPACE}f16"
+    assert "line 1: its no-break spaces" in mantissa("script", path, "-", stdin=pasted, expect=[2]).stderr
+    mantissa("script", path, "-", stdin="apply rename y a\N{NO-BREAK SPACE}b")
