@@ -1,6 +1,7 @@
 #include "tests/fuzz/exercise.h"
 
 #include "core/onnx/onnx.h"
+#include "core/ops/schema.h"
 #include "passes/pass.h"
 #include "passes/rule.h"
 #include "tests/fuzz/target.h"
@@ -51,6 +52,9 @@ static const char *structural_error(mt_arena *arena, const mt_graph *graph)
 
 bool fuzz_is_valid(const mt_graph *graph)
 {
+    MT_EACH_NODE (node, graph)
+        if (node->fault || !(node->callee || mt_op_of(graph, node)))
+            return false;
     mt_scratch scratch;
     bool valid = !check(mt_scratch_open(&scratch), graph, MT_UNKNOWN);
     mt_scratch_close(&scratch);
@@ -110,7 +114,9 @@ static mt_status exercise(void *context, mt_error *err)
     const mt_graph *graph = t->graph;
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
-    t->stays_valid &= !check(arena, graph, MT_UNKNOWN);
+    t->stays_valid = t->stays_valid && fuzz_is_valid(graph);
+    if (!t->stays_valid)
+        check(arena, graph, MT_UNKNOWN);
     check(arena, graph, MT_F16);
     round_trip(arena, graph);
     mt_scratch_close(&scratch);

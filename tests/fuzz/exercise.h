@@ -4,7 +4,7 @@
 
 #include "core/graph/graph.h"
 
-/* Whether `check` finds no error in it. */
+/* Whether all its operators are known, and `check` finds no error in it. */
 bool fuzz_is_valid(const mt_graph *graph);
 
 /* Aborts on a fault. With `strictly`, a pass that spoils a valid model is one too, even if the runner's
