@@ -154,7 +154,7 @@ static int64_t ir_released_with(int64_t opset)
 {
     static const struct {
         int64_t opset, ir;
-    } firsts[] = {{29, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9},
+    } firsts[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9},
                   {15, 8},  {12, 7},  {11, 6},  {10, 5},  {9, 4}};
     for (size_t i = 0; i < MT_COUNT(firsts); i++)
         if (opset >= firsts[i].opset)

@@ -21,14 +21,16 @@ static const mt_type *result_of(const mt_walk *walk, const mt_scope *body, size_
     return mt_walk_type(walk, output_of(body, index));
 }
 
-typedef const mt_type *input_typer(mt_inference *it, size_t index);
+typedef void input_settler(mt_walk *walk, mt_inference *it, mt_value_id input, size_t index);
 
-static void walk_body(mt_walk *walk, mt_inference *it, const mt_scope *body, input_typer *type_of)
+static void walk_body(mt_walk *walk, mt_inference *it, const mt_scope *body, input_settler *settle)
 {
     for (size_t i = 0; i < body->input_count; i++) {
         const mt_value *input = mt_graph_value(walk->graph, body->inputs[i].value);
-        if (input && !input->tensor)
-            mt_settle(walk, it, input->id, type_of ? type_of(it, i) : NULL);
+        if (input && !input->tensor && settle)
+            settle(walk, it, input->id, i);
+        else if (input && !input->tensor)
+            mt_settle(walk, it, input->id, NULL);
     }
     mt_walk_scope(walk, body->id);
 }
@@ -101,11 +103,13 @@ static const mt_type *stacked(mt_inference *it, const mt_type *element, int64_t 
 }
 
 /* A carried value may change its shape from one iteration to the next. */
-static const mt_type *loop_input(mt_inference *it, size_t index)
+static void loop_input(mt_walk *walk, mt_inference *it, mt_value_id input, size_t index)
 {
-    if (index < 2)
-        return mt_pool_tensor(it->pool, index == 0 ? MT_I64 : MT_BOOL);
-    return mt_pool_without_shape(it->pool, mt_input_type(it, index));
+    if (index < 2) /* runtimes read these two declared shapes, which no operand decides */
+        mt_settle_passed(walk, it, input, mt_pool_tensor(it->pool, index == 0 ? MT_I64 : MT_BOOL),
+                         it->node->input_count);
+    else
+        mt_settle_carried(walk, it, input, mt_pool_without_shape(it->pool, mt_input_type(it, index)), index);
 }
 
 static void infer_loop(mt_walk *walk, mt_inference *it, const mt_scope *body)
@@ -134,7 +138,7 @@ static size_t state_count(const mt_inference *it)
     return scanned >= 0 && scanned <= operands ? (size_t)(operands - scanned) : 0;
 }
 
-static const mt_type *scan_input(mt_inference *it, size_t index)
+static void scan_input(mt_walk *walk, mt_inference *it, mt_value_id input, size_t index)
 {
     const mt_type *type = mt_input_type(it, index + is_batched(it));
     mt_shape shape = mt_shape_of(it->has_references ? NULL : type);
@@ -142,7 +146,7 @@ static const mt_type *scan_input(mt_inference *it, size_t index)
         mt_shape_remove(&shape, 0);
     if (index >= state_count(it))
         mt_shape_remove(&shape, mt_attr_item(it, "scan_input_axes", index - state_count(it), 0));
-    return mt_shape_type(it, mt_type_dtype(type), &shape);
+    mt_settle_passed(walk, it, input, mt_shape_type(it, mt_type_dtype(type), &shape), index + is_batched(it));
 }
 
 static void infer_scan(mt_walk *walk, mt_inference *it, const mt_scope *body)
@@ -165,9 +169,9 @@ static void infer_scan(mt_walk *walk, mt_inference *it, const mt_scope *body)
     }
 }
 
-static const mt_type *map_input(mt_inference *it, size_t index)
+static void map_input(mt_walk *walk, mt_inference *it, mt_value_id input, size_t index)
 {
-    return unwrapped(mt_input_type(it, index), MT_SEQUENCE);
+    mt_settle_passed(walk, it, input, unwrapped(mt_input_type(it, index), MT_SEQUENCE), index);
 }
 
 /* A symbol in a body may stand for another size in each iteration. */

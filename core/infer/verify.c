@@ -105,18 +105,25 @@ static bool matmul_fits(subject s)
            !differ(size_of(s, 0, -1), size_of(s, 1, rank_of(s, 1) == 1 ? -1 : -2));
 }
 
+/* From opset 29 on, the first operand has any rank but 0, and transA swaps its last two axes if it has two.
+ */
 static bool gemm_fits(subject s)
 {
-    int flip_a = mt_node_int(s.node, "transA", 0) != 0, flip_b = mt_node_int(s.node, "transB", 0) != 0;
-    return !differ(rank_of(s, 0), 2) && !differ(rank_of(s, 1), 2) &&
-           !differ(size_of(s, 0, !flip_a), size_of(s, 1, flip_b));
+    int32_t rank = rank_of(s, 0);
+    bool flip_a = mt_node_int(s.node, "transA", 0) && rank > 1, flip_b = mt_node_int(s.node, "transB", 0);
+    return (s.op->since < 29 ? !differ(rank, 2) : rank != 0) && !differ(rank_of(s, 1), 2) &&
+           !differ(size_of(s, 0, flip_a ? -2 : -1), size_of(s, 1, flip_b));
 }
 
 static bool gemm_bias_fits(subject s)
 {
-    return rank_of(s, 2) <= 2 &&
-           stretches_to(size_of(s, 2, -1), size_of(s, 1, !mt_node_int(s.node, "transB", 0))) &&
-           stretches_to(size_of(s, 2, -2), size_of(s, 0, mt_node_int(s.node, "transA", 0) != 0));
+    int32_t rank = s.op->since < 29 ? 2 : rank_of(s, 0);
+    bool fits = (rank < 0 || rank_of(s, 2) <= rank) &&
+                stretches_to(size_of(s, 2, -1), size_of(s, 1, !mt_node_int(s.node, "transB", 0))) &&
+                stretches_to(size_of(s, 2, -2), size_of(s, 0, mt_node_int(s.node, "transA", 0) ? -1 : -2));
+    for (int32_t axis = -3; fits && axis >= -rank; axis--)
+        fits = stretches_to(size_of(s, 2, axis), size_of(s, 0, axis));
+    return fits;
 }
 
 static bool is_axis(int64_t axis, int64_t rank)
@@ -181,19 +188,46 @@ static bool is_empty(subject s, size_t slot)
     return false;
 }
 
-/* ONNX Runtime lets an empty part have any sizes. */
-static bool parts_line_up(subject s)
+/* Whether it goes with the first part. ONNX Runtime lets an empty one have any sizes. */
+static bool lines_up(subject s, size_t slot)
 {
     int64_t joined = mt_node_int(s.node, "axis", 1), rank = rank_of(s, 0);
-    for (size_t slot = 1; slot < s.node->input_count; slot++) {
-        if (differ(rank, rank_of(s, slot)))
+    for (int64_t axis = 0; axis < rank && !is_empty(s, 0) && !is_empty(s, slot); axis++)
+        if (axis != joined && axis - rank != joined && differ(size_of(s, 0, axis), size_of(s, slot, axis)))
             return false;
-        for (int64_t axis = 0; axis < rank && !is_empty(s, 0) && !is_empty(s, slot); axis++)
-            if (axis != joined && axis - rank != joined &&
-                differ(size_of(s, 0, axis), size_of(s, slot, axis)))
-                return false;
-    }
+    return !differ(rank, rank_of(s, slot));
+}
+
+static bool parts_line_up(subject s)
+{
+    for (size_t slot = 1; slot < s.node->input_count; slot++)
+        if (!lines_up(s, slot))
+            return false;
     return true;
+}
+
+/* Whether part `slot` has a size that can be 0 while those of part `other` are not. */
+static bool can_be_empty_alone(subject s, size_t slot, size_t other)
+{
+    for (int32_t i = 0; i < rank_of(s, slot); i++) {
+        mt_dim dim = mt_node_input(s.graph, s.node, slot)->type->dims[i];
+        bool is_free = !mt_dim_is_number(dim);
+        for (int32_t k = 0; is_free && k < rank_of(s, other); k++)
+            is_free = !mt_dim_same(dim, mt_node_input(s.graph, s.node, other)->type->dims[k]);
+        if (is_free)
+            return true;
+    }
+    return false;
+}
+
+bool mt_fits_with_an_empty_part(const mt_graph *graph, const mt_node *node)
+{
+    subject s = {graph, node, mt_op_of(graph, node)};
+    bool fits = mt_node_is(node, "Concat") && axis_exists(s);
+    for (size_t slot = 1; fits && slot < node->input_count; slot++)
+        fits = !differ(rank_of(s, 0), rank_of(s, slot)) &&
+               (lines_up(s, slot) || can_be_empty_alone(s, 0, slot) || can_be_empty_alone(s, slot, 0));
+    return fits;
 }
 
 static int64_t length_of(subject s, const char *name)

@@ -11,4 +11,8 @@ const char *mt_shape_error_of(const mt_graph *graph, const mt_node *node);
 /* "Add 'a' gets shapes that do not broadcast, 'x' being [2,3], 'b' being [4]" */
 const char *mt_misfit_text(mt_arena *arena, const mt_graph *graph, const mt_node *node, const char *misfit);
 
+/* Whether a node that cannot fit does run in ONNX Runtime for inputs that leave one of its operands empty, as
+ * a cache is at the first step. */
+bool mt_fits_with_an_empty_part(const mt_graph *graph, const mt_node *node);
+
 #endif

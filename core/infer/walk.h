@@ -50,6 +50,11 @@ void mt_settle_source(mt_walk *walk, const mt_value *value);
 /* Gives a value the type that the node `it` infers for it, reconciled with its declaration. */
 void mt_settle(mt_walk *walk, mt_inference *it, mt_value_id id, const mt_type *inferred);
 
+/* The same for an input of the node's body, whose declared shape no operand but the one in `slot` can
+ * outdate. A carried one has that operand's shape only in the first iteration. */
+void mt_settle_passed(mt_walk *walk, mt_inference *it, mt_value_id id, const mt_type *inferred, size_t slot);
+void mt_settle_carried(mt_walk *walk, mt_inference *it, mt_value_id id, const mt_type *inferred, size_t slot);
+
 /* ---- control_flow.c */
 
 /* Passes types into the node's bodies, walks them, and takes the node's results from them. */

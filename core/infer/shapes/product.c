@@ -62,9 +62,15 @@ static void multiply_matrices(mt_inference *it, size_t second)
         MT_SHAPE(mt_input_dim(it, 0, is_set(it, "transA")), mt_input_dim(it, second, !is_set(it, "transB"))));
 }
 
+/* From opset 29 on, the first operand has any rank but 0. */
 static void gemm(mt_inference *it)
 {
-    multiply_matrices(it, 1);
+    if (*it->op->domain || it->op->since < 29) {
+        multiply_matrices(it, 1);
+        return;
+    }
+    mt_shape a = mt_input_shape(it, 0), b = MT_SHAPE(mt_input_dim(it, 1, 0), mt_input_dim(it, 1, 1));
+    mt_give_shape(it, 0, product_shape(&a, &b, is_set(it, "transA"), is_set(it, "transB")));
 }
 
 static void quantized_gemm(mt_inference *it)

@@ -98,6 +98,11 @@ static mt_shape no_weights(const mt_inference *it)
 static void pool(mt_inference *it)
 {
     mt_shape weights = no_weights(it), shape = slide(it, &weights);
+    /* ONNX Runtime pads for the kernel without its dilation, so its result is smaller than the standard's. */
+    int32_t axes = shape.rank - FIRST_SPATIAL_AXIS;
+    for (int32_t i = 0; i < axes; i++)
+        if (window_at(it, &weights, i, axes).same && mt_attr_item(it, "dilations", (size_t)i, 1) != 1)
+            shape.dims[i + FIRST_SPATIAL_AXIS] = MT_ANY_DIM;
     for (size_t slot = 0; slot < 2 && !mt_node_int(it->node, "channels_last", 0); slot++)
         mt_give_shape(it, slot, shape);
 }

@@ -1,11 +1,12 @@
 /* What a shadow changes in a model besides probes and weights. */
 #include "core/graph/query.h"
+#include "core/ops/revisions.h"
 #include "core/ops/schema.h"
 #include "passes/measure/shadow/shadow.h"
 
 #include <string.h>
 
-/* Later versions of an operator only add types, attributes and operands, which the table shows. */
+/* From here on, the schemas and the revisions show all that a later version of an operator changed. */
 enum { OLDEST_EQUAL_OPSET = 21 };
 
 static bool names_a_type(const mt_attr *attr)
@@ -69,14 +70,6 @@ mt_status mt_shadow_widen(mt_arena *arena, mt_edit *edit, mt_error *err)
     return MT_OK;
 }
 
-static bool has_attribute(const mt_op *op, const char *name)
-{
-    for (size_t i = 0; i < op->attr_count; i++)
-        if (strcmp(op->attrs[i].name, name) == 0)
-            return true;
-    return false;
-}
-
 static bool operand_fits(const mt_op *op, const mt_formal *formal, const mt_value *value)
 {
     mt_dtype leaf = value ? mt_type_leaf(value->type) : MT_UNKNOWN;
@@ -89,9 +82,8 @@ static bool node_fits(const mt_graph *graph, const mt_node *node, int64_t opset)
     const mt_op *op = mt_op_find("", node->op, opset);
     if (!op)
         return !mt_op_of(graph, node);
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (!has_attribute(op, node->attrs[i].name))
-            return false;
+    if (!mt_node_means_same_at(graph, node, opset))
+        return false;
     for (size_t slot = 0; slot < node->input_count; slot++)
         if (!operand_fits(op, mt_op_input(op, slot), mt_node_input(graph, node, slot)))
             return false;
@@ -99,6 +91,15 @@ static bool node_fits(const mt_graph *graph, const mt_node *node, int64_t opset)
         if (!operand_fits(op, mt_op_output(op, slot), mt_node_output(graph, node, slot)))
             return false;
     return true;
+}
+
+/* They say what the older version does anyway. */
+static void drop_newer_attributes(mt_edit *edit, const mt_node *node, int64_t opset)
+{
+    const mt_op *own = mt_op_of(mt_edit_base(edit), node), *older = mt_op_find("", node->op, opset);
+    for (size_t i = 0; own && older && i < node->attr_count; i++)
+        if (mt_op_attribute(own, node->attrs[i].name) && !mt_op_attribute(older, node->attrs[i].name))
+            mt_edit_remove_attr(edit, node->id, node->attrs[i].name);
 }
 
 static bool uses_domain(const mt_graph *graph, const char *domain)
@@ -124,5 +125,8 @@ void mt_shadow_lower_opsets(mt_edit *edit)
     MT_EACH_NODE (node, graph)
         while (needed < declared && !node->domain[0] && !node_fits(graph, node, needed))
             needed++;
+    MT_EACH_NODE (node, graph)
+        if (!node->domain[0])
+            drop_newer_attributes(edit, node, needed);
     mt_edit_set_opset(edit, MT_MAIN, "", needed);
 }

@@ -1,5 +1,6 @@
 #include "core/base/progress.h"
 #include "core/graph/query.h"
+#include "core/ops/revisions.h"
 #include "core/ops/schema.h"
 #include "passes/rewrites/tidy/passes.h"
 #include "passes/rewrites/tidy/tidy.h"
@@ -124,9 +125,9 @@ mt_status mt_raise_opset(mt_rewrite *rw, int64_t version, mt_error *err)
     bool functions = needs_raising(rw->graph, version, true);
     if (!functions && !needs_raising(rw->graph, version, false))
         return MT_OK;
-    if (version > mt_op_newest_opset(""))
-        return mt_fail(err, MT_ERR_LIMIT, "opset %" PRId64 " is beyond the newest known, %" PRId64, version,
-                       mt_op_newest_opset(""));
+    if (version > MT_REVISIONS_KNOWN)
+        return mt_fail(err, MT_ERR_LIMIT, "opset %" PRId64 " is beyond the newest known, %d", version,
+                       MT_REVISIONS_KNOWN);
     mt_words caveats = {0};
     if (functions) {
         MT_TRY(inline_if_needed(rw, version, err));
@@ -143,8 +144,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     int64_t version = mt_args_int(rw->args, "--to", 0), own = mt_scope_opset(rw->graph, MT_MAIN, "");
     if (version < 1)
-        return mt_fail(err, MT_ERR_USAGE, "--to must be an opset, from 1 to %" PRId64,
-                       mt_op_newest_opset(""));
+        return mt_fail(err, MT_ERR_USAGE, "--to must be an opset, from 1 to %d", MT_REVISIONS_KNOWN);
     if (version < own) {
         mt_rewrite_note(rw, "the model is at opset %" PRId64 " already, and an opset is never lowered", own);
         return MT_OK;
@@ -167,7 +167,8 @@ const mt_pass mt_pass_raise_opset = {
     .help =
         "Raises the default domain from opset 6 or later, in subgraphs and functions too, and the IR version "
         "with it. Each operator whose signature or meaning changed on the way is rewritten: attributes that "
-        "became inputs, Softmax's axis, Upsample and Resize, the old experimental operators, and so on. "
+        "became inputs, Softmax's axis, Upsample and Resize, HammingWindow's coefficients, the old "
+        "experimental operators, and so on. "
         "Where a rewrite needs what only a function's call knows, the functions are inlined first.\n\n"
         "If a node has no equal in the new opset, the pass names it and changes nothing. An opset is never "
         "lowered.\n\n"

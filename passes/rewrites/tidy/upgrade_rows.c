@@ -1,6 +1,7 @@
 /* The changes of signature or meaning in the default domain since opset 6 that have no file of their own. */
 #include "core/backend/runtime_limits.h"
 #include "core/graph/query.h"
+#include "core/ops/revisions.h"
 #include "passes/rewrites/tidy/upgrade.h"
 
 #include <float.h>
@@ -247,6 +248,14 @@ static mt_status cast_24(mt_upgrade *up, mt_error *err)
     return MT_OK;
 }
 
+static mt_status hamming_29(mt_upgrade *up, mt_error *err)
+{
+    (void)err;
+    mt_edit_set_attr(up->edit, up->node, mt_attr_float("alpha", MT_OLD_HAMMING_ALPHA));
+    mt_edit_set_attr(up->edit, up->node, mt_attr_float("beta", MT_OLD_HAMMING_BETA));
+    return MT_OK;
+}
+
 const mt_upgrade_row mt_upgrades[] = {
     {7, "Add Sub Mul Div Pow And Or Xor Equal Greater Less Gemm", {"broadcast", "axis"}, broadcast_7},
     {7, "PRelu", {NULL}, prelu_7},
@@ -271,5 +280,6 @@ const mt_upgrade_row mt_upgrades[] = {
     {20, "DFT", {"axis"}, dft_20},
     {22, MT_RUNTIME_OPS_UP_TO_21, {NULL}, no_kernel_22},
     {24, "Cast CastLike", {NULL}, cast_24},
+    {29, "HammingWindow", {NULL}, hamming_29},
     {0},
 };
