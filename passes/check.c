@@ -1,10 +1,10 @@
 /* Running the rules: on a whole snapshot, or on what an edit touched. */
+#include "passes/check.h"
+
 #include "core/base/progress.h"
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "passes/rule.h"
-#include "passes/touched.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -372,56 +372,14 @@ mt_findings *mt_findings_owned_by(mt_arena *arena, mt_findings *findings)
     return findings;
 }
 
-/* ---- Verifying a pass */
-
-typedef struct {
-    const struct mt_checker *checker;
-    size_t total, *by_rule;
-} error_tally;
-
-static error_tally tally_errors(mt_arena *arena, const mt_graph *graph, const mt_region *part)
+mt_finding_list mt_errors_in(mt_arena *arena, const mt_graph *graph, const mt_region *part)
 {
     static const mt_check_options options = {.quick = true};
     struct mt_checker *checker = new_checker(arena, graph, &options, MT_ERROR);
     visit(checker, part);
-    size_t rules = 0;
-    while (mt_rule_at(rules))
-        rules++;
-    error_tally tally = {.checker = checker, .by_rule = MT_NEW_ARRAY(arena, size_t, rules)};
-    for (size_t i = 0; i < checker->entries.count; i++) {
-        const entry *found = &checker->entries.items[i];
-        tally.total += found->finding.severity == MT_ERROR;
-        tally.by_rule[found->rule_index] += found->finding.severity == MT_ERROR;
-    }
-    return tally;
-}
-
-/* Totals are compared, because mending one error of a broken model may uncover the one behind it. */
-static const mt_finding *added_error(mt_arena *arena, const mt_graph *before, const mt_graph *after)
-{
-    mt_region part = mt_touched_region(arena, before, after);
-    error_tally now = tally_errors(arena, after, &part);
-    if (!now.total)
-        return NULL;
-    error_tally then = tally_errors(arena, before, &part);
-    for (size_t i = 0; now.total > then.total && i < now.checker->entries.count; i++) {
-        const entry *found = &now.checker->entries.items[i];
-        if (found->finding.severity == MT_ERROR &&
-            now.by_rule[found->rule_index] > then.by_rule[found->rule_index])
-            return &found->finding;
-    }
-    return NULL;
-}
-
-mt_status mt_check_no_new_error(const mt_graph *before, const mt_graph *after, mt_error *err)
-{
-    mt_scratch scratch;
-    const mt_finding *added = added_error(mt_scratch_open(&scratch), before, after);
-    mt_status status = added
-                           ? mt_fail(err, MT_ERR_MODEL,
-                                     "nothing was changed, because the result would have a new error, %s: %s",
-                                     added->rule->id, added->message)
-                           : MT_OK;
-    mt_scratch_close(&scratch);
-    return status;
+    mt_finding_list errors = {0};
+    for (size_t i = 0; i < checker->entries.count; i++)
+        if (checker->entries.items[i].finding.severity == MT_ERROR)
+            MT_PUSH(arena, errors, checker->entries.items[i].finding);
+    return errors;
 }

@@ -6,6 +6,7 @@
 #include "core/infer/infer.h"
 #include "passes/plan_text.h"
 #include "passes/rule.h"
+#include "passes/verify.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -17,6 +17,8 @@ typedef struct {
     const char *fix; /* a script line, or NULL */
 } mt_finding;
 
+typedef MT_LIST(mt_finding) mt_finding_list;
+
 typedef struct {
     mt_dtype target;       /* also report what would break in this type; MT_UNKNOWN for none */
     bool quick;            /* leave out the rules that scan weights, and each check_graph */
@@ -69,7 +71,7 @@ mt_id_list mt_lint_values(const mt_lint *lint, mt_value_test *test);
 typedef struct {
     mt_arena arena;
     const mt_graph *graph; /* retained */
-    MT_LIST(mt_finding) list;
+    mt_finding_list list;
     size_t counts[MT_NOTE + 1];
     struct mt_check_record *record;
 } mt_findings;
@@ -87,10 +89,6 @@ void mt_findings_free(mt_findings *findings); /* accepts NULL */
 
 /* Hands the findings to `arena`, which frees them. Returns `findings`. */
 mt_findings *mt_findings_owned_by(mt_arena *arena, mt_findings *findings);
-
-/* Fails, quoting one, if `after` has more errors than `before`. Runs the quick rules whose usual severity is
- * MT_ERROR, and costs the size of the difference. */
-mt_status mt_check_no_new_error(const mt_graph *before, const mt_graph *after, mt_error *err);
 
 const char *mt_severity_name(mt_severity severity);
 

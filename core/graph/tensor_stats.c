@@ -184,6 +184,18 @@ bool mt_tensor_has_stats(const mt_tensor *tensor)
     return tensor && mt_dtype_is_float(tensor->dtype) && mt_tensor_readable(tensor);
 }
 
+mt_range mt_tensor_read_range(const mt_tensor *tensor)
+{
+    double block[512];
+    mt_range range = mt_range_empty();
+    for (uint64_t first = 0; first < tensor->count; first += MT_COUNT(block)) {
+        size_t count = tensor->count - first < MT_COUNT(block) ? tensor->count - first : MT_COUNT(block);
+        mt_tensor_read(tensor, first, count, MT_F64, block);
+        mt_range_add(&range, MT_F64, block, count);
+    }
+    return range;
+}
+
 bool mt_tensor_stats_ready(const mt_tensor *tensor)
 {
     return !tensor->memo || !chunk_count(tensor) || summary_of(tensor);

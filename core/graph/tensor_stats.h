@@ -17,6 +17,9 @@ void mt_tensor_stats(const mt_tensor *tensor, mt_stats *out);
 /* The same without the histogram, which is quicker for a small tensor. */
 mt_range mt_tensor_range(const mt_tensor *tensor);
 
+/* The range of any readable tensor, integers too. It reads all of it each time. */
+mt_range mt_tensor_read_range(const mt_tensor *tensor);
+
 /* Makes all of these ready in one sweep, which keeps the cores busier than asking for each, and reports
  * progress over the whole. Those that have no statistics are passed over. A cancel keeps what was finished.
  */

@@ -119,11 +119,6 @@ static mt_dtype bind(mt_inference *it, uint8_t var)
     return mt_type_leaf(bound);
 }
 
-static mt_dtype only_type(mt_dtype_set set)
-{
-    return set && !(set & (set - 1)) ? (mt_dtype)__builtin_ctz(set) : MT_UNKNOWN;
-}
-
 /* `bound` has an element type for each variable. */
 static void give_element_types(mt_inference *it, const uint8_t *bound)
 {
@@ -131,8 +126,7 @@ static void give_element_types(mt_inference *it, const uint8_t *bound)
         const mt_formal *formal = mt_op_output(it->op, slot);
         if (!formal || formal->arity == MT_VARIADIC_MIXED)
             continue;
-        const mt_type_var *var = &it->op->vars[formal->var];
-        mt_dtype dtype = only_type(var->tensor);
+        mt_dtype dtype = mt_op_sole_type(it->op, formal);
         if (dtype == MT_UNKNOWN)
             dtype = mt_inference_chosen_type(it, slot, bound[formal->var]);
         it->outputs[slot] = mt_pool_tensor(it->pool, dtype);

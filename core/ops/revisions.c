@@ -23,9 +23,9 @@ static bool counts_in_f32(const mt_graph *graph, const mt_node *node)
 static bool shifts_within_width(const mt_graph *graph, const mt_node *node)
 {
     const mt_tensor *amounts = mt_value_constant(graph, mt_node_input(graph, node, 1));
-    if (!amounts || !mt_tensor_has_stats(amounts))
+    if (!amounts)
         return false;
-    mt_range range = mt_tensor_range(amounts);
+    mt_range range = mt_tensor_read_range(amounts);
     return mt_range_peak(&range) < mt_dtype_row(amounts->dtype)->bits;
 }
 

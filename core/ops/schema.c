@@ -137,3 +137,9 @@ bool mt_op_accepts(const mt_op *op, const mt_formal *formal, const mt_type *type
         return var->optional_sequence & bit;
     return var->other;
 }
+
+mt_dtype mt_op_sole_type(const mt_op *op, const mt_formal *formal)
+{
+    mt_dtype_set set = op->vars[formal->var].tensor;
+    return set && !(set & (set - 1)) ? (mt_dtype)__builtin_ctz(set) : MT_UNKNOWN;
+}

@@ -75,6 +75,9 @@ const mt_formal *mt_op_output(const mt_op *op, size_t slot);
 /* Whether the formal takes `type` with its element type changed to `leaf`. A NULL type is a tensor. */
 bool mt_op_accepts(const mt_op *op, const mt_formal *formal, const mt_type *type, mt_dtype leaf);
 
+/* The one element type that the formal takes as a tensor, or MT_UNKNOWN if it takes several. */
+mt_dtype mt_op_sole_type(const mt_op *op, const mt_formal *formal);
+
 /* The name of the attribute that chooses the element type of this output ("to", "dtype", "output_dtype", or
  * "value" for one that holds a tensor), or NULL where inputs or the schema settle it. */
 const char *mt_op_type_attr(const mt_op *op, size_t output_slot);

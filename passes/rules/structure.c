@@ -1,5 +1,6 @@
 /* Is it a well-formed graph? */
 #include "core/graph/query.h"
+#include "passes/rewrites/repair/mend.h"
 #include "passes/rules/groups.h"
 
 /* For each value, the node with a subgraph that gives it as an output without defining it. */
@@ -209,9 +210,20 @@ static const mt_rule unsorted_nodes = {
     .check_node = check_order,
 };
 
+static void report_type_fault(mt_lint *lint, const mt_node *node, mt_fault_kind kind)
+{
+    mt_finding *finding = report_fault(lint, node, kind);
+    if (!finding)
+        return;
+    mt_scratch scratch;
+    if (mt_remedy_node(mt_scratch_open(&scratch), lint->graph, node).mends.count)
+        finding->fix = "apply repair";
+    mt_scratch_close(&scratch);
+}
+
 static void check_mismatch(mt_lint *lint, const mt_node *node)
 {
-    report_fault(lint, node, MT_FAULT_MISMATCH);
+    report_type_fault(lint, node, MT_FAULT_MISMATCH);
 }
 
 static bool fails_a_reader(const mt_graph *graph, const mt_value *value)
@@ -231,7 +243,8 @@ static void check_declared_weight(mt_lint *lint, const mt_value *value)
     mt_dtype stored = value->is_initializer ? value->tensor->dtype : MT_UNKNOWN;
     if (declared && stored && declared != stored && !fails_a_reader(lint->graph, value))
         mt_report(lint, NULL, value, "weight '%s' holds %s, but it is declared as %s", value->name,
-                  mt_dtype_name(stored), mt_dtype_name(declared));
+                  mt_dtype_name(stored), mt_dtype_name(declared))
+            ->fix = "apply repair";
 }
 
 static const mt_rule type_mismatch = {
@@ -242,14 +255,14 @@ static const mt_rule type_mismatch = {
         "ONNX never converts by itself: an operator's operands, the two branches of an If, and a value and "
         "its declaration must have the same type. A converter that missed a Cast is the usual cause.\n"
         "Example: y = Add(x, h), with x in f32 and h in f16.\n"
-        "Add the missing Cast with `insert-cast`, or convert the original model with `convert`.",
+        "`apply repair` settles it with the least change. `insert-cast` places a Cast of your own choice.",
     .check_node = check_mismatch,
     .check_value = check_declared_weight,
 };
 
 static void check_unsupported(mt_lint *lint, const mt_node *node)
 {
-    report_fault(lint, node, MT_FAULT_UNSUPPORTED);
+    report_type_fault(lint, node, MT_FAULT_UNSUPPORTED);
 }
 
 static const mt_rule type_unsupported = {

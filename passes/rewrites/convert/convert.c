@@ -3,6 +3,7 @@
 #include "core/graph/tensor_stats.h"
 #include "core/ops/traits.h"
 #include "passes/rewrites/convert/passes.h"
+#include "passes/rewrites/repair/repair.h"
 #include "passes/rewrites/retype/retype.h"
 #include "passes/rewrites/tidy/tidy.h"
 #include "passes/select.h"
@@ -108,6 +109,7 @@ static mt_status convert(mt_rewrite *rw, mt_error *err)
         .avoid_hazards = !mt_args_has(rw->args, "--all"),
         .convert_io = mt_args_has(rw->args, "--convert-io"),
     };
+    mt_repair_types(rw);
     const char *reason = mt_has_functions(rw->graph) ? reason_to_inline(rw->graph, request.target) : NULL;
     if (reason && !has_choice_in_functions(rw, &kept.nodes)) {
         MT_TRY(mt_inline_functions(rw, err));
@@ -131,7 +133,8 @@ const mt_pass mt_pass_convert = {
         "Every f64, f32, f16 and bf16 node changes to T, with its weights, in subgraphs and functions too. "
         "An operand that its operator does not take in T stays as it is, and so does one that ONNX Runtime "
         "could not load in f16. Casts stand only where types meet, one for each value and type. For bf16 "
-        "the opset rises as far as the operators need, up to 22.\n\n"
+        "the opset rises as far as the operators need, up to 22. Types that contradict each other, as in a "
+        "half-converted model, are first settled as by `repair`.\n\n"
         "Unless --all is given, what the file shows to be unsafe stays wide, with what derives from it "
         "until an operator restores the range: weights out of range, mask fills, vanishing epsilons, sums "
         "of squares, and floats used as positions. Nodes that only move data follow their neighbours. "
