@@ -49,6 +49,9 @@ add_custom_command(
   COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/core/onnx onnx.proto
   DEPENDS core/onnx/onnx.proto)
 
+include(cmake/embed.cmake)
+embed(python/recorder.py ${generated}/recorder.inc)
+
 # Three libraries, so that the linker holds the layers: tui uses passes, and passes uses core.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
 add_library(mantissa_core STATIC ${core_sources} ${generated}/onnx.pb-c.c)

@@ -12,6 +12,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +89,7 @@ def run(command, folder):
         with Terminal(folder, line.split()[1]) as screen:
             screen.see(Path(line.split()[1]).name, "Graph")
     else:
-        env = {**os.environ, "PATH": f"{Path(PROGRAM).parent}:{os.environ['PATH']}"}
+        env = {**os.environ, "PATH": f"{Path(PROGRAM).parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
         done = subprocess.run(["bash", "-c", line], cwd=folder, env=env, capture_output=True, text=True, check=False)
         assert done.returncode in command.codes, f"{line}\n{done.stderr}"
         assert command.in_console or "nothing to do" not in done.stdout, line

@@ -147,6 +147,8 @@ static mt_status dispatch(void *context, mt_error *err)
     MT_TRY(mt_command_find(asked->words[0], &command, err));
     if (asks_for_help(asked))
         return show_help(asked, command, err);
+    if (command->needs_shell && !asked->in_shell)
+        return mt_fail(err, MT_ERR_USAGE, "%s runs only from a shell", command->name);
     mt_args args;
     mt_call call = {.session = asked->session, .args = &args, .reply = asked->reply, .arena = arena};
     MT_TRY(parse(asked, command, &call, &args, err));

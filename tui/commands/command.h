@@ -23,6 +23,7 @@ typedef struct {
     const mt_param *params; /* or NULL; every command also takes --json */
     bool needs_no_model;
     bool needs_session; /* it is of use only among other commands: at the prompt or in a script */
+    bool needs_shell;   /* it takes over the process, so it cannot run at the prompt or in a script */
     bool takes_models;  /* its operands are models, which it opens itself; with none it takes the session's */
     bool takes_pass;    /* its first operand is a pass, whose own arguments follow */
     bool changes_model; /* it takes -o OUT, and in a shell needs it */
