@@ -1,0 +1,3 @@
+from mantissa._program import main
+
+main()
