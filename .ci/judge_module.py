@@ -7,9 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-
 import mantissa
+import numpy as np
 
 examples = Path(sys.argv[1])
 model, feeds = examples / "attention.onnx", dict(np.load(examples / "attention-inputs.npz"))

@@ -102,10 +102,11 @@ static void offer(search *s, const char *candidate)
         MT_PUSH(s->arena, s->found, candidate);
 }
 
-static void offer_commands(search *s, const mt_command_group *extra)
+static void offer_commands(search *s, const mt_command_group *extra, bool to_run)
 {
     for (size_t i = 0; mt_command_at(i); i++)
-        offer(s, mt_command_at(i)->name);
+        if (!to_run || !mt_command_at(i)->needs_shell)
+            offer(s, mt_command_at(i)->name);
     for (const mt_command *const *own = extra ? extra->commands : NULL; own && *own; own++)
         offer(s, (*own)->name);
 }
@@ -187,7 +188,7 @@ static void offer_for(search *s, const mt_param *param, const mt_graph *graph, c
     if (kind == MT_ARG_VALUE && graph)
         offer_values(s, graph);
     if (kind == MT_ARG_COMMAND)
-        offer_commands(s, extra);
+        offer_commands(s, extra, false);
     for (size_t i = 0; (kind == MT_ARG_PASS || kind == MT_ARG_COMMAND) && mt_pass_at(i); i++)
         offer(s, mt_pass_at(i)->name);
     for (size_t i = 0; (kind == MT_ARG_RULE || kind == MT_ARG_COMMAND) && mt_rule_at(i); i++)
@@ -240,7 +241,7 @@ mt_completion mt_complete(mt_arena *arena, const mt_session *session, const mt_c
         s.typed = equals + 1;
     }
     if (words.count == 1)
-        offer_commands(&s, extra);
+        offer_commands(&s, extra, true);
     else if (known.command && !equals && (*word == '-' || !known.next))
         offer_options(&s, known.params.lists);
     else if (known.next)

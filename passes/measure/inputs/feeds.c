@@ -130,12 +130,28 @@ static mt_status array_for(mt_deriver *deriver, const mt_sample *sample, const m
         out->name = input->name;
         return fit(arena, sample, input, out, err);
     }
-    if (!mt_role_is_derivable(mt_role_of(deriver->graph, input)))
-        return fail_missing(arena, sample, input, NULL, err);
     mt_error obstacle;
     return mt_derive(deriver, input, out, &obstacle) == MT_OK
                ? MT_OK
                : fail_missing(arena, sample, input, obstacle.message, err);
+}
+
+/* Asked before anything is derived, which would fail for want of these. A sample must give something. */
+static mt_status check_given(mt_arena *arena, const mt_graph *graph, const mt_sample *sample,
+                             mt_id_list inputs, mt_error *err)
+{
+    bool any = false;
+    for (size_t i = 0; i < inputs.count; i++) {
+        const mt_value *input = mt_graph_value(graph, inputs.items[i]);
+        const mt_array *given = mt_sample_array(sample, input->name);
+        if ((given && given->tensor) || input->is_initializer)
+            any = true;
+        else if (!mt_role_is_derivable(mt_role_of(graph, input)))
+            return fail_missing(arena, sample, input, NULL, err);
+    }
+    return any || !inputs.count
+               ? MT_OK
+               : fail_missing(arena, sample, mt_graph_value(graph, inputs.items[0]), NULL, err);
 }
 
 static mt_status bind_samples(const mt_graph *graph, mt_samples samples, const mt_sizes *sizes,
@@ -146,17 +162,14 @@ static mt_status bind_samples(const mt_graph *graph, mt_samples samples, const m
     mt_id_list inputs = fed_inputs(arena, graph, samples);
     for (size_t s = 0; s < samples.count; s++) {
         const mt_sample *sample = &samples.items[s];
+        MT_TRY(check_given(arena, graph, sample, inputs, err));
         mt_deriver deriver = mt_deriver_open(graph, sample, sizes);
         mt_sample bound = {.source = sample->source};
-        bool any_given = false;
         for (size_t i = 0; i < inputs.count; i++) {
             mt_array array;
             MT_TRY(array_for(&deriver, sample, mt_graph_value(graph, inputs.items[i]), &array, err));
             MT_PUSH(arena, bound.arrays, array);
-            any_given |= array.origin != MT_ARRAY_DERIVED || mt_sample_array(sample, array.name);
         }
-        if (inputs.count && !any_given)
-            return fail_missing(arena, sample, mt_graph_value(graph, inputs.items[0]), NULL, err);
         MT_PUSH(arena, *out, bound);
     }
     return MT_OK;
