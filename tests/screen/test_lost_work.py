@@ -6,8 +6,9 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from harness import CASES, applied
-from screens import Screen
+from harness import CASES, applied, mantissa
+from onnx import helper
+from screens import Screen, save
 
 MATH = CASES / "autocast/math.onnx"
 
@@ -114,6 +115,18 @@ def test_steps_after_an_export_over_the_model_start_from_that_export(model, tmp_
         screen.press("y")
         expected = applied(model, tmp_path, "convert", "--to", "f32")
         assert screen.export(tmp_path / "a.onnx").read_bytes() == expected.read_bytes()
+
+
+@pytest.mark.parametrize("line", ["tune --to f16 -o out.onnx", "script steps.txt"])
+def test_what_is_exported_after_tune_is_the_tuned_model(tmp_path, line):
+    path = save(tmp_path / "m.onnx", [helper.make_node("Mul", ["x", "k"], ["y"])], {"k": 3}, ["x"], "y")
+    (tmp_path / "steps.txt").write_text("tune --to f16\nexport out.onnx\n")
+    mantissa("tune", path, "--to", "f16", "-o", tmp_path / "shell.onnx")
+    with Screen(tmp_path, path) as screen:
+        screen.see("? help")
+        screen.enter(f":{line}")
+        screen.until((tmp_path / "out.onnx").exists, "the export")
+    assert (tmp_path / "out.onnx").read_bytes() == (tmp_path / "shell.onnx").read_bytes() != path.read_bytes()
 
 
 def test_a_script_from_a_pipe_can_be_cancelled_or_awaited(model, tmp_path):

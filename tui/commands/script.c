@@ -94,7 +94,7 @@ static mt_status run_line(const mt_call *call, const char *line, json_t *steps, 
     mt_status status = mt_run_line(call->session, start + (*start == ':'), &inner, err);
     *mt_scratch_open(&scratch) = inner.arena;
     outer->negative |= inner.negative;
-    if (inner.outcome == MT_DID_PREVIEW || inner.outcome == MT_DID_PROPOSE)
+    if (inner.outcome == MT_DID_PREVIEW)
         outer->outcome = MT_DID_PREVIEW;
     else if (!call->session->preview)
         outer->outcome = MT_DID_ANSWER;
