@@ -197,6 +197,7 @@ def test_a_decoder_needs_only_token_ids(total, given, want, tmp_path):
     "changes, given, cause",
     [
         ({"past": 7}, {}, "fixed size"),
+        ({}, {"attention_mask": [[1, 1, 1]]}, "covers earlier tokens"),
         ({"more": ", float[batch,past,width] past_key_1"}, {}, "'width' is not known"),
         ({"more": ", float[batch,past,4] past_key_1"}, {"past_key_1": np.ones((1, 2, 4))}, "not empty"),
         ({"more": ", float[batch,past] past_values"}, {}, "no array for input 'past_values'"),

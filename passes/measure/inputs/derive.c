@@ -114,6 +114,8 @@ static mt_status check_derivable(const mt_deriver *d, mt_input_role role, mt_err
     bool is_cache = role == MT_ROLE_CACHE || role == MT_ROLE_CROSS_CACHE;
     if (is_cache && d->past)
         return mt_fail(err, MT_ERR_USAGE, "the rest of the cache is not empty");
+    if (role == MT_ROLE_CACHE && !d->fixed_cache && d->mask && d->mask->dims[1] > d->count)
+        return mt_fail(err, MT_ERR_USAGE, "the mask covers earlier tokens, so the cache is not empty");
     if (role == MT_ROLE_CROSS_CACHE && !d->has_switch)
         return mt_fail(err, MT_ERR_USAGE, "it comes from a run of the decoder that takes no cache");
     if (d->fixed_cache && !is_cache && role != MT_ROLE_OTHER_MASK && role != MT_ROLE_TOKEN_TYPES)

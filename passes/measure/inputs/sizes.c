@@ -117,6 +117,8 @@ void mt_sizes_define(mt_sizes *sizes, const char *name, int64_t size)
     for (size_t solved = 1; solved;) {
         solved = 0;
         for (size_t i = 0; i < sizes->symbols.count; i++) {
+            if (!strpbrk(sizes->symbols.items[i].name, "+-*"))
+                continue;
             term_list unknown = {0};
             double rest =
                 (double)sizes->symbols.items[i].size - add_up(sizes, sizes->symbols.items[i].name, &unknown);
