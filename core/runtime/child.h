@@ -1,4 +1,5 @@
-/* What the files of the runtime share. All but mt_runtime_candidates is for the child process. */
+/* What the files of the runtime share. All but mt_runtime_candidates and mt_job_run_count is for the child
+ * process. */
 #ifndef MT_RUNTIME_CHILD_H
 #define MT_RUNTIME_CHILD_H
 
@@ -9,7 +10,7 @@
 typedef struct {
     _Atomic uint64_t probes_run;
     uint32_t last_probe;
-    bool finished;
+    bool running, finished;
     char version[32];
     mt_error error;
 } mt_child_report;
@@ -36,13 +37,16 @@ _Noreturn void mt_child_fail(const mt_child *child, const char *format, ...) MT_
 void mt_child_check(const mt_child *child, mt_ort_status *status);
 void *mt_child_alloc(const mt_child *child, size_t count, size_t size) __attribute__((returns_nonnull));
 
-typedef struct {
-    mt_dtype dtype;
-    size_t count;
-    void *elements;
-    mt_ort_shape *shape; /* for the caller to release */
-} mt_ort_tensor;
+size_t mt_job_run_count(const mt_job *job);
 
-mt_ort_tensor mt_child_view(const mt_child *child, const mt_ort_value *value);
+enum { MT_ORT_MAX_RANK = 64 };
+
+/* A runtime's tensor as one of ours, with its dimensions in `dims`. `declared` tells the types that runtimes
+ * do not number alike; without it they are MT_UNKNOWN. */
+mt_tensor mt_child_view(const mt_child *child, const mt_ort_value *value, mt_dtype declared,
+                        int64_t dims[MT_ORT_MAX_RANK]);
+
+/* Whether the runtime has put anything into the value, which may be NULL. */
+bool mt_child_is_filled(const mt_child *child, const mt_ort_value *value);
 
 #endif

@@ -18,19 +18,31 @@ typedef struct {
     void *copy; /* or NULL, where the value reads the tensor's own bytes */
 } wrapped;
 
-static wrapped wrap(const mt_child *child, const mt_ort_memory *cpu, const mt_tensor *tensor)
+/* The runtime's header lists the 2-bit types before e8m0, and ONNX after it. */
+static int runtime_number(mt_dtype dtype)
+{
+    return dtype == MT_U2     ? MT_ORT_U2
+           : dtype == MT_I2   ? MT_ORT_I2
+           : dtype == MT_E8M0 ? MT_ORT_I2 + 1
+                              : (int)dtype;
+}
+
+/* `tensor` as `dtype`. Unless it `lasts`, the value has a copy of it. */
+static wrapped wrap(const mt_child *child, const mt_ort_memory *cpu, const mt_tensor *tensor, mt_dtype dtype,
+                    bool lasts)
 {
     uint64_t size = 0;
-    mt_dtype_bytes(tensor->dtype, tensor->count, &size);
+    mt_dtype_bytes(dtype, tensor->count, &size);
     wrapped result = {0};
     const void *bytes = tensor->bytes;
-    if (tensor->storage != MT_STORED_PACKED || !size || (uintptr_t)bytes % ALIGNMENT) {
+    if (!lasts || dtype != tensor->dtype || tensor->storage != MT_STORED_PACKED || !size ||
+        (uintptr_t)bytes % ALIGNMENT) {
         bytes = result.copy = mt_child_alloc(child, size, 1);
-        mt_tensor_read(tensor, 0, tensor->count, tensor->dtype, result.copy);
+        mt_tensor_read(tensor, 0, tensor->count, dtype, result.copy);
     }
     mt_child_check(child,
                    child->ort.CreateTensorWithDataAsOrtValue(cpu, bytes, size, tensor->dims, tensor->rank,
-                                                             (int)tensor->dtype, &result.value));
+                                                             runtime_number(dtype), &result.value));
     return result;
 }
 
@@ -116,15 +128,15 @@ static mt_ort_options *session_options(mt_child *child)
 static void hand_over(const mt_child *child, size_t index, const mt_ort_value *value)
 {
     const mt_ort_api *ort = &child->ort;
-    int present, kind;
-    mt_child_check(child, ort->HasValue(value, &present));
-    if (!present)
+    if (!mt_child_is_filled(child, value))
         return;
+    int kind;
     mt_child_check(child, ort->GetValueType(value, &kind));
     if (kind == MT_ORT_TENSOR) {
-        mt_ort_tensor view = mt_child_view(child, value);
-        child->job->hooks.output(child->job->hooks.context, index, view.dtype, view.elements, view.count);
-        ort->ReleaseTensorTypeAndShapeInfo(view.shape);
+        int64_t dims[MT_ORT_MAX_RANK];
+        mt_tensor view = mt_child_view(child, value, child->job->output_dtypes[index], dims);
+        if (mt_tensor_readable(&view))
+            child->job->hooks.output(child->job->hooks.context, index, &view);
     } else if (kind == MT_ORT_SEQUENCE || kind == MT_ORT_MAP) {
         mt_ort_allocator *allocator;
         size_t count;
@@ -147,6 +159,7 @@ typedef struct {
     mt_ort_session **sessions; /* by stage */
     mt_ort_value **values;     /* by id: those that are live */
     void **copies;             /* by the job's input */
+    wrapped *states;           /* by the job's feedback: what the step before left */
 } runner;
 
 static void release(const runner *r, mt_id_list values)
@@ -157,16 +170,46 @@ static void release(const runner *r, mt_id_list values)
     }
 }
 
-static void set_inputs(const runner *r, size_t first, mt_arrays arrays)
+static void set_input(const runner *r, size_t index, wrapped input)
 {
-    for (size_t i = 0; i < arrays.count; i++) {
-        mt_ort_value **value = &r->values[r->child->job->inputs.items[first + i]];
-        r->child->ort.ReleaseValue(*value);
-        free(r->copies[first + i]);
-        wrapped input = wrap(r->child, r->cpu, arrays.items[i].tensor);
-        *value = input.value;
-        r->copies[first + i] = input.copy;
+    mt_ort_value **value = &r->values[r->child->job->inputs.items[index]];
+    r->child->ort.ReleaseValue(*value);
+    free(r->copies[index]);
+    *value = input.value;
+    r->copies[index] = input.copy;
+}
+
+static void set_array(const runner *r, size_t index, const mt_tensor *tensor)
+{
+    set_input(r, index, wrap(r->child, r->cpu, tensor, tensor->dtype, true));
+}
+
+static bool is_state(const mt_job *job, size_t input)
+{
+    for (size_t i = 0; i < job->feedback.count; i++)
+        if (job->feedback.items[i].input == input)
+            return true;
+    return false;
+}
+
+/* All are copied before any is set, since an output may be one of the inputs. */
+static void feed_back(const runner *r, mt_arrays arrays, size_t step)
+{
+    const mt_job *job = r->child->job;
+    for (size_t i = 0; i < job->feedback.count; i++) {
+        mt_feedback pair = job->feedback.items[i];
+        const mt_ort_value *output = r->values[job->outputs.items[pair.output]];
+        r->states[i] = (wrapped){0};
+        if ((pair.once && step) || !mt_child_is_filled(r->child, output))
+            continue;
+        int64_t dims[MT_ORT_MAX_RANK];
+        mt_tensor state = mt_child_view(r->child, output, job->output_dtypes[pair.output], dims);
+        if (state.count)
+            r->states[i] = wrap(r->child, r->cpu, &state, arrays.items[pair.input].tensor->dtype, false);
     }
+    for (size_t i = 0; i < job->feedback.count; i++)
+        if (r->states[i].value)
+            set_input(r, job->weights.count + job->feedback.items[i].input, r->states[i]);
 }
 
 static void run_session(const runner *r, mt_ort_session *session, const mt_stage *stage)
@@ -196,12 +239,14 @@ static mt_ort_session *load_stage(const runner *r, const mt_stage *stage)
     const mt_child *child = r->child;
     uint32_t last_probe = child->report->last_probe;
     child->report->last_probe = 0;
+    child->report->running = false;
     mt_ort_session *session = NULL;
     check_step(child,
                child->ort.CreateSessionFromArray(r->env, stage->model.chars, stage->model.length, r->options,
                                                  &session),
                "load");
     child->report->last_probe = last_probe;
+    child->report->running = true;
     return session;
 }
 
@@ -220,16 +265,37 @@ static void run_stage(const runner *r, size_t index, bool is_last_sample)
         child->ort.ReleaseSession(*session);
 }
 
-static void run_sample(const runner *r, size_t sample)
+static size_t steps_of(const mt_job *job)
+{
+    return job->steps ? job->steps : 1;
+}
+
+size_t mt_job_run_count(const mt_job *job)
+{
+    return job->only.count ? job->only.count * steps_of(job) : job->samples.count;
+}
+
+static size_t run_at(const mt_job *job, size_t position)
+{
+    size_t steps = steps_of(job);
+    return job->only.count ? job->only.items[position / steps] * steps + position % steps : position;
+}
+
+static void run_sample(const runner *r, size_t run, bool is_last)
 {
     const mt_job *job = r->child->job;
-    job->hooks.begin_sample(job->hooks.context, sample);
-    set_inputs(r, job->weights.count, job->samples.items[sample].arrays);
+    mt_arrays arrays = job->samples.items[run].arrays;
+    size_t step = run % steps_of(job);
+    job->hooks.begin_run(job->hooks.context, run);
+    for (size_t i = 0; i < arrays.count; i++)
+        if (!step || !is_state(job, i))
+            set_array(r, job->weights.count + i, arrays.items[i].tensor);
     for (size_t i = 0; i < job->stages.count; i++)
-        run_stage(r, i, sample + 1 == job->samples.count);
+        run_stage(r, i, is_last);
     for (size_t i = 0; i < job->outputs.count; i++)
-        if (r->values[job->outputs.items[i]])
-            hand_over(r->child, i, r->values[job->outputs.items[i]]);
+        hand_over(r->child, i, r->values[job->outputs.items[i]]);
+    if (step + 1 < steps_of(job))
+        feed_back(r, arrays, step);
     for (size_t i = 0; i < job->stages.count; i++)
         release(r, job->stages.items[i].outputs);
 }
@@ -244,7 +310,9 @@ void mt_child_run_job(mt_child *child)
     r.copies = (void **)mt_child_alloc(child, job->inputs.count, sizeof(void *));
     mt_child_check(child,
                    child->ort.CreateCpuMemoryInfo(MT_ORT_DEVICE_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &r.cpu));
-    set_inputs(&r, 0, job->weights);
-    for (size_t sample = 0; sample < job->samples.count; sample++)
-        run_sample(&r, sample);
+    r.states = mt_child_alloc(child, job->feedback.count, sizeof *r.states);
+    for (size_t i = 0; i < job->weights.count; i++)
+        set_array(&r, i, job->weights.items[i].tensor);
+    for (size_t i = 0, count = mt_job_run_count(job); i < count; i++)
+        run_sample(&r, run_at(job, i), i + 1 == count);
 }

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_RANK = 64 };
-
 typedef struct {
     mt_ort_op base; /* first, since the runtime hands this back to us */
     const mt_child *child;
@@ -19,16 +17,42 @@ typedef struct {
     uint32_t id;
 } kernel;
 
-mt_ort_tensor mt_child_view(const mt_child *child, const mt_ort_value *value)
+mt_tensor mt_child_view(const mt_child *child, const mt_ort_value *value, mt_dtype declared,
+                        int64_t dims[MT_ORT_MAX_RANK])
 {
-    mt_ort_tensor view;
-    int dtype;
-    mt_child_check(child, child->ort.GetTensorTypeAndShape(value, &view.shape));
-    mt_child_check(child, child->ort.GetTensorElementType(view.shape, &dtype));
-    mt_child_check(child, child->ort.GetTensorShapeElementCount(view.shape, &view.count));
-    mt_child_check(child, child->ort.GetTensorMutableData(value, &view.elements));
-    view.dtype = mt_dtype_from_onnx(dtype);
+    mt_ort_shape *shape;
+    int number;
+    size_t rank, count;
+    void *elements;
+    mt_child_check(child, child->ort.GetTensorTypeAndShape(value, &shape));
+    mt_child_check(child, child->ort.GetTensorElementType(shape, &number));
+    mt_child_check(child, child->ort.GetTensorShapeElementCount(shape, &count));
+    mt_child_check(child, child->ort.GetDimensionsCount(shape, &rank));
+    if (rank > MT_ORT_MAX_RANK)
+        mt_child_fail(child, "a value has over %d dimensions, and cannot be measured", MT_ORT_MAX_RANK);
+    mt_child_check(child, child->ort.GetDimensions(shape, dims, rank));
+    child->ort.ReleaseTensorTypeAndShapeInfo(shape);
+    mt_child_check(child, child->ort.GetTensorMutableData(value, &elements));
+
+    mt_tensor view = {.rank = (uint32_t)rank, .dims = dims, .count = count, .bytes = elements};
+    if (number <= MT_ORT_F4E2M1)
+        view.dtype = mt_dtype_from_onnx(number);
+    else if (declared > MT_F4E2M1)
+        view.dtype = declared;
+    uint64_t size;
+    if (mt_dtype_bytes(view.dtype, count, &size))
+        view.size = (size_t)size;
+    else
+        view.storage = MT_STORED_STRINGS;
     return view;
+}
+
+bool mt_child_is_filled(const mt_child *child, const mt_ort_value *value)
+{
+    int filled = false;
+    if (value)
+        mt_child_check(child, child->ort.HasValue(value, &filled));
+    return filled;
 }
 
 static void *make_output(const mt_child *child, mt_ort_context *context, const int64_t *dims, size_t rank)
@@ -40,40 +64,40 @@ static void *make_output(const mt_child *child, mt_ort_context *context, const i
     return elements;
 }
 
-static void show_copy(const kernel *self, mt_ort_tensor in)
+static void show_copy(const kernel *self, const mt_tensor *in)
 {
     const mt_run_hooks *hooks = &self->child->job->hooks;
-    float *copy = mt_child_alloc(self->child, in.count, sizeof *copy);
-    mt_convert(in.dtype, in.elements, MT_F32, copy, in.count, MT_OVERFLOW);
-    hooks->probe(hooks->context, self->id, copy, copy, in.count);
-    free(copy);
+    float *elements = mt_child_alloc(self->child, in->count, sizeof *elements);
+    mt_tensor_read(in, 0, in->count, MT_F32, elements);
+    mt_tensor copy = *in;
+    copy.dtype = MT_F32;
+    copy.bytes = (const uint8_t *)elements;
+    copy.size = in->count * sizeof *elements;
+    hooks->probe(hooks->context, self->id, &copy, elements);
+    free(elements);
 }
 
+/* Some kernels leave outputs that a node names unfilled. So does their probe. */
 static void compute_probe(void *state, mt_ort_context *context)
 {
     const kernel *self = state;
     const mt_child *child = self->child;
     const mt_ort_value *input;
     mt_child_check(child, child->ort.KernelContext_GetInput(context, 0, &input));
-    mt_ort_tensor in = mt_child_view(child, input);
+    if (!mt_child_is_filled(child, input))
+        return;
+    int64_t dims[MT_ORT_MAX_RANK];
+    mt_tensor in = mt_child_view(child, input, MT_UNKNOWN, dims);
+    if (in.storage != MT_STORED_PACKED)
+        mt_child_fail(child, "a value of unknown type holds no plain numbers, and cannot be measured");
 
-    int64_t dims[MAX_RANK];
-    size_t rank;
-    uint64_t bytes;
-    mt_child_check(child, child->ort.GetDimensionsCount(in.shape, &rank));
-    if (rank > MAX_RANK || !mt_dtype_bytes(in.dtype, in.count, &bytes))
-        mt_child_fail(child, "a value holds strings or has over %d dimensions, and cannot be measured",
-                      MAX_RANK);
-    mt_child_check(child, child->ort.GetDimensions(in.shape, dims, rank));
-    child->ort.ReleaseTensorTypeAndShapeInfo(in.shape);
-
-    void *out = make_output(child, context, dims, rank);
-    if (in.dtype != MT_F32 && mt_dtype_is_float(in.dtype))
-        show_copy(self, in);
-    if (in.dtype == MT_F32)
-        child->job->hooks.probe(child->job->hooks.context, self->id, in.elements, out, in.count);
-    else if (bytes)
-        memcpy(out, in.elements, bytes);
+    void *out = make_output(child, context, dims, in.rank);
+    if (in.dtype != MT_F32 && in.size)
+        memcpy(out, in.bytes, in.size);
+    if (in.dtype == MT_F32 || in.dtype == MT_F64)
+        child->job->hooks.probe(child->job->hooks.context, self->id, &in, in.dtype == MT_F32 ? out : NULL);
+    else if (mt_dtype_is_float(in.dtype))
+        show_copy(self, &in);
     child->report->last_probe = self->id;
     child->report->probes_run++;
 }

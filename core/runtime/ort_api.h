@@ -19,6 +19,9 @@ enum {
     MT_ORT_TENSOR = 1,
     MT_ORT_SEQUENCE = 2,
     MT_ORT_MAP = 3,
+    MT_ORT_F4E2M1 = 23, /* the last element type that has ONNX's number */
+    MT_ORT_U2 = 24,
+    MT_ORT_I2 = 25,
 };
 
 typedef struct mt_ort_status mt_ort_status; /* NULL is success */

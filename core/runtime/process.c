@@ -64,10 +64,10 @@ void mt_child_fail(const mt_child *child, const char *format, ...)
 
 void mt_child_check(const mt_child *child, mt_ort_status *status)
 {
-    const char *message = status ? child->ort.GetErrorMessage(status) : NULL;
-    if (message)
-        mt_child_fail(child, "ONNX Runtime failed: %s",
-                      strstr(message, "bad_alloc") ? "there is not enough memory" : message);
+    if (!status)
+        return;
+    const char *cause = errno == ENOMEM ? "there is not enough memory: " : "";
+    mt_child_fail(child, "ONNX Runtime failed: %s%s", cause, child->ort.GetErrorMessage(status));
 }
 
 void *mt_child_alloc(const mt_child *child, size_t count, size_t size)
@@ -142,14 +142,19 @@ static void end_process(void *resource)
     close(child->pipe);
 }
 
-static void await(process *child, const mt_job *job, const mt_child_report *report)
+/* False if the job's time ran out first. */
+static bool await(process *child, const mt_job *job, const mt_child_report *report)
 {
-    uint64_t total = (uint64_t)job->probe_count * job->samples.count;
+    uint64_t total = (uint64_t)job->probe_count * mt_job_run_count(job);
+    double start = mt_seconds();
     while (poll(&(struct pollfd){.fd = child->pipe, .events = POLLIN}, 1, POLL_MILLISECONDS) <= 0) {
         uint64_t done = report->probes_run;
         mt_progress(job->activity, done, done <= total ? total : 0); /* a loop runs its probes many times */
+        if (job->seconds > 0 && mt_seconds() - start > job->seconds)
+            return false;
     }
     reap(child);
+    return true;
 }
 
 static mt_status judge_ending(int status, const mt_child_report *report, mt_error *err)
@@ -191,11 +196,14 @@ static mt_status run_in_child(mt_arena *arena, const mt_job *job, mt_job_outcome
 
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, end_process, &child);
-    await(&child, job, report);
+    bool in_time = await(&child, job, report);
     mt_cleanup_pop(&cleanup, true);
 
     memcpy(outcome->version, report->version, sizeof outcome->version);
     outcome->last_probe = report->last_probe;
+    outcome->was_running = report->running;
+    if (!in_time)
+        return mt_fail(err, MT_ERR_RUNTIME, "the run was stopped at its time limit of %g s", job->seconds);
     outcome->crashed = WIFSIGNALED(child.status) && WTERMSIG(child.status) != SIGINT;
     return judge_ending(child.status, report, err);
 }

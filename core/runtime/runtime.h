@@ -6,7 +6,7 @@
  * code:
  *
  *     y = Probe(x)      `probe` makes y from x if that is f32. Any other tensor passes unchanged, and `probe`
- *                       sees one of floats as a copy in f32, which is both `in` and `out`
+ *                       sees one of floats: in f64 if it is that, and otherwise as a copy in f32
  *     w = Load(after)   the tensor loads[id] as f32. Its optional input only says how late it may run */
 #ifndef MT_RUNTIME_RUNTIME_H
 #define MT_RUNTIME_RUNTIME_H
@@ -15,12 +15,15 @@
 
 #define MT_RUNTIME_DOMAIN "mantissa"
 
-/* These run in the child, one at a time. They must not use an arena or unwind. */
+/* These run in the child, one at a time. They must not use an arena or unwind. A tensor lasts for the call.
+ */
 typedef struct {
-    void (*begin_sample)(void *context, size_t sample);
-    void (*probe)(void *context, uint32_t id, const float *in, float *out, size_t count);
-    /* Once for each tensor in the output: a sequence or a map may hold several. */
-    void (*output)(void *context, size_t index, mt_dtype dtype, const void *elements, size_t count);
+    void (*begin_run)(void *context, size_t run); /* its index in the job's `samples` */
+    /* `out` is NULL for f64, and may be the bytes of `in`. */
+    void (*probe)(void *context, uint32_t id, const mt_tensor *in, float *out);
+    /* Once for each tensor of real numbers in the output: a sequence or a map may hold several, and an output
+     * that the runtime leaves unfilled holds none. */
+    void (*output)(void *context, size_t index, const mt_tensor *tensor);
     void *context;
 } mt_run_hooks;
 
@@ -31,17 +34,30 @@ typedef struct {
     mt_id_list spent; /* the values that nothing needs after it */
 } mt_stage;
 
+/* State: what an output holds after one step replaces an input of the next, unless it is empty. */
+typedef struct {
+    size_t output, input; /* among the job's outputs, and among a sample's arrays */
+    bool once;            /* only after the first step */
+} mt_feedback;
+
+typedef MT_LIST(mt_feedback) mt_feedbacks;
+
 typedef struct {
     MT_LIST(mt_stage) stages;
     const char *const *names; /* by value id */
     size_t value_limit;
     mt_id_list inputs;  /* the values of `weights`, then those of a sample */
     mt_id_list outputs; /* the main graph's, in order */
+    const mt_dtype *output_dtypes;
 
     mt_arrays weights; /* inputs that are the same in every run */
     const mt_tensor *const *loads;
     size_t load_count;
     mt_samples samples; /* a run for each; there is at least one, and all have the same names */
+    size_t steps;       /* so many samples in a row are the steps of one sequence; 0 is as 1 */
+    mt_feedbacks feedback;
+    mt_id_list only; /* the sequences to run, rising; all of them if empty */
+    double seconds;  /* after which the job is stopped, or 0 */
     mt_run_hooks hooks;
     const char *activity; /* for mt_progress */
     size_t probe_count;   /* in the model, to tell how far a run has come */
@@ -54,6 +70,7 @@ mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, 
 typedef struct {
     char version[32];    /* of ONNX Runtime */
     bool crashed;        /* a signal ended the child */
+    bool was_running;    /* it ended while the model ran, and not while that or the runtime was loading */
     uint32_t last_probe; /* the id of the last one that ran; 0 if none did, or a stage did not load */
 } mt_job_outcome;
 

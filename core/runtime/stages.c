@@ -253,8 +253,13 @@ static void name_values(const cutter *c)
         for (size_t i = 0; i < fed[list].count; i++)
             MT_PUSH(c->arena, job->inputs, id_of(c, fed[list].items[i].name));
     const mt_scope *main = mt_graph_scope(c->graph, MT_MAIN);
-    for (size_t i = 0; i < main->output_count; i++)
+    mt_dtype *dtypes = MT_NEW_ARRAY(c->arena, mt_dtype, main->output_count);
+    for (size_t i = 0; i < main->output_count; i++) {
+        const mt_value *output = mt_graph_value(c->graph, main->outputs[i].value);
+        dtypes[i] = output ? mt_type_leaf(output->type) : MT_UNKNOWN;
         MT_PUSH(c->arena, job->outputs, main->outputs[i].value);
+    }
+    job->output_dtypes = dtypes;
 }
 
 static size_t most_stage_nodes(void)

@@ -1,9 +1,10 @@
 /* Which value of the reference a value should be compared with. Ids settle it between snapshots of one model
  * and names between files. What a conversion renamed, split or copied is then found by its place in the
  * graph. */
+#include "passes/measure/match.h"
+
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
-#include "passes/measure/runnable.h"
 
 #include <string.h>
 

@@ -5,6 +5,8 @@
 #include "core/graph/graph.h"
 #include "core/numeric/scan.h"
 #include "passes/args.h"
+#include "passes/measure/channels.h"
+#include "passes/measure/goal.h"
 
 /* Where the inputs come from. */
 typedef struct {
@@ -16,7 +18,17 @@ typedef struct {
 typedef struct {
     mt_input_options inputs;
     mt_dtype as; /* round every f32 value and weight to this; MT_UNKNOWN for the declared types */
+    mt_goal goal;
+    size_t steps;      /* how often to run each sample, feeding state back (steps.h); 0 for a plain run */
+    const char *state; /* "OUT=IN,...", where names do not show the pairs; or NULL */
+    const char *saved; /* a file or folder of results that stands in for the reference's run, or NULL */
+    double seconds;    /* that each model may take over all samples, or 0 */
+    const char *dump;  /* an existing folder for both sides' outputs of the worst run, or NULL */
+    mt_value_id watch; /* a value to dump with them, or MT_NONE */
 } mt_measure_options;
+
+#define MT_DUMP_MODEL "model.npz"
+#define MT_DUMP_REFERENCE "reference.npz"
 
 typedef struct {
     double error;       /* relative L2 against the reference; inf where only the reference is finite; NaN if
@@ -33,7 +45,30 @@ typedef struct {
     double reference_peak; /* the reference's largest finite magnitude, or NaN */
     double reference_rms;  /* its root mean square, or 0 where that is not known */
     bool reshaped;         /* the reference has another number of elements, so `error` is inf */
+    const mt_type *shape;  /* as it first ran; NULL for a weight, and beyond 8 axes */
+    bool shape_varies;     /* between samples, steps or the trips of a loop */
+    bool passed_over;      /* it is an output that the goal does not judge */
 } mt_measured;
+
+typedef struct {
+    bool judged;                 /* by the goal */
+    bool is_state;               /* a cache, or fed back */
+    mt_comparison all;           /* over all samples and steps */
+    const mt_comparison *by_run; /* sample * step_count + step, with the sample's place in `by_sample` */
+    mt_off_channels channels;    /* looked for if the output as a whole is not bad */
+} mt_output_result;
+
+typedef struct {
+    const char *name; /* its file or folder */
+    size_t index;     /* among the reference's feeds */
+    double error;     /* relative L2, of the worst judged output at the worst step; or NaN */
+    double score;     /* by the goal */
+} mt_sample_result;
+
+typedef struct {
+    double error;                   /* of the worst sample's worst judged output, a decoder's cache aside */
+    int64_t token, reference_token; /* the greedy choices for one text, or -1 */
+} mt_step_result;
 
 typedef struct mt_measurement {
     mt_arena arena;
@@ -42,7 +77,7 @@ typedef struct mt_measurement {
     const mt_measured *const *values; /* by value id; NULL for what is not a float, or did not run */
     mt_value_id first_bad;            /* the first value whose error is over 5%, or MT_NONE */
     mt_id_list culprits;              /* nodes, by the error that they add, the worst first */
-    double output_error;              /* the worst output's */
+    double output_error; /* the worst judged output's, over all samples; NaN if none was compared */
     bool made_up_inputs;
     size_t samples, runs;
     mt_id_list outputs;        /* the model's, each once */
@@ -54,6 +89,20 @@ typedef struct mt_measurement {
     const char *runtime_version; /* ONNX Runtime's */
     const char *input_summary;   /* "x f32[1,3], mask i64[1,16]" */
     mt_words notes;              /* what the user should know about how it was made */
+
+    mt_goal goal;
+    double score; /* the worst sample's; NaN if for some sample nothing was compared */
+    const mt_output_result *output_results; /* beside `outputs` */
+    mt_words missing_outputs;               /* that only another file's reference has */
+    const mt_sample_result *by_sample;      /* `samples` of them */
+    size_t worst_sample;                    /* in `by_sample` */
+
+    size_t step_count;           /* 1 for a plain run */
+    const mt_step_result *steps; /* NULL for a plain run */
+    bool decodes;
+    size_t first_changed_step;    /* at which any text's token is not the reference's, or `step_count` */
+    size_t text_sample, text_row; /* whose tokens `steps` has: the text that changes first */
+    size_t dumped_step;
 } mt_measurement;
 
 /* An error above this makes a value bad. */
@@ -65,6 +114,9 @@ mt_status mt_measure(const mt_graph *graph, const mt_graph *reference, const mt_
                      mt_measurement **out, mt_error *err);
 
 void mt_measurement_free(mt_measurement *measurement); /* accepts NULL */
+
+/* The relative L2 error of the worst judged output in one run, or NaN. `sample` is a place in `by_sample`. */
+double mt_run_error(const mt_measurement *measurement, size_t sample, size_t step, bool with_state);
 
 /* The output with which the node adds most error, or NULL if none was measured. */
 const mt_value *mt_measured_output(const mt_measurement *measurement, const mt_node *node);

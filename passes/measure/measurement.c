@@ -4,8 +4,10 @@
 #include "core/diff/compare.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "passes/measure/inputs/feeds.h"
-#include "passes/measure/reference.h"
+#include "passes/measure/attempt.h"
+#include "passes/measure/blame/rank.h"
+#include "passes/measure/match.h"
+#include "passes/measure/weight_error.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,37 +15,17 @@
 
 enum { MOST_INPUTS_SHOWN = 6 };
 
-typedef struct {
-    mt_arena *scratch, *lasting;
-    const mt_reference *baseline;
-    mt_rounding rounding;
-    mt_runnable runnable;
-    const mt_value_id *matches;
-    mt_shadow shadow;
-    mt_trace trace;
-    bool histograms;
-    bool *scope_ran;      /* by scope of the runnable graph */
-    mt_measured **values; /* by its values */
-    mt_measurement result;
-} trial;
-
-/* The reference's output that stands for the one at `position`, or NULL. */
-static const mt_tap *reference_output(const trial *t, const uint32_t *positions, size_t position)
+const mt_type *mt_shape_as_run(mt_arena *arena, mt_dtype dtype, uint32_t rank, const int64_t *dims)
 {
-    const mt_scope *main = mt_graph_scope(t->runnable.graph, MT_MAIN);
-    const mt_graph *reference = t->baseline->model.graph;
-    const mt_value *output = mt_graph_value(t->runnable.graph, main->outputs[position].value);
-    if (!output)
+    if (rank > MT_MOST_REMEMBERED_RANK)
         return NULL;
-    const mt_value *named = mt_graph_resolve(reference, MT_MAIN, output->name);
-    uint32_t found = named && positions[named->id] ? positions[named->id] : positions[t->matches[output->id]];
-    if (!found && !t->matches[output->id] &&
-        mt_graph_scope(reference, MT_MAIN)->output_count == main->output_count)
-        found = (uint32_t)position + 1;
-    return found ? &t->baseline->trace.outputs[found - 1] : NULL;
+    mt_dim sizes[MT_MOST_REMEMBERED_RANK];
+    for (size_t i = 0; i < rank; i++)
+        sizes[i] = (mt_dim){.size = dims[i]};
+    return mt_type_tensor(arena, dtype, (int32_t)rank, sizes);
 }
 
-static void aim_taps(trial *t)
+static void aim_taps(mt_attempt *t)
 {
     size_t count = t->shadow.probes.count;
     mt_stats *stats = t->histograms ? mt_shared_alloc(t->lasting, count, sizeof *stats) : NULL;
@@ -53,32 +35,30 @@ static void aim_taps(trial *t)
         t->trace.values[id].reference = reference->ran ? reference : NULL;
         t->trace.values[id].stats = stats ? &stats[i] : NULL;
     }
-
-    const mt_scope *main = mt_graph_scope(t->baseline->model.graph, MT_MAIN);
-    uint32_t *positions = MT_NEW_ARRAY(t->scratch, uint32_t, mt_graph_value_limit(t->baseline->model.graph));
-    for (uint32_t i = 0; i < main->output_count; i++)
-        positions[main->outputs[i].value] = main->outputs[i].value ? i + 1 : 0;
-    for (size_t i = 0; i < t->shadow.job.outputs.count; i++)
-        t->trace.outputs[i].reference = reference_output(t, positions, i);
+    const mt_value *watched =
+        t->baseline->options.watch ? mt_runnable_copy(&t->runnable, t->baseline->options.watch) : NULL;
+    if (watched)
+        t->trace.values[watched->id].kept.wanted = true;
 }
 
 /* NaN and inf are counted over every element, so an error of inf is exact even where the rest is sampled. */
-static void take_error(mt_measured *measured, const mt_tap *tap, bool whole_run)
+static void take_error(mt_measured *measured, const mt_tap *tap)
 {
     const mt_tap *reference = tap->reference;
     if (!reference || !tap->compared)
         return;
     bool broken = tap->error.broken ||
                   (tap->count <= reference->count && tap->nan + tap->inf > reference->nan + reference->inf);
-    measured->reshaped = tap->reshaped || (whole_run && tap->count != reference->count);
+    measured->reshaped = tap->reshaped;
     measured->error = broken || measured->reshaped ? INFINITY : mt_error_of(tap->error);
     measured->exact = isinf(measured->error) || !tap->sampled;
     measured->reference_peak = mt_tap_peak(reference);
     measured->reference_rms = mt_reference_rms(tap->error);
 }
 
-static mt_measured *read_tap(trial *t, const mt_tap *tap)
+static mt_measured *read_tap(mt_attempt *t, const mt_value *value)
 {
+    const mt_tap *tap = &t->trace.values[value->id];
     mt_measured *measured = MT_NEW(t->lasting, mt_measured);
     *measured = (mt_measured){
         .error = NAN,
@@ -93,12 +73,14 @@ static mt_measured *read_tap(trial *t, const mt_tap *tap)
         .rounding_error =
             tap->loss.overflow && tap->overflow == MT_OVERFLOW ? INFINITY : mt_error_of(tap->rounding_error),
         .reference_peak = NAN,
+        .shape = mt_shape_as_run(t->lasting, mt_value_dtype(value), tap->rank, tap->dims),
+        .shape_varies = tap->shape_varies,
     };
-    take_error(measured, tap, false);
+    take_error(measured, tap);
     return measured;
 }
 
-static void read_taps(trial *t)
+static void read_taps(mt_attempt *t)
 {
     const mt_graph *graph = t->runnable.graph;
     t->scope_ran[MT_MAIN] = true;
@@ -109,21 +91,11 @@ static void read_taps(trial *t)
              scope = mt_graph_scope(graph, scope)->parent)
             t->scope_ran[scope] = true;
         if (t->runnable.originals[value->id])
-            t->values[value->id] = read_tap(t, &t->trace.values[value->id]);
-    }
-    const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
-    for (size_t i = 0; i < main->output_count; i++) {
-        mt_value_id id = main->outputs[i].value;
-        const mt_tap *tap = &t->trace.outputs[i];
-        if (!tap->ran || !id)
-            continue;
-        if (!t->values[id])
-            t->values[id] = read_tap(t, tap);
-        take_error(t->values[id], tap, !t->result.failure);
+            t->values[value->id] = read_tap(t, value);
     }
 }
 
-static bool was_read(const trial *t, const mt_value *weight)
+static bool was_read(const mt_attempt *t, const mt_value *weight)
 {
     for (size_t i = 0; i < weight->use_count; i++)
         if (t->scope_ran[mt_graph_node(t->runnable.graph, weight->uses[i].node)->scope])
@@ -131,7 +103,7 @@ static bool was_read(const trial *t, const mt_value *weight)
     return weight->output_count && t->scope_ran[weight->scope];
 }
 
-static void weigh(trial *t)
+static void weigh(mt_attempt *t)
 {
     MT_EACH_VALUE (value, t->runnable.graph) {
         if (!value->tensor || t->values[value->id] || !t->runnable.originals[value->id] ||
@@ -147,7 +119,7 @@ static void weigh(trial *t)
     }
 }
 
-static void find_firsts(trial *t, mt_id_list order)
+static void find_firsts(mt_attempt *t, mt_id_list order)
 {
     mt_measurement *result = &t->result;
     for (size_t i = order.count; i-- > 0;) {
@@ -170,7 +142,7 @@ static bool is_worse(const mt_measured *a, const mt_measured *b)
            (a->added_error == b->added_error && a->error > b->error);
 }
 
-static void fold_copies(trial *t)
+static void fold_copies(mt_attempt *t)
 {
     const mt_graph *graph = t->runnable.source;
     const mt_measured **values = MT_NEW_ARRAY(t->lasting, const mt_measured *, mt_graph_value_limit(graph));
@@ -190,27 +162,10 @@ static void fold_copies(trial *t)
     t->result.scope_ran = scope_ran;
 }
 
-static void judge_outputs(trial *t)
+static void describe_run(mt_attempt *t, const mt_job_outcome *outcome)
 {
     mt_measurement *result = &t->result;
-    const mt_scope *main = mt_graph_scope(result->graph, MT_MAIN);
-    bool *listed = MT_NEW_ARRAY(t->scratch, bool, mt_graph_value_limit(result->graph));
-    result->output_error = result->failure ? INFINITY : NAN;
-    for (size_t i = 0; i < main->output_count; i++) {
-        mt_value_id id = main->outputs[i].value;
-        if (!id || listed[id])
-            continue;
-        listed[id] = true;
-        MT_PUSH(t->lasting, result->outputs, id);
-        if (result->values[id])
-            result->output_error = fmax(result->output_error, result->values[id]->error);
-    }
-}
-
-static void describe_run(trial *t)
-{
-    mt_measurement *result = &t->result;
-    mt_arrays arrays = t->baseline->feeds.items[0].arrays;
+    mt_arrays arrays = t->baseline->feeds.items[t->samples.items[0]].arrays;
     mt_text summary = {.arena = t->lasting};
     for (size_t i = 0; i < arrays.count && i < MOST_INPUTS_SHOWN; i++)
         mt_text_printf(&summary, "%s%s %s", i ? ", " : "", arrays.items[i].name,
@@ -218,10 +173,13 @@ static void describe_run(trial *t)
     if (arrays.count > MOST_INPUTS_SHOWN)
         mt_text_printf(&summary, " and %zu more", arrays.count - MOST_INPUTS_SHOWN);
     result->input_summary = mt_text_string(&summary);
-    result->runtime_version = mt_arena_strdup(t->lasting, t->baseline->outcome.version);
+    result->runtime_version = mt_arena_strdup(t->lasting, outcome->version);
     result->made_up_inputs = t->baseline->made_up_inputs;
-    result->samples = t->baseline->feeds.count;
-    result->runs = 2;
+    result->runs = t->baseline->options.saved ? 1 : 2;
+    result->step_count = t->baseline->steps->count;
+    result->goal = t->baseline->options.goal;
+    if (result->goal.outputs)
+        result->goal.outputs = mt_arena_strdup(t->lasting, result->goal.outputs);
 
     for (size_t i = 0; i < t->baseline->notes.count; i++)
         MT_PUSH(t->lasting, result->notes, mt_arena_strdup(t->lasting, t->baseline->notes.items[i]));
@@ -232,19 +190,31 @@ static void describe_run(trial *t)
                                 t->shadow.guessed, mt_plural(t->shadow.guessed)));
 }
 
-static mt_status run(trial *t, const char *activity, mt_error *err)
+static mt_status prepare(mt_attempt *t, mt_error *err)
 {
+    const mt_reference *baseline = t->baseline;
     const mt_graph *graph = t->result.graph;
     if (graph == t->baseline->model.source)
         t->runnable = t->baseline->model;
     else
         MT_TRY(mt_make_runnable(t->scratch, graph, &t->runnable, err));
-    MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, t->rounding, t->baseline->feeds, &t->shadow, err));
-    t->matches = mt_match_values(t->scratch, &t->runnable, &t->baseline->model);
-    t->trace = mt_trace_new(t->scratch, t->runnable.graph, &t->shadow, &t->baseline->trace);
+    MT_TRY(mt_steps_bind(t->scratch, baseline->steps, graph, baseline->feeds, &t->stepping, err));
+    mt_rounding rounding = {.on = true, .as = baseline->options.as};
+    MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
+    t->matches = mt_match_values(t->scratch, &t->runnable, &baseline->model);
+    t->trace = mt_trace_new(t->scratch, t->runnable.graph, &t->shadow, false);
+    mt_trace_set_steps(&t->trace, baseline->steps, &t->stepping);
+    t->trace.job.seconds = baseline->options.seconds;
+    if (!t->shadow.draws)
+        t->trace.job.only = t->samples;
     t->histograms = mt_graph_value_limit(t->runnable.graph) <= MT_MOST_HISTOGRAMS;
     aim_taps(t);
+    return MT_OK;
+}
 
+static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
+{
+    MT_TRY(prepare(t, err));
     mt_job_outcome outcome;
     mt_status status = mt_trace_run(&t->trace, activity, &outcome, err);
     if (status == MT_ERR_RUNTIME && outcome.last_probe)
@@ -254,24 +224,30 @@ static mt_status run(trial *t, const char *activity, mt_error *err)
 
     t->scope_ran = MT_NEW_ARRAY(t->scratch, bool, mt_graph_scope_limit(t->runnable.graph));
     t->values = MT_NEW_ARRAY(t->scratch, mt_measured *, mt_graph_value_limit(t->runnable.graph));
+    describe_run(t, &outcome);
     read_taps(t);
+    mt_judge_outputs(t);
     weigh(t);
     find_firsts(t, mt_rank_values(t->scratch, t->runnable.graph, t->values, t->result.failure != NULL));
     fold_copies(t);
-    judge_outputs(t);
     t->result.culprits = mt_rank_nodes(t->lasting, &t->result);
-    describe_run(t);
-    return mt_files_intact(mt_graph_source(graph)->files, err);
+    MT_TRY(mt_files_intact(mt_graph_source(t->result.graph)->files, err));
+    return t->baseline->options.dump ? mt_dump(t, t->baseline->options.dump, err) : MT_OK;
 }
 
-mt_status mt_reference_measure(const mt_reference *baseline, const mt_graph *graph, mt_dtype as,
+mt_status mt_reference_measure(const mt_reference *baseline, const mt_graph *graph, mt_id_list samples,
                                const char *activity, mt_measurement **out, mt_error *err)
 {
     mt_scratch lasting, scratch;
-    trial t = {.baseline = baseline, .rounding = {.on = true, .as = as}, .result.as = as};
+    mt_attempt t = {.baseline = baseline, .samples = samples, .result.as = baseline->options.as};
     t.lasting = mt_scratch_open(&lasting);
     t.scratch = mt_scratch_open(&scratch);
     t.result.graph = mt_graph_owned_by(t.lasting, mt_graph_retain(graph));
+    if (!samples.count) {
+        t.samples = (mt_id_list){0};
+        for (uint32_t i = 0; i < baseline->feeds.count; i++)
+            MT_PUSH(t.scratch, t.samples, i);
+    }
     mt_status status = run(&t, activity, err);
     mt_scratch_close(&scratch);
     if (status != MT_OK) {

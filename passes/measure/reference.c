@@ -3,6 +3,8 @@
 
 #include "core/graph/query.h"
 #include "passes/measure/inputs/feeds.h"
+#include "passes/measure/match.h"
+#include "passes/measure/saved.h"
 
 #include <math.h>
 #include <string.h>
@@ -58,31 +60,97 @@ static void explain_failure(const mt_reference *baseline, mt_error *err)
     const mt_value *last = mt_graph_value(baseline->model.graph, baseline->outcome.last_probe);
     if (baseline->outcome.crashed && last)
         mt_error_set(err, cause.status, "%s after computing '%s'", cause.message, last->name);
-    if (baseline->made_up_inputs && (baseline->outcome.crashed || strstr(cause.message, "could not run")))
+    if (baseline->made_up_inputs && baseline->outcome.was_running)
         mt_error_prefix(err, "on made-up inputs (give real ones with --inputs, or sizes with --shape)");
 }
 
-mt_status mt_reference_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference,
-                            const mt_input_options *inputs, mt_reference *out, mt_error *err)
+/* The reference keeps whole what stands for the watched value, and for an output that is none of its own. */
+static mt_status keep_counterparts(mt_arena *arena, const mt_graph *graph, mt_reference *baseline,
+                                   mt_error *err)
 {
-    *out = (mt_reference){.made_up_inputs = !inputs->path};
-    if (mt_graphs_related(graph, reference) && !same_inputs(arena, graph, reference)) {
-        reference = graph;
-        MT_PUSH(arena, out->notes,
-                "The model's inputs have changed since it was opened, so it is its own reference.");
+    mt_id_list wanted = {0};
+    if (baseline->options.watch)
+        MT_PUSH(arena, wanted, baseline->options.watch);
+    const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
+    for (size_t i = 0; i < main->output_count; i++) {
+        const mt_value *output = mt_graph_value(graph, main->outputs[i].value);
+        const mt_value *named =
+            output ? mt_graph_resolve(baseline->model.graph, MT_MAIN, output->name) : NULL;
+        if (output && !(named && named->output_count))
+            MT_PUSH(arena, wanted, output->id);
     }
-    MT_TRY(mt_make_runnable(arena, reference, &out->model, err));
-    MT_TRY(mt_feeds_open(arena, graph, reference, inputs, &out->feeds, &out->notes, err));
-    mt_samples feeds = out->feeds;
+    if (!wanted.count)
+        return MT_OK;
+    mt_runnable runnable = baseline->model;
+    if (graph != runnable.source)
+        MT_TRY(mt_make_runnable(arena, graph, &runnable, err));
+    const mt_value_id *matches = mt_match_values(arena, &runnable, &baseline->model);
+    for (size_t i = 0; i < wanted.count; i++) {
+        const mt_value *copy = mt_runnable_copy(&runnable, wanted.items[i]);
+        if (copy)
+            baseline->trace.values[matches[copy->id]].kept.wanted = true;
+    }
+    return MT_OK;
+}
+
+static mt_status check_options(mt_arena *arena, const mt_graph *graph, const mt_measure_options *options,
+                               mt_error *err)
+{
+    if (options->state && !options->steps)
+        return mt_fail(err, MT_ERR_USAGE, "--state needs --steps");
+    if (options->saved && options->steps)
+        return mt_fail(err, MT_ERR_USAGE, "--steps needs a model as the reference, not saved results");
+    if (options->saved && !options->inputs.path && mt_required_inputs(arena, graph).count)
+        return mt_fail(err, MT_ERR_USAGE, "saved results need the --inputs that gave them");
+    return mt_goal_check(arena, &options->goal, graph, err);
+}
+
+/* Makes the trace, ready to run. */
+static mt_status prepare(mt_arena *arena, const mt_graph *graph, mt_reference *baseline, mt_error *err)
+{
+    const mt_graph *reference = baseline->model.source;
+    mt_samples feeds = baseline->feeds;
     if (reference != graph && mt_feeds_bind(arena, reference, renamed_feeds(arena, feeds, graph, reference),
                                             &feeds, err) != MT_OK) {
         mt_error_prefix(err, "the reference cannot take the model's inputs");
         return err->status;
     }
-
+    mt_steps *steps = MT_NEW(arena, mt_steps);
+    baseline->steps = steps;
+    MT_TRY(mt_steps_plan(arena, graph, baseline->feeds, baseline->options.steps, baseline->options.state,
+                         steps, err));
+    mt_stepping stepping;
+    if (mt_steps_bind(arena, steps, reference, feeds, &stepping, err) != MT_OK) {
+        if (reference != graph)
+            mt_error_prefix(err, "in the reference");
+        return err->status;
+    }
     mt_shadow shadow;
-    MT_TRY(mt_shadow_build(arena, out->model.graph, (mt_rounding){0}, feeds, &shadow, err));
-    out->trace = mt_trace_new(arena, out->model.graph, &shadow, NULL);
+    MT_TRY(mt_shadow_build(arena, baseline->model.graph, (mt_rounding){0}, stepping.runs, &shadow, err));
+    baseline->trace = mt_trace_new(arena, baseline->model.graph, &shadow, true);
+    baseline->trace.job.seconds = baseline->options.seconds;
+    mt_trace_set_steps(&baseline->trace, steps, &stepping);
+    return keep_counterparts(arena, graph, baseline, err);
+}
+
+mt_status mt_reference_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference,
+                            const mt_measure_options *options, mt_reference *out, mt_error *err)
+{
+    *out = (mt_reference){.options = *options, .made_up_inputs = !options->inputs.path};
+    MT_TRY(check_options(arena, graph, options, err));
+    if (options->saved) {
+        reference = graph;
+    } else if (mt_graphs_related(graph, reference) && !same_inputs(arena, graph, reference)) {
+        reference = graph;
+        MT_PUSH(arena, out->notes,
+                "The model's inputs have changed since it was opened, so it is its own reference.");
+    }
+    MT_TRY(mt_make_runnable(arena, reference, &out->model, err));
+    MT_TRY(mt_feeds_open(arena, graph, reference, &options->inputs, &out->feeds, &out->notes, err));
+    MT_TRY(prepare(arena, graph, out, err));
+    if (options->saved)
+        return mt_saved_replay(arena, out, err);
+
     mt_status status = mt_trace_run(&out->trace, "Running the reference", &out->outcome, err);
     MT_TRY(mt_files_intact(mt_graph_source(reference)->files, err));
     if (status == MT_ERR_RUNTIME)
@@ -102,10 +170,10 @@ static mt_status measure(void *context, mt_error *err)
     mt_scratch scratch;
     mt_reference baseline;
     mt_status status = mt_reference_open(mt_scratch_open(&scratch), asked->graph, asked->reference,
-                                         &asked->options->inputs, &baseline, err);
+                                         asked->options, &baseline, err);
     if (status == MT_OK)
-        status = mt_reference_measure(&baseline, asked->graph, asked->options->as,
-                                      "Running with true rounding", asked->out, err);
+        status = mt_reference_measure(&baseline, asked->graph, (mt_id_list){0}, "Running with true rounding",
+                                      asked->out, err);
     mt_scratch_close(&scratch);
     return status;
 }
@@ -133,7 +201,8 @@ mt_status mt_measure_peaks(mt_arena *arena, const mt_graph *graph, const mt_inpu
 
     mt_scratch scratch;
     mt_reference baseline;
-    mt_status status = mt_reference_open(mt_scratch_open(&scratch), graph, graph, inputs, &baseline, err);
+    mt_status status = mt_reference_open(mt_scratch_open(&scratch), graph, graph,
+                                         &(mt_measure_options){.inputs = *inputs}, &baseline, err);
     for (size_t i = 0; status == MT_OK && i < baseline.model.copies.count; i++) {
         mt_value_copy pair = baseline.model.copies.items[i];
         if (baseline.trace.values[pair.copy].ran)

@@ -113,6 +113,15 @@ mt_status mt_make_runnable(mt_arena *arena, const mt_graph *source, mt_runnable 
     return MT_OK;
 }
 
+const mt_value *mt_runnable_copy(const mt_runnable *runnable, mt_value_id original)
+{
+    const mt_value *same = mt_graph_value(runnable->graph, original);
+    for (size_t i = 0; i < runnable->copies.count && !same; i++)
+        if (runnable->copies.items[i].original == original)
+            same = mt_graph_value(runnable->graph, runnable->copies.items[i].copy);
+    return same;
+}
+
 bool mt_graphs_related(const mt_graph *a, const mt_graph *b)
 {
     return mt_graph_source(a)->origin == mt_graph_source(b)->origin;

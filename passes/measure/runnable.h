@@ -18,13 +18,10 @@ typedef struct {
 /* Fails on a graph that cannot run: an undefined value, a cycle, missing data. `arena` owns the result. */
 mt_status mt_make_runnable(mt_arena *arena, const mt_graph *source, mt_runnable *out, mt_error *err);
 
+/* The first value of `runnable->graph` that stands for one of its source, or NULL. */
+const mt_value *mt_runnable_copy(const mt_runnable *runnable, mt_value_id original);
+
 /* Whether they are snapshots of one opened model, so that their ids mean the same. */
 bool mt_graphs_related(const mt_graph *a, const mt_graph *b);
-
-/* By value of `runnable->graph`: the value of `reference->graph` that should hold the same numbers, or
- * MT_NONE.
- */
-const mt_value_id *mt_match_values(mt_arena *arena, const mt_runnable *runnable,
-                                   const mt_runnable *reference);
 
 #endif

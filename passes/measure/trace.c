@@ -6,83 +6,69 @@
 #include <unistd.h>
 
 enum {
-    BLOCK = 4096,
+    BLOCK = 1024,
     FEWEST_EXACT_ELEMENTS = 256,
     RECORD_BUDGET = 1 << 26, /* elements for the whole of a trace, were every value to use its share */
-    TURN_BITS = 40,          /* of a tap's turn; the sample is above them */
+    TURN_BITS = 40,          /* of a tap's turn; the run is above them */
     EARLY_TURNS = 64,
 };
 
 typedef struct mt_record {
     struct mt_record *next;
     uint64_t turn, count;
+    uint64_t wild; /* how many of all the elements are NaN or inf */
+    double peak;
     size_t kept;
-    float peak;
-    float elements[];
+    mt_dtype dtype; /* f32 or f64 */
+    double elements[];
 } mt_record;
 
 typedef struct mt_record_pool {
     char *next, *end;
     bool exhausted;
-    uint64_t sample;
+    size_t run;
 } mt_record_pool;
-
-/* ---- Errors */
-
-static bool is_mask_fill(float got, float want)
-{
-    return (want <= -1e8F && got <= -1e4F) || (want >= 1e30F && got >= 1e4F);
-}
-
-void mt_error_add(mt_error_sums *sums, const float *got, const float *want, size_t count, double weight)
-{
-    double miss = 0, norm = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!isfinite(want[i]))
-            continue;
-        if (!isfinite(got[i])) {
-            sums->broken = true;
-        } else if (!is_mask_fill(got[i], want[i])) {
-            double difference = (double)got[i] - want[i];
-            miss += difference * difference;
-            norm += (double)want[i] * want[i];
-        }
-    }
-    sums->miss += miss * weight;
-    sums->norm += norm * weight;
-    sums->count += (double)count * weight;
-}
-
-double mt_error_of(mt_error_sums sums)
-{
-    return sums.broken ? INFINITY : sqrt(sums.norm > 0 ? sums.miss / sums.norm : sums.miss);
-}
-
-double mt_reference_rms(mt_error_sums sums)
-{
-    return sums.count > 0 ? sqrt(sums.norm / sums.count) : 0;
-}
 
 double mt_tap_peak(const mt_tap *tap)
 {
     return tap->min <= tap->max ? fmax(-tap->min, tap->max) : 0;
 }
 
+const mt_kept *mt_kept_from(const mt_kept *kept, size_t run)
+{
+    while (kept && kept->run < run)
+        kept = kept->next;
+    return kept;
+}
+
 /* ---- In the child */
+
+typedef struct {
+    mt_dtype dtype; /* f32 or f64 */
+    const void *elements;
+    size_t count;
+} floats;
+
+static double element_at(floats all, size_t at)
+{
+    return all.dtype == MT_F32 ? ((const float *)all.elements)[at] : ((const double *)all.elements)[at];
+}
 
 /* Elements first..first+length of the `kept` that stand for all `count`: one from each equal stretch, at a
  * place that is scrambled so that no axis of the tensor is in step with it. */
-static const float *pick(const float *all, size_t count, size_t kept, size_t first, size_t length,
-                         float *buffer)
+static const double *pick(floats all, size_t kept, size_t first, size_t length, double *buffer)
 {
-    if (kept == count)
-        return all + first;
-    double stretch = (double)count / (double)kept;
+    if (kept == all.count) {
+        for (size_t i = 0; i < length; i++)
+            buffer[i] = element_at(all, first + i);
+        return buffer;
+    }
+    double stretch = (double)all.count / (double)kept;
     for (size_t i = 0; i < length; i++) {
         uint32_t scrambled = (uint32_t)(first + i + 1) * 0x9e3779b9U;
         scrambled = (scrambled ^ scrambled >> 15) * 0x85ebca6bU;
         size_t at = (size_t)(((double)(first + i) + scrambled * 0x1p-32) * stretch);
-        buffer[i] = all[at < count ? at : count - 1];
+        buffer[i] = element_at(all, at < all.count ? at : all.count - 1);
     }
     return buffer;
 }
@@ -92,31 +78,56 @@ static size_t at_most(size_t count, size_t limit)
     return count < limit ? count : limit;
 }
 
+static uint64_t repeat_of(const mt_tap *tap)
+{
+    return tap->turn & (((uint64_t)1 << TURN_BITS) - 1);
+}
+
 /* How many elements to keep of an inner value. In a long loop the turns that are kept grow ever rarer. */
 static size_t sample_size(const mt_trace *trace, const mt_tap *tap, size_t count)
 {
-    uint64_t repeat = tap->turn & (((uint64_t)1 << TURN_BITS) - 1);
+    uint64_t repeat = repeat_of(tap);
     if (repeat >= EARLY_TURNS && repeat >> __builtin_ctzll(repeat) >= 8)
         return 0;
     size_t limit = repeat ? trace->exact_limit / 16 : trace->exact_limit;
     return count <= limit ? count : limit / 4;
 }
 
-static mt_record *new_record(mt_record_pool *pool, mt_tap *tap, size_t count, size_t kept)
+static void *take(mt_record_pool *pool, size_t size)
 {
-    size_t size = (sizeof(mt_record) + kept * sizeof(float) + 7) & ~(size_t)7;
+    size = (size + 7) & ~(size_t)7;
     if (size > (size_t)(pool->end - pool->next)) {
         pool->exhausted = true;
         return NULL;
     }
-    mt_record *record = (mt_record *)pool->next;
     pool->next += size;
-    record->turn = tap->turn;
-    record->count = count;
-    record->kept = kept;
-    *(tap->last_record ? &tap->last_record->next : &tap->first_record) = record;
-    tap->last_record = record;
-    return record;
+    return pool->next - size;
+}
+
+static void keep(mt_record_pool *pool, mt_keeper *keeper, const mt_tensor *tensor)
+{
+    size_t size = (size_t)mt_tensor_bytes(tensor);
+    mt_kept *kept = take(pool, sizeof *kept);
+    int64_t *dims = take(pool, tensor->rank * sizeof *dims);
+    uint8_t *bytes = take(pool, size);
+    if (!kept || !dims || !bytes)
+        return;
+    for (size_t i = 0; i < tensor->rank; i++)
+        dims[i] = tensor->dims[i];
+    if (size)
+        mt_tensor_read(tensor, 0, tensor->count, tensor->dtype, bytes);
+    kept->run = pool->run;
+    kept->tensor = (mt_tensor){.dtype = tensor->dtype,
+                               .rank = tensor->rank,
+                               .dims = dims,
+                               .count = tensor->count,
+                               .bytes = bytes,
+                               .size = size};
+    if (keeper->last)
+        keeper->last->next = kept;
+    else
+        keeper->first = kept;
+    keeper->last = kept;
 }
 
 /* The reference's record of this turn, or NULL. */
@@ -132,9 +143,21 @@ static const mt_record *wanted_record(mt_tap *tap, size_t count)
     return record && record->count == count ? record : NULL;
 }
 
+static void note_shape(mt_tap *tap, const mt_tensor *tensor)
+{
+    tap->shape_varies |= tap->ran && tap->rank != tensor->rank;
+    if (!tap->ran)
+        tap->rank = tensor->rank;
+    for (size_t i = 0; i < at_most(tensor->rank, MT_MOST_REMEMBERED_RANK); i++) {
+        if (!tap->ran)
+            tap->dims[i] = tensor->dims[i];
+        tap->shape_varies |= tap->dims[i] != tensor->dims[i];
+    }
+}
+
 static void begin_turn(const mt_trace *trace, mt_tap *tap)
 {
-    uint64_t first = trace->pool->sample << TURN_BITS;
+    uint64_t first = (uint64_t)trace->pool->run << TURN_BITS;
     tap->turn = tap->ran && tap->turn >= first ? tap->turn + 1 : first;
     if (!tap->ran) {
         tap->min = INFINITY;
@@ -153,10 +176,10 @@ static void tally(mt_tap *tap, const mt_stats *seen)
     tap->max = fmax(tap->max, seen->max);
 }
 
-static void scan(mt_stats *stats, const float *elements, size_t count)
+static void scan(mt_stats *stats, floats all)
 {
     mt_stats_init(stats);
-    mt_stats_add(stats, MT_F32, elements, count);
+    mt_stats_add(stats, all.dtype, all.elements, all.count);
 }
 
 /* Rounds, and brings the counts and the range in `seen` up to date. They mostly follow without another scan.
@@ -174,102 +197,113 @@ static void round_elements(mt_tap *tap, const float *in, float *out, size_t coun
         return;
     }
     uint64_t wild = seen->nan + seen->inf, zero = seen->zero;
-    scan(seen, out, count);
+    scan(seen, (floats){MT_F32, out, count});
     tap->loss.underflow += seen->zero - zero;
     tap->loss.overflow += seen->nan + seen->inf > wild ? seen->nan + seen->inf - wild : 0;
     if (leaves_range && tap->overflow == MT_SATURATE) {
         mt_round_floats(dtype, in, out, count, MT_SATURATE);
-        scan(seen, out, count);
+        scan(seen, (floats){MT_F32, out, count});
     }
 }
 
 /* A sample may miss the outlier that makes up most of a value's norm, so the peaks are compared too. */
-static void add_peaks(mt_error_sums *sums, float got, float want)
+static void add_peaks(mt_error_sums *sums, double got, double want)
 {
-    if (!is_mask_fill(-got, -want))
+    if (!mt_is_huge_fill(-got, -want))
         mt_error_add(sums, &got, &want, 1, 1);
 }
 
-static void compare(mt_tap *tap, const float *in, const float *out, size_t count, float peak)
+static void compare(mt_tap *tap, floats in, floats out, const mt_stats *seen)
 {
-    const mt_record *record = wanted_record(tap, count);
+    const mt_record *record = wanted_record(tap, out.count);
     if (!record || !record->kept)
         return;
-    double weight = (double)count / (double)record->kept;
+    tap->error.broken |= seen->nan + seen->inf > record->wild;
+    floats wanted = {record->dtype, record->elements, record->kept};
+    double weight = (double)out.count / (double)record->kept;
     for (size_t first = 0; first < record->kept; first += BLOCK) {
-        float rounded[BLOCK], unrounded[BLOCK];
+        double got[BLOCK], other[BLOCK];
         size_t length = at_most(record->kept - first, BLOCK);
-        const float *got = pick(out, count, record->kept, first, length, rounded);
-        mt_error_add(&tap->error, got, record->elements + first, length, weight);
+        pick(out, record->kept, first, length, got);
+        mt_error_add(&tap->error, got, pick(wanted, record->kept, first, length, other), length, weight);
         if (tap->round_to)
-            mt_error_add(&tap->rounding_error, got, pick(in, count, record->kept, first, length, unrounded),
-                         length, weight);
+            mt_error_add(&tap->rounding_error, got, pick(in, record->kept, first, length, other), length,
+                         weight);
     }
-    if (record->kept < count)
-        add_peaks(&tap->error, peak, record->peak);
+    if (record->kept < out.count)
+        add_peaks(&tap->error, mt_stats_peak(seen), record->peak);
 }
 
-static void record_sample(const mt_trace *trace, mt_tap *tap, const float *elements, size_t count, float peak)
+static void record_sample(const mt_trace *trace, mt_tap *tap, floats all, const mt_stats *seen)
 {
-    size_t kept = sample_size(trace, tap, count);
-    mt_record *record = kept || !count ? new_record(trace->pool, tap, count, kept) : NULL;
-    if (!record || !kept)
+    size_t kept = sample_size(trace, tap, all.count), width = mt_dtype_row(all.dtype)->bits / 8;
+    mt_record *record = kept || !all.count ? take(trace->pool, sizeof *record + kept * width) : NULL;
+    if (!record)
         return;
-    record->peak = peak;
-    memmove(record->elements, pick(elements, count, kept, 0, kept, record->elements), kept * sizeof(float));
+    record->turn = tap->turn;
+    record->count = all.count;
+    record->wild = seen->nan + seen->inf;
+    record->peak = mt_stats_peak(seen);
+    record->kept = kept;
+    record->dtype = all.dtype;
+    for (size_t first = 0; first < kept; first += BLOCK) {
+        double block[BLOCK];
+        size_t length = at_most(kept - first, BLOCK);
+        mt_convert(MT_F64, pick(all, kept, first, length, block), all.dtype,
+                   (char *)record->elements + first * width, length, MT_OVERFLOW);
+    }
+    *(tap->last_record ? &tap->last_record->next : &tap->first_record) = record;
+    tap->last_record = record;
 }
 
-static void on_probe(void *context, uint32_t id, const float *in, float *out, size_t count)
+static void on_probe(void *context, uint32_t id, const mt_tensor *tensor, float *rounded)
 {
     const mt_trace *trace = context;
     mt_tap *tap = &trace->values[id];
+    floats in = {tensor->dtype, tensor->bytes, tensor->count}, out = in;
     mt_stats seen;
-    scan(&seen, in, count);
+    scan(&seen, in);
     if (tap->stats) {
         if (!tap->ran)
             mt_stats_init(tap->stats);
         mt_stats_merge(tap->stats, &seen);
     }
+    note_shape(tap, tensor);
     begin_turn(trace, tap);
-    if (tap->round_to && count)
-        round_elements(tap, in, out, count, &seen);
-    else if (count && out != in)
-        memcpy(out, in, count * sizeof *out);
-    tally(tap, &seen);
-
-    if (trace->records)
-        record_sample(trace, tap, out, count, (float)mt_stats_peak(&seen));
-    else
-        compare(tap, in, out, count, (float)mt_stats_peak(&seen));
-}
-
-static void on_output(void *context, size_t index, mt_dtype dtype, const void *elements, size_t count)
-{
-    if (!mt_dtype_is_float(dtype) && !mt_dtype_is_integer(dtype) && dtype != MT_BOOL)
-        return;
-    const mt_trace *trace = context;
-    mt_tap *tap = &trace->outputs[index];
-    begin_turn(trace, tap);
-    mt_record *made = trace->records ? new_record(trace->pool, tap, count, count) : NULL;
-    const mt_record *wanted = trace->records ? NULL : wanted_record(tap, count);
-
-    mt_stats seen;
-    mt_stats_init(&seen);
-    for (size_t first = 0; first < count; first += BLOCK) {
-        float buffer[BLOCK], *block = made ? made->elements + first : buffer;
-        size_t length = at_most(count - first, BLOCK);
-        mt_convert(dtype, (const char *)elements + first / 8 * mt_dtype_row(dtype)->bits, MT_F32, block,
-                   length, MT_OVERFLOW);
-        mt_stats_add(&seen, MT_F32, block, length);
-        if (wanted)
-            mt_error_add(&tap->error, block, wanted->elements + first, length, 1);
+    if (rounded && in.count) {
+        out.elements = rounded;
+        if (tap->round_to)
+            round_elements(tap, in.elements, rounded, in.count, &seen);
+        else if (rounded != in.elements)
+            memcpy(rounded, in.elements, tensor->size);
     }
     tally(tap, &seen);
+
+    if (tap->kept.wanted && repeat_of(tap) < EARLY_TURNS) {
+        mt_tensor result = *tensor;
+        result.bytes = out.elements;
+        keep(trace->pool, &tap->kept, &result);
+    }
+    if (trace->records)
+        record_sample(trace, tap, out, &seen);
+    else
+        compare(tap, in, out, &seen);
 }
 
-static void on_sample(void *context, size_t sample)
+static void on_output(void *context, size_t index, const mt_tensor *tensor)
 {
-    ((const mt_trace *)context)->pool->sample = sample;
+    const mt_trace *trace = context;
+    mt_keeper *keeper = &trace->outputs[index];
+    size_t run = trace->pool->run, steps = trace->job.steps;
+    if (!keeper->ends_only || run % steps == 0 || run % steps == steps - 1)
+        keep(trace->pool, keeper, tensor);
+    if (trace->steps && index == trace->logits)
+        mt_steps_choose(trace->steps, run, tensor);
+}
+
+static void on_run(void *context, size_t run)
+{
+    ((const mt_trace *)context)->pool->run = run;
 }
 
 /* ---- In the parent */
@@ -277,7 +311,7 @@ static void on_sample(void *context, size_t sample)
 /* Address space only: the records take what they need of it. */
 static size_t pool_size(void)
 {
-    uint64_t size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
+    uint64_t size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 3;
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
         (uint64_t)limit.rlim_cur / 8 < size)
@@ -285,24 +319,21 @@ static size_t pool_size(void)
     return size < SIZE_MAX / 8 ? (size_t)size : SIZE_MAX / 8;
 }
 
-mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow,
-                      const mt_trace *reference)
+mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow, bool is_reference)
 {
     size_t share = RECORD_BUDGET / (shadow->probes.count + 1) / shadow->job.samples.count;
     mt_trace trace = {
         .values = mt_shared_alloc(arena, mt_graph_value_limit(graph), sizeof(mt_tap)),
-        .outputs = mt_shared_alloc(arena, shadow->job.outputs.count, sizeof(mt_tap)),
+        .outputs = mt_shared_alloc(arena, shadow->job.outputs.count, sizeof(mt_keeper)),
         .exact_limit =
             share < FEWEST_EXACT_ELEMENTS ? FEWEST_EXACT_ELEMENTS : at_most(share, MT_MOST_EXACT_ELEMENTS),
-        .records = !reference,
+        .records = is_reference,
         .pool = mt_shared_alloc(arena, 1, sizeof(mt_record_pool)),
         .job = shadow->job,
     };
-    if (trace.records) {
-        size_t size = pool_size();
-        trace.pool->next = mt_shared_alloc(arena, size, 1);
-        trace.pool->end = trace.pool->next + size;
-    }
+    size_t size = pool_size();
+    trace.pool->next = mt_shared_alloc(arena, size, 1);
+    trace.pool->end = trace.pool->next + size;
     for (size_t i = 0; i < shadow->probes.count; i++) {
         mt_probe probe = shadow->probes.items[i];
         trace.values[probe.value].round_to = probe.round_to;
@@ -311,13 +342,35 @@ mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *s
     return trace;
 }
 
+void mt_trace_set_steps(mt_trace *trace, const mt_steps *steps, const mt_stepping *stepping)
+{
+    trace->job.steps = steps->count;
+    trace->job.feedback = stepping->feedback;
+    for (size_t i = 0; i < stepping->feedback.count && steps->decodes; i++)
+        trace->outputs[stepping->feedback.items[i].output].ends_only = true;
+    if (trace->records && steps->decodes) {
+        trace->steps = steps;
+        trace->logits = stepping->logits;
+    }
+}
+
+mt_run_hooks mt_trace_hooks(mt_trace *trace)
+{
+    return (mt_run_hooks){on_run, on_probe, on_output, trace};
+}
+
+mt_status mt_trace_check(const mt_trace *trace, mt_error *err)
+{
+    if (trace->pool->exhausted)
+        return mt_fail(err, MT_ERR_LIMIT,
+                       "the outputs take over a third of the memory; use fewer or smaller samples");
+    return MT_OK;
+}
+
 mt_status mt_trace_run(mt_trace *trace, const char *activity, mt_job_outcome *outcome, mt_error *err)
 {
     trace->job.activity = activity;
-    trace->job.hooks = (mt_run_hooks){on_sample, on_probe, on_output, trace};
+    trace->job.hooks = mt_trace_hooks(trace);
     MT_TRY(mt_job_run(&trace->job, outcome, err));
-    if (trace->pool->exhausted)
-        return mt_fail(err, MT_ERR_LIMIT,
-                       "the reference's outputs take over half of the memory; use fewer or smaller samples");
-    return MT_OK;
+    return mt_trace_check(trace, err);
 }

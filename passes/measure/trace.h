@@ -1,11 +1,12 @@
-/* One run of a shadow, and what its probes saw. A reference's run leaves records: its outputs whole, and a
- * sample of every other value. A later run compares the same elements as they pass, so no value outlives its
- * readers. */
+/* One job of a shadow, and what it left. Outputs are kept whole. Of every other value, a reference leaves a
+ * sample, and a later job compares the same elements as they pass, so no value outlives its readers. */
 #ifndef MT_MEASURE_TRACE_H
 #define MT_MEASURE_TRACE_H
 
 #include "core/numeric/scan.h"
+#include "passes/measure/metrics.h"
 #include "passes/measure/shadow/shadow.h"
+#include "passes/measure/steps.h"
 
 /* A value of up to this many elements is compared whole, unless the model or the samples are very many. */
 enum { MT_MOST_EXACT_ELEMENTS = 16384 };
@@ -13,19 +14,23 @@ enum { MT_MOST_EXACT_ELEMENTS = 16384 };
 /* Histograms are kept for models of up to this many values. */
 enum { MT_MOST_HISTOGRAMS = 50000 };
 
-/* The two sums of a relative L2 error. */
+/* The shape of a value of higher rank is not remembered. */
+enum { MT_MOST_REMEMBERED_RANK = 8 };
+
+/* Whole tensors, in the order in which they were made. In shared memory. */
+typedef struct mt_kept {
+    const struct mt_kept *next;
+    size_t run;
+    mt_tensor tensor;
+} mt_kept;
+
 typedef struct {
-    double miss, norm;
-    double count; /* of the elements that they stand for */
-    bool broken;  /* an element is not finite where the reference's is */
-} mt_error_sums;
+    mt_kept *first, *last;
+    bool wanted;
+    bool ends_only; /* at the first and the last of a sequence's steps: a cache holds all that came before */
+} mt_keeper;
 
-/* Leaves out the elements where the reference is not finite, and those where both hold a mask's huge fill. */
-void mt_error_add(mt_error_sums *sums, const float *got, const float *want, size_t count, double weight);
-double mt_error_of(mt_error_sums sums);
-double mt_reference_rms(mt_error_sums sums);
-
-/* All that one probe, or one output, saw. In shared memory. */
+/* All that one probe saw. In shared memory. */
 typedef struct mt_tap {
     mt_dtype round_to;
     mt_overflow overflow;
@@ -38,26 +43,43 @@ typedef struct mt_tap {
     mt_loss loss;
     mt_error_sums error, rounding_error;
 
-    uint64_t turn; /* which sample this is, and how often the probe has run in it */
+    uint32_t rank; /* with `dims`, the shape at its first turn */
+    int64_t dims[MT_MOST_REMEMBERED_RANK];
+    bool shape_varies;
+    mt_keeper kept; /* after rounding; in a loop, of the first trips */
+
+    uint64_t turn; /* which run this is, and how often the probe has run in it */
     struct mt_record *first_record, *last_record;
     const struct mt_record *next_wanted;
 } mt_tap;
 
 typedef struct {
-    mt_tap *values;  /* by value id */
-    mt_tap *outputs; /* by position */
+    mt_tap *values;        /* by value id */
+    mt_keeper *outputs;    /* by position */
+    const mt_steps *steps; /* if this trace chooses a decoder's tokens, from the output `logits` */
+    size_t logits;
     size_t exact_limit;
     bool records;
     struct mt_record_pool *pool;
     mt_job job;
 } mt_trace;
 
-/* A trace that leaves records if `reference` is NULL. Otherwise the caller points its taps at the
- * reference's. */
-mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow,
-                      const mt_trace *reference);
+/* A reference's trace leaves records. For any other, the caller points its taps at the reference's. */
+mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow, bool is_reference);
+
+/* Makes the job run in steps. A reference's also chooses the tokens. */
+void mt_trace_set_steps(mt_trace *trace, const mt_steps *steps, const mt_stepping *stepping);
+
+/* What a job calls. Calling them instead fills the trace without a run. */
+mt_run_hooks mt_trace_hooks(mt_trace *trace);
+
+/* Fails if the memory did not hold all that was to be kept. */
+mt_status mt_trace_check(const mt_trace *trace, mt_error *err);
 
 mt_status mt_trace_run(mt_trace *trace, const char *activity, mt_job_outcome *outcome, mt_error *err);
+
+/* The first of the tensors from `kept` on that is of this run or a later one, or NULL. */
+const mt_kept *mt_kept_from(const mt_kept *kept, size_t run);
 
 /* The largest finite magnitude, or 0. */
 double mt_tap_peak(const mt_tap *tap);

@@ -1,6 +1,8 @@
+#include "passes/measure/weight_error.h"
+
 #include "core/graph/tensor_stats.h"
 #include "core/ops/traits.h"
-#include "passes/measure/reference.h"
+#include "passes/measure/trace.h"
 
 #include <math.h>
 
@@ -24,12 +26,17 @@ static mt_error_sums compare(const mt_tensor *tensor, mt_dtype round_to, const m
     mt_error_sums sums = {0};
     uint64_t step = tensor->count <= MT_MOST_EXACT_ELEMENTS ? RUN_LENGTH : (tensor->count / RUN_COUNT) | 1;
     for (uint64_t first = 0; first < tensor->count; first += step) {
-        float got[RUN_LENGTH], want[RUN_LENGTH];
+        double got[RUN_LENGTH], want[RUN_LENGTH];
         size_t length = tensor->count - first < RUN_LENGTH ? (size_t)(tensor->count - first) : RUN_LENGTH;
-        mt_tensor_read(tensor, first, length, MT_F32, got);
-        mt_tensor_read(reference, first, length, MT_F32, want);
-        if (round_to)
-            mt_round_floats(round_to, got, got, length, MT_OVERFLOW);
+        if (round_to) {
+            float rounded[RUN_LENGTH];
+            mt_tensor_read(tensor, first, length, MT_F32, rounded);
+            mt_round_floats(round_to, rounded, rounded, length, MT_OVERFLOW);
+            mt_convert(MT_F32, rounded, MT_F64, got, length, MT_OVERFLOW);
+        } else {
+            mt_tensor_read(tensor, first, length, MT_F64, got);
+        }
+        mt_tensor_read(reference, first, length, MT_F64, want);
         mt_error_add(&sums, got, want, length, 1);
     }
     return sums;

@@ -3,6 +3,7 @@
 #include "core/base/progress.h"
 #include "core/diff/compare.h"
 #include "passes/measure/inputs/feeds.h"
+#include "passes/measure/match.h"
 #include "passes/measure/reference.h"
 #include "tests/unit/support/support.h"
 
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-static double error_between(const float *got, const float *want, size_t count)
+static double error_between(const double *got, const double *want, size_t count)
 {
     mt_error_sums sums = {0};
     mt_error_add(&sums, got, want, count, 1);
@@ -20,10 +21,10 @@ static double error_between(const float *got, const float *want, size_t count)
 
 static void errors_are_relative_and_ignore_masks(void **state)
 {
-    assert_true(error_between((float[]){3, 5}, (float[]){3, 4}, 2) == 0.2);
-    assert_true(error_between((float[]){3, 4}, (float[]){0, 0}, 2) == 5);
-    assert_true(isinf(error_between((float[]){3, NAN}, (float[]){3, 4}, 2)));
-    assert_true(error_between((float[]){3, 5, -INFINITY, -65504}, (float[]){3, 4, -INFINITY, -3e38F}, 4) ==
+    assert_true(error_between((double[]){3, 5}, (double[]){3, 4}, 2) == 0.2);
+    assert_true(error_between((double[]){3, 4}, (double[]){0, 0}, 2) == 5);
+    assert_true(isinf(error_between((double[]){3, NAN}, (double[]){3, 4}, 2)));
+    assert_true(error_between((double[]){3, 5, -INFINITY, -65504}, (double[]){3, 4, -INFINITY, -3e38F}, 4) ==
                 0.2);
 }
 

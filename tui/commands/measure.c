@@ -4,10 +4,15 @@
 #include "passes/select.h"
 #include "tui/commands/histogram.h"
 #include "tui/commands/measuring.h"
+#include "tui/commands/overwrite.h"
 #include "tui/commands/table.h"
+#include "tui/commands/verdict.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { USUAL_TOP = 5, MOST_CAUSES_SHOWN = 3, MOST_OPERATORS_SHOWN = 5, LONGEST_FIX_SHOWN = 240 };
 
@@ -21,8 +26,10 @@ static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_val
                            node->name[0] ? mt_node_label(arena, graph, node) : node->op);
 }
 
-static void show_heading(const mt_call *call, const mt_measurement *measurement, const char *other)
+static void show_heading(const mt_call *call, const mt_measurement *measurement,
+                         const mt_measure_setup *setup)
 {
+    const char *other = setup->against;
     size_t step = other ? 0 : mt_session_reference_step(call->session);
     const char *reference = other  ? other
                             : step ? mt_arena_printf(call->arena, "step %zu (the first that can run)", step)
@@ -31,7 +38,8 @@ static void show_heading(const mt_call *call, const mt_measurement *measurement,
         mt_say(call->reply, "With every f32 value and weight rounded to %s, against %s",
                mt_dtype_name(measurement->as), reference);
     else
-        mt_say(call->reply, "With true rounding to the declared types, against %s in f32", reference);
+        mt_say(call->reply, "With true rounding to the declared types, against %s%s", reference,
+               setup->options.saved ? "" : " in f32");
     mt_json_text(call->reply->json, "as", measurement->as ? mt_dtype_name(measurement->as) : NULL);
     mt_json_number(call->reply->json, "error", measurement->output_error);
 }
@@ -218,7 +226,7 @@ static void show_one(const mt_call *call, const mt_measurement *measurement, con
 static void show_report(const mt_call *call, const mt_measurement *measurement, const mt_measure_setup *setup,
                         const mt_value *chosen)
 {
-    show_heading(call, measurement, setup->against);
+    show_heading(call, measurement, setup);
     mt_reply_inputs(call, measurement, &setup->options.inputs);
     mt_reply_outputs(call, measurement);
     show_firsts(call, measurement);
@@ -232,34 +240,56 @@ static void show_report(const mt_call *call, const mt_measurement *measurement, 
            "Errors are relative L2: exact for outputs, ~ if sampled. Sums inside a node stay f32.");
 }
 
+static void show_dump(const mt_call *call, const mt_measurement *measurement, const char *folder)
+{
+    mt_json_text(call->reply->json, "dump", folder);
+    mt_say(call->reply, "Wrote " MT_DUMP_MODEL " and " MT_DUMP_REFERENCE " in %s, for %s%s.", folder,
+           measurement->by_sample[measurement->worst_sample].name,
+           measurement->steps ? mt_arena_printf(call->arena, " at step %zu", measurement->dumped_step) : "");
+}
+
 static void free_measurement(void *measurement)
 {
     mt_measurement_free(measurement);
 }
 
 /* Asking about one value is a closer look at the last measurement, so what the line leaves out stays. */
-static mt_measure_setup setup_of(const mt_call *call)
+static mt_status setup_of(const mt_call *call, mt_measure_setup *setup, mt_error *err)
 {
-    mt_measure_setup setup = mt_call_setup(call);
+    MT_TRY(mt_call_setup(call, setup, err));
     const mt_measurement *last = NULL;
     if (mt_args_has(call->args, "VALUE")) {
+        mt_measure_setup given = *setup;
         const mt_measure_setup *before = &call->session->setup;
         last = mt_session_measurement(call->session);
-        if (!setup.input_args) {
-            setup.options.inputs = before->options.inputs;
-            setup.input_args = before->input_args;
+        if (!given.input_args) {
+            setup->options = before->options;
+            setup->options.goal.tolerance = given.options.goal.tolerance;
+            setup->input_args = before->input_args;
         }
-        if (!setup.against)
-            setup.against = before->against;
+        setup->against = given.against ? given.against : before->against;
+        setup->options.saved = given.against ? given.options.saved : before->options.saved;
     }
-    setup.options.as = mt_args_dtype(call->args, "--as", last ? last->as : MT_UNKNOWN);
-    return setup;
+    setup->options.as = mt_args_dtype(call->args, "--as", last ? last->as : MT_UNKNOWN);
+    return MT_OK;
+}
+
+/* Makes the folder first, so that no long run ends at a mistyped one. */
+static mt_status prepare_dump(const mt_call *call, const char *folder, mt_error *err)
+{
+    MT_TRY(mt_may_write(call, mt_arena_printf(call->arena, "%s/" MT_DUMP_MODEL, folder), MT_WRITES, err));
+    MT_TRY(mt_may_write(call, mt_arena_printf(call->arena, "%s/" MT_DUMP_REFERENCE, folder), MT_WRITES, err));
+    if (mkdir(folder, 0777) != 0 &&
+        (errno != EEXIST || access(mt_arena_printf(call->arena, "%s/.", folder), W_OK) != 0))
+        return mt_fail(err, MT_ERR_IO, "cannot write in %s: %s", folder, strerror(errno));
+    return MT_OK;
 }
 
 static mt_status run(const mt_call *call, mt_error *err)
 {
     double start = mt_seconds();
-    mt_measure_setup setup = setup_of(call);
+    mt_measure_setup setup;
+    MT_TRY(setup_of(call, &setup, err));
     if (mt_args_int(call->args, "--top", 0) < 0)
         return mt_fail(err, MT_ERR_USAGE, "--top cannot be negative");
     const mt_value *chosen = NULL;
@@ -268,14 +298,24 @@ static mt_status run(const mt_call *call, mt_error *err)
     const mt_graph *reference;
     MT_TRY(mt_session_open_reference(call->session, call->arena, setup.against, &reference, err));
 
+    mt_measure_options options = setup.options; /* the session does not repeat a dump */
+    options.dump = mt_args_text(call->args, "--dump");
+    options.watch = options.dump && chosen ? chosen->id : MT_NONE;
+    if (options.dump)
+        MT_TRY(prepare_dump(call, options.dump, err));
     mt_measurement *measurement;
-    MT_TRY(mt_measure(call->graph, reference, &setup.options, &measurement, err));
+    MT_TRY(mt_measure(call->graph, reference, &options, &measurement, err));
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, free_measurement, measurement);
     show_report(call, measurement, &setup, chosen);
+    if (options.dump)
+        show_dump(call, measurement, options.dump);
+    if (mt_args_has(call->args, "--tolerance"))
+        mt_reply_gate(call, measurement);
     mt_cleanup_pop(&cleanup, false);
     mt_session_set_measurement(call->session, measurement, setup, mt_seconds() - start);
-    if (!chosen && !mt_args_has(call->args, "--all") && !mt_args_has(call->args, "--top"))
+    if (!chosen && !options.dump && !mt_args_has(call->args, "--all") && !mt_args_has(call->args, "--top") &&
+        !mt_args_has(call->args, "--tolerance"))
         call->reply->outcome = MT_DID_MEASURE;
     return MT_OK;
 }
@@ -285,7 +325,12 @@ static const mt_param params[] = {
     MT_INPUT_PARAMS,
     {"--as", MT_ARG_DTYPE, "T", "what if: round every f32 value and weight to this type",
      "f16|bf16|e4m3fn|e4m3fnuz|e5m2|e5m2fnuz"},
-    {"--against", MT_ARG_PATH, "OTHER", "the model to compare with, instead of this one as it was opened"},
+    {"--against", MT_ARG_PATH, "OTHER",
+     "the model to compare with, instead of this one as it was opened; or saved results, by name"},
+    {"--tolerance", MT_ARG_NUMBER, "E", "exit 1 if the metric is above this for any sample and output"},
+    {"--dump", MT_ARG_PATH, "FOLDER", "save both sides' outputs, and VALUE, for the worst sample",
+     .use = MT_WRITES},
+    {"--force", MT_ARG_FLAG, .help = "let --dump replace a file that is in use"},
     {"--top", MT_ARG_INT, "N", "how many of the nodes that add most error to show (5)"},
     {"--all", MT_ARG_FLAG, .help = "list every value and every cause"},
     {0},
@@ -309,11 +354,19 @@ const mt_command mt_command_measure = {
         "ranges and counts are exact; a large inner value's error comes from a sample. Without --inputs, "
         "seeded "
         "inputs are made up.\n\n"
+        "The metrics are l2, max (the largest absolute error), kl (the mean KL divergence of the softmax "
+        "over the last axis) and top1 (the share of rows whose argmax changes). With --steps, the model and "
+        "the reference each keep their own cache or state, and a decoder takes the reference's greedy "
+        "token.\n\n"
         "JSON: `error`, the worst output's; `outputs` and `values`, each with `name`, `error`, `exact`, "
         "`min`, `max` and the "
         "counts `nan`, `inf`, `overflow` and `underflow`; `first_bad` and `first_nan` (a value's name, or "
         "null); "
-        "`culprits`, `causes`, `keep` and `fix`; and `made_up_inputs`, `samples`, `notes` and `failure`.\n\n"
+        "`culprits`, `causes`, `keep` and `fix`; and `made_up_inputs`, `samples`, `notes` and `failure`. An "
+        "output also has `shape`, `max_error`, `cosine`, `sqnr`, `kl`, `top1` (the share that agrees) and "
+        "`off_channels`. `by_sample` has `name`, `error` and `score` (by the metric); then come "
+        "`worst_sample`, `score` and `missing_outputs`. --tolerance adds `met`; --steps adds `steps` and "
+        "`first_changed_step`.\n\n"
         "  mantissa measure encoder.onnx --as f16 --inputs encoder-inputs.npz\n"
         "  mantissa apply encoder.onnx convert --to f16 -o half.onnx\n"
         "  mantissa measure half.onnx --against encoder.onnx",

@@ -1,19 +1,26 @@
 #include "tui/commands/measuring.h"
 
 #include "core/graph/query.h"
+#include "core/runtime/arrays.h"
+#include "passes/measure/steps.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
-enum { MOST_OUTPUTS_SHOWN = 5 };
+#define USUAL_TOLERANCE 0.01
 
-mt_input_options mt_call_inputs(const mt_call *call)
+static const char *lasting_text(const mt_call *call, const char *name)
+{
+    const char *text = mt_args_text(call->args, name);
+    return text ? mt_arena_strdup(&call->session->arena, text) : NULL;
+}
+
+static mt_input_options input_options(const mt_call *call)
 {
     mt_arena *arena = &call->session->arena;
-    const char *path = mt_args_text(call->args, "--inputs");
     mt_input_options inputs = {
-        .path = path ? mt_arena_strdup(arena, path) : NULL,
+        .path = lasting_text(call, "--inputs"),
         .shapes = mt_args_all(arena, call->args, "--shape"),
         .seed = (uint64_t)mt_args_int(call->args, "--seed", 0),
     };
@@ -22,20 +29,41 @@ mt_input_options mt_call_inputs(const mt_call *call)
     return inputs;
 }
 
-mt_measure_setup mt_call_setup(const mt_call *call)
+static mt_status check_numbers(const mt_args *args, mt_error *err)
+{
+    int64_t steps = mt_args_int(args, "--steps", 1);
+    double tolerance = mt_args_number(args, "--tolerance", 0);
+    if (steps < 1 || steps > MT_MOST_STEPS)
+        return mt_fail(err, MT_ERR_USAGE, "--steps must be from 1 to %d", MT_MOST_STEPS);
+    if (!(mt_args_number(args, "--time-limit", 1) > 0))
+        return mt_fail(err, MT_ERR_USAGE, "--time-limit must be above 0");
+    if (!(tolerance >= 0 && isfinite(tolerance)))
+        return mt_fail(err, MT_ERR_USAGE, "--tolerance is a finite error of 0 or more, such as 0.01");
+    return MT_OK;
+}
+
+mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *err)
 {
     static const mt_param input_params[] = {MT_INPUT_PARAMS, {0}};
+    MT_TRY(check_numbers(call->args, err));
     mt_args chosen = {0};
     for (size_t i = 0; i < call->args->count; i++)
         if (mt_params_option((const mt_param *const[]){input_params, NULL}, call->args->items[i].param->name))
             MT_PUSH(call->arena, chosen, call->args->items[i]);
-    mt_arena *arena = &call->session->arena;
-    const char *against = mt_args_text(call->args, "--against");
-    return (mt_measure_setup){
-        .options.inputs = mt_call_inputs(call),
-        .input_args = chosen.count ? mt_args_line(arena, &chosen) : NULL,
-        .against = against ? mt_arena_strdup(arena, against) : NULL,
+    const char *against = lasting_text(call, "--against");
+    *out = (mt_measure_setup){
+        .options.inputs = input_options(call),
+        .options.goal = {mt_metric_named(mt_args_text(call->args, "--metric")),
+                         lasting_text(call, "--output"),
+                         mt_args_number(call->args, "--tolerance", USUAL_TOLERANCE)},
+        .options.steps = (size_t)mt_args_int(call->args, "--steps", 0),
+        .options.state = lasting_text(call, "--state"),
+        .options.seconds = mt_args_number(call->args, "--time-limit", 0),
+        .options.saved = against && mt_path_holds_arrays(against) ? against : NULL,
+        .input_args = chosen.count ? mt_args_line(&call->session->arena, &chosen) : NULL,
+        .against = against,
     };
+    return MT_OK;
 }
 
 mt_short_text mt_error_text(double error, bool exact)
@@ -97,12 +125,23 @@ void mt_measured_row(mt_table *table, const mt_measurement *measurement, const m
                  has_range ? mt_number_text(measured->max).chars : "-", measured->nan, measured->inf);
 }
 
-static void json_figure(json_t *object, const char *key, double number, bool known)
+void mt_json_figure(json_t *object, const char *key, double number)
 {
-    if (known)
-        mt_json_number(object, key, number);
-    else
+    if (isnan(number))
         mt_json_null(object, key);
+    else
+        mt_json_number(object, key, number);
+}
+
+static void json_shape(json_t *object, const mt_type *type)
+{
+    if (mt_type_rank(type) == MT_RANK_UNKNOWN) {
+        mt_json_null(object, "shape");
+        return;
+    }
+    json_t *sizes = mt_json_array(object, "shape");
+    for (int32_t i = 0; i < type->rank; i++)
+        mt_json_int(sizes, NULL, type->dims[i].size);
 }
 
 json_t *mt_json_measured(mt_arena *arena, json_t *list, const mt_measurement *measurement,
@@ -115,43 +154,20 @@ json_t *mt_json_measured(mt_arena *arena, json_t *list, const mt_measurement *me
     mt_json_text(object, "name", value->name);
     mt_json_text(object, "scope", mt_scope_path(arena, measurement->graph, value->scope));
     mt_json_text(object, "dtype", mt_type_name(arena, value->type));
-    json_figure(object, "error", error_of(measurement, value), !isnan(error_of(measurement, value)));
+    mt_json_figure(object, "error", error_of(measurement, value));
+    json_shape(object, !measured ? NULL : measured->shape || !value->tensor ? measured->shape : value->type);
     if (!measured)
         return object;
     mt_json_bool(object, "exact", measured->exact);
     mt_json_number(object, "added_error", measured->added_error);
     mt_json_text(object, "rounded_to", measured->rounded_to ? mt_dtype_name(measured->rounded_to) : NULL);
-    json_figure(object, "min", measured->min, measured->min <= measured->max);
-    json_figure(object, "max", measured->max, measured->min <= measured->max);
-    json_figure(object, "reference_peak", measured->reference_peak, !isnan(measured->reference_peak));
+    mt_json_figure(object, "min", measured->min <= measured->max ? measured->min : NAN);
+    mt_json_figure(object, "max", measured->min <= measured->max ? measured->max : NAN);
+    mt_json_figure(object, "reference_peak", measured->reference_peak);
     mt_json_count(object, "count", measured->count);
     mt_json_count(object, "nan", measured->nan);
     mt_json_count(object, "inf", measured->inf);
     mt_json_count(object, "overflow", measured->loss.overflow);
     mt_json_count(object, "underflow", measured->loss.underflow);
     return object;
-}
-
-void mt_reply_outputs(const mt_call *call, const mt_measurement *measurement)
-{
-    mt_id_list outputs = measurement->outputs;
-    json_t *list = mt_json_array(call->reply->json, "outputs");
-    mt_table table = {.reply = call->reply, .right = MT_MEASURED_RIGHT};
-    mt_table_row(&table, MT_MEASURED_HEADING, "Output");
-    size_t hidden = 0;
-    bool worst_shown = false;
-    for (size_t i = 0; i < outputs.count; i++) {
-        const mt_value *output = mt_graph_value(measurement->graph, outputs.items[i]);
-        mt_json_measured(call->arena, list, measurement, output);
-        bool is_worst = !worst_shown && error_of(measurement, output) == measurement->output_error;
-        worst_shown |= is_worst;
-        if (i < MOST_OUTPUTS_SHOWN || is_worst)
-            mt_measured_row(&table, measurement, output);
-        else
-            hidden++;
-    }
-    mt_say_blank(call->reply);
-    mt_table_end(&table);
-    if (hidden)
-        mt_say(call->reply, "and %zu more, none worse", hidden);
 }

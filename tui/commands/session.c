@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/graph/census.h"
 #include "core/onnx/onnx.h"
+#include "core/runtime/arrays.h"
 #include "passes/measure/runnable.h"
 
 #include <inttypes.h>
@@ -89,7 +90,7 @@ const mt_measurement *mt_session_measurement(const mt_session *session)
 mt_status mt_session_open_reference(mt_session *session, mt_arena *arena, const char *against,
                                     const mt_graph **out, mt_error *err)
 {
-    if (!against) {
+    if (!against || mt_path_holds_arrays(against)) { /* saved results need no model of their own */
         *out = mt_session_reference(session);
         return MT_OK;
     }

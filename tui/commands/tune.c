@@ -4,6 +4,7 @@
 #include "passes/select.h"
 #include "tui/commands/measuring.h"
 #include "tui/commands/table.h"
+#include "tui/commands/verdict.h"
 
 enum { MOST_KEPT_SHOWN = 40 };
 
@@ -63,7 +64,7 @@ static void show_narrowness(const mt_call *call, const mt_tuning *tuning, const 
 
 static void show_way_out(const mt_call *call, const mt_tuning *tuning, const mt_tune_options *options)
 {
-    if (tuning->wide_error > options->tolerance)
+    if (tuning->wide_error > options->measure.goal.tolerance)
         mt_say(call->reply,
                "With nothing more narrowed the error is %.2g already. To search afresh, "
                "`apply convert --to f32` first.",
@@ -83,22 +84,24 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
                          size_t kept)
 {
     mt_reply *reply = call->reply;
-    const char *type = mt_dtype_name(options->to);
-    double error = tuning->measurement->output_error;
+    const char *type = mt_dtype_name(options->to), *words = mt_metric_words(options->measure.goal.metric);
+    double error = tuning->measurement->score;
     mt_say_blank(reply);
     if (!tuning->met)
         mt_say(reply,
                "The tolerance of %g is NOT met: no conversion to %s in %zu runs came within it. The closest "
-               "has an error of %.2g.",
-               options->tolerance, type, tuning->runs, error);
+               "has %s %s of %.2g.",
+               options->measure.goal.tolerance, type, tuning->runs,
+               options->measure.goal.metric == MT_METRIC_L2 ? "an" : "a", words, error);
     else if (error == tuning->narrow_error)
-        mt_say(reply, "All that can be %s is: the error is %.2g, within the tolerance of %g.", type, error,
-               options->tolerance);
+        mt_say(reply, "All that can be %s is: the %s is %.2g, within the tolerance of %g.", type, words,
+               error, options->measure.goal.tolerance);
     else
         mt_say(reply,
-               "With %zu node%s kept wide the error is %.2g, within the tolerance of %g; all in %s it is "
+               "With %zu node%s kept wide the %s is %.2g, within the tolerance of %g; all in %s it is "
                "%.2g. %zu runs.",
-               kept, mt_plural(kept), error, options->tolerance, type, tuning->narrow_error, tuning->runs);
+               kept, mt_plural(kept), words, error, options->measure.goal.tolerance, type,
+               tuning->narrow_error, tuning->runs);
     show_narrowness(call, tuning, type);
     if (tuning->met && tuning->ran_out)
         mt_say(reply, "Some of the kept nodes were not tried alone; a higher --runs may narrow more.");
@@ -106,9 +109,9 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
         show_way_out(call, tuning, options);
 
     mt_json_bool(reply->json, "met", tuning->met);
-    mt_json_number(reply->json, "error", error);
+    mt_json_number(reply->json, "error", tuning->measurement->output_error);
     mt_json_number(reply->json, "narrow_error", tuning->narrow_error);
-    mt_json_number(reply->json, "tolerance", options->tolerance);
+    mt_json_number(reply->json, "tolerance", options->measure.goal.tolerance);
     if (reply->json)
         mt_json_text(reply->json, "command", mt_plan_command(call->arena, tuning->plan));
     reply->negative = !tuning->met;
@@ -118,15 +121,13 @@ static mt_status run(const mt_call *call, mt_error *err)
 {
     mt_session *session = call->session;
     int64_t runs = mt_args_int(call->args, "--runs", MT_TUNE_USUAL_RUNS);
-    mt_measure_setup setup = mt_call_setup(call);
+    mt_measure_setup setup;
+    MT_TRY(mt_call_setup(call, &setup, err));
     mt_tune_options options = {
-        .inputs = setup.options.inputs,
+        .measure = setup.options,
         .to = mt_args_dtype(call->args, "--to", MT_F16),
-        .tolerance = mt_args_number(call->args, "--tolerance", 0.01),
         .most_runs = (size_t)runs,
     };
-    if (!(options.tolerance >= 0 && options.tolerance <= 1e6))
-        return mt_fail(err, MT_ERR_USAGE, "--tolerance is a relative error, such as 0.01");
     if (runs < MT_TUNE_FEWEST_RUNS)
         return mt_fail(err, MT_ERR_USAGE, "--runs must be at least %d", MT_TUNE_FEWEST_RUNS);
 
@@ -134,7 +135,7 @@ static mt_status run(const mt_call *call, mt_error *err)
     MT_TRY(mt_tune(call->graph, mt_session_reference(session), &options, &tuning, err));
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, free_tuning, &tuning);
-    mt_reply_inputs(call, tuning.measurement, &options.inputs);
+    mt_reply_inputs(call, tuning.measurement, &options.measure.inputs);
     size_t kept = show_kept(call, tuning.plan);
     mt_reply_outputs(call, tuning.measurement);
     show_verdict(call, &tuning, &options, kept);
@@ -147,7 +148,7 @@ static mt_status run(const mt_call *call, mt_error *err)
 static const mt_param params[] = {
     {"--to", MT_ARG_DTYPE, "T", "the type to narrow to", "f16|bf16", .required = true},
     MT_INPUT_PARAMS,
-    {"--tolerance", MT_ARG_NUMBER, "E", "the relative L2 error that the worst output may have (0.01)"},
+    {"--tolerance", MT_ARG_NUMBER, "E", "the most that the metric may be, for any sample and output (0.01)"},
     {"--runs", MT_ARG_INT, "N", "how often the model may be run over the samples (30)"},
     {0},
 };

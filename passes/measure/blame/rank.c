@@ -1,10 +1,11 @@
 /* From each value's error to who is to blame. A node adds what its output's error exceeds its inputs' by; the
  * rounding of a weight is thus laid to the nodes that read it. */
+#include "passes/measure/blame/rank.h"
+
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 #include "passes/measure/links.h"
-#include "passes/measure/reference.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -139,8 +140,10 @@ mt_id_list mt_rank_values(mt_arena *arena, const mt_graph *graph, mt_measured *c
 
     const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
     for (size_t i = 0; i < main->output_count; i++) {
-        list_value(&r, mt_graph_value(graph, main->outputs[i].value));
-        r.reach[main->outputs[i].value] = INFINITY;
+        mt_value_id output = main->outputs[i].value;
+        list_value(&r, mt_graph_value(graph, output));
+        if (!values[output] || !values[output]->passed_over)
+            r.reach[output] = INFINITY;
     }
     for (size_t i = r.nodes.count; i-- > 0;)
         follow_back(&r, mt_graph_node(graph, r.nodes.items[i]));

@@ -274,6 +274,7 @@ static void rebuild_node(builder *b, const mt_node *node)
     }
     bool probed = casts && probe_float8_cast(b, node);
     mt_edit_move_node(b->edit, node->id, b->end);
+    b->shadow->draws |= mt_node_attr(mt_graph_node(mt_edit_draft(b->edit), node->id), "seed") != NULL;
     for (size_t slot = 0; slot < node->output_count && !probed; slot++) {
         const mt_value *output = mt_node_output(b->graph, node, slot);
         if (output && !output->tensor)

@@ -34,6 +34,7 @@ typedef struct {
     mt_job job; /* all but its hooks and its activity */
     MT_LIST(mt_probe) probes;
     size_t guessed; /* values of unknown type, which were taken to have that of their node's input */
+    bool draws;     /* it has random operators, so that a run depends on the runs before it */
 } mt_shadow;
 
 /* `graph` is runnable (runnable.h), and `feeds` are bound to it (feeds.h). */

@@ -150,7 +150,11 @@ void mt_tuner_keep_within(mt_tuner *s, double allowed)
     const mt_measurement *measurement = s->latest.measurement;
     budget b = {.arena = mt_scratch_open(&scratch), .search = s, .graph = measurement->graph};
     b.links = mt_links_find(b.arena, b.graph);
-    b.shares = mt_error_shares(b.arena, measurement, &b.links, s->options->tolerance);
+    b.shares = mt_error_shares(b.arena, measurement, &b.links,
+                               s->options->measure.goal.metric == MT_METRIC_L2
+                                   ? s->options->measure.goal.tolerance * measurement->output_error /
+                                         measurement->score
+                                   : 0);
     b.options = MT_NEW_ARRAY(b.arena, option, mt_graph_node_limit(s->graph));
     for (uint32_t i = 0; i < b.shares.count; i++)
         require_neighbours(&b, i);

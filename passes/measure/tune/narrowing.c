@@ -59,7 +59,7 @@ static mt_status try_narrowing(mt_tuner *s, mt_id_list nodes, bool *went, mt_err
     double error;
     mt_tuner_set_narrowed(s, nodes, true);
     MT_TRY(mt_tuner_try(s, &error, err));
-    *went = error <= s->options->tolerance;
+    *went = error <= s->options->measure.goal.tolerance;
     if (!*went) {
         mt_tuner_set_narrowed(s, nodes, false);
         note_proof(s, nodes, error);
@@ -137,7 +137,7 @@ static void split(mt_tuner *s, mt_tune_node failed, const double *earliness)
 
 static bool is_nearly_spent(const mt_tuner *s)
 {
-    return s->passed.measurement->output_error > NEARLY_SPENT * s->options->tolerance;
+    return s->passed.measurement->score > NEARLY_SPENT * s->options->measure.goal.tolerance;
 }
 
 /* Many nodes that were unlikely to go, or for which little of the tolerance is left. */

@@ -3,6 +3,7 @@
  * proportion to theirs. Followed back from the outputs, this needs no run but the one that was measured. */
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
+#include "passes/measure/blame/rank.h"
 #include "passes/measure/tune/search.h"
 
 #include <math.h>

@@ -173,8 +173,7 @@ bool mt_tuner_has_missed(const mt_tuner *s)
 void mt_tuner_retire_latest(mt_tuner *s)
 {
     const mt_measurement *latest = s->latest.measurement, *closest = s->closest.measurement;
-    if (latest &&
-        (!closest || (latest->output_error < closest->output_error && mt_tuner_narrows(s, &s->latest))))
+    if (latest && (!closest || (latest->score < closest->score && mt_tuner_narrows(s, &s->latest))))
         move_trial(&s->closest, &s->latest);
     drop(&s->latest);
 }
@@ -195,12 +194,14 @@ static mt_status run_trial(mt_tuner *s, mt_arena *arena, double *error, mt_error
     const char *activity =
         mt_arena_printf(arena, "Tuning, run %zu of at most %zu", ++s->result->runs, s->options->most_runs);
     MT_TRY(convert(s, arena, &s->latest.plan, err));
-    MT_TRY(mt_reference_measure(&s->baseline, s->latest.plan->result, MT_UNKNOWN, activity,
+    MT_TRY(mt_reference_measure(&s->baseline, s->latest.plan->result, (mt_id_list){0}, activity,
                                 &s->latest.measurement, err));
-    *error = s->latest.measurement->output_error;
+    *error = s->latest.measurement->score;
     if (isnan(*error))
-        return mt_fail(err, MT_ERR_MODEL, "no output holds numbers that could be compared");
-    if (*error <= s->options->tolerance) {
+        return mt_fail(err, MT_ERR_MODEL, "%s: no output holds numbers that could be compared by %s",
+                       s->latest.measurement->by_sample[s->latest.measurement->worst_sample].name,
+                       mt_metric_name(s->options->measure.goal.metric));
+    if (*error <= s->options->measure.goal.tolerance) {
         move_trial(&s->passed, &s->latest);
     } else {
         assign_blame(s, arena);

@@ -32,7 +32,7 @@ static bool is_conversion(const mt_tuner *s, const mt_trial *trial)
 static mt_status run_search(mt_tuner *s, mt_error *err)
 {
     mt_tuning *result = s->result;
-    MT_TRY(mt_reference_open(s->arena, s->graph, s->reference, &s->options->inputs, &s->baseline, err));
+    MT_TRY(mt_reference_open(s->arena, s->graph, s->reference, &s->options->measure, &s->baseline, err));
     result->runs = 1;
     uint32_t limit = mt_graph_node_limit(s->graph);
     s->order = mt_sort_graph(s->arena, s->graph);

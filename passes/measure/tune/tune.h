@@ -6,10 +6,9 @@
 #include "passes/pass.h"
 
 typedef struct {
-    mt_input_options inputs;
-    mt_dtype to;      /* f16 or bf16 */
-    double tolerance; /* for the worst output's error */
-    size_t most_runs; /* the reference's included; at least MT_TUNE_FEWEST_RUNS */
+    mt_measure_options measure; /* with the goal, which every sample must meet */
+    mt_dtype to;                /* f16 or bf16 */
+    size_t most_runs;           /* the reference's included; at least MT_TUNE_FEWEST_RUNS */
 } mt_tune_options;
 
 enum { MT_TUNE_FEWEST_RUNS = 4, MT_TUNE_USUAL_RUNS = 30 };

@@ -108,14 +108,15 @@ typedef struct {
 
 static void keep_blamed(mt_tuner *s, rounds *done)
 {
-    double error = s->latest.measurement->output_error;
+    double error = s->latest.measurement->score;
     size_t before = s->keep.nodes.count;
-    bool has_stalled = done->error_before > 0 && error > sqrt(done->error_before * s->options->tolerance) &&
-                       error > 2 * s->options->tolerance;
+    bool has_stalled = done->error_before > 0 &&
+                       error > sqrt(done->error_before * s->options->measure.goal.tolerance) &&
+                       error > 2 * s->options->measure.goal.tolerance;
     done->error_before = 0;
     if (error < LARGEST_SUM_OF_ROUNDINGS && !has_stalled) {
         done->error_before = error;
-        double aim = s->options->tolerance * pow(MARGIN, 1U << done->budgets++) / error;
+        double aim = s->options->measure.goal.tolerance * pow(MARGIN, 1U << done->budgets++) / error;
         mt_tuner_keep_within(s, aim * aim);
     }
     while (s->keep.nodes.count == before && done->hunts < MOST_ROUNDS)
