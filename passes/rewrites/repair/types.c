@@ -8,6 +8,7 @@
 #include "core/ops/schema.h"
 #include "passes/rewrites/repair/mend.h"
 #include "passes/rewrites/repair/repair.h"
+#include "passes/rewrites/retype/fusions.h"
 
 /* A function that lies deeper is visited after the main graph. */
 enum { DEEPEST_CALL = 64 };
@@ -187,6 +188,16 @@ static void list_what_stays(const repair *r)
     }
 }
 
+/* A model that is valid at last must load, too. */
+static void avoid_bad_fusions(mt_rewrite *rw)
+{
+    mt_id_list nodes = {0};
+    MT_EACH_NODE (node, rw->graph)
+        MT_PUSH(rw->scratch, nodes, node->id);
+    mt_avoid_bad_fusions_among(rw, nodes);
+    mt_rewrite_stage(rw);
+}
+
 static bool has_type_fault(const mt_graph *graph)
 {
     MT_EACH_NODE (node, graph)
@@ -212,6 +223,8 @@ bool mt_repair_types(mt_rewrite *rw)
     MT_EACH_SCOPE (scope, start)
         if (scope->kind != MT_SCOPE_BODY && !r.visited[scope->id])
             settle_scope(&r, scope->id, 0);
+    if (rw->graph != start)
+        avoid_bad_fusions(rw);
     list_what_stays(&r);
     return r.narrows;
 }

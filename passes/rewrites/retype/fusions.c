@@ -52,8 +52,11 @@ static mt_id_list with_ends_of_norms(const mt_typing *typing)
 
 void mt_avoid_bad_fusions(const mt_typing *typing)
 {
-    mt_rewrite *rw = typing->rw;
-    mt_id_list nodes = with_ends_of_norms(typing);
+    mt_avoid_bad_fusions_among(typing->rw, with_ends_of_norms(typing));
+}
+
+void mt_avoid_bad_fusions_among(mt_rewrite *rw, mt_id_list nodes)
+{
     const mt_graph *draft = mt_edit_draft(rw->edit);
     size_t sums = 0, squares = 0;
     for (size_t i = 0; i < nodes.count; i++) {

@@ -8,4 +8,7 @@
  */
 void mt_avoid_bad_fusions(const mt_typing *typing);
 
+/* The same for these nodes of `rw->graph`. */
+void mt_avoid_bad_fusions_among(mt_rewrite *rw, mt_id_list nodes);
+
 #endif
