@@ -27,4 +27,11 @@ static inline void *mt_id_table_at(const mt_id_table *table, uint32_t id)
     return *page + id % MT_ID_PAGE * table->record_size;
 }
 
+/* The same without allocating: NULL stands for a record that is still all zero. */
+static inline void *mt_id_table_find(const mt_id_table *table, uint32_t id)
+{
+    char *page = table->pages[id / MT_ID_PAGE];
+    return page ? page + id % MT_ID_PAGE * table->record_size : NULL;
+}
+
 #endif

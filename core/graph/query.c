@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 
+#include <math.h>
 #include <string.h>
 
 bool mt_node_is_in(const mt_node *node, const char *domain, const char *op)
@@ -96,9 +97,33 @@ mt_dtype mt_value_dtype(const mt_value *value)
     return value ? mt_type_dtype(value->type) : MT_UNKNOWN;
 }
 
+double mt_value_elements(const mt_value *value)
+{
+    int32_t rank = value ? mt_type_rank(value->type) : MT_RANK_UNKNOWN;
+    double count = rank < 0 ? NAN : 1;
+    for (int32_t axis = 0; axis < rank; axis++)
+        count *= value->type->dims[axis].size < 0 ? NAN : (double)value->type->dims[axis].size;
+    return count;
+}
+
 const mt_node *mt_value_producer(const mt_graph *graph, const mt_value *value)
 {
     return value ? mt_graph_node(graph, value->producer) : NULL;
+}
+
+bool mt_is_compute_type(mt_dtype dtype)
+{
+    return dtype == MT_F32 || dtype == MT_F16 || dtype == MT_BF16 || dtype == MT_F64;
+}
+
+mt_dtype mt_compute_type_of(const mt_value *value)
+{
+    const mt_type *type = value ? value->type : NULL;
+    while (type && (type->kind == MT_SEQUENCE || type->kind == MT_OPTIONAL))
+        type = type->inner;
+    if (!type || (type->kind != MT_TENSOR && type->kind != MT_SPARSE))
+        return MT_UNKNOWN;
+    return mt_is_compute_type(type->dtype) ? type->dtype : MT_UNKNOWN;
 }
 
 const mt_tensor *mt_value_constant(const mt_graph *graph, const mt_value *value)
@@ -125,6 +150,32 @@ bool mt_value_is_defined(const mt_value *value)
 bool mt_value_is_used(const mt_value *value)
 {
     return value->use_count || value->output_count;
+}
+
+bool mt_has_functions(const mt_graph *graph)
+{
+    MT_EACH_SCOPE (scope, graph)
+        if (scope->kind == MT_SCOPE_FUNCTION)
+            return true;
+    return false;
+}
+
+static bool ports_agree(const mt_graph *graph, const mt_value_id *operands, size_t operand_count,
+                        const mt_port *ports, size_t port_count)
+{
+    for (size_t i = 0; i < operand_count && i < port_count; i++) {
+        mt_dtype outside = mt_compute_type_of(mt_graph_value(graph, operands[i]));
+        if (outside && outside != mt_compute_type_of(mt_graph_value(graph, ports[i].value)))
+            return false;
+    }
+    return true;
+}
+
+bool mt_call_agrees(const mt_graph *graph, const mt_node *call)
+{
+    const mt_scope *function = mt_graph_scope(graph, call->callee);
+    return ports_agree(graph, call->inputs, call->input_count, function->inputs, function->input_count) &&
+           ports_agree(graph, call->outputs, call->output_count, function->outputs, function->output_count);
 }
 
 bool mt_scope_contains(const mt_graph *graph, mt_scope_id outer, mt_scope_id inner)

@@ -31,8 +31,14 @@ int64_t mt_scope_opset(const mt_graph *graph, mt_scope_id scope, const char *dom
 const char *mt_node_label(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 
 /* These accept a NULL value. */
-mt_dtype mt_value_dtype(const mt_value *value); /* MT_UNKNOWN unless it is a dense tensor */
+mt_dtype mt_value_dtype(const mt_value *value);  /* MT_UNKNOWN unless it is a dense tensor */
+double mt_value_elements(const mt_value *value); /* how many its shape says; NaN if that is not known */
 const mt_node *mt_value_producer(const mt_graph *graph, const mt_value *value);
+
+/* f64, f32, f16 and bf16 are the types that models compute in. The second gives that type, for a tensor or
+ * for the tensors in sequences and optionals, and MT_UNKNOWN for any other value. */
+bool mt_is_compute_type(mt_dtype dtype);
+mt_dtype mt_compute_type_of(const mt_value *value);
 
 /* Its data, if that is readable and no caller can feed another in its place (from IR 4 on, an initializer
  * that is also an input is only a default). */
@@ -43,6 +49,11 @@ bool mt_value_scalar(const mt_graph *graph, const mt_value *value, double *out);
 
 bool mt_value_is_defined(const mt_value *value);
 bool mt_value_is_used(const mt_value *value); /* read by a node, or an output of a scope */
+
+bool mt_has_functions(const mt_graph *graph); /* costs the number of scopes */
+
+/* Whether the call's floats have the types that are known in its function, which all its calls agree on. */
+bool mt_call_agrees(const mt_graph *graph, const mt_node *call);
 
 /* Whether `inner` is `outer` or is nested in it. */
 bool mt_scope_contains(const mt_graph *graph, mt_scope_id outer, mt_scope_id inner);

@@ -1,99 +1,64 @@
-#include "passes/hazards/angles.h"
+/* Angles in signal processing, such as a vocoder's, which a narrow float type would break. */
+#include "passes/hazards/search.h"
 
-#include "core/base/text.h"
-#include "core/graph/query.h"
-#include "core/ops/traits.h"
-
-enum { LOOK_BACK = 32 }; /* nodes, from each angle */
-
-static bool hands_on(const mt_node *node)
+static mt_route_step among_floats(const mt_flow *flow, const mt_node *node, size_t slot)
 {
-    return mt_node_casts(node) || mt_node_moves_data(node);
-}
-
-/* The nodes that an angle is made by, nearest first, each with the index of the one that reads it. */
-typedef struct {
-    size_t count;
-    struct {
-        const mt_node *node;
-        size_t reader;
-    } steps[LOOK_BACK];
-} ancestry;
-
-static void add_producers(const mt_graph *graph, ancestry *seen, size_t reader)
-{
-    const mt_node *node = seen->steps[reader].node;
-    for (size_t slot = 0; slot < node->input_count && slot < LOOK_BACK && seen->count < LOOK_BACK; slot++) {
-        const mt_value *input = mt_node_input(graph, node, slot);
-        const mt_node *producer = mt_compute_type_of(input) ? mt_value_producer(graph, input) : NULL;
-        if (producer && (hands_on(producer) ||
-                         mt_node_is_any(producer, "CumSum Add Sum Sub Mul Div Mod Neg Resize Upsample"))) {
-            seen->steps[seen->count].node = producer;
-            seen->steps[seen->count++].reader = reader;
-        }
-    }
+    const mt_value *operand = mt_node_input(flow->graph, node, slot);
+    bool may_be_float = operand && (mt_compute_type_of(operand) || !mt_value_dtype(operand));
+    return may_be_float ? MT_STEP_USUAL : MT_STEP_STOP;
 }
 
 /* An oscillator adds up its frequency. The sum grows with the signal's length, and only its remainder counts.
  */
-static void keep_running_phase(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                               const mt_node *wave)
+static void check_phase(mt_hazard_search *search, const mt_node *wave)
 {
-    ancestry seen = {1, {{wave}}};
-    for (size_t i = 0; i < seen.count; i++) {
-        if (!mt_node_is(seen.steps[i].node, "CumSum")) {
-            add_producers(graph, &seen, i);
-            continue;
-        }
-        const char *reason = mt_arena_printf(
-            arena, "%s adds up a phase, which %s holds only to the nearest radian from %.0f on",
-            mt_node_label(arena, graph, seen.steps[i].node), mt_dtype_name(target),
-            mt_dtype_exact_integers(target) / 2);
-        for (size_t at = i; at; at = seen.steps[at].reader)
-            mt_chains_add_end(chains, seen.steps[at].node, reason);
-        mt_chains_add_end(chains, wave, reason);
-    }
+    static const mt_pattern sum = {MT_BACKWARD, MT_RUNNING,
+                                   MT_ADDS | MT_MULTIPLIES | MT_DIVIDES | MT_SIGNS | MT_INTERPOLATES,
+                                   among_floats};
+    mt_route route = mt_route_from(search->flow, mt_node_input(search->graph, wave, 0), &sum);
+    mt_dtype narrow = MT_UNKNOWN;
+    for (size_t i = 0; i < route.count && !narrow; i++)
+        narrow = mt_judged_half(search, route.nodes[i]);
+    if (!narrow)
+        return;
+    mt_hazard *hazard = mt_hazard_add(
+        search, MT_HAZARD_PHASE, route.nodes[0], narrow,
+        "%s adds up a phase, which %s holds only to the nearest radian from %.0f on",
+        mt_hazard_label(search, route.nodes[0]), mt_dtype_name(narrow), mt_dtype_exact_integers(narrow) / 2);
+    mt_hazard_keep_route(search, hazard, &route);
+    mt_hazard_keep(search, hazard, wave);
 }
 
-static const mt_value *before_moves(const mt_graph *graph, const mt_value *value)
+const mt_hazard_finder mt_find_phases = {MT_PERIODIC, .check = check_phase};
+
+static bool is_arc_tangent(const mt_graph *graph, const mt_node *node)
 {
-    for (int steps = 0; steps < LOOK_BACK; steps++) {
-        const mt_node *producer = mt_value_producer(graph, value);
-        if (!producer || !hands_on(producer) || !mt_compute_type_of(mt_node_input(graph, producer, 0)))
-            break;
-        value = mt_node_input(graph, producer, 0);
-    }
-    return value;
+    (void)graph;
+    return mt_node_is(node, "Atan");
 }
 
 /* Exporters write atan2(y, x) as Atan(y / x). In a quiet part of a spectrum both are next to nothing. */
-static void keep_quotient_of_parts(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                                   const mt_node *atan)
+static void check_quotient(mt_hazard_search *search, const mt_node *atan)
 {
-    const mt_node *div = mt_value_producer(graph, before_moves(graph, mt_node_input(graph, atan, 0)));
-    if (!mt_node_is(div, "Div"))
+    static const mt_pattern quotient = {MT_BACKWARD, MT_DIVIDES, .guide = among_floats};
+    const mt_graph *graph = search->graph;
+    const mt_node *div = mt_route_end(search->flow, mt_node_input(graph, atan, 0), &quotient);
+    if (!mt_node_is(div, "Div") || mt_judged_half(search, div) != MT_F16)
         return;
-    const mt_value *parts[] = {before_moves(graph, mt_node_input(graph, div, 0)),
-                               before_moves(graph, mt_node_input(graph, div, 1))};
-    if (!parts[0] || !parts[1] || parts[0]->tensor || parts[1]->tensor)
-        return;
-    const char *reason =
-        mt_arena_printf(arena, "%s takes the angle of two parts that may both be below %s's %s: 0/0 is NaN",
-                        mt_node_label(arena, graph, atan), mt_dtype_name(target),
-                        mt_number_text(mt_dtype_row(target)->min_positive).chars);
+    const mt_value *parts[2];
+    for (size_t i = 0; i < MT_COUNT(parts); i++) {
+        parts[i] = mt_skip_back(graph, mt_node_input(graph, div, i), (MT_MOVES & ~MT_CHOOSES) | MT_CASTS);
+        if (!parts[i] || parts[i]->tensor)
+            return;
+    }
+    mt_hazard *hazard = mt_hazard_add(
+        search, MT_HAZARD_QUOTIENT, div, MT_F16,
+        "%s takes the angle of two parts that may both be below f16's %s: 0/0 is NaN",
+        mt_hazard_label(search, atan), mt_number_text(mt_dtype_row(MT_F16)->min_positive).chars);
     for (size_t i = 0; i < MT_COUNT(parts); i++)
-        if (parts[i]->producer)
-            mt_chains_add_node(chains, mt_value_producer(graph, parts[i]), MT_FLOW_UNSCALED, reason);
-    mt_chains_add_node(chains, div, MT_FLOW_UNSCALED, reason);
+        if (parts[i]->producer && mt_compute_type_of(parts[i]))
+            mt_hazard_spread_from(search, hazard, mt_value_producer(graph, parts[i]));
+    mt_hazard_spread_from(search, hazard, div);
 }
 
-void mt_chains_add_angles(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                          const mt_node *node)
-{
-    if (!mt_dtype_is_half(target))
-        return;
-    if (mt_node_is(node, "Sin") || mt_node_is(node, "Cos"))
-        keep_running_phase(arena, graph, target, chains, node);
-    else if (target == MT_F16 && mt_node_is(node, "Atan"))
-        keep_quotient_of_parts(arena, graph, target, chains, node);
-}
+const mt_hazard_finder mt_find_quotients = {MT_CURVE, is_arc_tangent, check_quotient};

@@ -6,34 +6,15 @@
 
 #include "passes/hazards/hazards.h"
 
-/* What is wrong with a value, which decides the operators that pass it on. */
-typedef enum {
-    MT_FLOW_LARGE,    /* beyond the range: through sums, products and selections */
-    MT_FLOW_MASK,     /* a huge fill: the same, and through scaling by division */
-    MT_FLOW_TINY,     /* vanishing as a whole: through all that scales with it, such as Conv and Relu */
-    MT_FLOW_SMALL,    /* vanishing in part: through sums, products and selections */
-    MT_FLOW_SQUARE,   /* a square: through sums and means, up to the root */
-    MT_FLOW_GUARD,    /* kept from zero by an epsilon: up to the division or the logarithm */
-    MT_FLOW_ROOT,     /* the root of such a value, which only a division can still be hurt by */
-    MT_FLOW_INVERSE,  /* its reciprocal: through a gain, up to the product with the data */
-    MT_FLOW_UNSCALED, /* what the next operator scales back */
-    MT_FLOW_COUNT,
-} mt_flow;
-
-/* Chains only grow; all of them together cost the size of the graph. */
+/* Chains only grow, and cost their own size. */
 typedef struct mt_chains mt_chains;
-mt_chains *mt_chains_new(mt_arena *arena, const mt_graph *graph);
+mt_chains *mt_chains_new(mt_arena *arena, const mt_flow *flow);
 
-void mt_chains_add_hazard(mt_chains *chains, const mt_hazard *hazard);
+/* Its reason is not copied. */
+void mt_chains_add(mt_chains *chains, const mt_hazard *hazard);
 
-/* The node, and the chain from its outputs. `reason` is not copied. */
-void mt_chains_add_node(mt_chains *chains, const mt_node *node, mt_flow flow, const char *reason);
-
-/* The node alone. */
-void mt_chains_add_end(mt_chains *chains, const mt_node *node, const char *reason);
-
-/* The value's readers, and the chains from theirs. */
-void mt_chains_add_value(mt_chains *chains, const mt_value *value, mt_flow flow, const char *reason);
+/* Those of all these hazards: what `convert` keeps wide. */
+const mt_chains *mt_chains_of(mt_arena *arena, const mt_flow *flow, mt_hazards hazards);
 
 /* Every node on a chain, once, in the order in which they were reached. */
 mt_id_list mt_chains_nodes(const mt_chains *chains);

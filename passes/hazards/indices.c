@@ -5,6 +5,7 @@
  * meet form one pattern, which is then judged by where its numbers come from. Each node is walked once. */
 #include "passes/hazards/search.h"
 
+#include "core/base/partition.h"
 #include "core/graph/tensor_stats.h"
 
 #include <math.h>
@@ -28,16 +29,17 @@ enum {
 
 enum {
     TABLE_PEAK = 128,
-    LOOK_BACK = 8,
+    MOST_SOURCES = 8, /* of one value: its branches, or the calls of its function */
+    MOST_CROSSINGS = 3,
     FEWEST_FREQUENCIES = 4,
     MOST_FREQUENCIES = 8192,
     FREQUENCY_SPAN = 16
 };
 
 typedef struct {
-    mt_node_id parent; /* towards the node that stands for the pattern; MT_NONE if it is in none */
-    uint16_t traits;   /* of the whole pattern, in that node */
-    uint16_t ending;   /* its own */
+    mt_node_id node;
+    uint16_t marks;  /* of the whole pattern, in the member that stands for it */
+    uint16_t ending; /* its own */
     mt_dtype narrow;
     uint32_t hazard; /* one more than its index among those found */
 } member;
@@ -45,9 +47,10 @@ typedef struct {
 typedef struct {
     mt_hazard_search *search;
     const mt_graph *graph;
-    member *members;           /* by node */
-    uint16_t *constant_traits; /* by value; one more than the traits, once they are known */
-    mt_id_list nodes;          /* in the order in which they were reached */
+    MT_LIST(member) members; /* in the order in which they were reached */
+    mt_partition sets;       /* of their indices */
+    mt_id_table indices;     /* by node: one more than its member's */
+    mt_id_table constants;   /* by value: one more than its marks, once they are known */
 } patterns;
 
 static bool is_float(const mt_value *value)
@@ -62,38 +65,29 @@ static bool is_index_type(const mt_value *value)
 
 /* ---- Where patterns end */
 
-static mt_route_step to_index_operand(const mt_graph *graph, const mt_node *reader, size_t slot)
+#define ARITHMETIC (MT_ADDS | MT_MULTIPLIES | MT_DIVIDES | MT_CLAMPS)
+
+static mt_route_step to_index_operand(const mt_flow *flow, const mt_node *reader, size_t slot)
 {
-    (void)graph;
-    if (mt_node_is_any(reader, "Range ConstantOfShape OneHot") ||
-        (slot > 0 &&
-         mt_node_is_any(reader, "Gather GatherElements GatherND ScatterElements ScatterND Slice Reshape "
-                                "Resize Expand Tile Pad Split TopK")))
-        return MT_STEP_ARRIVED;
-    return mt_node_is_any(reader, "Add Sub Mul Div Mod Min Max Clip Where") ? MT_STEP_ON : MT_STEP_STOP;
+    (void)flow;
+    mt_operand_role role = mt_node_role(reader, slot);
+    return role == MT_INDEX || role == MT_SIZE ? MT_STEP_ARRIVED : MT_STEP_USUAL;
 }
 
-/* Whether it is a Range, a running sum or a size, perhaps reshaped and cast. */
-static bool is_a_count(const mt_graph *graph, const mt_value *value)
+/* Whether it is a Range, a running sum or a size, perhaps moved and cast. */
+static bool is_a_count(const mt_flow *flow, const mt_value *value)
 {
-    for (int steps = 0; steps < LOOK_BACK; steps++) {
-        const mt_node *producer = mt_value_producer(graph, value);
-        if (mt_node_is_any(producer, "Range CumSum Shape Size"))
-            return true;
-        if (!producer || !(mt_node_is(producer, "Cast") || mt_hands_on(graph, producer, 0)))
-            return false;
-        value = mt_node_input(graph, producer, 0);
-    }
-    return false;
+    static const mt_pattern count = {MT_BACKWARD, MT_COUNTS | MT_RUNNING | MT_INSPECTS, MT_CASTS};
+    return mt_route_end(flow, value, &count) != NULL;
 }
 
 /* A Range of constants whose every element the type holds, such as 0, 0.25, ... 2. */
 static bool is_exact_range(const mt_graph *graph, const mt_node *range, mt_dtype dtype)
 {
     double start, limit, step;
-    if (!mt_value_scalar(graph, mt_node_input(graph, range, 0), &start) ||
-        !mt_value_scalar(graph, mt_node_input(graph, range, 1), &limit) ||
-        !mt_value_scalar(graph, mt_node_input(graph, range, 2), &step))
+    if (!mt_constant_number(graph, mt_node_input(graph, range, 0), MT_ANY_WAY, &start) ||
+        !mt_constant_number(graph, mt_node_input(graph, range, 1), MT_ANY_WAY, &limit) ||
+        !mt_constant_number(graph, mt_node_input(graph, range, 2), MT_ANY_WAY, &step))
         return false;
     /* The finest power of two that the type can count in, up to the farther end. */
     double reach = fmax(fabs(start), fabs(limit));
@@ -106,64 +100,64 @@ static size_t scales_slot(const mt_node *resize)
     return resize->input_count == 2 ? 1 : 2;
 }
 
-bool mt_may_use_as_index(const mt_graph *graph, const mt_node *node)
+static bool resizes(const mt_node *node)
 {
-    if (!mt_node_is_any(
-            node, "Cast Sin Cos Resize Upsample Range CumSum Less LessOrEqual Greater GreaterOrEqual Equal"))
-        return false;
-    if (mt_node_is_any(node, "Resize Upsample"))
-        return mt_value_producer(graph, mt_node_input(graph, node, scales_slot(node))) != NULL;
+    return mt_node_has(node, MT_INTERPOLATES) && mt_node_role(node, 1) == MT_SIZE;
+}
+
+static bool may_end_a_pattern(const mt_graph *graph, const mt_node *node)
+{
+    if (mt_node_has(node, MT_INTERPOLATES))
+        return resizes(node) && mt_input_producer(graph, node, scales_slot(node));
     return is_float(mt_node_input(graph, node, 0)) &&
-           (!mt_node_is(node, "Cast") || is_index_type(mt_node_output(graph, node, 0)));
+           (!mt_node_casts(node) || is_index_type(mt_node_output(graph, node, 0)));
 }
 
 static unsigned ending_of(const mt_hazard_search *search, const mt_node *node)
 {
+    static const mt_pattern index = {.through = ARITHMETIC, .guide = to_index_operand};
     const mt_graph *graph = search->graph;
-    if (!mt_may_use_as_index(graph, node))
-        return 0;
     const mt_value *input = mt_node_input(graph, node, 0), *output = mt_node_output(graph, node, 0);
-    if (mt_node_is_any(node, "Resize Upsample"))
+    mt_traits traits = mt_meaning_of(node)->traits;
+    if (traits & MT_INTERPOLATES)
         return ENDS_AS_SCALES;
-    if (mt_node_is(node, "Cast"))
-        return ENDS_AS_INTEGER | (mt_route_end(graph, output, to_index_operand) ? ENDS_AS_INDEX : 0);
-    if (mt_node_is_any(node, "Sin Cos"))
+    if (traits & MT_CASTS)
+        return ENDS_AS_INTEGER | (mt_route_end(search->flow, output, &index) ? ENDS_AS_INDEX : 0);
+    if (traits & MT_PERIODIC)
         return ENDS_AS_ANGLE;
+    if (traits & MT_COMPARES)
+        return node->input_count == 2 && (is_a_count(search->flow, input) ||
+                                          is_a_count(search->flow, mt_node_input(graph, node, 1)))
+                   ? ENDS_AS_COUNT
+                   : 0;
     mt_dtype narrow = mt_judged_dtype(search, output);
-    if (mt_node_is(node, "Range") && narrow && is_exact_range(graph, node, narrow))
-        return 0;
-    if (mt_node_is_any(node, "Range CumSum") || is_a_count(graph, input) ||
-        is_a_count(graph, mt_node_input(graph, node, 1)))
-        return ENDS_AS_COUNT;
-    return 0;
+    if (traits & MT_COUNTS)
+        return narrow && is_exact_range(graph, node, narrow) ? 0 : ENDS_AS_COUNT;
+    return traits & MT_TOTALS ? ENDS_AS_COUNT : 0;
 }
 
 /* ---- Walking back */
 
-static member *leader_of(const patterns *all, mt_node_id node)
+static member *leader_of(const patterns *all, uint32_t index)
 {
-    member *members = all->members;
-    while (members[node].parent != node) {
-        members[node].parent = members[members[node].parent].parent;
-        node = members[node].parent;
+    return &all->members.items[mt_partition_find(&all->sets, index)];
+}
+
+static uint32_t enlist(patterns *all, mt_node_id node)
+{
+    uint32_t *known = mt_id_table_at(&all->indices, node);
+    if (!*known) {
+        MT_PUSH(all->search->scratch, all->members, (member){node});
+        *known = (uint32_t)all->members.count;
     }
-    return &members[node];
+    return *known - 1;
 }
 
-static void enlist(patterns *all, mt_node_id node)
+static void join(patterns *all, uint32_t index, mt_node_id node)
 {
-    if (all->members[node].parent)
-        return;
-    all->members[node].parent = node;
-    MT_PUSH(all->search->scratch, all->nodes, node);
-}
-
-static void join(patterns *all, mt_node_id node, mt_node_id other)
-{
-    enlist(all, other);
-    member *kept = leader_of(all, node), *merged = leader_of(all, other);
-    kept->traits |= merged->traits;
-    merged->parent = kept->parent;
+    uint32_t other = enlist(all, node);
+    leader_of(all, index)->marks |= leader_of(all, other)->marks;
+    mt_partition_join(all->search->scratch, &all->sets, index, other);
 }
 
 /* A geometric ladder, perhaps repeated, as in rotary and time-step embeddings. Learnt factors have no order.
@@ -181,9 +175,9 @@ static bool is_frequency_ladder(const mt_tensor *tensor, const mt_range *range)
     return rises + falls >= FEWEST_FREQUENCIES - 1 && (rises <= 1 || falls <= 1);
 }
 
-static unsigned traits_of_constant(patterns *all, const mt_value *value)
+static unsigned marks_of_constant(patterns *all, const mt_value *value)
 {
-    uint16_t *known = &all->constant_traits[value->id];
+    uint16_t *known = mt_id_table_at(&all->constants, value->id);
     if (!*known && mt_tensor_has_stats(value->tensor)) {
         mt_range range = mt_tensor_range(value->tensor);
         mt_dtype target = all->search->target;
@@ -195,99 +189,107 @@ static unsigned traits_of_constant(patterns *all, const mt_value *value)
     return *known ? *known - 1U : 0;
 }
 
-static bool is_tally(const mt_graph *graph, const mt_node *node)
+static bool is_tally(const mt_flow *flow, const mt_node *node)
 {
-    if (!mt_node_is_any(node, "CumSum ReduceSum"))
-        return false;
-    const mt_node *producer = mt_value_producer(graph, mt_node_input(graph, node, 0));
-    for (int steps = 0; steps < 2 && mt_node_is_any(producer, "Clip Max Min Relu Squeeze Unsqueeze Reshape");
-         steps++)
-        producer = mt_value_producer(graph, mt_node_input(graph, producer, 0));
-    return mt_node_is_any(producer, "Ceil Floor Round");
-}
-
-/* The sums of a quantised layer, with or without a bias. They are integers, but data all the same. */
-static bool is_integer_product(const mt_graph *graph, const mt_value *value)
-{
-    const mt_node *producer = mt_value_producer(graph, value);
-    for (int steps = 0; steps < 2 && mt_node_is_any(producer, "Cast Add"); steps++)
-        producer = mt_value_producer(graph, mt_node_input(graph, producer, 0));
-    return mt_node_is_any(producer, "MatMulInteger ConvInteger");
+    static const mt_pattern rounding = {MT_BACKWARD, MT_ROUNDS, MT_CLAMPS | MT_RECTIFIES};
+    return (mt_node_is(node, "CumSum") || mt_node_is(node, "ReduceSum")) &&
+           mt_route_end(flow, mt_node_input(flow->graph, node, 0), &rounding);
 }
 
 /* A MatMul is followed only if it is an outer product, or might be: any other is part of the network. */
-static bool is_arithmetic(const mt_graph *graph, const mt_node *node)
+static bool is_arithmetic(const mt_flow *flow, const mt_node *node)
 {
-    if (is_tally(graph, node))
-        return true;
-    if (mt_node_is(node, "Mul"))
-        return !is_integer_product(graph, mt_node_input(graph, node, 0));
+    const mt_graph *graph = flow->graph;
+    mt_traits traits = mt_meaning_of(node)->traits;
+    if (traits & MT_MULTIPLIES) /* the sums of a quantised layer are integers, but data all the same */
+        return !mt_integer_product_of(flow, mt_node_input(graph, node, 0));
     if (mt_node_is(node, "MatMul")) {
         const mt_value *right = mt_node_input(graph, node, 1);
         int32_t rank = right ? mt_type_rank(right->type) : MT_RANK_UNKNOWN;
         int64_t inner = rank >= 2 ? right->type->dims[rank - 2].size : MT_DIM_UNKNOWN;
         return inner == 1 || inner == MT_DIM_UNKNOWN;
     }
-    return mt_node_is_any(
-               node,
-               "Add Sub Mul Div Mod Neg Abs Floor Ceil Round Clip Min Max Where Pow Sqrt Reciprocal Log "
-               "Exp Einsum Range CumSum Cast CastLike ConstantOfShape ReduceMin ReduceMax") ||
-           mt_hands_on(graph, node, 0);
+    return (traits & (ARITHMETIC | MT_MOVES | MT_CASTS | MT_SIGNS | MT_ROUNDS | MT_POWERS | MT_EXPONENTIAL |
+                      MT_COUNTS | MT_RUNNING)) ||
+           ((traits & MT_EXTREMES) && (traits & MT_REDUCES)) || mt_node_is(node, "Einsum") ||
+           is_tally(flow, node);
 }
 
-/* Takes in the operand's producer, or says what kind of source it is. */
-static unsigned follow_operand(patterns *all, const mt_node *node, const mt_value *operand)
+/* Takes in the producer of a float, or says what kind of source it is. */
+static unsigned follow_float(patterns *all, uint32_t index, const mt_value *value, int crossings)
 {
-    if (!is_float(operand)) {
-        if (!operand || operand->tensor || !mt_node_is_any(node, "Cast CastLike"))
-            return 0;
-        return is_index_type(operand)               ? FROM_INTEGERS
-               : mt_value_dtype(operand) == MT_BOOL ? FROM_FLAGS
-                                                    : FROM_DATA;
-    }
-    if (operand->tensor)
-        return traits_of_constant(all, operand);
-    const mt_node *producer = mt_value_producer(all->graph, operand);
-    if (operand->is_input && operand->scope == MT_MAIN)
+    const mt_flow *flow = all->search->flow;
+    if (value->tensor)
+        return marks_of_constant(all, value);
+    if (value->is_input && value->scope == MT_MAIN)
         return FROM_INPUT;
-    if (!producer || !is_arithmetic(all->graph, producer))
+    mt_id_list sources = mt_flow_edges(flow, value->id, MT_BACKWARD);
+    if (sources.count && sources.count <= MOST_SOURCES && crossings) {
+        unsigned marks = 0;
+        for (size_t i = 0; i < sources.count; i++)
+            marks |= follow_float(all, index, mt_graph_value(all->graph, sources.items[i]), crossings - 1);
+        return marks;
+    }
+    const mt_node *producer = mt_value_producer(all->graph, value);
+    if (!producer || !is_arithmetic(flow, producer))
         return FROM_DATA;
-    join(all, node->id, producer->id);
+    join(all, index, producer->id);
     return 0;
+}
+
+static unsigned follow_operand(patterns *all, uint32_t index, const mt_node *node, const mt_value *operand)
+{
+    if (is_float(operand))
+        return follow_float(all, index, operand, MOST_CROSSINGS);
+    if (!operand || operand->tensor || !mt_node_casts(node))
+        return 0;
+    return is_index_type(operand)               ? FROM_INTEGERS
+           : mt_value_dtype(operand) == MT_BOOL ? FROM_FLAGS
+                                                : FROM_DATA;
 }
 
 /* The same ladder computed in the graph: exp(k * steps) or base^(steps / n), from a Range or from constants.
  */
-static bool makes_frequencies(const mt_graph *graph, const mt_node *node)
+static mt_route_step to_steps(const mt_flow *flow, const mt_node *node, size_t slot)
 {
-    if (!mt_node_is_any(node, "Exp Pow"))
-        return false;
-    const mt_value *steps = mt_node_input(graph, node, mt_node_is(node, "Pow"));
-    for (int i = 0; steps && !steps->tensor && i < LOOK_BACK; i++) {
-        const mt_node *producer = mt_value_producer(graph, steps);
-        if (!producer || mt_node_is(producer, "Range") || !is_arithmetic(graph, producer))
-            return mt_node_is(producer, "Range");
-        const mt_value *first = mt_node_input(graph, producer, 0);
-        bool is_factor = first && first->tensor && first->tensor->count == 1;
-        steps = is_factor ? mt_node_input(graph, producer, 1) : first;
-    }
-    return steps && steps->tensor && steps->tensor->count >= FEWEST_FREQUENCIES;
+    const mt_value *operand = mt_node_input(flow->graph, node, slot);
+    if (mt_node_has(node, MT_COUNTS))
+        return MT_STEP_ARRIVED;
+    if (!operand || !is_arithmetic(flow, node))
+        return MT_STEP_STOP;
+    const mt_value *first = mt_node_input(flow->graph, node, 0);
+    bool begins_with_factor = first && first->tensor && first->tensor->count == 1;
+    if (slot != begins_with_factor)
+        return MT_STEP_STOP;
+    return operand->tensor && operand->tensor->count >= FEWEST_FREQUENCIES ? MT_STEP_ARRIVED : MT_STEP_ON;
 }
 
-static void walk_back(patterns *all, const mt_node *node)
+static bool makes_frequencies(const mt_flow *flow, const mt_node *node)
 {
-    unsigned traits = all->members[node->id].ending;
-    size_t first = traits & ENDS_AS_SCALES ? scales_slot(node) : 0;
-    size_t end = (traits & ENDS_AS_SCALES) || mt_node_is(node, "CastLike") ? first + 1 : node->input_count;
+    if (!mt_node_is(node, "Exp") && !mt_node_is(node, "Pow"))
+        return false;
+    const mt_value *steps = mt_node_input(flow->graph, node, mt_node_is(node, "Pow"));
+    if (steps && steps->tensor)
+        return steps->tensor->count >= FEWEST_FREQUENCIES;
+    return mt_route_end(flow, steps, &(mt_pattern){MT_BACKWARD, .guide = to_steps}) != NULL;
+}
+
+static void walk_back(patterns *all, uint32_t index)
+{
+    const mt_node *node = mt_graph_node(all->graph, all->members.items[index].node);
+    unsigned marks = all->members.items[index].ending;
+    size_t first = marks & ENDS_AS_SCALES ? scales_slot(node) : 0;
+    size_t end = marks & ENDS_AS_SCALES ? first + 1 : node->input_count;
     for (size_t slot = first; slot < end; slot++)
-        traits |= follow_operand(all, node, mt_node_input(all->graph, node, slot));
-    if (mt_node_is(node, "Range"))
-        traits |= FROM_INTEGERS;
-    if (is_tally(all->graph, node))
-        traits |= FROM_TALLY;
-    if (makes_frequencies(all->graph, node))
-        traits |= FROM_FREQUENCIES;
-    leader_of(all, node->id)->traits |= (uint16_t)traits;
+        if (!mt_node_ignores_elements(node, slot))
+            marks |= follow_operand(all, index, node, mt_node_input(all->graph, node, slot));
+    if (mt_node_has(node, MT_COUNTS))
+        marks |= FROM_INTEGERS;
+    if (is_tally(all->search->flow, node))
+        marks |= FROM_TALLY;
+    if (makes_frequencies(all->search->flow, node))
+        marks |= FROM_FREQUENCIES;
+    leader_of(all, index)->marks |= (uint16_t)marks;
 }
 
 /* ---- Judging */
@@ -295,109 +297,107 @@ static void walk_back(patterns *all, const mt_node *node)
 /* The ending that makes a pattern unsafe, or 0. Angles and counts that depend on the data are ordinary
  * signals; a size is unsafe wherever it comes from. An input that is spread over many frequencies is a
  * position. */
-static unsigned harmful_endings(unsigned traits)
+static unsigned harmful_endings(unsigned marks)
 {
     unsigned harmful = 0;
-    if (traits & (FROM_INTEGERS | FROM_INEXACT_CONSTANT))
+    if (marks & (FROM_INTEGERS | FROM_INEXACT_CONSTANT))
         harmful |= ENDS_AS_INTEGER | ENDS_AS_SCALES;
-    if (traits & FROM_TALLY)
+    if (marks & FROM_TALLY)
         harmful |= ENDS_AS_INTEGER | ENDS_AS_COUNT;
-    if (!(traits & FROM_DATA) && (traits & FROM_INPUT) && (traits & FROM_FREQUENCIES))
+    if (!(marks & FROM_DATA) && (marks & FROM_INPUT) && (marks & FROM_FREQUENCIES))
         harmful |= ENDS_AS_ANGLE;
-    if (traits & (FROM_DATA | FROM_INPUT))
-        return traits & (harmful | ENDS_AS_INDEX | ENDS_AS_SCALES);
-    if (traits & (FROM_INTEGERS | FROM_TABLE))
+    if (marks & (FROM_DATA | FROM_INPUT))
+        return marks & (harmful | ENDS_AS_INDEX | ENDS_AS_SCALES);
+    if (marks & (FROM_INTEGERS | FROM_TABLE))
         harmful |= ENDS_AS_ANGLE;
-    if (traits & (FROM_INTEGERS | FROM_FLAGS))
+    if (marks & (FROM_INTEGERS | FROM_FLAGS))
         harmful |= ENDS_AS_COUNT;
-    if ((traits & FROM_FLAGS) && (traits & ENDS_AS_COUNT))
+    if ((marks & FROM_FLAGS) && (marks & ENDS_AS_COUNT))
         harmful |= ENDS_AS_INTEGER | ENDS_AS_ANGLE;
-    return traits & harmful;
+    return marks & harmful;
 }
 
 /* In the model as it is, only a node that rounds counts: one that moves narrow values, or reads them, does no
  * harm that widening it could undo. */
-static mt_dtype narrow_type_at(const patterns *all, const mt_node *node)
+static mt_dtype narrow_type_at(const patterns *all, const member *at)
 {
+    const mt_node *node = mt_graph_node(all->graph, at->node);
     const mt_value *output = mt_node_output(all->graph, node, 0), *input = mt_node_input(all->graph, node, 0);
-    unsigned ending = all->members[node->id].ending;
+    if (at->ending & ENDS_AS_SCALES)
+        return MT_UNKNOWN;
     if (all->search->target)
-        return ending & ENDS_AS_SCALES ? MT_UNKNOWN
-                                       : mt_judged_dtype(all->search, is_float(output) ? output : input);
-    bool only_moves = !mt_node_is_any(node, "Cast CastLike") && mt_hands_on(all->graph, node, 0);
-    return only_moves || (ending & (ENDS_AS_SCALES | ENDS_AS_ANGLE)) ? MT_UNKNOWN
-                                                                     : mt_judged_dtype(all->search, output);
+        return mt_judged_dtype(all->search, is_float(output) ? output : input);
+    bool only_moves = mt_node_has(node, MT_MOVES & ~MT_FILLS);
+    return only_moves || (at->ending & ENDS_AS_ANGLE) ? MT_UNKNOWN : mt_judged_dtype(all->search, output);
 }
 
-static const char *describe(const patterns *all, const mt_node *end, mt_dtype narrow)
+/* One hazard for a pattern, shown at the first of its harmful endings. */
+static void open_hazard(const patterns *all, uint32_t index)
 {
-    unsigned ending = all->members[end->id].ending;
+    member *leader = leader_of(all, index);
+    unsigned ending = all->members.items[index].ending;
+    if (leader->hazard || !leader->narrow || !(ending & harmful_endings(leader->marks)))
+        return;
+    const mt_node *end = mt_graph_node(all->graph, all->members.items[index].node);
     const char *role = ending & ENDS_AS_SCALES  ? "sets an output size"
                        : ending & ENDS_AS_ANGLE ? "is an angle made from positions"
                        : ending & ENDS_AS_INDEX ? "becomes an index or a size"
                        : ending & ENDS_AS_COUNT ? "counts positions"
                                                 : "becomes an integer";
     const mt_value *value =
-        mt_node_is_any(end, "Range CumSum")
+        mt_node_has(end, MT_COUNTS | MT_RUNNING)
             ? mt_node_output(all->graph, end, 0)
             : mt_node_input(all->graph, end, ending & ENDS_AS_SCALES ? scales_slot(end) : 0);
-    return mt_arena_printf(all->search->arena, "'%s' %s, and %s counts exactly only up to %.0f",
-                           value ? value->name : "", role, mt_dtype_name(narrow),
-                           mt_dtype_exact_integers(narrow));
-}
-
-/* One hazard for a pattern, shown at the first of its harmful endings. */
-static void open_hazard(const patterns *all, const mt_node *end)
-{
-    member *leader = leader_of(all, end->id);
-    if (leader->hazard || !leader->narrow ||
-        !(all->members[end->id].ending & harmful_endings(leader->traits)))
-        return;
-    mt_hazard_search *search = all->search;
-    MT_PUSH(search->arena, search->found,
-            (mt_hazard){.kind = MT_HAZARD_INDEX,
-                        .culprit = end->id,
-                        .dtype = leader->narrow,
-                        .reason = describe(all, end, leader->narrow)});
-    leader->hazard = (uint32_t)search->found.count;
+    mt_hazard_add(all->search, MT_HAZARD_INDEX, end, leader->narrow,
+                  "'%s' %s, and %s counts exactly only up to %.0f", value ? value->name : "", role,
+                  mt_dtype_name(leader->narrow), mt_dtype_exact_integers(leader->narrow));
+    leader->hazard = (uint32_t)all->search->found.count;
 }
 
 static void report_patterns(const patterns *all)
 {
-    const mt_id_list *nodes = &all->nodes;
-    for (size_t i = 0; i < nodes->count; i++) {
-        member *leader = leader_of(all, nodes->items[i]);
-        if (!leader->narrow)
-            leader->narrow = narrow_type_at(all, mt_graph_node(all->graph, nodes->items[i]));
-    }
-    for (size_t i = 0; i < nodes->count; i++)
-        open_hazard(all, mt_graph_node(all->graph, nodes->items[i]));
+    const member *members = all->members.items;
+    uint32_t count = (uint32_t)all->members.count;
+    for (uint32_t i = 0; i < count; i++)
+        if (!leader_of(all, i)->narrow)
+            leader_of(all, i)->narrow = narrow_type_at(all, &members[i]);
+    for (uint32_t i = 0; i < count; i++)
+        open_hazard(all, i);
 
     /* A Resize itself may be narrow: its scales never are. */
-    for (size_t i = nodes->count; i-- > 0;) {
-        uint32_t hazard = leader_of(all, nodes->items[i])->hazard;
-        if (hazard && !(all->members[nodes->items[i]].ending & ENDS_AS_SCALES))
-            MT_PUSH(all->search->arena, all->search->found.items[hazard - 1].nodes, nodes->items[i]);
+    for (uint32_t i = count; i-- > 0;) {
+        uint32_t hazard = leader_of(all, i)->hazard;
+        if (hazard && !(members[i].ending & ENDS_AS_SCALES))
+            mt_hazard_keep(all->search, &all->search->found.items[hazard - 1],
+                           mt_graph_node(all->graph, members[i].node));
     }
 }
 
-void mt_find_index_hazards(mt_hazard_search *search)
+static void find_patterns(mt_hazard_search *search, mt_id_list suspects)
 {
+    if (search->target == MT_F32 || search->target == MT_F64)
+        return;
     const mt_graph *graph = search->graph;
-    patterns all = {search, graph};
-    for (size_t i = 0; i < search->suspects.nodes.count; i++) {
-        const mt_node *node = mt_graph_node(graph, search->suspects.nodes.items[i]);
-        unsigned ending = ending_of(search, node);
-        if (!ending)
-            continue;
-        if (!all.members) {
-            all.members = MT_NEW_ARRAY(search->scratch, member, mt_graph_node_limit(graph));
-            all.constant_traits = MT_NEW_ARRAY(search->scratch, uint16_t, mt_graph_value_limit(graph));
+    patterns all = {
+        .search = search,
+        .graph = graph,
+        .indices = mt_id_table_new(search->scratch, mt_graph_node_limit(graph), sizeof(uint32_t)),
+        .constants = mt_id_table_new(search->scratch, mt_graph_value_limit(graph), sizeof(uint16_t)),
+    };
+    for (size_t i = 0; i < suspects.count; i++) {
+        unsigned ending = ending_of(search, mt_graph_node(graph, suspects.items[i]));
+        if (ending) {
+            uint32_t index = enlist(&all, suspects.items[i]);
+            all.members.items[index].ending = (uint16_t)ending;
         }
-        all.members[node->id].ending = (uint16_t)ending;
-        enlist(&all, node->id);
     }
-    for (size_t i = 0; i < all.nodes.count; i++)
-        walk_back(&all, mt_graph_node(graph, all.nodes.items[i]));
+    for (uint32_t i = 0; i < all.members.count; i++)
+        walk_back(&all, i);
     report_patterns(&all);
 }
+
+const mt_hazard_finder mt_find_indices = {
+    .begins_at = MT_CASTS | MT_PERIODIC | MT_INTERPOLATES | MT_COUNTS | MT_RUNNING | MT_COMPARES,
+    .is_suspect = may_end_a_pattern,
+    .check_all = find_patterns,
+};

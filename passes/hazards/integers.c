@@ -1,80 +1,111 @@
-#include "passes/hazards/integers.h"
+/* Where integers meet floats in a way that a narrow float type would break, as in a quantised model. */
+#include "passes/hazards/search.h"
 
-#include "core/base/text.h"
-#include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "core/ops/traits.h"
+#include "core/ops/schema.h"
 
-/* A scale multiplies a whole tensor, so it matters long before it vanishes: here, once two bits are gone. */
-static void keep_fine_scale(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                            const mt_node *node)
+/* ---- Scales */
+
+/* A scale multiplies a whole tensor or channel, so it matters long before it vanishes: here, once two bits
+ * are gone. Among the scales of blocks a few tiny ones are normal, and stand for next to nothing. */
+static void check_scale(mt_hazard_search *search, const mt_node *node, size_t slot)
 {
-    const mt_value *scale = mt_node_input(graph, node, 1);
-    if (!scale || !mt_tensor_has_stats(scale->tensor))
+    const mt_value *operand = mt_node_input(search->graph, node, slot);
+    mt_dtype narrow = mt_judged_dtype(search, operand);
+    mt_constant scale = mt_constant_of(search->graph, operand, MT_ANY_WAY | MT_OR_DEFAULT);
+    if (!mt_dtype_is_half(narrow) || !mt_tensor_has_stats(scale.tensor) ||
+        mt_dtype_holds_all(narrow, scale.tensor->dtype))
         return;
-    mt_stats stats;
-    mt_tensor_stats(scale->tensor, &stats);
-    if (stats.min_magnitude < mt_dtype_row(target)->min_normal / 4)
-        mt_chains_add_end(chains, node,
-                          mt_arena_printf(arena, "its scale '%s' goes down to %s, where %s has few digits",
-                                          scale->name, mt_number_text(stats.min_magnitude).chars,
-                                          mt_dtype_name(target)));
+    const mt_op *op = mt_op_of(search->graph, node);
+    const mt_formal *formal =
+        op && (node->domain[0] || mt_node_has(node, MT_ON_CODES)) ? mt_op_input(op, slot) : NULL;
+    if (formal && !mt_op_accepts(op, formal, NULL, narrow))
+        return;
+    mt_range range = mt_tensor_range(scale.tensor);
+    bool in_blocks = mt_node_has(node, MT_BLOCK_SCALED) || mt_node_int(node, "block_size", 0) > 0;
+    double least = in_blocks ? mt_range_peak(&range) / 8 : range.min_magnitude;
+    if (least > 0 && least < mt_dtype_row(narrow)->min_normal / 4)
+        mt_hazard_keep(search,
+                       mt_hazard_add(search, MT_HAZARD_SCALE, node, narrow,
+                                     "the scale '%s' goes down to %s, where %s has few digits",
+                                     scale.source->name, mt_number_text(range.min_magnitude).chars,
+                                     mt_dtype_name(narrow)),
+                       node);
 }
 
-static const mt_node *producer_of_input(const mt_graph *graph, const mt_node *node, size_t slot)
+static void check_scales(mt_hazard_search *search, const mt_node *node)
 {
-    return mt_value_producer(graph, mt_node_input(graph, node, slot));
+    size_t before = search->found.count;
+    for (size_t slot = 0; slot < node->input_count && search->found.count == before; slot++)
+        if (mt_node_role(node, slot) == MT_SCALE)
+            check_scale(search, node, slot);
 }
 
-/* Dynamic quantisation casts the i32 sums, with or without a bias, and multiplies them by the product of two
- * scales. The sums are far above f16's range and that product is far below it. */
-static void keep_rescaling(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                           const mt_node *cast)
-{
-    const mt_node *product = producer_of_input(graph, cast, 0);
-    const mt_value *sums = mt_node_output(graph, cast, 0);
-    if (mt_node_is(product, "Add"))
-        product = producer_of_input(graph, product, 0);
-    if (!sums || !mt_node_is_any(product, "MatMulInteger ConvInteger"))
-        return;
+const mt_hazard_finder mt_find_scales = {MT_QUANTISES | MT_DEQUANTISES | MT_ON_CODES, .check = check_scales};
 
-    const char *reason =
-        mt_arena_printf(arena, "the i32 sums of %s go beyond %s's %s until they are scaled back",
-                        mt_node_label(arena, graph, product), mt_dtype_name(target),
-                        mt_number_text(mt_dtype_row(target)->max).chars);
-    mt_chains_add_node(chains, cast, MT_FLOW_UNSCALED, reason);
-    for (size_t i = 0; i < sums->use_count; i++) {
-        const mt_node *scale =
-            producer_of_input(graph, mt_graph_node(graph, sums->uses[i].node), sums->uses[i].slot == 0);
-        if (mt_node_is(scale, "Mul"))
-            mt_chains_add_end(chains, scale, reason);
+/* ---- Integers that are cast */
+
+static bool casts_integer_to_float(const mt_graph *graph, const mt_node *cast)
+{
+    return mt_dtype_is_integer(mt_value_dtype(mt_node_input(graph, cast, 0))) &&
+           mt_compute_type_of(mt_node_output(graph, cast, 0));
+}
+
+/* The type that the Cast would give, if an i32 may be beyond it. */
+static mt_dtype short_type_of(const mt_hazard_search *search, const mt_node *cast)
+{
+    mt_dtype narrow = mt_judged_half(search, cast);
+    return mt_dtype_row(narrow)->max < mt_dtype_row(MT_I32)->max ? narrow : MT_UNKNOWN;
+}
+
+const mt_node *mt_integer_product_of(const mt_flow *flow, const mt_value *value)
+{
+    static const mt_pattern product = {MT_BACKWARD, MT_INTEGER_SUMS, MT_CASTS | MT_ADDS};
+    return mt_route_end(flow, value, &product);
+}
+
+/* Dynamic quantisation casts the i32 sums and multiplies them by the product of two scales. The sums are far
+ * above f16's range and that product is far below it. */
+static void check_sums(mt_hazard_search *search, const mt_node *cast)
+{
+    const mt_graph *graph = search->graph;
+    mt_dtype narrow = short_type_of(search, cast);
+    const mt_node *product =
+        narrow ? mt_integer_product_of(search->flow, mt_node_input(graph, cast, 0)) : NULL;
+    if (!product)
+        return;
+    mt_hazard *hazard = mt_hazard_add(search, MT_HAZARD_INTEGER_SUMS, cast, narrow,
+                                      "the i32 sums of %s go beyond %s's %s until they are scaled back",
+                                      mt_hazard_label(search, product), mt_dtype_name(narrow),
+                                      mt_number_text(mt_dtype_row(narrow)->max).chars);
+    mt_hazard_spread_from(search, hazard, cast);
+    const mt_node *scaling =
+        mt_route_end(search->flow, mt_node_output(graph, cast, 0), &(mt_pattern){.goal = MT_MULTIPLIES});
+    for (size_t slot = 0; scaling && slot < scaling->input_count; slot++) {
+        mt_route scales = mt_route_from(search->flow, mt_node_input(graph, scaling, slot),
+                                        &(mt_pattern){MT_BACKWARD, MT_MULTIPLIES});
+        mt_hazard_keep_route(search, hazard, &scales);
     }
 }
+
+const mt_hazard_finder mt_find_integer_sums = {MT_CASTS, casts_integer_to_float, check_sums};
 
 /* A single dimension is rarely beyond the range, but a product of them often is. */
-static void keep_element_count(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                               const mt_node *cast)
+static void check_count(mt_hazard_search *search, const mt_node *cast)
 {
+    const mt_graph *graph = search->graph;
+    mt_dtype narrow = short_type_of(search, cast);
     const mt_value *count = mt_node_input(graph, cast, 0);
-    if (!mt_dtype_is_integer(mt_value_dtype(count)) ||
-        !mt_node_is_any(mt_value_producer(graph, count), "Size ReduceProd Mul") ||
-        !mt_value_is_size(graph, count))
-        return;
-    mt_chains_add_node(chains, cast, MT_FLOW_LARGE,
-                       mt_arena_printf(arena, "'%s' counts elements, and may go beyond %s's %s", count->name,
-                                       mt_dtype_name(target),
-                                       mt_number_text(mt_dtype_row(target)->max).chars));
+    const mt_node *source = mt_value_producer(graph, mt_skip_back(graph, count, MT_KEEPS_ALL | MT_CASTS));
+    bool multiplies =
+        mt_node_is(source, "Size") || mt_node_is(source, "ReduceProd") || mt_node_is(source, "Mul");
+    if (narrow && multiplies && mt_value_is_size(graph, count))
+        mt_hazard_spread_from(search,
+                              mt_hazard_add(search, MT_HAZARD_ELEMENT_COUNT, cast, narrow,
+                                            "'%s' counts elements, and may go beyond %s's %s", count->name,
+                                            mt_dtype_name(narrow),
+                                            mt_number_text(mt_dtype_row(narrow)->max).chars),
+                              cast);
 }
 
-void mt_chains_add_integers(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                            const mt_node *node)
-{
-    if (mt_dtype_row(target)->max >= mt_dtype_row(MT_I32)->max)
-        return;
-    if (mt_node_is(node, "Cast")) {
-        keep_rescaling(arena, graph, target, chains, node);
-        keep_element_count(arena, graph, target, chains, node);
-    } else if (mt_node_is(node, "QuantizeLinear") || mt_node_is(node, "DequantizeLinear")) {
-        keep_fine_scale(arena, graph, target, chains, node);
-    }
-}
+const mt_hazard_finder mt_find_element_counts = {MT_CASTS, casts_integer_to_float, check_count};

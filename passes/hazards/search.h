@@ -2,6 +2,7 @@
 #ifndef MT_HAZARDS_SEARCH_H
 #define MT_HAZARDS_SEARCH_H
 
+#include "core/analysis/constant.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "passes/hazards/hazards.h"
@@ -10,45 +11,62 @@ typedef struct {
     mt_arena *arena;   /* for the hazards */
     mt_arena *scratch; /* for the search alone */
     const mt_graph *graph;
+    const mt_flow *flow;
     mt_dtype target; /* MT_UNKNOWN: the model as it is */
-    mt_suspects suspects;
     mt_hazards found;
 } mt_hazard_search;
 
-bool mt_has_guard_attribute(const mt_node *node);
-bool mt_may_square(const mt_graph *graph, const mt_node *node);
-bool mt_may_use_as_index(const mt_graph *graph, const mt_node *node);
+/* How one kind of hazard is found among nodes. */
+typedef struct {
+    mt_traits begins_at;                                            /* a suspect has one of these, */
+    bool (*is_suspect)(const mt_graph *graph, const mt_node *node); /* and passes this, unless it is NULL */
+    void (*check)(mt_hazard_search *search, const mt_node *suspect);
+    void (*check_all)(mt_hazard_search *search, mt_id_list suspects); /* in place of `check` */
+} mt_hazard_finder;
 
-void mt_find_constant_hazards(mt_hazard_search *search);
-void mt_find_square_hazards(mt_hazard_search *search);
-void mt_find_index_hazards(mt_hazard_search *search);
+extern const mt_hazard_finder mt_find_epsilon_attributes, mt_find_squares, mt_find_indices, mt_find_stashes,
+    mt_find_bounds, mt_find_fills, mt_find_scales, mt_find_integer_sums, mt_find_element_counts,
+    mt_find_phases, mt_find_quotients;
+
+/* The kinds that begin at a value. */
+void mt_check_constant(mt_hazard_search *search, const mt_value *suspect);
+
+/* Adds a hazard without nodes. The result is valid until the next is added. `culprit` may be NULL. */
+mt_hazard *mt_hazard_add(mt_hazard_search *search, mt_hazard_kind kind, const mt_node *culprit,
+                         mt_dtype narrow, const char *format, ...) MT_PRINTF(5, 6);
+
+/* Add to its nodes; the second also to its sources. */
+void mt_hazard_keep(mt_hazard_search *search, mt_hazard *hazard, const mt_node *node);
+void mt_hazard_spread_from(mt_hazard_search *search, mt_hazard *hazard, const mt_node *node);
+void mt_hazard_keep_route(mt_hazard_search *search, mt_hazard *hazard, const mt_route *route);
 
 /* The narrow type in which a value is to be judged: the target if it would change to that, or without a
  * target its own half type. Otherwise MT_UNKNOWN. */
 mt_dtype mt_judged_dtype(const mt_hazard_search *search, const mt_value *value);
 
-/* Whether the elements of that operand reach the output as they are, though perhaps moved or cast. */
-bool mt_hands_on(const mt_graph *graph, const mt_node *node, size_t slot);
+/* The same for a node's first output, but only a half type. */
+mt_dtype mt_judged_half(const mt_hazard_search *search, const mt_node *node);
 
-/* ---- Following a value to a reader of some kind */
+static inline const char *mt_hazard_label(const mt_hazard_search *search, const mt_node *node)
+{
+    return mt_node_label(search->scratch, search->graph, node);
+}
 
-typedef enum { MT_STEP_STOP, MT_STEP_ON, MT_STEP_ARRIVED } mt_route_step;
-typedef mt_route_step (*mt_route_guide)(const mt_graph *graph, const mt_node *reader, size_t slot);
+/* The MatMulInteger or its like whose sums the value is, with or without a bias or a Cast; else NULL. */
+const mt_node *mt_integer_product_of(const mt_flow *flow, const mt_value *value);
 
-enum { MT_ROUTE_LIMIT = 48 };
+/* ---- What a constant is for, in purposes.c. Each gives a node that the value reaches, or NULL. */
 
-/* The nodes from the one that `guide` accepted back to a reader of the start; none if there is no such route.
- */
-typedef struct {
-    size_t count;
-    const mt_node *nodes[MT_ROUTE_LIMIT];
-} mt_route;
+const mt_node *mt_reaches_half_cast(const mt_flow *flow, const mt_value *value);
+const mt_node *mt_reaches_product(const mt_flow *flow,
+                                  const mt_value *value); /* a Mul, with no choice between */
+const mt_node *mt_reaches_pole(const mt_flow *flow, const mt_value *value);
 
-/* The shortest route. It passes nodes that hand their operand on, enters functions and leaves the branches of
- * an If. Beyond the start's own readers it looks at MT_ROUTE_LIMIT values, so its cost has a bound. */
-mt_route mt_route_from(const mt_graph *graph, const mt_value *start, mt_route_guide guide);
+/* The same for the node's result, which may be rooted and scaled first. */
+const mt_node *mt_guarded_by(const mt_flow *flow, const mt_node *guard);
 
-/* The last node of that route, or NULL. */
-const mt_node *mt_route_end(const mt_graph *graph, const mt_value *start, mt_route_guide guide);
+/* The node that keeps a divisor from zero with it; the second, with a zero that was once an epsilon. */
+const mt_node *mt_reaches_guard(const mt_flow *flow, const mt_value *value);
+const mt_node *mt_reaches_emptied_guard(const mt_flow *flow, const mt_value *value);
 
 #endif

@@ -7,57 +7,107 @@
 #include <math.h>
 
 static const double unreachable_activation = 1e15;
+static const double least_comforting_peak = 0.25;
+enum { MOST_NODES = 24, USUAL_TERMS = 1024 };
 
-/* The exponent may come through a Cast, as exporters write it. */
-static bool is_two(const mt_graph *graph, const mt_value *value)
+static double peak_of(const mt_flow *flow, const mt_value *value, int *budget);
+
+static double peak_of_input(const mt_flow *flow, const mt_node *node, size_t slot, int *budget)
 {
-    for (int steps = 0; value && !value->tensor && steps < 4; steps++) {
-        const mt_node *producer = mt_value_producer(graph, value);
-        value = mt_node_is_any(producer, "Cast CastLike Identity") ? mt_node_input(graph, producer, 0) : NULL;
+    return peak_of(flow, mt_node_input(flow->graph, node, slot), budget);
+}
+
+static double peak_of_clip(const mt_flow *flow, const mt_node *clip, int *budget)
+{
+    double low =
+        clip->input_count > 1 ? peak_of_input(flow, clip, 1, budget) : mt_node_float(clip, "min", INFINITY);
+    double high =
+        clip->input_count > 2 ? peak_of_input(flow, clip, 2, budget) : mt_node_float(clip, "max", INFINITY);
+    return fmax(fabs(low), fabs(high));
+}
+
+/* A magnitude that the value cannot exceed, as far as the few nodes before it show; else inf. */
+static double peak_of(const mt_flow *flow, const mt_value *value, int *budget)
+{
+    if (!value || --*budget < 0)
+        return INFINITY;
+    if (mt_tensor_has_stats(value->tensor)) {
+        /* The peak of a table of embeddings says nothing of its small rows. */
+        bool is_squared_itself = *budget == MOST_NODES - 1;
+        mt_range range = mt_tensor_range(value->tensor);
+        return range.inf || (range.count > 1 && !is_squared_itself) ? INFINITY : mt_range_peak(&range);
     }
-    const mt_tensor *tensor = value ? value->tensor : NULL;
-    return tensor && tensor->count == 1 && mt_tensor_readable(tensor) && mt_tensor_at(tensor, 0) == 2;
+    double peak = 0, divisor;
+    mt_id_list sources = mt_flow_edges(flow, value->id, MT_BACKWARD);
+    for (size_t i = 0; i < sources.count && isfinite(peak); i++)
+        peak = fmax(peak, peak_of(flow, mt_graph_value(flow->graph, sources.items[i]), budget));
+    if (sources.count)
+        return peak;
+
+    const mt_node *node = mt_value_producer(flow->graph, value);
+    const mt_meaning *meaning = mt_meaning_of(node);
+    if (meaning->traits & MT_BOUNDED)
+        return fmax(-meaning->low, meaning->high);
+    if (mt_node_is(node, "Clip"))
+        return peak_of_clip(flow, node, budget);
+    if (mt_node_is(node, "Div") &&
+        mt_constant_number(flow->graph, mt_node_input(flow->graph, node, 1), MT_ANY_WAY, &divisor) &&
+        divisor != 0)
+        return peak_of_input(flow, node, 0, budget) / fabs(divisor);
+    bool adds = (meaning->traits & MT_ADDS) && !node->attr_count, multiplies = mt_node_is(node, "Mul");
+    bool selects = meaning->traits & ((MT_MOVES & ~MT_FILLS) | MT_CASTS);
+    if (!adds && !multiplies && !selects && !(meaning->traits & (MT_SIGNS | MT_CLAMPS)))
+        return INFINITY;
+
+    peak = multiplies;
+    for (size_t slot = 0; slot < node->input_count && isfinite(peak); slot++) {
+        if (!node->inputs[slot] || (selects && mt_node_role(node, slot) != MT_DATA))
+            continue;
+        double operand = peak_of_input(flow, node, slot, budget);
+        peak = isinf(operand) ? operand
+               : adds         ? peak + operand
+               : multiplies   ? peak * operand
+                              : fmax(peak, operand);
+    }
+    return peak;
 }
 
-/* A tracing exporter writes (x - mean) * (x - mean) with a Sub for each factor. */
-static bool are_same(const mt_graph *graph, const mt_value *a, const mt_value *b)
+/* How many squares make one result of the node. A mean gives no more than the largest. */
+static double terms_of(const mt_graph *graph, const mt_node *sum)
 {
-    const mt_node *x = mt_value_producer(graph, a), *y = mt_value_producer(graph, b);
-    if (a == b || !mt_node_is_any(x, "Add Sub Mul Div") || !mt_node_is(y, x->op))
-        return a && a == b;
-    return x->input_count == 2 && y->input_count == 2 && x->inputs[0] == y->inputs[0] &&
-           x->inputs[1] == y->inputs[1];
+    if (mt_node_has(sum, MT_ADDS))
+        return sum->input_count;
+    if (mt_node_has(sum, MT_POOLS) || mt_node_is(sum, "ReduceMean"))
+        return 1;
+    double terms = mt_value_elements(mt_node_input(graph, sum, 0));
+    double results = mt_node_has(sum, MT_REDUCES) ? mt_value_elements(mt_node_output(graph, sum, 0)) : 1;
+    return isnan(terms) ? USUAL_TERMS : terms / fmax(1, results);
 }
 
-bool mt_may_square(const mt_graph *graph, const mt_node *node)
+/* A bound far below 1 is no comfort: the squares would vanish instead. */
+static bool is_bounded(const mt_flow *flow, const mt_value *value, const mt_node *sum, mt_dtype narrow)
 {
-    if (mt_node_is(node, "Mul"))
-        return are_same(graph, mt_node_input(graph, node, 0), mt_node_input(graph, node, 1));
-    return mt_node_is(node, "ReduceSumSquare") || mt_node_is(node, "Pow");
+    int budget = MOST_NODES;
+    double peak = peak_of(flow, value, &budget);
+    return isfinite(peak) && (value->tensor || peak >= least_comforting_peak) &&
+           !mt_overflows(narrow, peak * peak * terms_of(flow->graph, sum));
 }
 
-static bool squares(const mt_graph *graph, const mt_node *node)
+static mt_route_step past_no_difference(const mt_flow *flow, const mt_node *reader, size_t slot)
 {
-    return mt_node_is(node, "Pow") ? is_two(graph, mt_node_input(graph, node, 1))
-                                   : mt_may_square(graph, node);
+    (void)flow, (void)slot;
+    return mt_node_is(reader, "Sub") ? MT_STEP_STOP : MT_STEP_USUAL;
 }
 
-static bool is_bounded(const mt_graph *graph, const mt_value *value, mt_dtype narrow)
+/* Both factors of a square that mt_squared_operand finds have like producers, or one that hands data on. */
+static bool may_square(const mt_graph *graph, const mt_node *node)
 {
-    if (!value || !mt_tensor_has_stats(value->tensor))
-        return mt_node_is_any(mt_value_producer(graph, value),
-                              "Sin Cos Tanh Sigmoid HardSigmoid Softmax Erf");
-    mt_range range = mt_tensor_range(value->tensor);
-    double peak = mt_range_peak(&range);
-    return !mt_overflows(narrow, peak * peak * (double)range.count);
-}
-
-static mt_route_step to_sum(const mt_graph *graph, const mt_node *reader, size_t slot)
-{
-    (void)graph;
-    bool reduces =
-        slot == 0 && mt_node_is_any(reader, "ReduceSum ReduceMean CumSum AveragePool GlobalAveragePool");
-    return reduces || mt_node_is_any(reader, "Add Sum Mean") ? MT_STEP_ARRIVED : MT_STEP_STOP;
+    if (!mt_node_is(node, "Mul"))
+        return mt_node_is(node, "ReduceSumSquare") || mt_node_is(node, "Pow");
+    const mt_node *first = mt_input_producer(graph, node, 0), *second = mt_input_producer(graph, node, 1);
+    return node->input_count == 2 &&
+           (node->inputs[0] == node->inputs[1] || (first && mt_node_is(second, first->op)) ||
+            mt_node_has(first, MT_KEEPS_ALL | MT_CASTS) || mt_node_has(second, MT_KEEPS_ALL | MT_CASTS));
 }
 
 /* The narrow type that a square meets on its way into the sum. In a model that is mixed already, that may be
@@ -74,37 +124,24 @@ static mt_dtype narrow_type_along(const mt_hazard_search *search, const mt_node 
 static void check_square(mt_hazard_search *search, const mt_node *node)
 {
     const mt_graph *graph = search->graph;
-    mt_route route = {0};
-    if (!mt_node_is(node, "ReduceSumSquare")) {
-        route = mt_route_from(graph, mt_node_output(graph, node, 0), to_sum);
-        if (!route.count)
-            return;
-    }
-    const mt_value *input = mt_node_input(graph, node, 0);
-    mt_dtype narrow = narrow_type_along(search, node, &route);
+    bool sums = mt_node_has(node, MT_SUMS);
+    const mt_value *input = sums ? mt_node_input(graph, node, 0) : mt_squared_operand(search->flow, node);
+    if (!input)
+        return;
+    mt_route route = mt_route_from(search->flow, sums ? NULL : mt_node_output(graph, node, 0),
+                                   &(mt_pattern){.goal = MT_TOTALS | MT_ADDS, .guide = past_no_difference});
+    mt_dtype narrow = sums || route.count ? narrow_type_along(search, node, &route) : MT_UNKNOWN;
     double limit = sqrt(mt_dtype_row(narrow)->max);
-    if (!input || !narrow || limit > unreachable_activation || is_bounded(graph, input, narrow))
+    if (!narrow || limit > unreachable_activation ||
+        is_bounded(search->flow, input, sums ? node : route.nodes[0], narrow))
         return;
 
-    mt_text reason = {.arena = search->arena};
-    mt_text_printf(&reason, "the square of '%s' overflows %s from %.0f on", input->name,
-                   mt_dtype_name(narrow), ceil(limit));
-    if (route.count)
-        mt_text_printf(&reason, ", and %s adds it up", mt_node_label(search->scratch, graph, route.nodes[0]));
-
-    mt_hazard hazard = {
-        .kind = MT_HAZARD_SQUARE, .culprit = node->id, .dtype = narrow, .reason = mt_text_string(&reason)};
-    MT_PUSH(search->arena, hazard.nodes, node->id);
-    for (size_t i = route.count; i-- > 0;)
-        MT_PUSH(search->arena, hazard.nodes, route.nodes[i]->id);
-    MT_PUSH(search->arena, search->found, hazard);
+    mt_hazard *hazard = mt_hazard_add(
+        search, MT_HAZARD_SQUARE, node, narrow, "the square of '%s' overflows %s from %.0f on%s%s%s",
+        input->name, mt_dtype_name(narrow), ceil(limit), sums ? "" : ", and ",
+        sums ? "" : mt_hazard_label(search, route.nodes[0]), sums ? "" : " adds it up");
+    mt_hazard_spread_from(search, hazard, node);
+    mt_hazard_keep_route(search, hazard, &route);
 }
 
-void mt_find_square_hazards(mt_hazard_search *search)
-{
-    for (size_t i = 0; i < search->suspects.nodes.count; i++) {
-        const mt_node *node = mt_graph_node(search->graph, search->suspects.nodes.items[i]);
-        if (squares(search->graph, node))
-            check_square(search, node);
-    }
-}
+const mt_hazard_finder mt_find_squares = {MT_MULTIPLIES | MT_POWERS | MT_SQUARES, may_square, check_square};

@@ -16,9 +16,19 @@ enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, CHANCE = 3, BLOCK = 1024 };
 
 static const char start_again[] = "; convert the original model instead";
 
+static const void *make_flow(mt_lint *lint)
+{
+    return mt_flow_of(lint->arena, lint->graph);
+}
+
+static const mt_flow *flow_of(mt_lint *lint)
+{
+    return mt_lint_shared(lint, make_flow);
+}
+
 static mt_finding *report(mt_lint *lint, const mt_value *weight, const char *what, const char *advice)
 {
-    const mt_node *reader = mt_first_real_reader(lint->graph, weight);
+    const mt_node *reader = mt_first_real_reader(flow_of(lint), weight);
     bool is_dead = !mt_value_is_used(weight) && !weight->is_input;
     mt_finding *finding =
         mt_report(lint, reader, weight, "'%s' %s; %s%s", weight->name, what,
@@ -28,13 +38,10 @@ static mt_finding *report(mt_lint *lint, const mt_value *weight, const char *wha
 }
 
 /* As a bound, a fill or a value to compare with, an extreme is what the author meant. */
-static bool is_a_bound_or_fill(const mt_graph *graph, const mt_value *weight)
+static bool is_a_bound_or_fill(const mt_flow *flow, const mt_value *weight)
 {
-    const mt_node *reader = mt_first_real_reader(graph, weight);
-    return !reader || reader->body_count ||
-           mt_node_is_any(reader,
-                          "Where Clip Min Max Equal Less LessOrEqual Greater GreaterOrEqual ScatterND "
-                          "ScatterElements IsInf IsNaN");
+    const mt_node *reader = mt_first_real_reader(flow, weight);
+    return !reader || reader->body_count || mt_node_has(reader, MT_CHOOSES | MT_CLAMPS | MT_COMPARES);
 }
 
 /* ---- NaN and inf */
@@ -52,18 +59,41 @@ static double first_infinity(const mt_tensor *tensor)
     return element;
 }
 
-static bool infinities_are_meant(const mt_graph *graph, const mt_value *weight, const mt_range *range)
+static mt_route_step to_harm(const mt_flow *flow, const mt_node *reader, size_t slot)
 {
-    const mt_node *reader = mt_first_real_reader(graph, weight);
+    mt_traits traits = mt_meaning_of(reader)->traits;
+    mt_operand_role role = mt_node_role(reader, slot);
+    if (role == MT_UNREAD || ((traits & MT_CURVE) && (traits & MT_BOUNDED) && role != MT_UNIT))
+        return MT_STEP_STOP;
+    bool passes = (traits & (MT_ADDS | MT_SIGNS)) || mt_forwards(flow->graph, reader, slot);
+    for (size_t i = 0; passes && i < reader->output_count; i++) {
+        const mt_value *result = mt_node_output(flow->graph, reader, i);
+        passes = !result || result->scope != MT_MAIN || !result->output_count;
+    }
+    return passes ? MT_STEP_ON : MT_STEP_ARRIVED;
+}
+
+/* Sigmoid(inf) is 1: a detector marks the anchors that are not valid in that way. */
+static bool is_only_squashed(const mt_flow *flow, const mt_value *weight)
+{
+    return !weight->output_count && !mt_route_end(flow, weight, &(mt_pattern){.guide = to_harm}) &&
+           mt_route_end(flow, weight, &(mt_pattern){.goal = MT_CURVE, .through = MT_ADDS | MT_SIGNS});
+}
+
+static bool infinities_are_meant(const mt_flow *flow, const mt_value *weight, const mt_range *range)
+{
+    const mt_node *reader = mt_first_real_reader(flow, weight);
     bool has_other_numbers = range->inf + range->zero != range->count;
-    if (is_a_bound_or_fill(graph, weight))
+    if (is_a_bound_or_fill(flow, weight))
         return reader || !has_other_numbers;
-    if (has_other_numbers || mt_node_is_any(reader, "BatchNormalization Conv Gemm MatMul Div Pow"))
+    if (is_only_squashed(flow, weight))
+        return true;
+    if (has_other_numbers || mt_node_has(reader, MT_NORMALISES | MT_PRODUCT | MT_DIVIDES | MT_POWERS))
         return false;
     double fill = first_infinity(weight->tensor);
     if (mt_node_is(reader, "Mul")) /* never meant, but this one is mask-overflow's to report */
         return range->count == 1 && mt_dtype_is_half(weight->tensor->dtype) && fill < 0;
-    return mt_is_mask_fill(graph, weight, fill);
+    return mt_is_mask_fill(flow, weight, fill);
 }
 
 static void check_finite(mt_lint *lint, const mt_value *weight)
@@ -71,10 +101,10 @@ static void check_finite(mt_lint *lint, const mt_value *weight)
     mt_range range = mt_tensor_range(weight->tensor);
     if (mt_first_reader(lint->graph, weight, mt_takes_scale)) /* see quant-scale */
         return;
-    bool nan_is_meant = range.nan == range.count && is_a_bound_or_fill(lint->graph, weight);
+    bool nan_is_meant = range.nan == range.count && is_a_bound_or_fill(flow_of(lint), weight);
     uint64_t nan =
         nan_is_meant || mt_dtype_is_float8(weight->tensor->dtype) ? 0 : range.nan; /* see fp8-nan */
-    uint64_t inf = range.inf && !infinities_are_meant(lint->graph, weight, &range) ? range.inf : 0;
+    uint64_t inf = range.inf && !infinities_are_meant(flow_of(lint), weight, &range) ? range.inf : 0;
     if (!nan && !inf)
         return;
 
@@ -129,14 +159,13 @@ static uint64_t pile_at_ceiling(const mt_tensor *tensor, double ceiling)
 }
 
 /* -10000 is the classic mask, and 10000 the base of most position encodings. */
-static bool is_round_on_purpose(const mt_graph *graph, const mt_value *weight, const mt_range *range)
+static bool is_round_on_purpose(const mt_flow *flow, const mt_value *weight, const mt_range *range)
 {
     double peak = mt_range_peak(range);
     if (range->min_magnitude != peak)
         return false;
-    return is_a_bound_or_fill(graph, weight) ||
-           mt_is_mask_fill(graph, weight, range->min < 0 ? -peak : peak) ||
-           (range->count == 1 && mt_node_is_any(mt_first_real_reader(graph, weight), "Pow Log"));
+    return is_a_bound_or_fill(flow, weight) || mt_is_mask_fill(flow, weight, range->min < 0 ? -peak : peak) ||
+           (range->count == 1 && mt_node_has(mt_first_real_reader(flow, weight), MT_POWERS | MT_EXPONENTIAL));
 }
 
 static bool reaches_ceiling(const mt_range *range)
@@ -147,7 +176,7 @@ static bool reaches_ceiling(const mt_range *range)
 static bool check_ceiling(mt_lint *lint, const mt_value *weight, const mt_range *range)
 {
     double peak = mt_range_peak(range);
-    if (!reaches_ceiling(range) || is_round_on_purpose(lint->graph, weight, range))
+    if (!reaches_ceiling(range) || is_round_on_purpose(flow_of(lint), weight, range))
         return false;
     uint64_t pile = pile_at_ceiling(weight->tensor, peak);
     if (!pile)

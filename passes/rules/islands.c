@@ -1,121 +1,161 @@
 #include "passes/rules/islands.h"
 
 #include "core/graph/query.h"
-#include "passes/pass.h"
+#include "passes/hazards/chains.h"
+#include "passes/rewrites/retype/operands.h"
 
-/* There is one for each node, and after those one for each scope, which joins its nodes to their caller. */
-typedef struct mt_island {
-    struct mt_island *joined_to; /* NULL in the one that stands for them all */
+typedef struct {
     bool open, bordered;
 } island;
 
-static island *leader_of(island *part)
+struct mt_islands {
+    mt_arena *arena;
+    const mt_flow *flow;
+    mt_dtype target;
+    mt_hazards hazards;
+    const mt_chains *chains; /* NULL until they are needed */
+    mt_id_table by_node, by_value;
+    bool counted;
+    size_t narrow, narrowable;
+};
+
+mt_islands *mt_islands_new(mt_arena *arena, const mt_flow *flow, mt_dtype target, mt_hazards hazards)
 {
-    while (part->joined_to) {
-        if (part->joined_to->joined_to)
-            part->joined_to = part->joined_to->joined_to;
-        part = part->joined_to;
-    }
-    return part;
+    mt_islands *islands = MT_NEW(arena, mt_islands);
+    *islands = (mt_islands){
+        .arena = arena,
+        .flow = flow,
+        .target = target,
+        .hazards = hazards,
+        .by_node = mt_id_table_new(arena, mt_graph_node_limit(flow->graph), sizeof(island *)),
+        .by_value = mt_id_table_new(arena, mt_graph_value_limit(flow->graph), sizeof(island *)),
+    };
+    return islands;
 }
 
-static void join(island *a, island *b)
+/* What only moves or casts data follows its neighbours, so it has no say. */
+static bool would_narrow(mt_islands *islands, const mt_node *node)
 {
-    island *kept = leader_of(a), *merged = leader_of(b);
-    if (kept == merged)
-        return;
-    kept->open |= merged->open;
-    kept->bordered |= merged->bordered;
-    merged->joined_to = kept;
+    if (!islands->chains)
+        islands->chains = mt_chains_of(islands->arena, islands->flow, islands->hazards);
+    return !mt_chains_node_reason(islands->chains, node->id) &&
+           !mt_node_has(node, MT_MOVES | MT_CASTS | MT_INSPECTS) &&
+           mt_node_can_retype(islands->arena, islands->flow->graph, node, islands->target);
+}
+
+/* ---- Exploring one island */
+
+typedef struct {
+    mt_islands *islands;
+    island *found;
+    mt_id_list nodes, values; /* reached, in that order */
+} flood;
+
+/* What another flood has reached is open: one that finds nothing to narrow covers its whole island. */
+static void reach(flood *f, const mt_id_table *table, mt_id_list *list, uint32_t id)
+{
+    island **known = mt_id_table_at(table, id);
+    if (*known) {
+        f->found->open |= (*known)->open;
+    } else if (id) {
+        *known = f->found;
+        MT_PUSH(f->islands->arena, *list, id);
+    }
+}
+
+static void reach_node(flood *f, mt_node_id id)
+{
+    reach(f, &f->islands->by_node, &f->nodes, id);
 }
 
 /* A weight joins nothing: layers that share a constant are not neighbours. */
-static bool joins_nodes(const mt_value *value, mt_dtype target)
+static void reach_value(flood *f, mt_value_id id)
 {
+    const mt_value *value = mt_graph_value(f->islands->flow->graph, id);
+    if (!value)
+        return;
     mt_dtype dtype = mt_type_leaf(value->type);
-    return !value->tensor && dtype != target &&
-           (dtype == MT_UNKNOWN || (mt_dtype_is_float(dtype) && !mt_dtype_is_float8(dtype)));
+    if (dtype == f->islands->target)
+        f->found->bordered = true;
+    else if (!value->tensor && (dtype == MT_UNKNOWN || mt_is_compute_type(dtype)))
+        reach(f, &f->islands->by_value, &f->values, id);
 }
 
-static void join_along(island *all, const mt_graph *graph, const mt_value *value)
+static void leave_node(flood *f, const mt_node *node)
 {
-    island *first = value->producer ? &all[value->producer] : NULL;
-    for (size_t i = 0; i < value->use_count; i++) {
-        first = first ? first : &all[value->uses[i].node];
-        join(first, &all[value->uses[i].node]);
-    }
-    if (first && value->scope != MT_MAIN && (value->is_input || value->output_count))
-        join(first, &all[mt_graph_node_limit(graph) + value->scope]);
+    f->found->open |= would_narrow(f->islands, node);
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        reach_value(f, node->inputs[slot]);
+    for (size_t slot = 0; slot < node->output_count; slot++)
+        reach_value(f, node->outputs[slot]);
 }
 
-static void mark_border(island *all, const mt_value *value)
+static void leave_value(flood *f, const mt_value *value)
 {
-    if (value->producer)
-        leader_of(&all[value->producer])->bordered = true;
+    reach_node(f, value->producer);
     for (size_t i = 0; i < value->use_count; i++)
-        leader_of(&all[value->uses[i].node])->bordered = true;
-}
-
-static island *map_islands(mt_arena *arena, const mt_graph *graph, mt_dtype target)
-{
-    size_t nodes = mt_graph_node_limit(graph);
-    island *all = MT_NEW_ARRAY(arena, island, nodes + mt_graph_scope_limit(graph));
-    MT_EACH_VALUE (value, graph) {
-        if (mt_type_leaf(value->type) == target)
-            mark_border(all, value);
-        else if (joins_nodes(value, target))
-            join_along(all, graph, value);
+        reach_node(f, value->uses[i].node);
+    for (mt_direction way = MT_FORWARD; way <= MT_BACKWARD; way++) {
+        mt_id_list next = mt_flow_edges(f->islands->flow, value->id, way);
+        for (size_t i = 0; i < next.count; i++)
+            reach_value(f, next.items[i]);
     }
-    MT_EACH_NODE (node, graph) {
-        for (size_t i = 0; i < node->body_count; i++)
-            join(&all[node->id], &all[nodes + node->bodies[i]]);
-        if (node->callee)
-            join(&all[node->id], &all[nodes + node->callee]);
-    }
-    return all;
 }
 
-/* NULL if the pass fails. */
-static const mt_plan *try_convert(mt_arena *arena, const mt_graph *graph, mt_dtype target)
+static const island *island_of(mt_islands *islands, mt_node_id start)
 {
-    const char *words[] = {"convert", "--to", mt_dtype_name(target)};
-    mt_plan *plan = NULL;
-    mt_error err;
-    mt_status status = mt_plan_from_words(graph, words, MT_COUNT(words), &plan, &err);
-    mt_rethrow(status);
-    return status == MT_OK ? mt_plan_owned_by(arena, plan) : NULL;
-}
-
-mt_islands mt_islands_find(mt_arena *arena, const mt_graph *graph, mt_dtype target)
-{
-    mt_scratch scratch;
-    const mt_plan *plan = try_convert(mt_scratch_open(&scratch), graph, target);
-    island *all = map_islands(arena, graph, target);
-    size_t narrow = 0;
-    MT_EACH_NODE (node, graph) {
-        narrow += mt_value_dtype(mt_node_output(graph, node, 0)) == target;
-        if (!plan || !mt_graph_node(plan->result, node->id))
-            leader_of(&all[node->id])->open = true;
+    const island *known = *(island **)mt_id_table_at(&islands->by_node, start);
+    if (known)
+        return known;
+    const mt_graph *graph = islands->flow->graph;
+    flood f = {islands, MT_NEW(islands->arena, island)};
+    reach_node(&f, start);
+    for (size_t node = 0, value = 0; !f.found->open && (node < f.nodes.count || value < f.values.count);) {
+        if (node < f.nodes.count)
+            leave_node(&f, mt_graph_node(graph, f.nodes.items[node++]));
+        else
+            leave_value(&f, mt_graph_value(graph, f.values.items[value++]));
     }
-    for (size_t i = 0; plan && i < plan->sites.count; i++)
-        if (mt_graph_node(graph, plan->sites.items[i].node))
-            leader_of(&all[plan->sites.items[i].node])->open = true;
-
-    mt_islands found = {.can_convert = plan && plan->result != graph,
-                        .mostly_converted = plan && narrow > plan->sites.count,
-                        .islands = all};
-    mt_scratch_close(&scratch);
-    return found;
+    return f.found;
 }
 
-mt_island_state mt_hazard_island(const mt_islands *islands, const mt_hazard *hazard)
+mt_island_state mt_hazard_island(mt_islands *islands, const mt_hazard *hazard)
 {
     bool bordered = false;
     for (size_t i = 0; i < hazard->nodes.count; i++) {
-        const island *leader = leader_of(&islands->islands[hazard->nodes.items[i]]);
-        if (leader->open)
+        const island *found = island_of(islands, hazard->nodes.items[i]);
+        if (found->open)
             return MT_ISLAND_OPEN;
-        bordered |= leader->bordered;
+        bordered |= found->bordered;
     }
     return bordered ? MT_ISLAND_KEPT : MT_ISLAND_REMOTE;
+}
+
+/* ---- The whole model */
+
+static void count_nodes(mt_islands *islands)
+{
+    if (islands->counted)
+        return;
+    MT_EACH_NODE (node, islands->flow->graph) {
+        if (mt_value_dtype(mt_node_output(islands->flow->graph, node, 0)) == islands->target)
+            islands->narrow++;
+        else
+            islands->narrowable += would_narrow(islands, node);
+    }
+    islands->counted = true;
+}
+
+bool mt_convert_has_work(mt_islands *islands, const mt_hazard *hazard)
+{
+    if (mt_hazard_island(islands, hazard) == MT_ISLAND_OPEN)
+        return true;
+    count_nodes(islands);
+    return islands->narrowable > 0;
+}
+
+bool mt_is_mostly_converted(mt_islands *islands)
+{
+    count_nodes(islands);
+    return islands->narrow > islands->narrowable;
 }

@@ -1,295 +1,52 @@
-/* Legal but harmful numerics. Six of these rules put hazards into words, with a severity and a way out; the
- * two that look for damage already done to weights are in damaged_weights.c. */
+/* Legal but harmful numerics. Most of these rules put hazards into words (hazard_findings.h); the two that
+ * look for damage already done to weights are in damaged_weights.c. */
 #include "passes/rules/damaged_weights.h"
 #include "passes/rules/groups.h"
-#include "passes/rules/islands.h"
+#include "passes/rules/hazard_findings.h"
 
-#include "core/base/text.h"
-#include "core/graph/query.h"
-#include "core/graph/tensor_stats.h"
-#include "passes/hazards/chains.h"
-#include "passes/rewrites/float8/float8.h"
-#include "passes/select.h"
-
-enum { LONGEST_SHARED_FIX = 64 }; /* nodes */
-
-typedef struct {
-    mt_hazards present;  /* in the model as it is */
-    mt_hazards foreseen; /* in the target */
-    mt_islands islands;  /* for a half target */
-    uint8_t *marks;      /* by value */
-} survey;
-
-enum { HARMED_ALREADY = 1, OVERFLOWS_TARGET = 2 };
-
-static bool is_overflowing_weight(const mt_graph *graph, const mt_hazard *hazard)
+static void check_weight_overflow(mt_lint *lint)
 {
-    return (hazard->kind == MT_HAZARD_WEIGHT_OVERFLOW || hazard->kind == MT_HAZARD_MASK) &&
-           mt_graph_value(graph, hazard->value)->tensor;
+    mt_report_hazards(lint, "weight-overflow");
 }
 
-static bool is_suspect_node(const mt_lint *lint, const mt_node *node)
+static void check_weight_underflow(mt_lint *lint)
 {
-    return mt_node_is_suspect(lint->graph, node);
+    mt_report_hazards(lint, "weight-underflow");
 }
 
-static bool is_suspect_now(const mt_lint *lint, const mt_value *value)
+static void check_epsilon_lost(mt_lint *lint)
 {
-    return mt_value_is_suspect(lint->graph, value, MT_UNKNOWN);
+    mt_report_hazards(lint, "epsilon-lost");
 }
 
-static bool is_suspect_in_target(const mt_lint *lint, const mt_value *value)
+static void check_mask_overflow(mt_lint *lint)
 {
-    return mt_value_is_suspect(lint->graph, value, lint->options->target);
+    mt_report_hazards(lint, "mask-overflow");
 }
 
-static mt_hazards find_hazards(const mt_lint *lint, mt_dtype target)
+static void check_square_overflow(mt_lint *lint)
 {
-    mt_suspects suspects = {mt_lint_nodes(lint, is_suspect_node),
-                            mt_lint_values(lint, target ? is_suspect_in_target : is_suspect_now)};
-    return mt_hazards_among(lint->arena, lint->graph, target, suspects);
+    mt_report_hazards(lint, "square-overflow");
 }
 
-static const void *take_survey(mt_lint *lint)
+static void check_index_precision(mt_lint *lint)
 {
-    const mt_graph *graph = lint->graph;
-    mt_dtype target = lint->options->target;
-    survey *found = MT_NEW(lint->arena, survey);
-    found->present = find_hazards(lint, MT_UNKNOWN);
-    if (target)
-        found->foreseen = find_hazards(lint, target);
-    if (!found->foreseen.count)
-        return found;
-
-    if (mt_dtype_is_half(target))
-        found->islands = mt_islands_find(lint->arena, graph, target);
-    found->marks = MT_NEW_ARRAY(lint->arena, uint8_t, mt_graph_value_limit(graph));
-    for (size_t i = 0; i < found->present.count; i++)
-        if (found->present.items[i].value && found->present.items[i].dtype == target)
-            found->marks[found->present.items[i].value] |= HARMED_ALREADY;
-    for (size_t i = 0; i < found->foreseen.count; i++)
-        if (is_overflowing_weight(graph, &found->foreseen.items[i]))
-            found->marks[found->foreseen.items[i].value] |= OVERFLOWS_TARGET;
-    return found;
+    mt_report_hazards(lint, "index-precision");
 }
 
-/* ---- Ways out */
-
-static const char *clamping_fix(const mt_lint *lint, const mt_hazard *hazard)
+static void check_angle_precision(mt_lint *lint)
 {
-    const char *term = mt_value_term(lint->arena, lint->graph, mt_graph_value(lint->graph, hazard->value));
-    return mt_arena_printf(lint->arena, "apply clamp-constants --to %s --only %s",
-                           mt_dtype_name(hazard->dtype), mt_quote(lint->arena, term));
+    mt_report_hazards(lint, "angle-precision");
 }
 
-/* Float8 holds weights only with a scale, and nothing computes in it: the rest of a model has no way there.
- */
-static const char *quantizing_fix(const mt_lint *lint, const mt_hazard *hazard)
+static void check_integer_overflow(mt_lint *lint)
 {
-    const mt_value *weight = mt_graph_value(lint->graph, hazard->value);
-    if (!weight || !mt_fp8_can_quantize(lint->arena, lint->graph, weight))
-        return NULL;
-    return mt_arena_printf(lint->arena, "apply fp8-quantize --format %s --per-channel",
-                           mt_dtype_name(hazard->dtype));
+    mt_report_hazards(lint, "integer-overflow");
 }
 
-static const char *foreseen_fix(const mt_lint *lint, const survey *found, const mt_hazard *hazard)
+static void check_scale_precision(mt_lint *lint)
 {
-    if (mt_dtype_is_float8(hazard->dtype))
-        return quantizing_fix(lint, hazard);
-    if (hazard->kind == MT_HAZARD_MASK && mt_dtype_is_half(hazard->dtype))
-        return clamping_fix(lint, hazard);
-    if (hazard->value && !hazard->nodes.count &&
-        !mt_value_is_used(mt_graph_value(lint->graph, hazard->value)))
-        return "apply prune";
-    if (!found->islands.can_convert) {
-        bool can_raise =
-            hazard->kind == MT_HAZARD_EPSILON && hazard->value && mt_dtype_is_half(hazard->dtype);
-        return can_raise ? clamping_fix(lint, hazard) : NULL;
-    }
-    if (is_overflowing_weight(lint->graph, hazard) &&
-        mt_hazard_island(&found->islands, hazard) != MT_ISLAND_OPEN)
-        return NULL;
-    return hazard->dtype == MT_F16 ? "apply convert --to f16" : "apply convert --to bf16";
-}
-
-/* Nodes that must be widened together. Hazards whose chains meet, like two squares in one sum, share one. */
-typedef struct {
-    mt_id_list nodes;
-    const char *fix;
-} widening;
-
-typedef struct {
-    mt_arena *arena;
-    mt_chains *chains;
-    widening **by_node;
-} widenings;
-
-static void take_into(widenings *all, widening *group, mt_node_id node)
-{
-    if (all->by_node[node] != group)
-        MT_PUSH(all->arena, group->nodes, node);
-    all->by_node[node] = group;
-}
-
-static widening *plan_widening(widenings *all, const mt_hazard *hazard)
-{
-    widening *group = NULL;
-    for (size_t i = 0; i < hazard->nodes.count && !group; i++)
-        group = all->by_node[hazard->nodes.items[i]];
-    if (!group || group->nodes.count > LONGEST_SHARED_FIX)
-        group = MT_NEW(all->arena, widening);
-
-    size_t before = mt_chains_nodes(all->chains).count;
-    mt_chains_add_hazard(all->chains, hazard);
-    mt_id_list reached = mt_chains_nodes(all->chains);
-    for (size_t i = before; i < reached.count; i++)
-        take_into(all, group, reached.items[i]);
-    for (size_t i = 0; i < hazard->nodes.count; i++)
-        take_into(all, group, hazard->nodes.items[i]);
-    return group;
-}
-
-static const char *widening_fix(const mt_lint *lint, mt_arena *scratch, widening *group)
-{
-    if (!group->fix && group->nodes.count) {
-        group->fix = mt_arena_printf(lint->arena, "apply set-precision %s --to f32",
-                                     mt_quote(scratch, mt_nodes_word(scratch, lint->graph, group->nodes)));
-    }
-    return group->fix;
-}
-
-/* A mask needs no widening, and widening cannot bring back an epsilon that is zero already. */
-static bool needs_clamping(const mt_graph *graph, const mt_hazard *hazard)
-{
-    const mt_value *value = mt_graph_value(graph, hazard->value);
-    return hazard->kind == MT_HAZARD_MASK ||
-           (hazard->kind == MT_HAZARD_EPSILON && mt_value_dtype(value) == hazard->dtype);
-}
-
-/* ---- Reporting */
-
-static mt_finding *report(mt_lint *lint, const mt_hazard *hazard, const char *ending)
-{
-    const mt_node *node = mt_graph_node(lint->graph, hazard->culprit);
-    const mt_value *value = mt_graph_value(lint->graph, hazard->value);
-    const char *readers = value ? mt_readers_text(lint->arena, lint->graph, value, node) : "";
-    return mt_report(lint, node, value, "%s%s%s%s", hazard->reason, value ? "; " : "", readers, ending);
-}
-
-static void report_present(mt_lint *lint, const survey *found, mt_hazard_kind kind)
-{
-    mt_scratch scratch;
-    widenings all = {mt_scratch_open(&scratch)};
-    const mt_hazards *hazards = &found->present;
-    widening **groups = MT_NEW_ARRAY(all.arena, widening *, hazards->count);
-    for (size_t i = 0; i < hazards->count; i++) {
-        if (hazards->items[i].kind != kind)
-            continue;
-        if (!all.chains) {
-            all.chains = mt_chains_new(all.arena, lint->graph);
-            all.by_node = MT_NEW_ARRAY(all.arena, widening *, mt_graph_node_limit(lint->graph));
-        }
-        groups[i] = plan_widening(&all, &hazards->items[i]);
-    }
-    for (size_t i = 0; i < hazards->count; i++) {
-        const mt_hazard *hazard = &hazards->items[i];
-        if (!groups[i])
-            continue;
-        const char *fix = needs_clamping(lint->graph, hazard) ? clamping_fix(lint, hazard)
-                                                              : widening_fix(lint, all.arena, groups[i]);
-        bool is_error = found->marks && hazard->dtype == lint->options->target &&
-                        (found->marks[hazard->value] & OVERFLOWS_TARGET);
-        mt_finding *finding = report(lint, hazard, "");
-        finding->severity = is_error ? MT_ERROR : MT_WARNING;
-        finding->fix = fix;
-    }
-    mt_scratch_close(&scratch);
-}
-
-static void report_kept_wide(mt_lint *lint, const mt_hazard *hazard)
-{
-    const mt_node *reader = mt_graph_node(lint->graph, hazard->culprit);
-    const mt_value *weight = mt_graph_value(lint->graph, hazard->value);
-    mt_range range = mt_tensor_range(weight->tensor);
-    mt_finding *finding = mt_report(
-        lint, reader, weight, "'%s' is kept in %s: its magnitude of %s would overflow %s; %s", weight->name,
-        mt_dtype_name(weight->tensor->dtype), mt_number_text(mt_range_peak(&range)).chars,
-        mt_dtype_name(hazard->dtype), mt_readers_text(lint->arena, lint->graph, weight, reader));
-    finding->severity = MT_NOTE;
-}
-
-/* With nothing narrow around it, an overflowing weight shows no sign that anyone has dealt with it. A mere
- * risk is given the benefit of the doubt in a model that is narrow elsewhere. */
-static bool is_kept_wide(const survey *found, const mt_hazard *hazard, bool overflows)
-{
-    if (!mt_dtype_is_half(hazard->dtype))
-        return false;
-    mt_island_state state = mt_hazard_island(&found->islands, hazard);
-    return state == MT_ISLAND_KEPT ||
-           (state == MT_ISLAND_REMOTE && !overflows && found->islands.mostly_converted);
-}
-
-/* The scales of float8 data are never float8 themselves. */
-static bool is_scale_of_target(const mt_graph *graph, const mt_hazard *hazard)
-{
-    const mt_value *value = mt_graph_value(graph, hazard->value);
-    return value && mt_dtype_row(hazard->dtype)->bits <= 8 && mt_first_reader(graph, value, mt_takes_scale);
-}
-
-static void report_foreseen(mt_lint *lint, const survey *found, const mt_hazard *hazard)
-{
-    bool overflows = is_overflowing_weight(lint->graph, hazard);
-    if ((found->marks[hazard->value] & HARMED_ALREADY) || is_scale_of_target(lint->graph, hazard))
-        return;
-    if (is_kept_wide(found, hazard, overflows)) {
-        if (overflows)
-            report_kept_wide(lint, hazard);
-        return;
-    }
-    const char *fix = foreseen_fix(lint, found, hazard);
-    mt_finding *finding = report(lint, hazard, fix ? "" : "; keep it in a wider type");
-    finding->severity = overflows ? MT_ERROR : MT_WARNING;
-    finding->fix = fix;
-}
-
-static void report_kind(mt_lint *lint, mt_hazard_kind kind)
-{
-    const survey *found = mt_lint_shared(lint, take_survey);
-    report_present(lint, found, kind);
-    for (size_t i = 0; i < found->foreseen.count; i++)
-        if (found->foreseen.items[i].kind == kind)
-            report_foreseen(lint, found, &found->foreseen.items[i]);
-}
-
-static void check_overflow(mt_lint *lint)
-{
-    report_kind(lint, MT_HAZARD_WEIGHT_OVERFLOW);
-}
-
-static void check_underflow(mt_lint *lint)
-{
-    report_kind(lint, MT_HAZARD_WEIGHT_UNDERFLOW);
-}
-
-static void check_epsilons(mt_lint *lint)
-{
-    report_kind(lint, MT_HAZARD_EPSILON);
-}
-
-static void check_masks(mt_lint *lint)
-{
-    report_kind(lint, MT_HAZARD_MASK);
-}
-
-static void check_squares(mt_lint *lint)
-{
-    report_kind(lint, MT_HAZARD_SQUARE);
-}
-
-static void check_indices(mt_lint *lint)
-{
-    report_kind(lint, MT_HAZARD_INDEX);
+    mt_report_hazards(lint, "scale-precision");
 }
 
 static const mt_rule weight_overflow = {
@@ -306,7 +63,7 @@ static const mt_rule weight_overflow = {
             "weight that was kept wide among narrow nodes, so that `convert` finds nothing more to narrow "
             "around it, is only a note.",
     .scans_weights = true,
-    .check_graph = check_overflow,
+    .check_graph = check_weight_overflow,
 };
 
 static const mt_rule weight_underflow = {
@@ -323,7 +80,7 @@ static const mt_rule weight_underflow = {
             "(12.5% in e4m3, 25% in e5m2).\n\n"
             "`convert` keeps such a weight wide. For float8, `fp8-quantize` stores it with a scale.",
     .scans_weights = true,
-    .check_graph = check_underflow,
+    .check_graph = check_weight_underflow,
 };
 
 static const mt_rule epsilon_lost = {
@@ -335,11 +92,12 @@ static const mt_rule epsilon_lost = {
             "For example, x / max(norm, 1e-12) gives NaN for an all-zero row in f16, where 1e-12 is 0.\n\n"
             "The rule also reads the epsilon attributes of normalisations that compute in their input's "
             "type, and finds "
-            "epsilons that an earlier conversion flushed.\n\n"
+            "epsilons that an earlier conversion flushed. It finds the other end too: a bound of 1 - 1e-6 on "
+            "a probability, which becomes 1, so that 1 - p is 0.\n\n"
             "`convert` keeps the guard and the division wide. `clamp-constants` raises the epsilon instead, "
             "which costs no Casts.",
     .scans_weights = true,
-    .check_graph = check_epsilons,
+    .check_graph = check_epsilon_lost,
 };
 
 static const mt_rule mask_overflow = {
@@ -353,7 +111,7 @@ static const mt_rule mask_overflow = {
             "A fill that is a weight and overflows the target is an error, reported here in place of "
             "weight-overflow.",
     .scans_weights = true,
-    .check_graph = check_masks,
+    .check_graph = check_mask_overflow,
 };
 
 static const mt_rule square_overflow = {
@@ -364,12 +122,12 @@ static const mt_rule square_overflow = {
             "For example, one "
             "activation of 300 has the square 90000, which is inf in f16; the division by the deviation then "
             "gives 0, so the "
-            "result is finite and wrong.\n\n"
+            "result is finite and wrong. A fused normalisation does the same if its stash_type is f16.\n\n"
             "The file cannot tell whether activations get that large; `measure` can. `convert` keeps the "
             "chain wide up to its "
             "square root, and `set-precision` widens it in a model that is narrow already.",
     .scans_weights = true,
-    .check_graph = check_squares,
+    .check_graph = check_square_overflow,
 };
 
 static const mt_rule index_precision = {
@@ -385,13 +143,59 @@ static const mt_rule index_precision = {
             "`convert` keeps that arithmetic wide, and `set-precision` widens it in a model that is narrow "
             "already.",
     .scans_weights = true,
-    .check_graph = check_indices,
+    .check_graph = check_index_precision,
+};
+
+static const mt_rule angle_precision = {
+    .id = "angle-precision",
+    .severity = MT_WARNING,
+    .summary = "An angle is computed in a type that cannot hold it",
+    .help = "An oscillator adds up its frequency and takes the sine of the sum. For example, after 1024 "
+            "radians f16 "
+            "holds that phase only to the nearest radian, and a vocoder gives noise.\n\n"
+            "The rule also finds Atan(y / x), which is how exporters write atan2: in a quiet part of a "
+            "spectrum both "
+            "parts become 0, and 0/0 is NaN.\n\n"
+            "`convert` keeps that arithmetic wide, and `set-precision` widens it in a model that is narrow "
+            "already.",
+    .scans_weights = true,
+    .check_graph = check_angle_precision,
+};
+
+static const mt_rule integer_overflow = {
+    .id = "integer-overflow",
+    .severity = MT_WARNING,
+    .summary = "Large integers are cast to a type with a small range",
+    .help =
+        "The i32 sums of MatMulInteger are cast to float before their scales are applied, and are far beyond "
+        "f16's 65504 until then. So is the count of a tensor's elements, for example the 150528 of one "
+        "image, "
+        "by which a mean that is spelt out divides.\n\n"
+        "`convert` keeps the Cast wide up to the product or the division, and `set-precision` widens it in a "
+        "model that is narrow already.",
+    .scans_weights = true,
+    .check_graph = check_integer_overflow,
+};
+
+static const mt_rule scale_precision = {
+    .id = "scale-precision",
+    .severity = MT_WARNING,
+    .summary = "A quantisation scale keeps few digits in the target",
+    .help =
+        "A scale multiplies a whole tensor or channel, so its rounding does not average out. For example, "
+        "1e-7 "
+        "is 1.2e-7 in f16, and every number that it scales is 19% off.\n\n"
+        "The rule fires for scales below a quarter of the type's least normal number (1.5e-5 in f16), on any "
+        "operator that takes one. Scales by block are judged by the largest.\n\n"
+        "`convert` keeps the operator and its scale wide.",
+    .scans_weights = true,
+    .check_graph = check_scale_precision,
 };
 
 static const mt_rule *const rules[] = {
-    &weight_overflow,        &weight_underflow, &mt_rule_weight_nonfinite,
-    &mt_rule_weight_clamped, &epsilon_lost,     &mask_overflow,
-    &square_overflow,        &index_precision,  NULL,
+    &weight_overflow, &weight_underflow, &mt_rule_weight_nonfinite, &mt_rule_weight_clamped,
+    &epsilon_lost,    &mask_overflow,    &square_overflow,          &index_precision,
+    &angle_precision, &integer_overflow, &scale_precision,          NULL,
 };
 
 const mt_rule_group mt_rules_numerics = {.title = "Numerics", .rules = rules};

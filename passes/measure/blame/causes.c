@@ -37,11 +37,12 @@ static const char *share(mt_arena *arena, uint64_t lost, const mt_measured *meas
 
 /* A mask does as well with -inf unless that makes NaN, though other errors may seem to carry it to an output.
  */
-static bool is_harmless_mask(const mt_measurement *measurement, const mt_value *value, double peak)
+static bool is_harmless_mask(const finder *f, const mt_value *value, double peak)
 {
+    const mt_measurement *measurement = f->measurement;
     return value->tensor && value->tensor->count == 1 && !measurement->first_nan &&
            isfinite(measurement->output_error) && mt_tensor_at(value->tensor, 0) < 0 &&
-           mt_is_mask_fill(measurement->graph, value, -peak);
+           mt_is_mask_fill(mt_flow_of(f->arena, measurement->graph), value, -peak);
 }
 
 /* A value that is inf because its node's input was is no cause, and neither is one that a Cast was told to
@@ -63,7 +64,7 @@ static void find_overflow(finder *f, const mt_value *value, const mt_measured *m
     /* The reference rounds a declared input or a float8 value just the same, so there the error cannot tell.
      */
     double reach = measured->error == 0 && f->measurement->reference_nan ? INFINITY : measured->reach;
-    if (is_harmless_mask(f->measurement, value, peak))
+    if (is_harmless_mask(f, value, peak))
         reach = 0;
     add_cause(f, MT_CAUSE_OVERFLOW, value, reach,
               mt_arena_printf(f->arena, "%s %s's %s: %s %s", size, type->name,
@@ -89,9 +90,11 @@ static void find_hidden_overflow(finder *f, const mt_value *value, const mt_meas
                               mt_number_text(type->max).chars));
 }
 
-static bool has_pole_at_zero(const mt_node *node, size_t slot)
+/* A root has no pole, but magnifies what is lost near zero all the same. */
+static bool is_steep_at_zero(const mt_node *node, size_t slot)
 {
-    return (mt_node_is(node, "Div") && slot == 1) || mt_node_is_any(node, "Log Reciprocal Sqrt Pow");
+    mt_operand_role role = mt_node_role(node, slot);
+    return role == MT_DIVISOR || role == MT_LOGARITHM || mt_node_has(node, MT_POWERS);
 }
 
 /* The worst error that reaches an output from a node that divides by the value or takes its root or
@@ -106,7 +109,7 @@ static double harm_of_zeros(finder *f, const mt_value *value, unsigned steps, si
             continue;
         const mt_measured *measured = f->measurement->values[output->id];
         double own =
-            has_pole_at_zero(reader, value->uses[i].slot) ? fmin(measured->added_error, measured->reach) : 0;
+            is_steep_at_zero(reader, value->uses[i].slot) ? fmin(measured->added_error, measured->reach) : 0;
         if (own > MT_BAD_ERROR && !measured->loss.overflow) {
             f->explained[reader->id] = true;
             harm = fmax(harm, own);

@@ -11,7 +11,7 @@ mt_keep mt_keep_new(mt_arena *arena, const mt_graph *graph)
     return (mt_keep){
         .arena = arena,
         .graph = graph,
-        .links = mt_links_find(arena, graph),
+        .flow = mt_flow_of(arena, graph),
         .reasons = MT_NEW_ARRAY(arena, const char *, mt_graph_node_limit(graph)),
         .followed = MT_NEW_ARRAY(arena, bool, mt_graph_value_limit(graph)),
     };
@@ -30,7 +30,7 @@ static bool computes_floats(const mt_graph *graph, const mt_node *node)
 
 void mt_keep_node(mt_keep *keep, const mt_node *node, const char *reason)
 {
-    if (!node || keep->reasons[node->id] || keep->links.is_conduit[node->id] ||
+    if (!node || keep->reasons[node->id] || mt_flow_is_conduit(keep->flow, node->id) ||
         !computes_floats(keep->graph, node))
         return;
     keep->reasons[node->id] = reason;
@@ -100,11 +100,12 @@ void mt_keep_range(mt_keep *keep, const mt_measurement *measurement, mt_value_id
         keep->meets_interface |= misfit->scope == MT_MAIN && (misfit->is_input || misfit->output_count) &&
                                  !misfit->tensor && mt_value_dtype(misfit) == dtype;
         mt_keep_node(keep, mt_value_producer(keep->graph, misfit), reason);
-        follow_all(keep, &queue, keep->links.targets[misfit->id]);
+        follow_all(keep, &queue, mt_flow_edges(keep->flow, misfit->id, MT_FORWARD));
 
         for (size_t i = 0; i < misfit->use_count; i++) {
             const mt_node *reader = mt_graph_node(keep->graph, misfit->uses[i].node);
-            if (keep->links.is_conduit[reader->id] || mt_node_ignores_elements(reader, misfit->uses[i].slot))
+            if (mt_flow_is_conduit(keep->flow, reader->id) ||
+                mt_node_ignores_elements(reader, misfit->uses[i].slot))
                 continue;
             mt_keep_node(keep, reader, reason);
             for (size_t slot = 0; slot < reader->output_count; slot++) {
@@ -145,7 +146,7 @@ static void pass_node(walk *w, mt_arena *arena, const mt_node *node, mt_id_list 
 
 static void take_node(walk *w, mt_arena *arena, const mt_node *node)
 {
-    if (!node || w->keep->links.is_conduit[node->id])
+    if (!node || mt_flow_is_conduit(w->keep->flow, node->id))
         return;
     mt_keep_node(w->keep, node, w->reason);
     pass_node(w, arena, node, mt_node_moves_data(node) || mt_node_casts(node) ? &w->now : &w->next);
@@ -168,7 +169,7 @@ static void keep_side(mt_keep *keep, const mt_node *node, bool upstream, unsigne
     for (; steps > 0 && w.now.count; steps--) {
         for (size_t at = 0; at < w.now.count; at++) {
             const mt_value *value = mt_graph_value(keep->graph, w.now.items[at]);
-            mt_id_list linked = (upstream ? keep->links.sources : keep->links.targets)[value->id];
+            mt_id_list linked = mt_flow_edges(keep->flow, value->id, upstream ? MT_BACKWARD : MT_FORWARD);
             for (size_t i = 0; i < linked.count; i++)
                 reach_value(&w, arena, &w.now, linked.items[i]);
             if (upstream)

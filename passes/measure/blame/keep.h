@@ -3,13 +3,13 @@
 #ifndef MT_BLAME_KEEP_H
 #define MT_BLAME_KEEP_H
 
-#include "passes/measure/links.h"
+#include "core/analysis/flow.h"
 #include "passes/measure/measure.h"
 
 typedef struct {
     mt_arena *arena;
     const mt_graph *graph;
-    mt_links links;
+    const mt_flow *flow;
     mt_id_list nodes;     /* in the order in which they were added */
     const char **reasons; /* by node; NULL for one that is not kept */
     bool *followed;       /* by value */

@@ -2,10 +2,10 @@
  * rounding of a weight is thus laid to the nodes that read it. */
 #include "passes/measure/blame/rank.h"
 
+#include "core/analysis/flow.h"
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
-#include "passes/measure/links.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@ typedef struct {
     mt_arena *arena;
     const mt_graph *graph;
     mt_measured *const *values;
-    mt_links links;
+    const mt_flow *flow;
     mt_id_list nodes, listed;
     bool *is_listed;
     bool *is_given; /* by value: an unmeasured form of a weight, such as its Cast */
@@ -54,8 +54,9 @@ static void list_value(ranker *r, const mt_value *value)
 static double worst_source(const ranker *r, mt_value_id value)
 {
     double worst = 0;
-    for (size_t i = 0; i < r->links.sources[value].count; i++)
-        worst = fmax(worst, r->level[r->links.sources[value].items[i]]);
+    mt_id_list sources = mt_flow_edges(r->flow, value, MT_BACKWARD);
+    for (size_t i = 0; i < sources.count; i++)
+        worst = fmax(worst, r->level[sources.items[i]]);
     return worst;
 }
 
@@ -79,7 +80,7 @@ static void follow_forward(ranker *r, const mt_node *node)
         if (!measured || isnan(measured->error)) {
             r->level[id] = id ? fmax(fmax(inherited, from_weights), worst_source(r, id)) : 0;
             r->is_given[id] = inherited == 0 && !node->body_count;
-        } else if (!r->links.is_conduit[node->id]) {
+        } else if (!mt_flow_is_conduit(r->flow, node->id)) {
             /* In a loop, an overflow comes back as its own input. */
             bool overflowed = measured->loss.overflow && isinf(measured->error) && node->scope != MT_MAIN;
             measured->added_error = overflowed                    ? INFINITY
@@ -91,8 +92,9 @@ static void follow_forward(ranker *r, const mt_node *node)
 
 static void raise_sources(ranker *r, mt_value_id value)
 {
-    for (size_t i = 0; i < r->links.sources[value].count; i++) {
-        mt_value_id source = r->links.sources[value].items[i];
+    mt_id_list sources = mt_flow_edges(r->flow, value, MT_BACKWARD);
+    for (size_t i = 0; i < sources.count; i++) {
+        mt_value_id source = sources.items[i];
         r->reach[source] = fmax(r->reach[source], fmin(r->reach[value], r->level[value]));
     }
 }
@@ -124,7 +126,7 @@ mt_id_list mt_rank_values(mt_arena *arena, const mt_graph *graph, mt_measured *c
         .arena = arena,
         .graph = graph,
         .values = values,
-        .links = mt_links_find(arena, graph),
+        .flow = mt_flow_of(arena, graph),
         .is_listed = MT_NEW_ARRAY(arena, bool, limit),
         .is_given = MT_NEW_ARRAY(arena, bool, limit),
         .level = MT_NEW_ARRAY(arena, double, limit),

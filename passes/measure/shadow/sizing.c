@@ -3,16 +3,9 @@
 #include "core/ops/traits.h"
 #include "passes/measure/shadow/shadow.h"
 
-static bool takes_a_size(const mt_node *node, size_t slot)
-{
-    return mt_node_is_any(node, "Range ConstantOfShape") ||
-           (slot > 0 && mt_node_is_any(node, "Resize Upsample Reshape Expand Tile Slice Split TopK")) ||
-           (slot == 1 && mt_node_is_any(node, "Pad OneHot"));
-}
-
 bool mt_sizing_reads(const mt_sizing *sizing, const mt_node *node, size_t slot)
 {
-    return sizing->nodes[node->id] || takes_a_size(node, slot);
+    return sizing->nodes[node->id] || mt_node_role(node, slot) == MT_SIZE;
 }
 
 static bool only_sizes(const mt_sizing *sizing, const mt_graph *graph, const mt_value *value)

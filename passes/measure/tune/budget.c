@@ -1,13 +1,13 @@
 /* Spending an error budget. A value escapes rounding only if its producer and its reader are both wide, so a
  * node is worth little alone. The choice therefore starts from all that would help, and gives up the nodes
  * that save least for their cost for as long as the budget lasts. */
+#include "core/analysis/match.h"
 #include "core/graph/query.h"
-#include "core/ops/traits.h"
 #include "passes/measure/tune/search.h"
 
 #include <math.h>
 
-enum { MOST_VALUES_FOLLOWED = 32, MOST_FAR_READERS = 64, MOST_MOVES_OF_A_WEIGHT = 8 };
+enum { MOST_VALUES_FOLLOWED = 32, MOST_FAR_READERS = 64 };
 
 #define COST_OF_ALL_WEIGHTS 2.0
 #define PRICE_STEP 1.25
@@ -22,7 +22,7 @@ typedef struct {
     mt_arena *arena;
     mt_tuner *search;
     const mt_graph *graph; /* the trial's */
-    mt_links links;
+    const mt_flow *flow;
     mt_shares shares; /* a part is 0 once it is spent */
     option *options;  /* by node */
     mt_id_list nodes;
@@ -35,7 +35,7 @@ static void require(budget *b, const mt_node *node, uint32_t share)
 {
     const mt_tuner *s = b->search;
     if (!node || !mt_graph_node(s->graph, node->id) || s->keep.reasons[node->id] ||
-        s->keep.links.is_conduit[node->id] || mt_node_is(node, "Constant"))
+        mt_flow_is_conduit(s->keep.flow, node->id) || mt_node_is(node, "Constant"))
         return;
     option *o = &b->options[node->id];
     if (!o->is_chosen)
@@ -57,6 +57,12 @@ static void follow(trail *t, const mt_value_id *values, size_t count)
             t->items[t->count++] = values[i];
 }
 
+static void follow_edges(const budget *b, trail *t, mt_value_id value)
+{
+    mt_id_list targets = mt_flow_edges(b->flow, value, MT_FORWARD);
+    follow(t, targets.items, targets.count);
+}
+
 static void require_reader(budget *b, trail *t, const mt_node *reader, uint32_t share)
 {
     require(b, reader, share);
@@ -71,13 +77,13 @@ static void require_neighbours(budget *b, uint32_t share)
     const mt_node *reader = mt_graph_node(b->graph, b->shares.items[share].reader);
     require(b, mt_value_producer(b->graph, mt_graph_value(b->graph, rounded)), share);
     trail t = {0};
-    if (!reader || b->links.is_conduit[reader->id])
-        follow(&t, b->links.targets[rounded].items, b->links.targets[rounded].count);
+    if (!reader || mt_flow_is_conduit(b->flow, reader->id))
+        follow_edges(b, &t, rounded);
     else
         require_reader(b, &t, reader, share);
     for (size_t at = 0; at < t.count; at++) {
         const mt_value *moved = mt_graph_value(b->graph, t.items[at]);
-        follow(&t, b->links.targets[moved->id].items, b->links.targets[moved->id].count);
+        follow_edges(b, &t, moved->id);
         for (size_t i = 0; i < moved->use_count && i < MOST_FAR_READERS; i++) {
             reader = mt_graph_node(b->graph, moved->uses[i].node);
             if (!mt_node_ignores_elements(reader, moved->uses[i].slot))
@@ -93,10 +99,8 @@ static double weights_read(const mt_graph *graph, const mt_node *node)
 {
     double elements = 0;
     for (size_t slot = 0; slot < node->input_count; slot++) {
-        const mt_value *input = mt_node_input(graph, node, slot);
-        for (int moves = 0; moves < MOST_MOVES_OF_A_WEIGHT; moves++)
-            if (mt_node_is_any(mt_value_producer(graph, input), "Transpose Reshape Identity Cast"))
-                input = mt_node_input(graph, mt_value_producer(graph, input), 0);
+        const mt_value *input =
+            mt_skip_back(graph, mt_node_input(graph, node, slot), MT_KEEPS_ALL | MT_CASTS);
         elements += (double)mt_float_elements(input);
     }
     return elements;
@@ -149,8 +153,8 @@ void mt_tuner_keep_within(mt_tuner *s, double allowed)
     mt_scratch scratch;
     const mt_measurement *measurement = s->latest.measurement;
     budget b = {.arena = mt_scratch_open(&scratch), .search = s, .graph = measurement->graph};
-    b.links = mt_links_find(b.arena, b.graph);
-    b.shares = mt_error_shares(b.arena, measurement, &b.links,
+    b.flow = mt_flow_of(b.arena, b.graph);
+    b.shares = mt_error_shares(b.arena, measurement, b.flow,
                                s->options->measure.goal.metric == MT_METRIC_L2
                                    ? s->options->measure.goal.tolerance * measurement->output_error /
                                          measurement->score

@@ -101,7 +101,7 @@ typedef struct {
 typedef MT_LIST(mt_share) mt_shares;
 
 /* For the outputs beyond `tolerance`. The parts are estimates, and add up to 1. */
-mt_shares mt_error_shares(mt_arena *arena, const mt_measurement *measurement, const mt_links *links,
+mt_shares mt_error_shares(mt_arena *arena, const mt_measurement *measurement, const mt_flow *flow,
                           double tolerance);
 
 /* ---- budget.c */

@@ -12,7 +12,7 @@ typedef struct {
     mt_arena *arena;
     const mt_measurement *measurement;
     const mt_graph *graph;
-    const mt_links *links;
+    const mt_flow *flow;
     double *level; /* by value: its squared error, or for one that has none all that flowed into it */
     double
         *owed; /* by value: how much of the outputs' squared error comes to it from its producer's inputs */
@@ -43,8 +43,8 @@ static double weight_of(const ledger *l, const mt_node *node, size_t slot)
     const mt_measured *input = l->measurement->values[node->inputs[slot]];
     if (mt_node_ignores_elements(node, slot))
         return 0;
-    bool is_term = mt_node_is_any(node, "Add Sub Sum Mean Max Min Concat Where") ||
-                   (slot == 2 && mt_node_is_any(node, "Conv ConvTranspose Gemm LayerNormalization"));
+    bool is_term =
+        mt_node_role(node, slot) == MT_TERM || mt_node_has(node, MT_CLAMPS | MT_JOINS | MT_CHOOSES);
     const mt_measured *result = node->output_count ? l->measurement->values[node->outputs[0]] : NULL;
     bool has_sizes = input && result && result->reference_rms > 0;
     return l->level[node->inputs[slot]] *
@@ -67,7 +67,7 @@ static void pass_back(ledger *l, const mt_node *node)
     double amount = 0, total = 0;
     for (size_t slot = 0; slot < node->output_count; slot++) {
         double owed = l->owed[node->outputs[slot]];
-        mt_id_list sources = l->links->sources[node->outputs[slot]];
+        mt_id_list sources = mt_flow_edges(l->flow, node->outputs[slot], MT_BACKWARD);
         for (size_t i = 0; i < sources.count; i++)
             charge(l, sources.items[i], MT_NONE, owed / (double)sources.count);
         amount += owed;
@@ -88,7 +88,7 @@ static void walk(ledger *l, mt_scope_id root)
         pass_back(l, mt_graph_node(l->graph, nodes.items[i]));
 }
 
-mt_shares mt_error_shares(mt_arena *arena, const mt_measurement *measurement, const mt_links *links,
+mt_shares mt_error_shares(mt_arena *arena, const mt_measurement *measurement, const mt_flow *flow,
                           double tolerance)
 {
     uint32_t limit = mt_graph_value_limit(measurement->graph);
@@ -96,7 +96,7 @@ mt_shares mt_error_shares(mt_arena *arena, const mt_measurement *measurement, co
         .arena = arena,
         .measurement = measurement,
         .graph = measurement->graph,
-        .links = links,
+        .flow = flow,
         .level = MT_NEW_ARRAY(arena, double, limit),
         .owed = MT_NEW_ARRAY(arena, double, limit),
     };

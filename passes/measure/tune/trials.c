@@ -55,8 +55,8 @@ mt_narrowness mt_narrowness_of(const mt_graph *graph, mt_dtype narrow)
     mt_narrowness found = {0};
     MT_EACH_NODE (node, graph) {
         bool gives_floats = false, is_narrow = false;
-        for (size_t slot = 0; slot < node->output_count && !mt_node_is_any(node, "Cast Constant Identity");
-             slot++) {
+        bool computes = !mt_node_has(node, MT_CASTS | MT_COPIES) && !mt_node_is(node, "Constant");
+        for (size_t slot = 0; slot < node->output_count && computes; slot++) {
             mt_dtype dtype = mt_compute_type_of(mt_node_output(graph, node, slot));
             gives_floats |= dtype != MT_UNKNOWN;
             is_narrow |= dtype == narrow;

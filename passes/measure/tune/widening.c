@@ -21,7 +21,7 @@ static void keep_hazard(mt_tuner *s, mt_node_id node, const char *preface)
 void mt_tuner_keep_unmeasured(mt_tuner *s)
 {
     s->hazards = mt_hazards_find(s->arena, s->graph, s->options->to);
-    s->hazard_chains = mt_unsafe_chains(s->arena, s->graph, s->options->to, s->hazards);
+    s->hazard_chains = mt_chains_of(s->arena, s->keep.flow, s->hazards);
 
     const mt_runnable *runnable = &s->baseline.model;
     bool *ran = MT_NEW_ARRAY(s->arena, bool, mt_graph_scope_limit(s->graph));
@@ -78,7 +78,7 @@ static void keep_culprits(mt_tuner *s, unsigned round)
     mt_id_list nodes = {0};
     for (size_t i = 0; i < s->order.count; i++) {
         mt_node_id id = s->order.items[i];
-        harm[id] = s->keep.links.is_conduit[id] ? 0 : mt_tuner_harm(s, id);
+        harm[id] = mt_flow_is_conduit(s->keep.flow, id) ? 0 : mt_tuner_harm(s, id);
         if (harm[id] > 0)
             MT_PUSH(s->arena, nodes, id);
     }

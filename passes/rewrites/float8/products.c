@@ -1,5 +1,6 @@
 #include "passes/rewrites/float8/products.h"
 
+#include "core/analysis/flow.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/float8/float8.h"
 

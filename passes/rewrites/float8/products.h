@@ -2,6 +2,7 @@
 #ifndef MT_FLOAT8_PRODUCTS_H
 #define MT_FLOAT8_PRODUCTS_H
 
+#include "core/analysis/flow.h"
 #include "core/graph/graph.h"
 
 /* A MatMul, Gemm or Conv with both operands. The functions below that take a node want one of these. */

@@ -1,6 +1,7 @@
 /* fp8-quantize: weights are stored as float8 behind a DequantizeLinear; with calibration, the activations
  * that meet them pass through a QuantizeLinear and a DequantizeLinear. All is decided first, because the
  * opset rises only if a site is taken. */
+#include "core/analysis/flow.h"
 #include "core/base/progress.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"

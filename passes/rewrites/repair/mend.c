@@ -1,5 +1,6 @@
 #include "passes/rewrites/repair/mend.h"
 
+#include "core/analysis/flow.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "core/infer/popart.h"

@@ -1,4 +1,5 @@
 /* Which type the rest of the model expects of a value. */
+#include "core/analysis/flow.h"
 #include "core/graph/query.h"
 #include "core/ops/schema.h"
 #include "core/ops/traits.h"

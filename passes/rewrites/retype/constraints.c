@@ -1,5 +1,4 @@
 /* The first step of retyping: which operands must share a type, and what each such group wants. */
-#include "core/backend/runtime_limits.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 #include "passes/rewrites/retype/casting.h"
@@ -91,26 +90,11 @@ static void group_apart(mt_typing *typing, const mt_node *node, mt_constraint co
 static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *op, size_t index)
 {
     mt_group *group = mt_typing_find(typing, mt_typing_slots(typing, node->id)[index]);
-    mt_dtype target = typing->request->target;
-    if (group->before == target)
+    if (group->before == typing->request->target)
         return NULL;
-    mt_operand operand = mt_operand_at(typing->graph, node, op, index);
-    int opset = mt_operand_opset(op, operand, target, typing->opset_ceiling);
-    if (opset == MT_NO_OPSET)
-        return mt_arena_printf(typing->arena, "%s takes no %s%s at opset %lld", op->name,
-                               mt_dtype_name(target),
-                               mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
-                               (long long)mt_node_opset(typing->graph, node));
-    if (operand.formal && mt_runtime_refuses(typing->graph, node, operand.formal, target))
-        return mt_arena_printf(typing->arena, "ONNX Runtime's CPU build fails on this %s in %s", op->name,
-                               mt_dtype_name(target));
-    if (mt_node_is(node, "MeanVarianceNormalization") && target != MT_F32)
-        return "ONNX defines it with f32 constants, so its checker refuses any other type";
-    const char *attr = operand.is_output ? mt_output_type_attr(op, operand.slot) : NULL;
-    if (attr && strcmp(attr, "stash_type") == 0 && target != MT_F32)
-        return "its statistics keep the type in which it adds up";
-    group->opset = opset > group->opset ? opset : group->opset;
-    return NULL;
+    mt_retyping change = {typing->request->target, typing->opset_ceiling};
+    return mt_operand_refusal(typing->arena, typing->graph, node,
+                              mt_operand_at(typing->graph, node, op, index), op, change, &group->opset);
 }
 
 static bool takes_any_type(const mt_node *node, mt_operand operand)
@@ -203,9 +187,9 @@ static mt_constraint constraint_of(const mt_typing *typing, const mt_node *node)
                                                                                    : MT_CHANGES;
     if (!request->whole_model)
         return MT_CHANGES;
+    bool inspects_wrapped = mt_meaning_of(node)->traits == (MT_INSPECTS | MT_SEQUENCES);
     bool may_follow = request->avoid_hazards ? mt_node_moves_data(node) : mt_node_is(node, "Identity");
-    return may_follow || mt_node_is_any(node, "SequenceLength OptionalHasElement") ? MT_FOLLOWS_BOTH
-                                                                                   : MT_CHANGES;
+    return may_follow || inspects_wrapped ? MT_FOLLOWS_BOTH : MT_CHANGES;
 }
 
 /* Keeps wide each group that cannot take the target type. If the leading one cannot, gives the reason. */

@@ -1,5 +1,6 @@
 #include "passes/rewrites/retype/operands.h"
 
+#include "core/backend/runtime_limits.h"
 #include "core/graph/query.h"
 
 #include <string.h>
@@ -89,4 +90,44 @@ const char *mt_node_is_rigid(const mt_graph *graph, const mt_node *node, const m
             return reason;
     }
     return NULL;
+}
+
+const char *mt_operand_refusal(mt_arena *arena, const mt_graph *graph, const mt_node *node,
+                               mt_operand operand, const mt_op *op, mt_retyping change, int *needed_opset)
+{
+    mt_dtype target = change.target;
+    int opset = mt_operand_opset(op, operand, target, change.opset_ceiling);
+    if (opset == MT_NO_OPSET)
+        return mt_arena_printf(arena, "%s takes no %s%s at opset %lld", op->name, mt_dtype_name(target),
+                               mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
+                               (long long)mt_node_opset(graph, node));
+    if (operand.formal && mt_runtime_refuses(graph, node, operand.formal, target))
+        return mt_arena_printf(arena, "ONNX Runtime's CPU build fails on this %s in %s", op->name,
+                               mt_dtype_name(target));
+    if (mt_node_is(node, "MeanVarianceNormalization") && target != MT_F32)
+        return "ONNX defines it with f32 constants, so its checker refuses any other type";
+    const char *attr = operand.is_output ? mt_output_type_attr(op, operand.slot) : NULL;
+    if (attr && strcmp(attr, "stash_type") == 0 && target != MT_F32)
+        return "its statistics keep the type in which it adds up";
+    *needed_opset = opset > *needed_opset ? opset : *needed_opset;
+    return NULL;
+}
+
+bool mt_node_can_retype(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_dtype target)
+{
+    const mt_op *op = mt_op_of(graph, node);
+    mt_retyping change = {target, target == MT_BF16 ? MT_BF16_LAST_OPSET : 0};
+    size_t count = mt_operand_count(node);
+    const mt_formal *leader = NULL;
+    for (size_t i = 0; op && i < count; i++) { /* the outputs first */
+        mt_operand operand = mt_operand_at(graph, node, op, (node->input_count + i) % count);
+        mt_dtype dtype = mt_compute_type_of(operand.value);
+        if (!dtype || !operand.formal || (leader && leader->var != operand.formal->var))
+            continue;
+        leader = operand.formal;
+        int opset = 0;
+        if (dtype == target || mt_operand_refusal(arena, graph, node, operand, op, change, &opset))
+            return false;
+    }
+    return leader && !mt_node_is_rigid(graph, node, op);
 }

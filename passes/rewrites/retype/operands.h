@@ -34,4 +34,21 @@ const char *mt_output_type_attr(const mt_op *op, size_t slot);
  */
 const char *mt_node_is_rigid(const mt_graph *graph, const mt_node *node, const mt_op *op);
 
+/* Opset 22 gave bf16 to the last of the operators that compute, and runtimes lag behind newer ones. */
+enum { MT_BF16_LAST_OPSET = 22 };
+
+/* A change of type, which may assume opsets up to a ceiling. */
+typedef struct {
+    mt_dtype target;
+    int opset_ceiling;
+} mt_retyping;
+
+/* Why the operand cannot change, by the schema or the back end. Otherwise NULL, and *needed_opset is raised
+ * to the one that it takes. */
+const char *mt_operand_refusal(mt_arena *arena, const mt_graph *graph, const mt_node *node,
+                               mt_operand operand, const mt_op *op, mt_retyping change, int *needed_opset);
+
+/* Whether the node computes in another float type than `target`, and could take that. */
+bool mt_node_can_retype(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_dtype target);
+
 #endif

@@ -6,20 +6,17 @@
 #include "passes/rewrites/retype/typing.h"
 #include "passes/rewrites/tidy/tidy.h"
 
-/* Opset 22 gave bf16 to the last of the operators that compute, and runtimes lag behind newer ones. */
-enum { BF16_LAST_OPSET = 22 };
-
 /* The opset that the nodes which would change need for bf16, or 0 if they have it. */
 static int opset_for_bf16(mt_rewrite *rw, const mt_retype_request *request)
 {
     mt_scratch scratch;
-    mt_typing trial = mt_typing_decide(rw, mt_scratch_open(&scratch), request, BF16_LAST_OPSET);
+    mt_typing trial = mt_typing_decide(rw, mt_scratch_open(&scratch), request, MT_BF16_LAST_OPSET);
     int64_t present = mt_scope_opset(rw->graph, MT_MAIN, "");
     int first = mt_dtype_row(MT_BF16)->first_opset;
     int needed = present && present < first && mt_typing_changes_any(&trial) ? first : 0;
     for (mt_group_id id = 1; id < trial.groups.count; id++) {
         const mt_group *group = &trial.groups.items[id];
-        if (group->joined_to == id && mt_group_changed(group) && group->opset > needed)
+        if (mt_typing_find(&trial, id) == group && mt_group_changed(group) && group->opset > needed)
             needed = group->opset;
     }
     mt_scratch_close(&scratch);
@@ -31,7 +28,7 @@ mt_status mt_raise_opset_for_bf16(mt_rewrite *rw, const mt_retype_request *reque
 {
     int64_t before = mt_scope_opset(rw->graph, MT_MAIN, "");
     int reached = 0;
-    while (reached < BF16_LAST_OPSET && before < BF16_LAST_OPSET) {
+    while (reached < MT_BF16_LAST_OPSET && before < MT_BF16_LAST_OPSET) {
         int needed = opset_for_bf16(rw, request);
         if (needed <= reached)
             break;
@@ -52,7 +49,7 @@ mt_status mt_raise_opset_for_bf16(mt_rewrite *rw, const mt_retype_request *reque
 static bool needs_last_opset(const mt_graph *graph, const mt_node *node)
 {
     const mt_op *op = mt_op_of(graph, node);
-    if (!op || op->domain[0] || op->since != BF16_LAST_OPSET)
+    if (!op || op->domain[0] || op->since != MT_BF16_LAST_OPSET)
         return false;
     for (size_t i = 0; i < mt_operand_count(node); i++) {
         const mt_value *value = mt_operand_at(graph, node, NULL, i).value;
@@ -66,7 +63,7 @@ static bool needs_last_opset(const mt_graph *graph, const mt_node *node)
 void mt_lower_opset_after_bf16(mt_rewrite *rw)
 {
     const mt_node *unrunnable = NULL;
-    if (mt_scope_opset(rw->graph, MT_MAIN, "") != BF16_LAST_OPSET)
+    if (mt_scope_opset(rw->graph, MT_MAIN, "") != MT_BF16_LAST_OPSET)
         return;
     MT_EACH_NODE (node, rw->graph) {
         if (needs_last_opset(rw->graph, node))
@@ -77,9 +74,9 @@ void mt_lower_opset_after_bf16(mt_rewrite *rw)
     if (!unrunnable)
         return;
     MT_EACH_SCOPE (scope, rw->graph)
-        if (scope->root == scope->id && mt_scope_opset(rw->graph, scope->id, "") == BF16_LAST_OPSET)
-            mt_edit_set_opset(rw->edit, scope->id, "", BF16_LAST_OPSET - 1);
+        if (scope->root == scope->id && mt_scope_opset(rw->graph, scope->id, "") == MT_BF16_LAST_OPSET)
+            mt_edit_set_opset(rw->edit, scope->id, "", MT_BF16_LAST_OPSET - 1);
     mt_rewrite_note(rw,
                     "the opset goes from %d, which only bf16 needed, to %d, where ONNX Runtime can run %s",
-                    BF16_LAST_OPSET, BF16_LAST_OPSET - 1, unrunnable->op);
+                    MT_BF16_LAST_OPSET, MT_BF16_LAST_OPSET - 1, unrunnable->op);
 }

@@ -1,41 +1,11 @@
 #include "passes/rewrites/retype/retype.h"
 
-#include "core/base/text.h"
 #include "core/graph/query.h"
-#include "passes/hazards/angles.h"
-#include "passes/hazards/integers.h"
 #include "passes/rewrites/retype/fusions.h"
 #include "passes/rewrites/retype/operands.h"
 #include "passes/rewrites/retype/opsets.h"
 #include "passes/rewrites/retype/typing.h"
 #include "passes/rewrites/tidy/tidy.h"
-
-#include <math.h>
-
-/* Before opset 11 a Pad's fill is an attribute, which the runtime rounds to the type of the data. */
-static void add_pad_fill(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_chains *chains,
-                         const mt_node *node)
-{
-    double fill = mt_node_is(node, "Pad") ? mt_node_float(node, "value", 0) : 0;
-    if (isfinite(fill) && fabs(fill) > mt_dtype_row(target)->max)
-        mt_chains_add_node(chains, node, MT_FLOW_MASK,
-                           mt_arena_printf(arena, "%s pads with %s, beyond %s's range",
-                                           mt_node_label(arena, graph, node), mt_number_text(fill).chars,
-                                           mt_dtype_name(target)));
-}
-
-const mt_chains *mt_unsafe_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target, mt_hazards hazards)
-{
-    mt_chains *chains = mt_chains_new(arena, graph);
-    for (size_t i = 0; i < hazards.count; i++)
-        mt_chains_add_hazard(chains, &hazards.items[i]);
-    MT_EACH_NODE (node, graph) {
-        mt_chains_add_integers(arena, graph, target, chains, node);
-        mt_chains_add_angles(arena, graph, target, chains, node);
-        add_pad_fill(arena, graph, target, chains, node);
-    }
-    return chains;
-}
 
 mt_typing mt_typing_decide(mt_rewrite *rw, mt_arena *arena, const mt_retype_request *request,
                            int opset_ceiling)
@@ -47,10 +17,9 @@ mt_typing mt_typing_decide(mt_rewrite *rw, mt_arena *arena, const mt_retype_requ
         .request = request,
         .opset_ceiling = opset_ceiling,
         .region = mt_region_of(arena, rw->graph, request),
-        .chains = request->avoid_hazards
-                      ? mt_unsafe_chains(arena, rw->graph, request->target,
-                                         mt_hazards_find(arena, rw->graph, request->target))
-                      : NULL,
+        .chains = request->avoid_hazards ? mt_chains_of(arena, mt_flow_of(arena, rw->graph),
+                                                        mt_hazards_find(arena, rw->graph, request->target))
+                                         : NULL,
     };
     mt_typing_constrain(&typing);
     mt_typing_solve(&typing);

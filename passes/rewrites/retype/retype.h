@@ -17,9 +17,4 @@ typedef struct {
  * A change of the whole model is staged, so that `rw->graph` is its result. */
 mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *err);
 
-/* All that `avoid_hazards` keeps wide: the chains of `hazards`, and those of the causes that no rule reports.
- */
-const mt_chains *mt_unsafe_chains(mt_arena *arena, const mt_graph *graph, mt_dtype target,
-                                  mt_hazards hazards);
-
 #endif

@@ -81,7 +81,7 @@ static bool arrives_wide(const mt_typing *typing, mt_typed_use reading)
 {
     const mt_group *source = mt_typing_source(typing, reading.value);
     if (source->constraint == MT_FOLLOWS_READERS && is_large_weight(typing, reading.value) &&
-        mt_node_is_any(mt_graph_node(typing->graph, reading.node), "Gather GatherND GatherElements"))
+        mt_node_has(mt_graph_node(typing->graph, reading.node), MT_LOOKS_UP))
         return false;
     return is_wide(typing, source->after);
 }
@@ -140,13 +140,13 @@ static void keep_wide_paths(mt_typing *typing)
         const mt_group *source = mt_typing_source(typing, reading.value);
         const mt_group *reader = mt_typing_find(typing, reading.group);
         if (is_undecided(source) && is_undecided(reader)) {
-            search_link(typing->arena, &down, source->joined_to, reader->joined_to);
-            search_link(typing->arena, &up, reader->joined_to, source->joined_to);
+            search_link(typing->arena, &down, source->id, reader->id);
+            search_link(typing->arena, &up, reader->id, source->id);
         } else if (is_undecided(reader) && arrives_wide(typing, reading)) {
-            search_reach(typing->arena, &down, reader->joined_to);
+            search_reach(typing->arena, &down, reader->id);
         } else if (is_undecided(source) && is_wide(typing, reader->after) &&
                    reads_elements(typing, reading)) {
-            search_reach(typing->arena, &up, source->joined_to);
+            search_reach(typing->arena, &up, source->id);
         }
     }
     search_run(typing->arena, &down);
@@ -158,17 +158,6 @@ static void keep_wide_paths(mt_typing *typing)
 }
 
 enum { NARROW = 1, WIDE = 2 };
-
-/* Undecided groups that touch the same values are one region, which is narrow or wide as a whole. */
-static mt_group_id region_of(mt_group_id *regions, mt_group_id id)
-{
-    while (regions[id]) {
-        if (regions[regions[id]])
-            regions[id] = regions[regions[id]];
-        id = regions[id];
-    }
-    return id;
-}
 
 /* The Casts that one root needs if the region that touches it is `side`. `sides` are those of other readers.
  */
@@ -182,10 +171,11 @@ static int casts_for(const mt_typing *typing, mt_value_id root, unsigned sides, 
     return (sides & ~made) != 0;
 }
 
+/* Undecided groups that touch the same values are one region, which is narrow or wide as a whole. */
 static void keep_cheaper_regions(mt_typing *typing)
 {
     uint32_t values = mt_graph_value_limit(typing->graph);
-    mt_group_id *regions = MT_NEW_ARRAY(typing->arena, mt_group_id, typing->groups.count);
+    mt_partition regions = {0};
     mt_group_id *read_by = MT_NEW_ARRAY(typing->arena, mt_group_id, values);
     uint8_t *sides = MT_NEW_ARRAY(typing->arena, uint8_t, values);
     for (size_t i = 0; i < typing->readings.count; i++) {
@@ -199,18 +189,17 @@ static void keep_cheaper_regions(mt_typing *typing)
             if (reader->constraint != MT_FOLLOWS_PRODUCER)
                 sides[root] |= is_wide(typing, reader->after) ? WIDE : NARROW;
         } else if (!is_weight || is_large_weight(typing, root)) {
-            mt_group_id other = is_undecided(source) ? source->joined_to : read_by[root];
-            mt_group_id a = region_of(regions, reader->joined_to), b = region_of(regions, other);
-            if (b && a != b)
-                regions[a] = b;
-            read_by[root] = reader->joined_to;
+            mt_group_id other = is_undecided(source) ? source->id : read_by[root];
+            if (other)
+                mt_partition_join(typing->arena, &regions, other, reader->id);
+            read_by[root] = reader->id;
         }
     }
 
     int64_t *saving = MT_NEW_ARRAY(typing->arena, int64_t, typing->groups.count); /* by staying wide */
     for (mt_value_id root = 1; root < values; root++) {
         const mt_group *source = mt_typing_find(typing, mt_typing_origin(typing, root)->producer);
-        mt_group_id region = region_of(regions, is_undecided(source) ? source->joined_to : read_by[root]);
+        mt_group_id region = mt_partition_find(&regions, is_undecided(source) ? source->id : read_by[root]);
         if (!region)
             continue;
         saving[region] += casts_for(typing, root, sides[root], read_by[root], NARROW) -
@@ -220,7 +209,8 @@ static void keep_cheaper_regions(mt_typing *typing)
     }
     for (mt_group_id id = 1; id < typing->groups.count; id++) {
         mt_group *group = &typing->groups.items[id];
-        if (group->joined_to == id && is_undecided(group) && saving[region_of(regions, id)] > 0)
+        if (mt_typing_find(typing, id) == group && is_undecided(group) &&
+            saving[mt_partition_find(&regions, id)] > 0)
             stay_wide(typing, group, "it only moves data, and needs fewer Casts as it is");
     }
 }

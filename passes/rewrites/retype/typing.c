@@ -4,12 +4,7 @@
 
 mt_group *mt_typing_find(const mt_typing *typing, mt_group_id id)
 {
-    mt_group *groups = typing->groups.items;
-    while (groups[id].joined_to != id) {
-        groups[id].joined_to = groups[groups[id].joined_to].joined_to;
-        id = groups[id].joined_to;
-    }
-    return &groups[id];
+    return &typing->groups.items[mt_partition_find(&typing->joined, id)];
 }
 
 mt_group *mt_typing_source(const mt_typing *typing, mt_value_id value)
@@ -44,7 +39,7 @@ mt_group_id mt_typing_add(mt_typing *typing, mt_dtype dtype, mt_constraint const
         return MT_NONE;
     mt_group_id id = (mt_group_id)typing->groups.count;
     MT_PUSH(typing->arena, typing->groups,
-            (mt_group){.joined_to = id, .constraint = constraint, .before = dtype, .after = dtype});
+            (mt_group){.id = id, .constraint = constraint, .before = dtype, .after = dtype});
     return id;
 }
 
@@ -80,7 +75,7 @@ void mt_typing_join(mt_typing *typing, mt_group_id a, mt_group_id b)
         mt_typing_pin(typing, a, "it must agree with a value of an unknown or different type");
         mt_typing_pin(typing, b, "it must agree with a value of an unknown or different type");
     } else if (first != second) {
-        second->joined_to = first->joined_to;
+        mt_partition_join(typing->arena, &typing->joined, first->id, second->id);
         first->constraint = first->constraint > second->constraint ? first->constraint : second->constraint;
         first->opset = first->opset > second->opset ? first->opset : second->opset;
         first->reason = first->reason ? first->reason : second->reason;
@@ -90,7 +85,7 @@ void mt_typing_join(mt_typing *typing, mt_group_id a, mt_group_id b)
 bool mt_typing_changes_any(const mt_typing *typing)
 {
     for (mt_group_id id = 1; id < typing->groups.count; id++)
-        if (typing->groups.items[id].joined_to == id && mt_group_changed(&typing->groups.items[id]))
+        if (mt_group_changed(mt_typing_find(typing, id)))
             return true;
     return false;
 }

@@ -10,6 +10,7 @@
 #ifndef MT_RETYPE_TYPING_H
 #define MT_RETYPE_TYPING_H
 
+#include "core/base/partition.h"
 #include "passes/hazards/chains.h"
 #include "passes/rewrites/retype/region.h"
 
@@ -26,7 +27,7 @@ typedef enum {
 typedef uint32_t mt_group_id; /* MT_NONE for an operand that is of no compute type */
 
 typedef struct {
-    mt_group_id joined_to; /* itself, for the one that speaks for all that were joined */
+    mt_group_id id;
     mt_constraint constraint;
     mt_dtype before, after;
     int opset;          /* that the change needs, or 0 */
@@ -59,6 +60,7 @@ typedef struct {
     const mt_chains *chains; /* or NULL */
 
     MT_LIST(mt_group) groups;
+    mt_partition joined; /* of their ids: the leader speaks for all */
     MT_LIST(mt_typed_use) readings;
     mt_id_table origins, slots;
 } mt_typing;
