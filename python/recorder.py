@@ -28,15 +28,14 @@ def update(change: Callable[[dict[str, Any]], Any]) -> Any:
     import fcntl
     import json
 
-    with open(os.path.join(HOME, "state.json"), "a+") as file:
+    with open(os.open(os.path.join(HOME, "state.json"), os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         try:
-            file.seek(0)
             state = json.loads(file.read() or '{"models": {}, "problems": []}')
             result = change(state)
-            file.truncate(0)
+            file.seek(0)
             file.write(json.dumps(state))
-            file.flush()
+            file.truncate()  # which also flushes
             return result
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)  # closing would not do, had another thread forked meanwhile
