@@ -25,7 +25,7 @@ bool mt_reader_knows(const mt_array_reader *reader, const char *name);
 /* Whether an array of that name is to be unpacked. */
 bool mt_reader_wants(const mt_array_reader *reader, const char *name);
 
-/* Adds the arrays of a .npy, .npz or .pb file. */
+/* Adds the arrays of a .npy, .npz or .pb file: at least one. */
 mt_status mt_array_file_read(mt_array_reader *reader, const mt_file *file, mt_arrays *out, mt_error *err);
 
 /* Whether Polygraphy wrote the file, and it holds what the reader is after. */

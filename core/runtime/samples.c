@@ -3,6 +3,7 @@
 #include "core/graph/query.h"
 #include "core/runtime/array_files.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
@@ -86,7 +87,8 @@ static mt_status read_file(gathering *g, const char *path, mt_samples *out, mt_e
         mt_error_prefix(err, "%s", path);
         return err->status;
     }
-    if (mt_has_extension(path, ".pb") && !mt_reader_knows(&g->reader, sample.arrays.items[0].name))
+    if (sample.arrays.count && mt_has_extension(path, ".pb") &&
+        !mt_reader_knows(&g->reader, sample.arrays.items[0].name))
         sample.arrays.items[0].name = "";
     if (!is_json)
         MT_PUSH(g->reader.arena, *out, sample);
@@ -209,6 +211,7 @@ static mt_status read_sample_folder(gathering *g, const char *path, name_list na
         }
         mt_samples file = {0};
         MT_TRY(read_file(g, mt_arena_printf(arena, "%s/%s", path, names.items[i]), &file, err));
+        assert(file.count && file.items[0].arrays.count);
         mt_array array = file.items[0].arrays.items[0];
         const char *named = namesake(&g->reader, names.items[i]);
         array.name = named ? named : array.name;

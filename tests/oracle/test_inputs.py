@@ -251,3 +251,11 @@ def test_made_up_sizes_obey_sums(name, shapes, want, tmp_path):
     text = "g (float[sum] x, float[n] other) => (float y) {size = Size(x) y = Cast<to=1>(size)}"
     model = with_dims(save(tmp_path / "m.onnx", text), sum=name)
     assert measured(model, *(f"--shape={shape}" for shape in shapes))[0]["y"] == (want, want)
+
+
+def test_made_up_ids_fit_a_table_inside_a_function(tmp_path):
+    text = """<ir_version: 10, opset_import: ["": 21, "local": 1]> g (int64[40] ids) => (float[40] y) {y = local.F(ids)}
+        <domain: "local", opset_import: ["": 21]>
+        F (at) => (out) {table = Constant<value = float[2] {5, 7}>() out = Gather(table, at)}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    assert measured(tmp_path / "m.onnx")[0]["y"] == (5, 7)

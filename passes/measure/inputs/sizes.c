@@ -47,7 +47,7 @@ static term_list terms_of(mt_arena *arena, const char *name)
 {
     term_list terms = {0};
     const char *at = name;
-    for (double sign = 1; at; sign = *at++ == '-' ? -1 : 1) {
+    for (int sign = 1; at; sign = *at++ == '-' ? -1 : 1) {
         term next = {.factor = sign};
         at = take_term(arena, at, &next);
         MT_PUSH(arena, terms, next);

@@ -1,19 +1,21 @@
 /* Made-up inputs. They cannot be realistic, so they aim to be valid: token ids inside their table, masks that
  * hide nothing, and the value that a model compares an input with. */
+#include "core/analysis/constant.h"
+#include "core/analysis/flow.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
-#include "core/ops/traits.h"
 #include "passes/measure/inputs/derive.h"
 #include "passes/measure/inputs/feeds.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { USUAL_SIZE = 16, IMAGE_SIZE = 224, SIGNAL_SIZE = 512, MOST_VALUES_FOLLOWED = 32, MOST_SETTINGS = 4 };
+enum { USUAL_SIZE = 16, IMAGE_SIZE = 224, SIGNAL_SIZE = 512, MOST_SETTINGS = 4 };
 
 typedef struct {
     mt_arena *arena;
     const mt_graph *graph;
+    const mt_flow *flow;
     mt_sizes sizes;
     int64_t sequence_length; /* the last size of the first integer input that has several */
 } inventor;
@@ -80,56 +82,81 @@ static filling fixed(double value)
     return (filling){FIXED, value, value};
 }
 
+/* What the readers of an input, and those behind nodes that only move or cast it, need it to hold. */
+typedef struct {
+    bool whole, single, found;
+    filling wanted;
+    mt_id_table seen; /* a bool for each value */
+} demand;
+
 /* Whether this reader says what its input must hold. */
-static bool filling_for_use(const mt_graph *graph, const mt_node *reader, size_t slot, bool whole,
+static bool filling_for_use(const mt_graph *graph, const mt_node *reader, size_t slot, const demand *d,
                             filling *out)
 {
     const mt_value *other = mt_node_input(graph, reader, slot == 0);
+    mt_operand_role role = mt_node_role(reader, slot);
     double constant;
-    if (!whole) {
+    if (!d->whole) {
         *out = (filling){UNIFORM, 0.1, 1};
-        return mt_node_is_any(reader, "Log Sqrt Reciprocal Acos Asin Atanh") ||
-               (mt_node_is(reader, "Div") && slot == 1);
+        return role == MT_DIVISOR || role == MT_LOGARITHM || role == MT_RADICAND || role == MT_UNIT;
     }
-    if (mt_node_is_any(reader, "Gather GatherElements") && slot == 1 && other) {
+    bool has_table = mt_node_has(reader, MT_LOOKS_UP | MT_BLOCK_SCALED) && !mt_node_is(reader, "GatherND");
+    if (role == MT_INDEX && slot == 1 && has_table && other) {
         int64_t rank = mt_type_rank(other->type), axis = mt_node_int(reader, "axis", 0);
         axis += axis < 0 ? rank : 0;
         int64_t size = axis >= 0 && axis < rank ? other->type->dims[axis].size : 1;
         *out = (filling){UNIFORM, 0, size > 0 ? (double)size : 1};
         return true;
     }
-    if (mt_node_is(reader, "Equal") && mt_value_scalar(graph, other, &constant)) {
+    if (d->single && mt_node_is(reader, "Equal") &&
+        mt_constant_number(graph, other, MT_KEEPS_ORDER | MT_CASTS, &constant)) {
         *out = fixed(constant);
         return true;
     }
     return false;
 }
 
-/* Looks at the input's readers, and at those behind nodes that only move or cast it. A table's bound wins. */
-static bool filling_from_readers(const mt_graph *graph, const mt_value *input, bool whole, bool single,
+static void follow(mt_solver *solver, const mt_value *from, const mt_value *to)
+{
+    (void)from;
+    demand *d = solver->context;
+    bool *seen = to ? mt_id_table_at(&d->seen, to->id) : NULL;
+    if (!seen || *seen)
+        return;
+    *seen = true;
+    mt_solver_push(solver, to->id);
+}
+
+/* The tightest bound wins. */
+static void ask_reader(mt_solver *solver, const mt_node *reader, size_t slot)
+{
+    const mt_graph *graph = solver->flow->graph;
+    demand *d = solver->context;
+    filling wanted;
+    if (filling_for_use(graph, reader, slot, d, &wanted)) {
+        if (!d->found || wanted.high < d->wanted.high)
+            d->wanted = wanted;
+        d->found = true;
+    } else if (mt_node_role(reader, slot) == MT_DATA) {
+        for (size_t i = 0; i < reader->output_count; i++)
+            follow(solver, NULL, mt_node_output(graph, reader, i));
+    }
+}
+
+static bool filling_from_readers(const inventor *inv, const mt_value *input, bool whole, bool single,
                                  filling *out)
 {
-    const mt_value *queue[MOST_VALUES_FOLLOWED] = {input};
-    size_t count = 1;
-    bool found = false;
-    for (size_t at = 0; at < count; at++) {
-        for (size_t i = 0; i < queue[at]->use_count; i++) {
-            mt_use use = queue[at]->uses[i];
-            const mt_node *reader = mt_graph_node(graph, use.node);
-            const mt_value *next = mt_node_output(graph, reader, 0);
-            filling wanted;
-            if (filling_for_use(graph, reader, use.slot, whole, &wanted) &&
-                (single || wanted.kind != FIXED)) {
-                if (!found || wanted.high < out->high)
-                    *out = wanted;
-                found = true;
-            } else if (use.slot == 0 && next && count < MOST_VALUES_FOLLOWED &&
-                       (mt_node_casts(reader) || mt_node_moves_data(reader))) {
-                queue[count++] = next;
-            }
-        }
-    }
-    return found;
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    demand d = {.whole = whole,
+                .single = single,
+                .seen = mt_id_table_new(arena, mt_graph_value_limit(inv->graph), sizeof(bool))};
+    mt_solver solver = {inv->flow, MT_FORWARD, ask_reader, follow, &d, arena};
+    follow(&solver, NULL, input);
+    mt_solver_run(&solver);
+    mt_scratch_close(&scratch);
+    *out = d.wanted;
+    return d.found;
 }
 
 static filling filling_for(const inventor *inv, const mt_value *input, const mt_type *type, uint64_t count)
@@ -146,7 +173,7 @@ static filling filling_for(const inventor *inv, const mt_value *input, const mt_
         (mentions(name, "scale") || mentions(name, "speed") || mentions(name, "temperature")))
         return fixed(1);
     filling wanted;
-    if (filling_from_readers(inv->graph, input, whole, count == 1, &wanted))
+    if (filling_from_readers(inv, input, whole, count == 1, &wanted))
         return wanted;
     if (!whole)
         return is_image(type) ? (filling){UNIFORM, 0, 1} : (filling){NORMAL};
@@ -216,7 +243,8 @@ static bool follows_from_others(const inventor *inv, const mt_value *input)
 mt_status mt_feeds_synthesise(mt_arena *arena, const mt_graph *graph, const mt_input_options *options,
                               mt_samples *out, mt_error *err)
 {
-    inventor inv = {.arena = arena, .graph = graph, .sizes = {.arena = arena}};
+    inventor inv = {
+        .arena = arena, .graph = graph, .flow = mt_flow_of(arena, graph), .sizes = {.arena = arena}};
     MT_TRY(mt_sizes_parse(&inv.sizes, graph, options->shapes, err));
     mt_id_list inputs = mt_required_inputs(arena, graph);
     mt_sample sample = {.source = "--shape"};
