@@ -18,13 +18,29 @@ typedef struct {
     void *copy; /* or NULL, where the value reads the tensor's own bytes */
 } wrapped;
 
-/* The runtime's header lists the 2-bit types before e8m0, and ONNX after it. */
-static int runtime_number(mt_dtype dtype)
+/* The runtime's header has the 2-bit types before e8m0, and ONNX after it. Some versions read their header's
+ * numbers, and others, such as 1.24, read ONNX's while they answer with their header's. An empty tensor
+ * tells.
+ */
+static int runtime_number(const mt_child *child, const mt_ort_memory *cpu, mt_dtype dtype)
 {
-    return dtype == MT_U2     ? MT_ORT_U2
-           : dtype == MT_I2   ? MT_ORT_I2
-           : dtype == MT_E8M0 ? MT_ORT_I2 + 1
-                              : (int)dtype;
+    if (dtype != MT_U2 && dtype != MT_I2 && dtype != MT_E8M0)
+        return (int)dtype;
+    int in_header = dtype == MT_U2 ? MT_ORT_U2 : dtype == MT_I2 ? MT_ORT_I2 : MT_ORT_I2 + 1, answer = 0;
+    mt_ort_value *empty;
+    mt_ort_shape *shape;
+    int64_t none = 0;
+    mt_ort_status *refusal =
+        child->ort.CreateTensorWithDataAsOrtValue(cpu, &none, 0, &none, 1, in_header, &empty);
+    if (refusal) {
+        child->ort.ReleaseStatus(refusal);
+        return (int)dtype;
+    }
+    mt_child_check(child, child->ort.GetTensorTypeAndShape(empty, &shape));
+    mt_child_check(child, child->ort.GetTensorElementType(shape, &answer));
+    child->ort.ReleaseTensorTypeAndShapeInfo(shape);
+    child->ort.ReleaseValue(empty);
+    return answer == in_header ? in_header : (int)dtype;
 }
 
 /* `tensor` as `dtype`. Unless it `lasts`, the value has a copy of it. */
@@ -40,9 +56,9 @@ static wrapped wrap(const mt_child *child, const mt_ort_memory *cpu, const mt_te
         bytes = result.copy = mt_child_alloc(child, size, 1);
         mt_tensor_read(tensor, 0, tensor->count, dtype, result.copy);
     }
-    mt_child_check(child,
-                   child->ort.CreateTensorWithDataAsOrtValue(cpu, bytes, size, tensor->dims, tensor->rank,
-                                                             runtime_number(dtype), &result.value));
+    mt_child_check(
+        child, child->ort.CreateTensorWithDataAsOrtValue(cpu, bytes, size, tensor->dims, tensor->rank,
+                                                         runtime_number(child, cpu, dtype), &result.value));
     return result;
 }
 

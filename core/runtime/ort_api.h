@@ -1,5 +1,5 @@
 /* Our declarations of the part of ONNX Runtime's C API that we use, so that building needs no header. The API
- * is an array of function pointers that only ever grows. tests/oracle/test_runtime.py compares all this with
+ * is an array of function pointers that only ever grows. .ci/check_runtime_api.py compares all this with
  * the real header. */
 #ifndef MT_RUNTIME_ORT_API_H
 #define MT_RUNTIME_ORT_API_H
@@ -95,6 +95,7 @@ typedef struct mt_ort_op {
     X(90, mt_ort_status *, KernelContext_GetInput, (const mt_ort_context *, size_t, const mt_ort_value **))  \
     X(91, mt_ort_status *, KernelContext_GetOutput,                                                          \
       (mt_ort_context *, size_t, const int64_t *, size_t, mt_ort_value **))                                  \
+    X(93, void, ReleaseStatus, (mt_ort_status *))                                                            \
     X(95, void, ReleaseSession, (mt_ort_session *))                                                          \
     X(96, void, ReleaseValue, (mt_ort_value *))                                                              \
     X(99, void, ReleaseTensorTypeAndShapeInfo, (mt_ort_shape *))                                             \

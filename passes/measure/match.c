@@ -57,7 +57,8 @@ static const mt_node *producer_of_same_output(const matcher *m, const mt_node *n
     const mt_node *twin = mt_value_producer(m->reference, namesake(m, output));
     for (size_t i = 0; i < output->use_count && !same_operator(node, twin); i++) {
         const mt_node *reader = mt_graph_node(m->graph, output->uses[i].node);
-        const mt_value *cast = mt_node_is(reader, "Cast") ? mt_node_output(m->graph, reader, 0) : NULL;
+        const mt_value *cast =
+            mt_node_casts(reader) && output->uses[i].slot == 0 ? mt_node_output(m->graph, reader, 0) : NULL;
         twin = cast ? mt_value_producer(m->reference, namesake(m, cast)) : NULL;
     }
     return twin;
@@ -93,7 +94,7 @@ static void match_by_place(matcher *m, const mt_node *node)
         pair(m, mt_node_input(m->graph, node, slot), mt_node_input(m->reference, twin, slot));
 
     const mt_value *source = mt_node_input(m->graph, node, 0);
-    if (!twin && source && mt_node_is_any(node, "Cast Identity"))
+    if (!twin && source && mt_node_has(node, MT_CASTS | MT_COPIES))
         pair(m, mt_node_output(m->graph, node, 0), mt_graph_value(m->reference, m->values[source->id]));
 }
 

@@ -1,12 +1,13 @@
 /* The verdict: each output against the reference's, by sample and by step. */
+#include "core/analysis/match.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
-#include "core/ops/traits.h"
+#include "core/graph/tensor_stats.h"
 #include "passes/measure/attempt.h"
 
 #include <math.h>
 
-enum { BLOCK = 1024, MOST_NAMED = 4 };
+enum { MOST_RANGES_SHOWN = 4 };
 
 /* ---- Which with which */
 
@@ -32,17 +33,6 @@ static const mt_kept *counterpart(const mt_attempt *t, pairing *p, const mt_valu
     return t->baseline->trace.outputs[found - 1].first;
 }
 
-/* "'a', 'b' and 3 more" */
-static const char *listing(mt_arena *arena, mt_words names)
-{
-    mt_text text = {.arena = arena};
-    for (size_t i = 0; i < names.count && i < MOST_NAMED; i++)
-        mt_text_printf(&text, "%s'%s'", i ? ", " : "", names.items[i]);
-    if (names.count > MOST_NAMED)
-        mt_text_printf(&text, " and %zu more", names.count - MOST_NAMED);
-    return mt_text_string(&text);
-}
-
 /* One that the user's own steps removed is not held against the model. */
 static void find_missing(mt_attempt *t, pairing *p)
 {
@@ -59,7 +49,7 @@ static void find_missing(mt_attempt *t, pairing *p)
         return;
     MT_PUSH(t->lasting, t->result.notes,
             mt_arena_printf(t->lasting, "Only the reference has the output%s %s.", mt_plural(missing.count),
-                            listing(t->scratch, missing)));
+                            mt_names_text(t->scratch, missing)));
     if (!mt_graphs_related(t->runnable.source, t->baseline->model.source))
         t->result.missing_outputs = missing;
 }
@@ -130,12 +120,12 @@ static mt_measured *survey(mt_attempt *t, const mt_kept *first)
     bool varies = false;
     for (const mt_kept *kept = first; kept; kept = kept->next) {
         const mt_tensor *tensor = &kept->tensor;
-        for (uint64_t at = 0; at < tensor->count; at += BLOCK) {
-            double block[BLOCK];
-            size_t length = tensor->count - at < BLOCK ? (size_t)(tensor->count - at) : BLOCK;
-            mt_tensor_read(tensor, at, length, MT_F64, block);
-            mt_range_add(&range, MT_F64, block, length);
-        }
+        mt_range part = mt_tensor_read_range(tensor);
+        range.count += part.count;
+        range.nan += part.nan;
+        range.inf += part.inf;
+        range.min = fmin(range.min, part.min);
+        range.max = fmax(range.max, part.max);
         varies |= tensor->rank != first->tensor.rank;
         for (size_t i = 0; i < tensor->rank && !varies; i++)
             varies = tensor->dims[i] != first->tensor.dims[i];
@@ -160,7 +150,7 @@ static const char *index_ranges(mt_arena *arena, mt_id_list indices)
 {
     mt_text text = {.arena = arena};
     for (size_t i = 0, shown = 0; i < indices.count; i++, shown++) {
-        if (shown == MOST_NAMED) {
+        if (shown == MOST_RANGES_SHOWN) {
             mt_text_add(&text, ", ...");
             break;
         }
@@ -177,9 +167,7 @@ static const char *index_ranges(mt_arena *arena, mt_id_list indices)
 static void note_channels(mt_attempt *t, const mt_value *output, const mt_off_channels *off)
 {
     const mt_graph *graph = t->runnable.graph;
-    const mt_node *maker = mt_value_producer(graph, output);
-    while (maker && maker->input_count == 1 && mt_node_moves_data(maker))
-        maker = mt_value_producer(graph, mt_node_input(graph, maker, 0));
+    const mt_node *maker = mt_value_producer(graph, mt_skip_back(graph, output, MT_KEEPS_ALL));
     mt_text note = {.arena = t->lasting};
     mt_text_printf(&note,
                    "The large channels of '%s' hide that %zu of its %zu (%s on axis %d) %s off by %.2g.",
@@ -323,10 +311,10 @@ void mt_judge_outputs(mt_attempt *t)
             MT_PUSH(t->scratch, uncompared, mt_graph_value(result->graph, result->outputs.items[i])->name);
     }
     if (uncompared.count)
-        MT_PUSH(t->lasting, result->notes,
-                mt_arena_printf(t->lasting,
-                                "Not compared, as the reference has no finite numbers for %s: %s.",
-                                uncompared.count == 1 ? "it" : "them", listing(t->scratch, uncompared)));
+        MT_PUSH(
+            t->lasting, result->notes,
+            mt_arena_printf(t->lasting, "Not compared, as the reference has no finite numbers for %s: %s.",
+                            uncompared.count == 1 ? "it" : "them", mt_names_text(t->scratch, uncompared)));
     judge_samples(t);
     if (t->baseline->options.steps)
         judge_steps(t);

@@ -1,6 +1,7 @@
 /* Running the reference, and the two entry points that are built on it. */
 #include "passes/measure/reference.h"
 
+#include "core/base/text.h"
 #include "core/graph/query.h"
 #include "passes/measure/inputs/feeds.h"
 #include "passes/measure/match.h"
@@ -8,6 +9,18 @@
 
 #include <math.h>
 #include <string.h>
+
+enum { MOST_NAMED = 4 };
+
+const char *mt_names_text(mt_arena *arena, mt_words names)
+{
+    mt_text text = {.arena = arena};
+    for (size_t i = 0; i < names.count && i < MOST_NAMED; i++)
+        mt_text_printf(&text, "%s'%s'", i ? ", " : "", names.items[i]);
+    if (names.count > MOST_NAMED)
+        mt_text_printf(&text, " and %zu more", names.count - MOST_NAMED);
+    return mt_text_string(&text);
+}
 
 /* The name under which `graph` takes the reference's input at `position`, or NULL. */
 static const char *name_in(const mt_graph *graph, mt_id_list inputs, const mt_graph *reference,

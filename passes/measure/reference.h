@@ -17,6 +17,9 @@ typedef struct {
     mt_words notes;
 } mt_reference;
 
+/* For a note: "'a', 'b', 'c', 'd' and 3 more". */
+const char *mt_names_text(mt_arena *arena, mt_words names);
+
 /* Reads or makes up inputs for `graph`, and runs `reference` on them. The result lives in `arena`. */
 mt_status mt_reference_open(mt_arena *arena, const mt_graph *graph, const mt_graph *reference,
                             const mt_measure_options *options, mt_reference *out, mt_error *err);

@@ -1,10 +1,7 @@
-"""Finding ONNX Runtime, our declarations of its API, and reading inputs."""
+"""Finding ONNX Runtime, and reading inputs."""
 
-import os
-import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -17,35 +14,6 @@ from harness import ONNX_DATA, PROGRAM, mantissa, report, save
 ROOT = Path(__file__).parents[2]
 LIBRARY = next((Path(onnxruntime.__file__).parent / "capi").glob("libonnxruntime.*[0-9]*"))
 SUM = "g (float[N,2] a, int64[2] b) => (float[N,2] y) {f = Cast<to=1>(b) y = Add(a, f)}"
-CONSTANTS = {
-    "MT_ORT_LOG_FATAL": "ORT_LOGGING_LEVEL_FATAL",
-    "MT_ORT_NO_OPTIMISATION": "ORT_DISABLE_ALL",
-    "MT_ORT_DEVICE_ALLOCATOR": "OrtDeviceAllocator",
-    "MT_ORT_ARENA_ALLOCATOR": "OrtArenaAllocator",
-    "MT_ORT_DEFAULT_MEMORY": "OrtMemTypeDefault",
-    "MT_ORT_REQUIRED": "INPUT_OUTPUT_REQUIRED",
-    "MT_ORT_OPTIONAL": "INPUT_OUTPUT_OPTIONAL",
-    "MT_ORT_TENSOR": "ONNX_TYPE_TENSOR",
-    "MT_ORT_SEQUENCE": "ONNX_TYPE_SEQUENCE",
-    "MT_ORT_MAP": "ONNX_TYPE_MAP",
-}
-
-
-def test_declarations_match_the_real_header():
-    prefixes = filter(None, [os.environ.get("MANTISSA_ORT_PREFIX"), sys.prefix, "/usr/local", "/usr"])
-    headers = [h for prefix in prefixes for h in Path(prefix, "include").glob("onnxruntime*/**/onnxruntime_c_api.h")]
-    if not headers:
-        pytest.skip("onnxruntime_c_api.h is not installed; MANTISSA_ORT_PREFIX may name its prefix")
-    ours = ROOT / "core/runtime/ort_api.h"
-    claims = [f"(int){name} == (int){real}" for name, real in CONSTANTS.items()]
-    for name, real in (("mt_ort_op", "OrtCustomOp"), ("mt_ort_base", "OrtApiBase")):
-        body = ours.read_text().partition(f"}} {name};")[0].rpartition("typedef struct")[2]
-        claims += [f"offsetof({name}, {f}) == offsetof({real}, {f})" for f in re.findall(r"\(\*(\w+)\)", body)]
-    source = f"""#include "{headers[0]}"\n#include "{ours}"
-        #define SAME(slot, type, name, args) _Static_assert(offsetof(OrtApi, name) == slot * sizeof(void *), #name);
-        MT_ORT_FUNCTIONS(SAME)\n"""
-    source += "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
-    subprocess.run(["cc", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)
 
 
 @pytest.mark.parametrize("place", ["VIRTUAL_ENV", "CONDA_PREFIX", "PATH", "program", "nowhere"])

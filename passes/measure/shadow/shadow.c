@@ -174,8 +174,7 @@ static mt_dtype dtype_of(const builder *b, const mt_value *value)
 static void guess_type(builder *b, const mt_node *node, const mt_value *output)
 {
     bool unknown = !output->type || (output->type->kind == MT_TENSOR && !output->type->dtype);
-    if (!unknown || node->body_count ||
-        mt_node_is_any(node, "SplitToSequence SequenceConstruct SequenceInsert Optional") ||
+    if (!unknown || node->body_count || mt_node_has(node, MT_SEQUENCES) ||
         mt_node_is_in(node, "ai.onnx.ml", node->op))
         return;
     for (size_t slot = 0; slot < node->input_count && !b->plans[output->id].guess; slot++) {
@@ -192,7 +191,7 @@ static mt_value_id apart_from_casts(builder *b, mt_value_id id)
 {
     const mt_graph *draft = mt_edit_draft(b->edit);
     const mt_value *value = mt_graph_value(draft, id);
-    if (!value || !mt_node_is_any(mt_value_producer(draft, value), "Cast CastLike") ||
+    if (!value || !mt_node_casts(mt_value_producer(draft, value)) ||
         mt_dtype_row(mt_value_dtype(value))->bits < 8)
         return id;
     const mt_type *type = value->type;

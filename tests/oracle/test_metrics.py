@@ -1,0 +1,194 @@
+"""The user's own measure: metrics, samples, the gate, dumps and saved references, against numpy."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from harness import T, applied, arrays, error, kl, mantissa, normal, report, run, save
+from true_rounding import run_true
+
+F = np.float32
+CHAIN = "g (float[n,8] x) => (float[n,8] y) {[first] a = Tanh(x) [second] b = Mul(a, k) [third] y = Neg(b)}"
+
+
+def scaler(folder, name, factor):
+    return save(folder / name, "g (float[n,10] x) => (float[n,10] y) {y = Mul(x, k)}", k=F(factor))
+
+
+def versus(folder, got, want, *args, **options):
+    """Measures a model that gives `got` against saved results that hold `want`."""
+    kind = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(got.dtype)).lower()
+    shape = ",".join(map(str, got.shape))
+    path = save(folder / "m.onnx", f"g ({kind}[{shape}] x) => ({kind}[{shape}] y) {{y = Identity(x)}}")
+    inputs, saved = arrays(folder / "in.npz", x=got), arrays(folder / "out.npz", y=want)
+    return report("measure", path, "--inputs", inputs, "--against", saved, *args, **options)
+
+
+def test_metrics_and_dump(tmp_path):
+    x, k = 2 * normal(200, 10), 1 + normal(10) / 4
+    inputs, got = arrays(tmp_path / "in.npz", x=x), x * k
+    models = scaler(tmp_path, "b.onnx", k), "--against", scaler(tmp_path, "a.onnx", 1)
+    [y] = report("measure", *models, "--inputs", inputs, "--dump", tmp_path / "dump")["outputs"]
+    want = {
+        "max_error": np.abs(got - x).max(),
+        "kl": kl(got, x),
+        "top1": (got.argmax(1) == x.argmax(1)).mean(),
+        "sqnr": -20 * np.log10(error([got], [x])),
+        "cosine": np.vdot(got, x) / np.linalg.norm(got) / np.linalg.norm(x),
+    }
+    assert {key: y[key] for key in want} == pytest.approx(want, rel=1e-5) and y["shape"] == [200, 10]
+    assert np.array_equal(np.load(tmp_path / "dump/model.npz")["y"], got)
+    assert np.array_equal(np.load(tmp_path / "dump/reference.npz")["y"], x)
+    for metric, score in {"max": want["max_error"], "kl": want["kl"], "top1": 1 - want["top1"]}.items():
+        for factor, code in (1.01, 0), (0.99, 1):
+            gate = "--metric", metric, "--tolerance", score * factor
+            mantissa("measure", *models, "--inputs", inputs, *gate, expect=[code])
+
+
+def test_the_worst_sample_counts_and_is_dumped(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[256] x) => (float[256] y) {p = Mul(x, x) r = Sqrt(p) y = Neg(r)}")
+    for name in "a", "z":
+        arrays(tmp_path / f"clips/{name}.npz", x=normal(256, key=ord(name)))
+    quiet = arrays(tmp_path / "clips/quiet.npz", x=1e-4 * normal(256))
+    gate = "--inputs", quiet.parent, "--tolerance", 0.01
+    result = report("measure", path, "p", "--as", "f16", *gate, "--dump", tmp_path / "dump", expect=[1])
+    assert result["error"] < 0.01 and result["worst_sample"] == str(quiet)
+    assert [sample["error"] > 0.3 for sample in result["by_sample"]] == [False, True, False]
+    x = np.load(quiet)["x"]
+    assert np.array_equal(np.load(tmp_path / "dump/model.npz")["p"], x.astype("f2") ** 2)
+    assert np.array_equal(np.load(tmp_path / "dump/reference.npz")["p"], x * x)
+    mantissa("tune", path, "--to", "f16", *gate, "-o", tmp_path / "tuned.onnx")
+    assert error(run_true(onnx.load(tmp_path / "tuned.onnx"), {"x": x}), run(path, quiet)) < 0.011
+
+
+def test_a_dump_does_not_replace_what_is_read(tmp_path):
+    saved = arrays(tmp_path / "reference.npz", y=normal(2, 10))
+    before, inputs = saved.read_bytes(), arrays(tmp_path / "in.npz", x=normal(2, 10))
+    line = "measure", scaler(tmp_path, "m.onnx", 2), "--inputs", inputs, "--against", saved, "--dump"
+    assert "--force" in mantissa(*line, tmp_path, expect=[2]).stderr and saved.read_bytes() == before
+    assert "cannot write" in mantissa(*line, tmp_path / "no/such", expect=[2]).stderr
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e60, 1e200])
+def test_f64_is_compared_as_f64(size, tmp_path):
+    want = size * np.float64([[1, -2, 3]])
+    assert versus(tmp_path, want * (1 + 1e-10), want)["error"] == pytest.approx(1e-10, rel=1e-4)
+
+
+def test_an_inner_f64_is_not_narrowed(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (double[2] x) => (double[2] y) {e = Exp(x) y = Log(e)}")
+    inputs = arrays(tmp_path / "in.npz", x=np.float64([1, 200]))
+    single = applied(path, tmp_path, "convert", "--to", "f32")
+    result = report("measure", single, "--against", path, "--inputs", inputs)
+    assert (result["error"], result["first_bad"]) == ("inf", "e")
+
+
+def test_i64_is_compared_exactly(tmp_path):
+    want = np.int64([2**62, -(2**62), 5, 7])
+    [y] = versus(tmp_path, want + [1, -3, 0, 0], want, "--metric", "max", "--tolerance", 0, expect=[1])["outputs"]
+    assert (y["max_error"], y["top1"], y["kl"]) == (3, 0.5, None)
+
+
+@pytest.mark.parametrize(
+    "got, want, metric",
+    [
+        ([[1, 2]], [[np.nan, np.nan]], "l2"),
+        ([[1], [2]], [[9], [-9]], "top1"),
+        ([[1], [2]], [[9], [-9]], "kl"),
+        ([[-2e9, -3e9]], [[-1e9, -1e9]], "l2"),
+        ([[1, np.nan]], [[1, -np.inf]], "l2"),
+        ([[1, 2, 3], [4, 5, 6]], [[1, 2], [3, 4], [5, 6]], "max"),
+    ],
+)
+def test_no_yes_without_a_comparison(got, want, metric, tmp_path):
+    assert not versus(tmp_path, F(got), F(want), "--metric", metric, "--tolerance", 0.5, expect=[1])["met"]
+
+
+def test_masked_logits_have_a_divergence(tmp_path):
+    got, want = F([[1, 2.5, -65504]]), F([[1, 2, -np.inf]])
+    assert versus(tmp_path, got, want)["outputs"][0]["kl"] == pytest.approx(kl(got[:, :2], want[:, :2]))
+
+
+def test_tune_says_no_to_a_reference_of_nan(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y) {y = Sqrt(x)}")
+    line = "--to", "f16", "--inputs", arrays(tmp_path / "in.npz", x=F([-1, -2])), "-o", tmp_path / "out.onnx"
+    assert "could be compared" in mantissa("tune", path, *line, expect=[2]).stderr
+
+
+def test_outputs_are_chosen_and_none_is_passed_over(tmp_path):
+    both = "g (float[4] x) => (float[4] good, float[4] other) {{good = Abs(x) other = {}(x)}}"
+    reference, wrong = (save(tmp_path / f"{op}.onnx", both.format(op)) for op in ("Exp", "Neg"))
+    fewer = save(tmp_path / "fewer.onnx", "g (float[4] x) => (float[4] good) {good = Abs(x)}")
+    gate = "--against", reference, "--tolerance", 0.01
+    assert report("measure", fewer, *gate, expect=[1])["missing_outputs"] == ["other"]
+    mantissa("measure", wrong, *gate, expect=[1])
+    for path in fewer, wrong:
+        result = report("measure", path, *gate, "--output", "go*", expect=[0])
+        assert result["error"] == 0 and not any(cause["harmful"] for cause in result["causes"])
+    assert "did you mean 'good'" in mantissa("measure", wrong, "--output", "goood", expect=[2]).stderr
+
+
+def test_an_added_output_is_judged_by_the_inner_value(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y) {p = Mul(x, x) y = Tanh(p)}")
+    inputs = arrays(tmp_path / "in.npz", x=F([1, 300]))
+    script = f"apply add-output p\nmeasure --as f16 --inputs {inputs} --tolerance 0.01\n"
+    assert "NOT met: the error is inf" in mantissa("script", path, "-", stdin=script, expect=[1]).stdout
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_swamped_channels_are_named(axis, tmp_path):
+    want = np.abs(normal(1, 50, 7)) * F([300] * 4 + [0.5] * 3)
+    got = want * F([1] * 4 + [0] * 3)
+    result = versus(tmp_path, *(np.moveaxis(each, 2, axis).copy() for each in (got, want)))
+    assert result["error"] < 0.01 and "4-6" in result["notes"][0]
+    assert result["outputs"][0]["off_channels"] == {"axis": axis, "error": 1, "indices": [4, 5, 6]}
+    assert not versus(tmp_path, F(want.astype("f2")), want)["notes"]
+
+
+def test_saved_inner_values_place_the_blame(tmp_path):
+    path = save(tmp_path / "m.onnx", CHAIN, k=F(3))
+    for n in range(2):
+        x = normal(n + 1, 8)
+        arrays(tmp_path / f"in/{n}.npz", x=x)
+        arrays(tmp_path / f"out/{n}.npz", a=np.tanh(x), b=2 * np.tanh(x), y=-2 * np.tanh(x), typo=x)
+    result = report("measure", path, "--inputs", tmp_path / "in", "--against", tmp_path / "out")
+    assert result["error"] == pytest.approx(0.5) and "typo" in json.dumps(result["notes"])
+    assert (result["first_bad"], result["culprits"][0]["node"]) == ("b", "second")
+    said = mantissa("measure", path, "--inputs", tmp_path / "in/0.npz", "--against", tmp_path / "out", expect=[2])
+    assert "2 samples" in said.stderr
+    assert "--inputs" in mantissa("measure", path, "--against", tmp_path / "out", expect=[2]).stderr
+
+
+def test_values_have_their_shapes_from_the_run(tmp_path):
+    values = report("measure", save(tmp_path / "m.onnx", CHAIN, k=F(3)), "--shape", "n=5")["values"]
+    assert {value["name"]: value["shape"] for value in values} == {"k": [], **dict.fromkeys("xaby", [5, 8])}
+
+
+@pytest.mark.parametrize("kind, number, ends", [("uint2", T.UINT2, (0, 3)), ("int2", T.INT2, (-2, 1))])
+def test_two_bit_types_cross_the_runtimes_edge(kind, number, ends, tmp_path):
+    text = f"""g (float[256] x, {kind}[256] q) => ({kind}[256] y, float[256] z) {{
+        y = QuantizeLinear<output_dtype={number}>(x, s) z = DequantizeLinear(q, s)}}"""
+    inputs = arrays(tmp_path / "in.npz", x=5 * normal(256), q=np.int8(ends * 128))
+    outputs = report("measure", save(tmp_path / "m.onnx", text, 25, s=F(1)), "--inputs", inputs)["outputs"]
+    assert [(output["min"], output["max"]) for output in outputs] == [ends, ends]
+
+
+def test_an_unfilled_output_is_named_and_the_rest_is_judged(tmp_path):
+    path = tmp_path / "m.onnx"
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>
+        g (float[1,6,16] x, float[16] gain) => (float[1,6,16] y, float[1,6,1] mean) {
+        y, mean = com.microsoft.SkipLayerNormalization(x, x, gain)}""")
+    onnx.save(model, path)
+    result = report("measure", path, "--as", "f16")
+    y, mean = result["outputs"]
+    assert 0 < y["error"] < 0.01
+    assert mean["error"] is not None or "'mean'" in result["notes"][0]
+
+
+def test_an_endless_loop_meets_the_time_limit(tmp_path):
+    text = """g (float x) => (float y) <bool go = {1}, float one = {1}, float end = {3000}> {
+        y = Loop<body = b (int64 i, bool c, float n) => (bool more, float m) {
+            m = Add(n, one) more = Less(m, end)}>("", go, x)}"""
+    line = "measure", save(tmp_path / "m.onnx", text), "--time-limit", 1, "--inputs"
+    assert "time limit" in mantissa(*line, arrays(tmp_path / "far.npz", x=F(-1e9)), expect=[2]).stderr
