@@ -23,6 +23,12 @@ static const char *const hand_edits[] = {
     "bypass * --any-shape",
     "insert-cast x --to f16",
     "set-io-type x --to bf16",
+    "set-shape x 3,N,_",
+    "set-shape x N",
+    "rewire #2 0 y",
+    "insert-node y Clip 0 1 --output",
+    "remove-output y*",
+    "set-io-type * --to i32",
     "extract --from x --to y",
 };
 

@@ -14,13 +14,14 @@
     "output q f32[2,32]"
 
 static const struct {
-    const char *text, *lines[16];
+    const char *text, *lines[32];
 } models[] = {
     {LAYERS(
          "weight w f32[32,32] 0.5 0.25; weight v f32[32,32] 2 3; weight big f32[] -3e38; weight one i64[] 1"),
      {"set-precision a,e,b --to f16", "raise-opset --to 23", "rename p other", "rename e other",
       "set-attr g axis -2", "set-value big 1", "set-io-type x,y --to f16", "insert-cast big --to f16",
-      "bypass e,m", "add-output p,r", "extract --to r"}},
+      "bypass e,m", "add-output p,r", "extract --to r", "set-shape x N,32", "rewire n 0 r",
+      "insert-node big Neg", "insert-node y Abs", "remove-output q"}},
     {LAYERS("w = Constant() value=f32[32,32]:0.5,0.25; v = Constant() value=f32[32,32]:2,3;"
             "big = Constant() value=f32[]:-3e38; one = Constant() value=i64[]:1"),
      {"set-value big 1"}},

@@ -4,6 +4,7 @@
 #include "core/infer/infer.h"
 #include "core/infer/verify.h"
 #include "passes/rewrites/manual/manual.h"
+#include "passes/rewrites/tidy/tidy.h"
 
 static mt_id_list touched_nodes(mt_arena *arena, const mt_graph *before, const mt_graph *after)
 {
@@ -20,6 +21,16 @@ static mt_id_list touched_nodes(mt_arena *arena, const mt_graph *before, const m
     return changes.nodes;
 }
 
+mt_status mt_report_misfit(mt_rewrite *rw, const char *misfit, mt_error *err)
+{
+    if (!mt_args_has(rw->args, "--allow-misfit"))
+        return mt_fail(err, MT_ERR_MODEL,
+                       "nothing was changed, because %s; give --allow-misfit if a later edit will mend that",
+                       misfit);
+    mt_rewrite_note(rw, "the model is invalid until another edit mends it: %s", misfit);
+    return MT_OK;
+}
+
 mt_status mt_check_shapes_fit(mt_rewrite *rw, mt_error *err)
 {
     const mt_graph *before = rw->graph, *certain = NULL;
@@ -34,12 +45,19 @@ mt_status mt_check_shapes_fit(mt_rewrite *rw, mt_error *err)
         const char *misfit = mt_shape_error_of(certain, node);
         if (!misfit)
             continue;
-        const char *text = mt_misfit_text(rw->scratch, certain, node, misfit);
-        if (!mt_args_has(rw->args, "--allow-misfit"))
-            return mt_fail(
-                err, MT_ERR_MODEL,
-                "nothing was changed, because %s; give --allow-misfit if a later edit will mend that", text);
-        mt_rewrite_note(rw, "the model is invalid until another edit mends it: %s", text);
+        MT_TRY(mt_report_misfit(rw, mt_misfit_text(rw->scratch, certain, node, misfit), err));
     }
+    return MT_OK;
+}
+
+mt_status mt_finish_wiring(mt_rewrite *rw, mt_error *err)
+{
+    rw->outputs_follow = true;
+    MT_TRY(mt_check_shapes_fit(rw, err));
+    bool unsorted = false;
+    MT_EACH_SCOPE (scope, rw->graph)
+        unsorted |= scope->unsorted;
+    if (unsorted)
+        mt_sort_nodes(rw);
     return MT_OK;
 }

@@ -1,7 +1,7 @@
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/infer/popart.h"
-#include "core/ops/schema.h"
+#include "core/ops/traits.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/select.h"
 
@@ -44,7 +44,10 @@ static bool slot_takes(const mt_graph *graph, const mt_node *node, uint32_t slot
         if (op->outputs[i].var == formal->var)
             return false;
     /* Others may derive an output's type from this one, as QuantizeLinear does from its zero point. */
-    return mt_node_is_any(node, "Cast CastLike Shape Size Gather GatherElements ScatterElements OneHot Pow");
+    mt_operand_role role = mt_node_role(node, slot);
+    bool only_counts =
+        (role == MT_INDEX || role == MT_EXPONENT) && !*node->domain && !mt_node_has(node, MT_SEQUENCES);
+    return only_counts || mt_node_has(node, MT_CASTS | MT_INSPECTS) || mt_node_is(node, "OneHot");
 }
 
 static bool reader_takes(const mt_rewrite *rw, const mt_node *node, const mt_value *value, mt_dtype to)

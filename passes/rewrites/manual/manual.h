@@ -1,16 +1,20 @@
-/* The edits by hand, and what they share. Apart from `extract`, each costs the size of its edit. */
+/* The edits by hand, and what they share. Apart from `extract`, `set-shape` and `narrow-integers`, each costs
+ * the size of its edit. */
 #ifndef MT_REWRITES_MANUAL_H
 #define MT_REWRITES_MANUAL_H
 
+#include "core/ops/schema.h"
 #include "passes/pass.h"
 
 extern const mt_pass mt_pass_rename, mt_pass_set_attr, mt_pass_set_value, mt_pass_set_io_type,
-    mt_pass_insert_cast, mt_pass_bypass, mt_pass_add_output, mt_pass_extract;
+    mt_pass_insert_cast, mt_pass_bypass, mt_pass_add_output, mt_pass_extract, mt_pass_set_shape,
+    mt_pass_rewire, mt_pass_insert_node, mt_pass_remove_output, mt_pass_narrow_integers;
 
 /* ---- Operands */
 
 /* The items of a repeated argument, written "1 2 3", "1,2,3" or "[1, 2, 3]". */
 mt_words mt_operand_items(const mt_rewrite *rw, const char *name);
+mt_words mt_items_of(mt_arena *arena, const char *word);
 
 /* False unless all of `text` is one number that the result can hold. */
 bool mt_parse_int(const char *text, int64_t *out);
@@ -21,6 +25,33 @@ bool mt_parse_real(const char *text, double *out);
  */
 mt_status mt_operand_main_values(const mt_rewrite *rw, const char *name, mt_id_list *out, mt_error *err);
 
+typedef enum { MT_INPUTS = 1, MT_OUTPUTS = 2 } mt_port_sides;
+
+typedef struct {
+    mt_value_id value;
+    bool by_glob;
+} mt_named_port;
+typedef MT_LIST(mt_named_port) mt_port_list;
+
+/* The same for the model's inputs or outputs, where a term that is no value's name may be a glob. */
+mt_status mt_operand_ports(const mt_rewrite *rw, const char *name, mt_port_sides sides, mt_port_list *out,
+                           mt_error *err);
+
+/* The value that a word names, which a node in `scope` must be able to read. */
+mt_status mt_operand_visible(const mt_rewrite *rw, const char *word, mt_scope_id scope, const mt_value **out,
+                             mt_error *err);
+
+/* What was typed, in the edit's arena: a tensor of the type and dimensions of `shape`, with a number for each
+ * element or one for all; and an attribute of the operator. */
+mt_status mt_parse_tensor(const mt_rewrite *rw, const mt_tensor *shape, mt_words items, const mt_tensor **out,
+                          mt_error *err);
+mt_status mt_parse_attr(const mt_rewrite *rw, const mt_op *op, const char *name, const char *text,
+                        mt_attr *out, mt_error *err);
+
+/* Such a tensor for `value`, from an .npy file or from its namesake in another model. */
+mt_status mt_weight_from_file(mt_rewrite *rw, const char *path, const mt_value *value, const mt_tensor *shape,
+                              const mt_tensor **out, mt_error *err);
+
 /* The nodes of the operand NODES: at least one. */
 mt_status mt_operand_nodes(const mt_rewrite *rw, mt_id_list *out, mt_error *err);
 
@@ -29,6 +60,13 @@ mt_status mt_operand_nodes(const mt_rewrite *rw, mt_id_list *out, mt_error *err)
 /* Ends an edit that may change shapes: stages it, and fails if it gives a node operands or attributes that no
  * longer fit together. A pass that calls this takes MT_ALLOW_MISFIT, which makes that a note. */
 mt_status mt_check_shapes_fit(mt_rewrite *rw, mt_error *err);
+
+/* That failure, or that note. */
+mt_status mt_report_misfit(mt_rewrite *rw, const char *misfit, mt_error *err);
+
+/* The same end for an edit that gives nodes other operands: the outputs' types follow, and nodes that now
+ * stand before what they read move down. */
+mt_status mt_finish_wiring(mt_rewrite *rw, mt_error *err);
 
 #define MT_ALLOW_MISFIT                                                                               \
     {                                                                                                 \

@@ -1,127 +1,62 @@
 #include "core/graph/build.h"
-#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/ops/schema.h"
 #include "passes/rewrites/manual/manual.h"
-#include "passes/rewrites/tidy/tidy.h"
+#include "passes/select.h"
 
 #include <inttypes.h>
 
-mt_status mt_port_type(const mt_rewrite *rw, const mt_value *value, const mt_type **out, mt_error *err)
+/* An operand that the node has, an optional one that it leaves out, or one more where it takes any number. */
+static bool has_slot(const mt_graph *graph, const mt_node *node, int64_t slot)
 {
-    enum { MAX_RANK = 32 };
-    const mt_type *type = value->type;
-    if (type && type->kind != MT_TENSOR) {
-        *out = type;
+    const mt_op *op = mt_op_of(graph, node);
+    if (slot < 0 || slot < node->input_count || (op && slot < op->input_count))
+        return slot >= 0;
+    return slot == node->input_count && (!op || mt_op_input(op, (size_t)slot));
+}
+
+static mt_status run(mt_rewrite *rw, mt_error *err)
+{
+    const mt_node *node;
+    const mt_value *value;
+    MT_TRY(mt_select_node(rw->scratch, rw->graph, mt_args_text(rw->args, "NODE"), &node, err));
+    MT_TRY(mt_operand_visible(rw, mt_args_text(rw->args, "VALUE"), node->scope, &value, err));
+    int64_t slot = mt_args_int(rw->args, "INDEX", 0);
+    if (!has_slot(rw->graph, node, slot))
+        return mt_fail(err, MT_ERR_USAGE, "%s has no input %" PRId64 ": it has %u, numbered from 0",
+                       mt_node_label(rw->scratch, rw->graph, node), slot, node->input_count);
+
+    const mt_value *old = mt_node_input(rw->graph, node, (size_t)slot);
+    if (old == value ||
+        !mt_site_at(rw, node, "input %" PRId64 ": %s -> '%s'", slot,
+                    old ? mt_arena_printf(rw->scratch, "'%s'", old->name) : "absent", value->name))
         return MT_OK;
-    }
-    mt_dtype dtype = type && type->dtype ? type->dtype : mt_args_dtype(rw->args, "--type", MT_UNKNOWN);
-    bool has_shape = type && type->rank >= 0;
-    int64_t rank = has_shape ? type->rank : mt_args_int(rw->args, "--rank", -1);
-    if (dtype == MT_UNKNOWN || rank < 0)
-        return mt_fail(
-            err, MT_ERR_MODEL,
-            "a model must declare the type and rank of its inputs and outputs, and the file does not "
-            "show them for '%s'; give%s%s",
-            value->name, dtype ? "" : " --type T", rank >= 0 ? "" : " --rank N");
-    if (!has_shape && rank > MAX_RANK)
-        return mt_fail(err, MT_ERR_USAGE, "--rank is beyond the limit of %d", MAX_RANK);
-    *out = mt_type_tensor(mt_edit_arena(rw->edit), dtype, (int32_t)rank, has_shape ? type->dims : NULL);
-    return MT_OK;
+    mt_edit_set_input(rw->edit, node->id, (size_t)slot, value->id);
+    if (old)
+        mt_build_drop_unused_weight(rw->edit, old->id);
+    return mt_finish_wiring(rw, err);
 }
 
-/* The first Cast from `opset` on that makes `dtype`, or NULL. Before opset 6 a Cast named its type in words.
- */
-static const mt_op *cast_for(int64_t opset, mt_dtype dtype)
-{
-    const mt_op *op = mt_op_find("", "Cast", opset < 6 ? 6 : opset);
-    while (op && !mt_op_accepts(op, mt_op_output(op, 0), NULL, dtype))
-        op = mt_op_next_version(op);
-    return op;
-}
+static const mt_param params[] = {
+    {"NODE", MT_ARG_NODES, NULL, "one node", .required = true},
+    {"INDEX", MT_ARG_INT, NULL, "which of its inputs, from 0", .required = true},
+    {"VALUE", MT_ARG_VALUE, NULL, "what it reads there from now on", .required = true},
+    MT_ALLOW_MISFIT,
+    {0},
+};
 
-mt_status mt_prepare_cast(mt_rewrite *rw, mt_dtype dtype, mt_error *err)
-{
-    int64_t opset = mt_scope_opset(rw->graph, MT_MAIN, "");
-    const mt_op *cast = cast_for(opset, dtype);
-    if (!cast)
-        return mt_fail(err, MT_ERR_USAGE, "no Cast makes %s", mt_dtype_name(dtype));
-    if (cast->since > opset) {
-        MT_TRY(mt_raise_opset(rw, cast->since, err));
-        mt_rewrite_note(rw, "the opset rises from %" PRId64 " to %d, as a Cast to %s needs", opset,
-                        cast->since, mt_dtype_name(dtype));
-    }
-    mt_edit_need_ir(rw->edit, mt_dtype_row(dtype)->first_ir);
-    return MT_OK;
-}
-
-mt_status mt_check_castable(const mt_rewrite *rw, const mt_value *value, mt_error *err)
-{
-    const char *name = mt_type_name(rw->scratch, value->type);
-    if (!name)
-        return mt_fail(err, MT_ERR_MODEL, "the type of '%s' is unknown", value->name);
-    if (mt_value_dtype(value) == MT_UNKNOWN || !cast_for(0, mt_value_dtype(value)))
-        return mt_fail(err, MT_ERR_MODEL, "'%s' is %s, which no Cast takes", value->name, name);
-    return MT_OK;
-}
-
-mt_id_list mt_readers_of(mt_arena *arena, const mt_graph *graph, const mt_value *value)
-{
-    mt_id_list readers = {0};
-    for (uint32_t i = 0; i < value->use_count; i++)
-        MT_PUSH(arena, readers, value->uses[i].node);
-    mt_ids_sort_unique(&readers);
-    return mt_in_file_order(arena, graph, readers);
-}
-
-bool mt_can_take_over(const mt_value *source, const mt_value *output)
-{
-    return source->producer && !source->tensor && source->scope == output->scope && !source->output_count;
-}
-
-/* Whether a scope that outlasts the node has the value as an output. A broken node's own bodies may too. */
-static bool is_given_out(const mt_graph *graph, const mt_value *value, mt_node_id id)
-{
-    const mt_node *node = mt_graph_node(graph, id);
-    uint32_t count = value->output_count;
-    if (!count || !node->body_count)
-        return count;
-    MT_EACH_SCOPE (scope, graph)
-        for (uint32_t k = 0; k < node->body_count; k++)
-            for (uint32_t i = 0; i < scope->output_count; i++)
-                count -= scope->outputs[i].value == value->id &&
-                         mt_scope_contains(graph, node->bodies[k], scope->id);
-    return count;
-}
-
-void mt_short_circuit(mt_rewrite *rw, mt_node_id node, mt_value_id source)
-{
-    const mt_graph *draft = mt_edit_draft(rw->edit);
-    const mt_node old = *mt_graph_node(draft, node);
-    const mt_value from = *mt_graph_value(draft, source), to = *mt_graph_value(draft, old.outputs[0]);
-    const mt_value_id *inputs = mt_arena_copy(rw->scratch, old.inputs, old.input_count, sizeof *inputs);
-
-    if (!is_given_out(draft, &to, node)) {
-        mt_edit_replace_uses(rw->edit, to.id, source);
-        mt_edit_remove_node(rw->edit, node);
-    } else if (mt_can_take_over(&from, &to) && from.producer != node) {
-        mt_edit_remove_node(rw->edit, node);
-        mt_edit_set_output(rw->edit, from.producer, from.slot, to.id);
-        mt_edit_replace_uses(rw->edit, source, to.id);
-        mt_edit_remove_value(rw->edit, source);
-    } else {
-        mt_edit_remove_node(rw->edit, node);
-        mt_edit_add_node(
-            rw->edit, (mt_place){old.scope, old.next},
-            &(mt_node_spec){.op = "Identity", .inputs = MT_IDS(source), .outputs = MT_IDS(to.id)});
-    }
-    for (uint32_t i = 0; i < old.input_count; i++)
-        if (inputs[i])
-            mt_build_drop_unused_weight(rw->edit, inputs[i]);
-}
-
-bool mt_casts_to(const mt_node *node, mt_dtype dtype)
-{
-    return mt_node_is(node, "Cast") && mt_node_int(node, "to", 0) == dtype && node->input_count == 1 &&
-           node->output_count == 1 && node->outputs[0];
-}
+const mt_pass mt_pass_rewire = {
+    .name = "rewire",
+    .summary = "Give a node another operand",
+    .help =
+        "The node moves down if the value is made after it. A weight that only this input read goes; `prune` "
+        "removes any nodes that are no longer needed. Types and shapes downstream follow, those of the "
+        "model's outputs too.\n\n"
+        "The edit is refused if the value depends on the node, exists only in another subgraph, or has a "
+        "type "
+        "or a shape that does not fit.\n\n"
+        "  mantissa apply encoder.onnx rewire /encoder/layer.1/Add_1 0 /encoder/layer.0/Add_output_0 -o "
+        "out.onnx",
+    .params = params,
+    .run = run,
+};

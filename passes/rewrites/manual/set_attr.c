@@ -18,7 +18,7 @@ static mt_status report_unknown(const mt_node *node, const mt_op *op, const char
     mt_suggestion suggestion = {.typed = name};
     for (size_t i = 0; op && i < op->attr_count; i++)
         mt_suggestion_offer(&suggestion, op->attrs[i].name);
-    for (size_t i = 0; i < node->attr_count; i++)
+    for (size_t i = 0; node && i < node->attr_count; i++)
         mt_suggestion_offer(&suggestion, node->attrs[i].name);
     return mt_fail(err, MT_ERR_USAGE, "it has no attribute '%s'%s", name, mt_suggestion_text(&suggestion));
 }
@@ -104,9 +104,10 @@ static const char *typed_text(const mt_rewrite *rw)
 }
 
 /* Gives `attr`, which has its name and kind, the value that was typed. */
-static mt_status parse_value(const mt_rewrite *rw, const mt_words *items, bool takes_types, mt_attr *attr,
+static mt_status parse_value(const mt_rewrite *rw, const char *text, bool takes_types, mt_attr *attr,
                              mt_error *err)
 {
+    const mt_words split = mt_items_of(rw->scratch, text), *items = &split;
     mt_arena *arena = mt_edit_arena(rw->edit);
     mt_attr list = *attr;
     list.count = (uint32_t)items->count;
@@ -124,7 +125,7 @@ static mt_status parse_value(const mt_rewrite *rw, const mt_words *items, bool t
         *attr = attr->kind == MT_ATTR_FLOAT ? mt_attr_float(attr->name, list.floats[0]) : list;
         return MT_OK;
     case MT_ATTR_STRING:
-        *attr = mt_attr_string(arena, attr->name, typed_text(rw));
+        *attr = mt_attr_string(arena, attr->name, text);
         return MT_OK;
     case MT_ATTR_STRINGS:
         list.strings = copy_strings(arena, items);
@@ -136,6 +137,16 @@ static mt_status parse_value(const mt_rewrite *rw, const mt_words *items, bool t
         return mt_fail(err, MT_ERR_USAGE, "'%s' holds graphs, tensors or types, which cannot be typed in",
                        attr->name);
     }
+}
+
+mt_status mt_parse_attr(const mt_rewrite *rw, const mt_op *op, const char *name, const char *text,
+                        mt_attr *out, mt_error *err)
+{
+    const mt_op_attr *formal = mt_op_attribute(op, name);
+    if (!formal)
+        return report_unknown(NULL, op, name, err);
+    *out = (mt_attr){.name = name, .kind = formal->kind};
+    return parse_value(rw, text, mt_attr_names_type(name), out, err);
 }
 
 static mt_status set_on(mt_rewrite *rw, const mt_node *node, const char *name, mt_error *err)
@@ -150,7 +161,7 @@ static mt_status set_on(mt_rewrite *rw, const mt_node *node, const char *name, m
                        node->attrs[0].name);
     mt_words items = mt_operand_items(rw, "VALUE");
     mt_attr attr = {.name = name, .kind = formal ? formal->kind : free_kind(rw, node, name, &items)};
-    MT_TRY(parse_value(rw, &items, !op || mt_attr_names_type(name), &attr, err));
+    MT_TRY(parse_value(rw, typed_text(rw), !op || mt_attr_names_type(name), &attr, err));
 
     const mt_attr *old = mt_node_attr(node, name);
     if (old && mt_attr_same(old, &attr))

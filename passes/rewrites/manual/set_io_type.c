@@ -64,9 +64,6 @@ static void retype_output(mt_rewrite *rw, const mt_value *inner, mt_dtype to)
 
 static mt_status check_port(const mt_rewrite *rw, const mt_value *value, mt_error *err)
 {
-    if (!value->is_input && !value->output_count)
-        return mt_fail(err, MT_ERR_USAGE, "'%s' is not an input or an output of the model; see insert-cast",
-                       value->name);
     if (value->is_input && value->output_count)
         return mt_fail(err, MT_ERR_MODEL, "'%s' is both an input and an output, so no Cast can stand between",
                        value->name);
@@ -76,20 +73,37 @@ static mt_status check_port(const mt_rewrite *rw, const mt_value *value, mt_erro
     return mt_check_castable(rw, value, err);
 }
 
+/* A glob is meant for the floats or for the integers: token ids must not become f16 by accident. */
+static bool suits_glob(mt_rewrite *rw, const mt_value *value, mt_dtype to)
+{
+    mt_dtype from = mt_value_dtype(value);
+    if (mt_dtype_is_float(from) != mt_dtype_is_float(to) ||
+        mt_dtype_is_integer(from) != mt_dtype_is_integer(to))
+        return false;
+    mt_error refusal;
+    if (check_port(rw, value, &refusal) == MT_OK)
+        return true;
+    mt_skip_value(rw, value, "%s", refusal.message);
+    return false;
+}
+
 static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     mt_dtype to = mt_args_dtype(rw->args, "--to", MT_UNKNOWN);
-    mt_id_list ports;
-    MT_TRY(mt_operand_main_values(rw, "VALUE", &ports, err));
+    mt_port_list ports;
+    MT_TRY(mt_operand_ports(rw, "VALUE", MT_INPUTS | MT_OUTPUTS, &ports, err));
     for (size_t i = 0; i < ports.count; i++) {
-        const mt_value *value = mt_graph_value(rw->graph, ports.items[i]);
-        MT_TRY(check_port(rw, value, err));
+        const mt_value *value = mt_graph_value(rw->graph, ports.items[i].value);
+        if (!ports.items[i].by_glob)
+            MT_TRY(check_port(rw, value, err));
+        else if (!suits_glob(rw, value, to))
+            continue;
         if (mt_value_dtype(value) == to ||
             !mt_site_at_value(rw, value, "the %s '%s': %s -> %s", value->is_input ? "input" : "output",
                               value->name, mt_dtype_name(mt_value_dtype(value)), mt_dtype_name(to)))
             continue;
         MT_TRY(mt_prepare_cast(rw, to, err));
-        value = mt_graph_value(rw->graph, ports.items[i]);
+        value = mt_graph_value(rw->graph, ports.items[i].value);
         if (value->is_input)
             retype_input(rw, value, to);
         else
@@ -101,7 +115,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
 }
 
 static const mt_param params[] = {
-    {"VALUE", MT_ARG_VALUE, NULL, "an input or an output of the model, or several with commas",
+    {"VALUE", MT_ARG_VALUE, NULL, "an input or an output of the model or a glob, or several with commas",
      .required = true},
     {"--to", MT_ARG_DTYPE, "T", "the type that callers will see", .required = true},
     {0},
@@ -114,7 +128,8 @@ const mt_pass mt_pass_set_io_type = {
         "The input or output keeps its name, shape and place, and the nodes compute as before. Where a Cast "
         "at the edge already leads to or from the new type, it is removed instead of gaining another, unless "
         "an output needs it to truncate. The "
-        "opset is raised if no Cast has that type yet.\n\n"
+        "opset is raised if no Cast has that type yet.\n\nA glob takes only the floats, or only the "
+        "integers, as T is.\n\n"
         "  mantissa apply encoder.onnx set-io-type input_ids,attention_mask --to i32 -o out.onnx",
     .params = params,
     .run = run,

@@ -88,16 +88,20 @@ static mt_status choose_shape(const mt_rewrite *rw, const mt_tensor *old, const 
     return MT_OK;
 }
 
-static mt_status make_tensor(const mt_rewrite *rw, const mt_tensor *old, const mt_tensor **out, mt_error *err)
+static mt_status check_real(mt_dtype dtype, mt_error *err)
 {
-    if (!mt_dtype_is_float(old->dtype) && !mt_dtype_is_integer(old->dtype) && old->dtype != MT_BOOL)
-        return mt_fail(err, MT_ERR_USAGE, "it holds %s, not real numbers", mt_dtype_name(old->dtype));
-    const mt_tensor *shape;
-    MT_TRY(choose_shape(rw, old, &shape, err));
-    shape = mt_tensor_new(rw->scratch, old->dtype, shape->rank, shape->dims);
+    if (mt_dtype_is_float(dtype) || mt_dtype_is_integer(dtype) || dtype == MT_BOOL)
+        return MT_OK;
+    return mt_fail(err, MT_ERR_USAGE, "it holds %s, not real numbers", mt_dtype_name(dtype));
+}
+
+mt_status mt_parse_tensor(const mt_rewrite *rw, const mt_tensor *shape, mt_words items, const mt_tensor **out,
+                          mt_error *err)
+{
+    MT_TRY(check_real(shape->dtype, err));
     if (shape->problem || shape->count > MAX_ELEMENTS)
-        return mt_fail(err, MT_ERR_LIMIT, "its shape is not within the limit of %d elements", MAX_ELEMENTS);
-    mt_words items = mt_operand_items(rw, "NUMBERS");
+        return mt_fail(err, MT_ERR_LIMIT, "its shape is not within the limit of %d elements; see --from",
+                       MAX_ELEMENTS);
     if (items.count != 1 && items.count != shape->count)
         return mt_fail(err, MT_ERR_USAGE,
                        "it has %" PRIu64 " element%s, not %zu; give one number for each or one for all, or "
@@ -106,12 +110,26 @@ static mt_status make_tensor(const mt_rewrite *rw, const mt_tensor *old, const m
 
     element *elements = MT_NEW_ARRAY(rw->scratch, element, shape->count + 1);
     for (size_t i = 0; i < items.count; i++)
-        MT_TRY(parse_element(items.items[i], old->dtype, &elements[i], err));
+        MT_TRY(parse_element(items.items[i], shape->dtype, &elements[i], err));
     for (size_t i = items.count; i < shape->count; i++)
         elements[i] = elements[0];
-    *out = mt_tensor_from(mt_edit_arena(rw->edit), old->dtype, shape->rank, shape->dims,
-                          parsed_as(old->dtype), elements);
+    *out = mt_tensor_from(mt_edit_arena(rw->edit), shape->dtype, shape->rank, shape->dims,
+                          parsed_as(shape->dtype), elements);
     return MT_OK;
+}
+
+static mt_status make_tensor(mt_rewrite *rw, const mt_value *value, const mt_tensor *old,
+                             const mt_tensor **out, mt_error *err)
+{
+    const char *path = mt_args_text(rw->args, "--from");
+    if (!path == !mt_args_has(rw->args, "NUMBERS"))
+        return mt_fail(err, MT_ERR_USAGE, "give either NUMBERS or --from");
+    MT_TRY(check_real(old->dtype, err));
+    const mt_tensor *shape;
+    MT_TRY(choose_shape(rw, old, &shape, err));
+    shape = mt_tensor_new(rw->scratch, old->dtype, shape->rank, shape->dims);
+    return path ? mt_weight_from_file(rw, path, value, shape, out, err)
+                : mt_parse_tensor(rw, shape, mt_operand_items(rw, "NUMBERS"), out, err);
 }
 
 static const char *first_elements(mt_arena *arena, const mt_tensor *tensor)
@@ -149,7 +167,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (!value->tensor && mt_args_has(rw->args, "--shape"))
         return mt_fail(err, MT_ERR_USAGE, "'%s' takes its shape from its node's input", value->name);
     const mt_tensor *tensor;
-    mt_status status = make_tensor(rw, old, &tensor, err);
+    mt_status status = make_tensor(rw, value, old, &tensor, err);
     if (status != MT_OK) {
         mt_error_prefix(err, "'%s'", value->name);
         return status;
@@ -172,7 +190,9 @@ static const mt_param params[] = {
     {"VALUE", MT_ARG_VALUE, NULL, "an initializer, or the output of a Constant or a ConstantOfShape",
      .required = true},
     {"NUMBERS", MT_ARG_TEXT, NULL, "one for each element in row-major order, or one for all",
-     .required = true, .repeats = true},
+     .repeats = true},
+    {"--from", MT_ARG_PATH, "FILE",
+     "take the numbers from an .npy file, or from the same weight of another model"},
     {"--shape", MT_ARG_TEXT, "DIMS", "another shape, such as 2,3; [] for a scalar"},
     MT_ALLOW_MISFIT,
     {0},
@@ -180,11 +200,14 @@ static const mt_param params[] = {
 
 const mt_pass mt_pass_set_value = {
     .name = "set-value",
-    .summary = "Give a scalar or a small weight new numbers",
+    .summary = "Give a weight new numbers",
     .help =
         "The weight keeps its type, and its shape unless --shape is given. Floats are rounded to that type, "
         "and the preview shows the result; a number that would overflow or become zero is refused. The "
         "limit is 65,536 elements.\n\n"
+        "With --from there is no limit. The file must have the weight's shape, or as many elements as "
+        "--shape. Numbers that become zero are counted in a note. A recipe names the file, and needs it "
+        "again.\n\n"
         "  mantissa apply encoder.onnx set-value /Constant_2_output_0 -1e4 -o out.onnx",
     .params = params,
     .run = run,
