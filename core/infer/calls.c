@@ -32,23 +32,35 @@ typedef struct {
 } function_state;
 
 /* Those with the same hash are chained. */
+enum { CALL_BUCKETS = 1 << 18 };
+
 typedef struct call_result {
     const mt_node *call;
     const mt_type **inputs, **outputs;
     struct call_result *next;
 } call_result;
 
+mt_calls mt_calls_begin(mt_arena *scratch, const mt_graph *graph)
+{
+    return (mt_calls){
+        .values = mt_id_table_new(scratch, mt_graph_value_limit(graph), sizeof(local_value)),
+        .faults = mt_id_table_new(scratch, mt_graph_node_limit(graph), sizeof(local_fault)),
+        .functions = mt_id_table_new(scratch, mt_graph_scope_limit(graph), sizeof(function_state)),
+        .results = mt_id_table_new(scratch, CALL_BUCKETS, sizeof(call_result *)),
+    };
+}
+
 const mt_type *mt_calls_type(const mt_walk *walk, const mt_value *value)
 {
     if (value->producer == MT_NONE && (!value->is_input || value->tensor))
         return value->type;
-    const local_value *local = mt_id_map_find(&walk->calls.values, value->id);
+    const local_value *local = mt_id_table_find(&walk->calls.values, value->id);
     return local ? local->current : NULL;
 }
 
 void mt_calls_set_type(mt_walk *walk, const mt_value *value, const mt_type *type)
 {
-    local_value *local = mt_id_map_get(walk->scratch, &walk->calls.values, value->id, sizeof *local);
+    local_value *local = mt_id_table_at(&walk->calls.values, value->id);
     local->agreed = local->typed ? mt_pool_either(&walk->pool, local->agreed, type) : type;
     local->current = type;
     local->typed = true;
@@ -56,7 +68,7 @@ void mt_calls_set_type(mt_walk *walk, const mt_value *value, const mt_type *type
 
 const mt_fault *mt_calls_fault(const mt_walk *walk, mt_node_id node)
 {
-    const local_fault *local = mt_id_map_find(&walk->calls.faults, node);
+    const local_fault *local = mt_id_table_find(&walk->calls.faults, node);
     return local && local->current.message ? &local->current : NULL;
 }
 
@@ -73,7 +85,7 @@ void mt_calls_set_fault(mt_walk *walk, mt_node_id node, const mt_fault *fault)
 {
     if (!fault && !mt_calls_fault(walk, node))
         return;
-    local_fault *local = mt_id_map_get(walk->scratch, &walk->calls.faults, node, sizeof *local);
+    local_fault *local = mt_id_table_at(&walk->calls.faults, node);
     local->current = fault ? *fault : (mt_fault){0};
     if (fault && is_worse(fault, &local->worst))
         local->worst = *fault;
@@ -178,7 +190,7 @@ static bool same_call(const call_result *known, const mt_inference *it)
 
 static function_state *state_of(mt_walk *walk, mt_scope_id function)
 {
-    return mt_id_map_get(walk->scratch, &walk->calls.functions, function, sizeof(function_state));
+    return mt_id_table_at(&walk->calls.functions, function);
 }
 
 /* Gives the types of the function's outputs. `it` is NULL for any caller. */
@@ -211,7 +223,7 @@ static const mt_type **walk_function(mt_walk *walk, const mt_scope *function, mt
 /* The types of the function's outputs in this call, or NULL if it cannot be followed. */
 static const mt_type **follow_call(mt_walk *walk, mt_inference *it, const mt_scope *function)
 {
-    call_result **chain = mt_id_map_get(walk->scratch, &walk->calls.results, hash_call(it), sizeof(void *));
+    call_result **chain = mt_id_table_at(&walk->calls.results, hash_call(it) % CALL_BUCKETS);
     for (const call_result *known = *chain; known; known = known->next)
         if (same_call(known, it))
             return known->outputs;
@@ -286,8 +298,8 @@ void mt_calls_revisit_all(mt_walk *walk)
 
 static void store_agreed_type(mt_walk *walk, mt_value_id value)
 {
-    const local_value *local = mt_id_map_find(&walk->calls.values, value);
-    if (local)
+    const local_value *local = mt_id_table_find(&walk->calls.values, value);
+    if (local && local->typed)
         mt_edit_set_type(walk->edit, value, local->agreed);
 }
 
@@ -298,8 +310,8 @@ static void store_scope(mt_walk *walk, const mt_scope *scope)
     MT_EACH_NODE_IN (node, walk->graph, scope->id) {
         for (size_t slot = 0; slot < node->output_count; slot++)
             store_agreed_type(walk, node->outputs[slot]);
-        const local_fault *local = mt_id_map_find(&walk->calls.faults, node->id);
-        mt_edit_set_fault(walk->edit, node->id, local ? &local->worst : NULL);
+        const local_fault *local = mt_id_table_find(&walk->calls.faults, node->id);
+        mt_edit_set_fault(walk->edit, node->id, local && local->worst.message ? &local->worst : NULL);
     }
 }
 
@@ -307,16 +319,16 @@ static void store_scope(mt_walk *walk, const mt_scope *scope)
 static void walk_for_any_caller(mt_walk *walk, bool unreached)
 {
     mt_id_list waiting = {0};
-    mt_id_map done = {0};
+    bool *done = MT_NEW_ARRAY(walk->scratch, bool, mt_graph_scope_limit(walk->graph));
     do {
         waiting.count = 0;
         MT_EACH_SCOPE (scope, walk->graph)
-            if (scope->kind == MT_SCOPE_FUNCTION && !mt_id_map_find(&done, scope->id) &&
+            if (scope->kind == MT_SCOPE_FUNCTION && !done[scope->id] &&
                 (unreached ? !state_of(walk, scope->id)->walked
                            : state_of(walk, scope->id)->has_unknown_caller || walk->calls.work > WORK_LIMIT))
                 MT_PUSH(walk->scratch, waiting, scope->id);
         for (size_t i = 0; i < waiting.count; i++) {
-            mt_id_map_get(walk->scratch, &done, waiting.items[i], 1);
+            done[waiting.items[i]] = true;
             walk_function(walk, mt_graph_scope(walk->graph, waiting.items[i]), NULL);
         }
     } while (waiting.count);
@@ -341,7 +353,7 @@ static void list_value(const listing *list, mt_value_id id)
 {
     mt_walk *walk = list->walk;
     const mt_value *value = mt_graph_value(walk->graph, id);
-    local_value *local = value ? mt_id_map_get(walk->scratch, &walk->calls.values, id, sizeof *local) : NULL;
+    local_value *local = value ? mt_id_table_at(&walk->calls.values, id) : NULL;
     if (local && !local->listed) {
         local->listed = true;
         list->visit(list->context, value, local->typed ? local->current : value->type);
@@ -370,8 +382,7 @@ void mt_infer_call(mt_arena *arena, const mt_graph *graph, const mt_node *call,
         return;
 
     mt_scratch scratch;
-    mt_walk walk = {.graph = graph, .scratch = mt_scratch_open(&scratch)};
-    walk.pool = (mt_pool){.arena = arena, .scratch = walk.scratch};
+    mt_walk walk = mt_walk_begin(graph, arena, mt_scratch_open(&scratch));
     revisit(&walk, call);
     list_scope(&(listing){&walk, visit, context}, function);
     mt_scratch_close(&scratch);
@@ -380,9 +391,9 @@ void mt_infer_call(mt_arena *arena, const mt_graph *graph, const mt_node *call,
 void mt_infer_every_call(mt_arena *arena, const mt_graph *graph, mt_call_observer *observe, void *context)
 {
     mt_scratch scratch;
-    mt_walk walk = {.graph = graph, .scratch = mt_scratch_open(&scratch)};
-    walk.pool = (mt_pool){.arena = arena, .scratch = walk.scratch};
-    walk.calls = (mt_calls){.observe = observe, .context = context};
+    mt_walk walk = mt_walk_begin(graph, arena, mt_scratch_open(&scratch));
+    walk.calls.observe = observe;
+    walk.calls.context = context;
     mt_calls_revisit_all(&walk);
     mt_scratch_close(&scratch);
 }

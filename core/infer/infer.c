@@ -19,10 +19,9 @@ static void walk_everything(mt_walk *walk)
 
 static mt_walk begin_walk(mt_edit *edit, mt_arena *scratch)
 {
-    return (mt_walk){.graph = mt_edit_draft(edit),
-                     .edit = edit,
-                     .scratch = scratch,
-                     .pool = {.arena = mt_edit_arena(edit), .scratch = scratch}};
+    mt_walk walk = mt_walk_begin(mt_edit_draft(edit), mt_edit_arena(edit), scratch);
+    walk.edit = edit;
+    return walk;
 }
 
 void mt_infer_all(mt_edit *edit)
@@ -53,7 +52,7 @@ void mt_infer_changes(mt_edit *edit, bool outputs_follow)
     walk.base = mt_edit_base(edit);
     walk.outputs_follow = outputs_follow;
     if (!walk.base || !mt_pending_run(&walk)) {
-        walk.calls = (mt_calls){0};
+        walk.calls = mt_calls_begin(walk.scratch, walk.graph);
         walk_everything(&walk);
     }
     mt_scratch_close(&scratch);

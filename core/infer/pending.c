@@ -20,8 +20,8 @@ typedef struct {
 typedef MT_LIST(entry) heap;
 
 struct mt_pending {
-    mt_id_map states, heaps;
-    mt_id_map returners; /* by value: the nodes with a body that takes it from outside as an output */
+    mt_id_table states, heaps;
+    mt_id_table returners; /* by value: the nodes with a body that takes it from outside as an output */
     bool has_returners;
     bool failed;
 };
@@ -51,7 +51,7 @@ static mt_node_id heap_pop(heap *waiting)
 
 static node_state *state_of(mt_walk *walk, mt_node_id node)
 {
-    return mt_id_map_get(walk->scratch, &walk->pending->states, node, sizeof(node_state));
+    return mt_id_table_at(&walk->pending->states, node);
 }
 
 static bool needs_full_walk(const mt_scope *scope)
@@ -70,7 +70,7 @@ static void add_node(mt_walk *walk, mt_node_id id)
         if (*state != UNSEEN)
             return;
         *state = WAITING;
-        heap_push(walk->scratch, mt_id_map_get(walk->scratch, &pending->heaps, node->scope, sizeof(heap)),
+        heap_push(walk->scratch, mt_id_table_at(&pending->heaps, node->scope),
                   (entry){node->position, node->id});
         node = mt_graph_node(walk->graph, scope->owner);
     }
@@ -88,13 +88,12 @@ static const mt_id_list *returners_of(mt_walk *walk, const mt_value *value)
             const mt_value *output = mt_graph_value(walk->graph, scope->outputs[i].value);
             if (!output || output->scope == scope->id)
                 continue;
-            mt_id_list *owners =
-                mt_id_map_get(walk->scratch, &pending->returners, output->id, sizeof *owners);
+            mt_id_list *owners = mt_id_table_at(&pending->returners, output->id);
             MT_PUSH(walk->scratch, *owners, scope->owner);
         }
     }
     pending->has_returners = true;
-    return mt_id_map_find(&pending->returners, value->id);
+    return mt_id_table_find(&pending->returners, value->id);
 }
 
 void mt_pending_add_readers(mt_walk *walk, const mt_value *value)
@@ -125,7 +124,7 @@ static bool reads_in_order(mt_walk *walk, const mt_node *node)
 
 void mt_pending_visit_scope(mt_walk *walk, mt_scope_id scope)
 {
-    heap *waiting = mt_id_map_find(&walk->pending->heaps, scope);
+    heap *waiting = mt_id_table_find(&walk->pending->heaps, scope);
     while (waiting && waiting->count && !walk->pending->failed) {
         const mt_node *node = mt_graph_node(walk->graph, heap_pop(waiting));
         if (!reads_in_order(walk, node)) {
@@ -219,7 +218,11 @@ bool mt_pending_run(mt_walk *walk)
     if (changes.nodes.count > ALWAYS_SMALL + mt_graph_node_count(walk->graph) / LARGE_SHARE)
         return false;
 
-    struct mt_pending pending = {0};
+    struct mt_pending pending = {
+        .states = mt_id_table_new(walk->scratch, mt_graph_node_limit(walk->graph), sizeof(node_state)),
+        .heaps = mt_id_table_new(walk->scratch, mt_graph_scope_limit(walk->graph), sizeof(heap)),
+        .returners = mt_id_table_new(walk->scratch, mt_graph_value_limit(walk->graph), sizeof(mt_id_list)),
+    };
     walk->pending = &pending;
     for (size_t i = 0; i < changes.scopes.count; i++)
         seed_scope(walk, changes.scopes.items[i]);

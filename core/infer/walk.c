@@ -114,8 +114,7 @@ void mt_walk_node(mt_walk *walk, const mt_node *node, bool closes_cycle)
 static mt_sorted order_of(mt_walk *walk, mt_scope_id scope)
 {
     mt_sorted own = {0};
-    mt_sorted *order =
-        walk->calls.frame ? mt_id_map_get(walk->scratch, &walk->orders, scope, sizeof own) : &own;
+    mt_sorted *order = walk->calls.frame ? mt_id_table_at(&walk->orders, scope) : &own;
     if (!order->nodes.count) {
         *order = mt_sort_scope(walk->scratch, walk->graph, scope);
         mt_ids_sort_unique(&order->cycles);
@@ -157,4 +156,15 @@ void mt_walk_scope(mt_walk *walk, mt_scope_id scope)
     else
         visit_all(walk, scope);
     walk->depth--;
+}
+
+mt_walk mt_walk_begin(const mt_graph *graph, mt_arena *arena, mt_arena *scratch)
+{
+    return (mt_walk){
+        .graph = graph,
+        .scratch = scratch,
+        .pool = {.arena = arena, .scratch = scratch},
+        .calls = mt_calls_begin(scratch, graph),
+        .orders = mt_id_table_new(scratch, mt_graph_scope_limit(graph), sizeof(mt_sorted)),
+    };
 }

@@ -2,15 +2,15 @@
 #ifndef MT_INFER_WALK_H
 #define MT_INFER_WALK_H
 
+#include "core/base/id_table.h"
 #include "core/graph/edit.h"
-#include "core/infer/id_map.h"
 #include "core/infer/infer.h"
 #include "core/infer/inference.h"
 
 /* What is known of the model's functions from the calls followed so far. */
 typedef struct {
     const struct mt_frame *frame; /* the call whose body is being walked, or NULL outside functions */
-    mt_id_map values, faults, functions, results;
+    mt_id_table values, faults, functions, results;
     uint64_t work;             /* operands and nodes visited inside calls */
     bool changed;              /* the edit added, removed or changed a call */
     const mt_node *outermost;  /* the main graph's call that is being revisited */
@@ -27,12 +27,15 @@ typedef struct {
     mt_pool pool;
     struct mt_pending *pending; /* the nodes to visit, or NULL for all */
     mt_calls calls;
-    mt_id_map orders; /* of the scopes in functions, which are walked many times */
-    unsigned depth;   /* of bodies and calls */
+    mt_id_table orders; /* of the scopes in functions, which are walked many times */
+    unsigned depth;     /* of bodies and calls */
     uint64_t visits;
 } mt_walk;
 
 /* ---- walk.c */
+
+/* One that only reads the graph. Its types go into `arena`. */
+mt_walk mt_walk_begin(const mt_graph *graph, mt_arena *arena, mt_arena *scratch);
 
 /* Visits the scope's nodes in order, and their bodies. Its inputs must have their types. */
 void mt_walk_scope(mt_walk *walk, mt_scope_id scope);
@@ -62,6 +65,7 @@ void mt_walk_bodies(mt_walk *walk, mt_inference *it);
 
 /* ---- calls.c */
 
+mt_calls mt_calls_begin(mt_arena *scratch, const mt_graph *graph);
 void mt_walk_call(mt_walk *walk, mt_inference *it);
 
 /* Replaces it->node by a copy in which references are resolved, as far as the current call says. */
