@@ -205,6 +205,7 @@ static struct mt_checker *new_checker(mt_arena *arena, const mt_graph *graph, co
 static const mt_rule *begin_rule(struct mt_checker *checker, chosen_rule chosen)
 {
     checker->running = chosen;
+    checker->lint.rule = chosen.rule;
     return chosen.rule;
 }
 

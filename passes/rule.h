@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
     const mt_graph *graph;
     const mt_check_options *options;
-    mt_arena *arena; /* lives as long as the findings: for their fixes and the names in their messages */
+    mt_arena *arena;     /* lives as long as the findings: for their fixes and the names in their messages */
+    const mt_rule *rule; /* the one that is running */
     struct mt_checker *checker;
 } mt_lint;
 

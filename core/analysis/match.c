@@ -3,7 +3,7 @@
 #include "core/analysis/constant.h"
 #include "core/graph/query.h"
 
-enum { MOST_STEPS_BACK = 32, MOST_SCOPES_CROSSED = 4 };
+enum { MOST_STEPS_BACK = 32 };
 
 bool mt_forwards(const mt_graph *graph, const mt_node *node, size_t slot)
 {
@@ -119,32 +119,55 @@ static const mt_node *look_back(route_search *search, size_t at)
     return NULL;
 }
 
-mt_route mt_route_from(const mt_flow *flow, const mt_value *start, const mt_pattern *pattern)
+static mt_route search_from(route_search *search, const mt_flow *flow, const mt_value *start,
+                            const mt_pattern *pattern)
 {
     mt_route route = {0};
-    route_search search;
-    search.flow = flow, search.pattern = pattern, search.count = 0;
-    add_stop(&search, start ? start->id : MT_NONE, NULL, START);
-    for (size_t at = 0; at < search.count; at++) {
+    search->flow = flow, search->pattern = pattern, search->count = 0;
+    add_stop(search, start ? start->id : MT_NONE, NULL, START);
+    for (size_t at = 0; at < search->count; at++) {
         const mt_node *goal =
-            pattern->direction == MT_FORWARD ? look_ahead(&search, at) : look_back(&search, at);
+            pattern->direction == MT_FORWARD ? look_ahead(search, at) : look_back(search, at);
         if (goal) {
             route.nodes[route.count++] = goal;
-            for (size_t back = at; back != START; back = search.stops[back].previous)
-                if (search.stops[back].passed)
-                    route.nodes[route.count++] = search.stops[back].passed;
+            for (size_t back = at; back != START; back = search->stops[back].previous)
+                if (search->stops[back].passed)
+                    route.nodes[route.count++] = search->stops[back].passed;
             break;
         }
-        mt_id_list next = mt_flow_edges(flow, search.stops[at].value->id, pattern->direction);
+        mt_id_list next = mt_flow_edges(flow, search->stops[at].value->id, pattern->direction);
         for (size_t i = 0; i < next.count && i < MT_ROUTE_LIMIT; i++)
-            add_stop(&search, next.items[i], NULL, at);
+            add_stop(search, next.items[i], NULL, at);
     }
     return route;
+}
+
+mt_route mt_route_from(const mt_flow *flow, const mt_value *start, const mt_pattern *pattern)
+{
+    route_search search;
+    return search_from(&search, flow, start, pattern);
 }
 
 const mt_node *mt_route_end(const mt_flow *flow, const mt_value *start, const mt_pattern *pattern)
 {
     return mt_route_from(flow, start, pattern).nodes[0];
+}
+
+mt_sources mt_sources_of(const mt_flow *flow, const mt_value *value)
+{
+    route_search search;
+    search_from(&search, flow, value, &(mt_pattern){MT_BACKWARD, .through = MT_CASTS});
+    mt_sources sources = {.may_have_more = search.count == MT_ROUTE_LIMIT};
+    for (size_t at = 0; at < search.count; at++) {
+        const mt_value *reached = search.stops[at].value;
+        const mt_node *producer = mt_value_producer(flow->graph, reached);
+        if (!mt_node_has(producer, (MT_MOVES & ~MT_FILLS) | MT_CASTS) &&
+            !mt_flow_edges(flow, reached->id, MT_BACKWARD).count)
+            sources.items[sources.count++] = reached;
+        else if (producer && producer->input_count > MT_ROUTE_LIMIT)
+            sources.may_have_more = true;
+    }
+    return sources;
 }
 
 /* ---- Questions that several passes ask */
@@ -179,17 +202,13 @@ bool mt_has_pole_at_zero(const mt_graph *graph, const mt_node *node, size_t slot
 }
 
 /* Whether it is 2 in any of the branches or calls that give it. */
-static bool may_be_two(const mt_flow *flow, const mt_value *value, int crossings)
+static bool may_be_two(const mt_flow *flow, const mt_value *value)
 {
-    double number;
-    if (mt_constant_number(flow->graph, value, MT_ANY_WAY | MT_OR_DEFAULT, &number))
-        return number == 2;
-    value = mt_skip_back(flow->graph, value, MT_KEEPS_ALL | MT_CASTS);
-    mt_id_list sources = mt_flow_edges(flow, value && crossings ? value->id : MT_NONE, MT_BACKWARD);
-    for (size_t i = 0; i < sources.count && i < MOST_SCOPES_CROSSED; i++)
-        if (may_be_two(flow, mt_graph_value(flow->graph, sources.items[i]), crossings - 1))
-            return true;
-    return false;
+    mt_sources sources = mt_sources_of(flow, value);
+    double number = 0;
+    for (size_t i = 0; i < sources.count && number != 2; i++)
+        mt_constant_number(flow->graph, sources.items[i], MT_ANY_WAY | MT_OR_DEFAULT, &number);
+    return number == 2;
 }
 
 /* A tracing exporter writes (x - mean) * (x - mean) with a Sub for each factor. */
@@ -211,7 +230,6 @@ const mt_value *mt_squared_operand(const mt_flow *flow, const mt_node *node)
         return NULL;
     const mt_value *first = mt_node_input(flow->graph, node, 0),
                    *second = mt_node_input(flow->graph, node, 1);
-    bool squares =
-        is_power ? may_be_two(flow, second, MOST_SCOPES_CROSSED) : are_same(flow->graph, first, second);
+    bool squares = is_power ? may_be_two(flow, second) : are_same(flow->graph, first, second);
     return squares ? first : NULL;
 }

@@ -53,6 +53,16 @@ mt_route mt_route_from(const mt_flow *flow, const mt_value *start, const mt_patt
 /* Its goal, or NULL. */
 const mt_node *mt_route_end(const mt_flow *flow, const mt_value *start, const mt_pattern *pattern);
 
+/* Where the value's elements may come from, past all that moves or casts them and across scopes: weights,
+ * inputs, and the results of nodes that compute. */
+typedef struct {
+    size_t count;
+    const mt_value *items[MT_ROUTE_LIMIT];
+    bool may_have_more; /* the search met its limit */
+} mt_sources;
+
+mt_sources mt_sources_of(const mt_flow *flow, const mt_value *value);
+
 /* ---- Questions that several passes ask */
 
 /* The first node that computes with the value, or chooses between it and another; NULL if there is none. */

@@ -61,6 +61,11 @@ size_t mt_op_index(const mt_op *op)
     return (size_t)(op - ops);
 }
 
+const mt_op *mt_op_at(size_t index)
+{
+    return index < MT_COUNT(ops) ? &ops[index] : NULL;
+}
+
 const mt_op *mt_op_next_version(const mt_op *op)
 {
     return has_successor[mt_op_index(op)] ? op + 1 : NULL;

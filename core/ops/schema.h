@@ -54,6 +54,7 @@ const mt_op *mt_op_next_version(const mt_op *op);
 /* Its place in the table, below MT_OP_LIMIT: an array of that size is a map from operators. */
 enum { MT_OP_LIMIT = 2048 };
 size_t mt_op_index(const mt_op *op);
+const mt_op *mt_op_at(size_t index); /* NULL past the last */
 
 /* The operator's first version, or NULL. */
 const mt_op *mt_op_first_version(const char *domain, const char *name);

@@ -8,37 +8,44 @@
 
 /* A scale multiplies a whole tensor or channel, so it matters long before it vanishes: here, once two bits
  * are gone. Among the scales of blocks a few tiny ones are normal, and stand for next to nothing. */
-static void check_scale(mt_hazard_search *search, const mt_node *node, size_t slot)
+static bool is_too_fine(const mt_node *node, const mt_tensor *scale, mt_dtype narrow)
 {
-    const mt_value *operand = mt_node_input(search->graph, node, slot);
-    mt_dtype narrow = mt_judged_dtype(search, operand);
-    mt_constant scale = mt_constant_of(search->graph, operand, MT_ANY_WAY | MT_OR_DEFAULT);
-    if (!mt_dtype_is_half(narrow) || !mt_tensor_has_stats(scale.tensor) ||
-        mt_dtype_holds_all(narrow, scale.tensor->dtype))
-        return;
-    const mt_op *op = mt_op_of(search->graph, node);
-    const mt_formal *formal =
-        op && (node->domain[0] || mt_node_has(node, MT_ON_CODES)) ? mt_op_input(op, slot) : NULL;
-    if (formal && !mt_op_accepts(op, formal, NULL, narrow))
-        return;
-    mt_range range = mt_tensor_range(scale.tensor);
+    if (!mt_tensor_has_stats(scale) || mt_dtype_holds_all(narrow, scale->dtype))
+        return false;
+    mt_range range = mt_tensor_range(scale);
     bool in_blocks = mt_node_has(node, MT_BLOCK_SCALED) || mt_node_int(node, "block_size", 0) > 0;
     double least = in_blocks ? mt_range_peak(&range) / 8 : range.min_magnitude;
-    if (least > 0 && least < mt_dtype_row(narrow)->min_normal / 4)
-        mt_hazard_keep(search,
-                       mt_hazard_add(search, MT_HAZARD_SCALE, node, narrow,
-                                     "the scale '%s' goes down to %s, where %s has few digits",
-                                     scale.source->name, mt_number_text(range.min_magnitude).chars,
-                                     mt_dtype_name(narrow)),
-                       node);
+    return least > 0 && least < mt_dtype_row(narrow)->min_normal / 4;
+}
+
+/* Many operators on codes take their scales in f32 alone. A later opset may change that for a quantiser. */
+static bool can_be_narrow(const mt_graph *graph, const mt_node *node, size_t slot, mt_dtype narrow)
+{
+    const mt_op *op = mt_node_has(node, MT_ON_CODES) ? mt_op_of(graph, node) : NULL;
+    const mt_formal *formal = op ? mt_op_input(op, slot) : NULL;
+    return mt_dtype_is_half(narrow) && (!formal || mt_op_accepts(op, formal, NULL, narrow));
 }
 
 static void check_scales(mt_hazard_search *search, const mt_node *node)
 {
-    size_t before = search->found.count;
-    for (size_t slot = 0; slot < node->input_count && search->found.count == before; slot++)
-        if (mt_node_role(node, slot) == MT_SCALE)
-            check_scale(search, node, slot);
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        const mt_value *operand = mt_node_input(search->graph, node, slot);
+        mt_dtype narrow = mt_judged_dtype(search, operand);
+        if (mt_node_role(node, slot) != MT_SCALE || !can_be_narrow(search->graph, node, slot, narrow))
+            continue;
+        mt_sources sources = mt_sources_of(search->flow, operand);
+        for (size_t i = 0; i < sources.count; i++) {
+            const mt_value *scale = sources.items[i];
+            if (!is_too_fine(node, scale->tensor, narrow))
+                continue;
+            mt_hazard *hazard = mt_hazard_add(
+                search, MT_HAZARD_SCALE, node, narrow,
+                "the scale '%s' goes down to %s, where %s has few digits", scale->name,
+                mt_number_text(mt_tensor_range(scale->tensor).min_magnitude).chars, mt_dtype_name(narrow));
+            mt_hazard_keep(search, hazard, node);
+            return;
+        }
+    }
 }
 
 const mt_hazard_finder mt_find_scales = {MT_QUANTISES | MT_DEQUANTISES | MT_ON_CODES, .check = check_scales};

@@ -9,21 +9,25 @@ typedef struct {
     const mt_node *difference; /* the Sub that works it out, or NULL */
 } bound;
 
-/* As it is stored, before any Cast. */
-static bool stored_number(const mt_graph *graph, const mt_value *value, double *out)
+/* The first number that may reach the value, as it is stored. */
+static bool stored_number(const mt_flow *flow, const mt_value *value, double *out)
 {
-    return mt_constant_number(graph, mt_skip_back(graph, value, MT_KEEPS_ALL | MT_CASTS),
-                              MT_ANY_WAY | MT_OR_DEFAULT, out);
+    mt_sources sources = mt_sources_of(flow, value);
+    for (size_t i = 0; i < sources.count; i++)
+        if (mt_constant_number(flow->graph, sources.items[i], MT_ANY_WAY | MT_OR_DEFAULT, out))
+            return true;
+    return false;
 }
 
-static bound bound_in(const mt_graph *graph, const mt_value *value)
+static bound bound_in(const mt_flow *flow, const mt_value *value)
 {
+    const mt_graph *graph = flow->graph;
     double first, second;
-    if (stored_number(graph, value, &first))
+    if (stored_number(flow, value, &first))
         return (bound){first};
     const mt_node *sub = mt_value_producer(graph, mt_skip_back(graph, value, MT_KEEPS_ALL | MT_CASTS));
-    if (mt_node_is(sub, "Sub") && stored_number(graph, mt_node_input(graph, sub, 0), &first) &&
-        stored_number(graph, mt_node_input(graph, sub, 1), &second))
+    if (mt_node_is(sub, "Sub") && stored_number(flow, mt_node_input(graph, sub, 0), &first) &&
+        stored_number(flow, mt_node_input(graph, sub, 1), &second))
         return (bound){first - second, sub};
     return (bound){0};
 }
@@ -34,13 +38,13 @@ static bool becomes_one(double number, mt_dtype narrow)
 }
 
 /* The number is 0 if no bound of the node becomes 1 or -1. */
-static bound lost_bound(const mt_graph *graph, const mt_node *clamp, mt_dtype narrow)
+static bound lost_bound(const mt_flow *flow, const mt_node *clamp, mt_dtype narrow)
 {
     bound found = {mt_node_float(clamp, "max", 0)};
     if (!becomes_one(found.number, narrow))
         found.number = mt_node_float(clamp, "min", 0);
     for (size_t slot = 0; slot < clamp->input_count && !becomes_one(found.number, narrow); slot++)
-        found = bound_in(graph, mt_node_input(graph, clamp, slot));
+        found = bound_in(flow, mt_node_input(flow->graph, clamp, slot));
     return becomes_one(found.number, narrow) ? found : (bound){0};
 }
 
@@ -50,7 +54,7 @@ static mt_route_step to_pole_at_one(const mt_flow *flow, const mt_node *reader, 
     if (mt_node_is(reader, "Atanh") || mt_node_is(reader, "Log1p"))
         return MT_STEP_ARRIVED;
     bool takes_from_one = mt_node_has(reader, MT_ADDS) && reader->input_count == 2 &&
-                          stored_number(flow->graph, mt_node_input(flow->graph, reader, slot == 0), &other) &&
+                          stored_number(flow, mt_node_input(flow->graph, reader, slot == 0), &other) &&
                           fabs(other) == 1;
     return takes_from_one && mt_guarded_by(flow, reader) ? MT_STEP_ARRIVED : MT_STEP_USUAL;
 }
@@ -60,7 +64,7 @@ static void check_bound(mt_hazard_search *search, const mt_node *clamp)
     static const mt_pattern pole = {.through = MT_SIGNS | MT_CLAMPS, .guide = to_pole_at_one};
     static const mt_pattern squash = {MT_BACKWARD, MT_BOUNDED, MT_CLAMPS};
     mt_dtype narrow = mt_judged_half(search, clamp);
-    bound lost = narrow ? lost_bound(search->graph, clamp, narrow) : (bound){0};
+    bound lost = narrow ? lost_bound(search->flow, clamp, narrow) : (bound){0};
     const mt_value *result = mt_node_output(search->graph, clamp, 0);
     mt_route onward = mt_route_from(search->flow, lost.number != 0 ? result : NULL, &pole);
     if (!onward.count)

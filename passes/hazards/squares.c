@@ -26,24 +26,13 @@ static double peak_of_clip(const mt_flow *flow, const mt_node *clip, int *budget
     return fmax(fabs(low), fabs(high));
 }
 
-/* A magnitude that the value cannot exceed, as far as the few nodes before it show; else inf. */
-static double peak_of(const mt_flow *flow, const mt_value *value, int *budget)
+/* Of a constant, or of what a node computes. The peak of a table of embeddings says nothing of its small
+ * rows, so only single numbers count. */
+static double peak_of_source(const mt_flow *flow, const mt_value *value, int *budget)
 {
-    if (!value || --*budget < 0)
-        return INFINITY;
-    if (mt_tensor_has_stats(value->tensor)) {
-        /* The peak of a table of embeddings says nothing of its small rows. */
-        bool is_squared_itself = *budget == MOST_NODES - 1;
-        mt_range range = mt_tensor_range(value->tensor);
-        return range.inf || (range.count > 1 && !is_squared_itself) ? INFINITY : mt_range_peak(&range);
-    }
-    double peak = 0, divisor;
-    mt_id_list sources = mt_flow_edges(flow, value->id, MT_BACKWARD);
-    for (size_t i = 0; i < sources.count && isfinite(peak); i++)
-        peak = fmax(peak, peak_of(flow, mt_graph_value(flow->graph, sources.items[i]), budget));
-    if (sources.count)
-        return peak;
-
+    double number;
+    if (mt_constant_number(flow->graph, value, MT_FILLS, &number))
+        return isnan(number) ? INFINITY : fabs(number);
     const mt_node *node = mt_value_producer(flow->graph, value);
     const mt_meaning *meaning = mt_meaning_of(node);
     if (meaning->traits & MT_BOUNDED)
@@ -51,24 +40,33 @@ static double peak_of(const mt_flow *flow, const mt_value *value, int *budget)
     if (mt_node_is(node, "Clip"))
         return peak_of_clip(flow, node, budget);
     if (mt_node_is(node, "Div") &&
-        mt_constant_number(flow->graph, mt_node_input(flow->graph, node, 1), MT_ANY_WAY, &divisor) &&
-        divisor != 0)
-        return peak_of_input(flow, node, 0, budget) / fabs(divisor);
+        mt_constant_number(flow->graph, mt_node_input(flow->graph, node, 1), MT_ANY_WAY, &number) &&
+        number != 0)
+        return peak_of_input(flow, node, 0, budget) / fabs(number);
     bool adds = (meaning->traits & MT_ADDS) && !node->attr_count, multiplies = mt_node_is(node, "Mul");
-    bool selects = meaning->traits & ((MT_MOVES & ~MT_FILLS) | MT_CASTS);
-    if (!adds && !multiplies && !selects && !(meaning->traits & (MT_SIGNS | MT_CLAMPS)))
+    if (!adds && !multiplies && !(meaning->traits & (MT_SIGNS | MT_CLAMPS)))
         return INFINITY;
 
-    peak = multiplies;
+    double peak = multiplies;
     for (size_t slot = 0; slot < node->input_count && isfinite(peak); slot++) {
-        if (!node->inputs[slot] || (selects && mt_node_role(node, slot) != MT_DATA))
-            continue;
         double operand = peak_of_input(flow, node, slot, budget);
         peak = isinf(operand) ? operand
                : adds         ? peak + operand
                : multiplies   ? peak * operand
                               : fmax(peak, operand);
     }
+    return peak;
+}
+
+/* A magnitude that the value cannot exceed, as far as the few nodes before it show; else inf. */
+static double peak_of(const mt_flow *flow, const mt_value *value, int *budget)
+{
+    if (!value || --*budget < 0)
+        return INFINITY;
+    mt_sources sources = mt_sources_of(flow, value);
+    double peak = sources.may_have_more ? INFINITY : 0;
+    for (size_t i = 0; i < sources.count && isfinite(peak); i++)
+        peak = fmax(peak, peak_of_source(flow, sources.items[i], budget));
     return peak;
 }
 
@@ -88,7 +86,8 @@ static double terms_of(const mt_graph *graph, const mt_node *sum)
 static bool is_bounded(const mt_flow *flow, const mt_value *value, const mt_node *sum, mt_dtype narrow)
 {
     int budget = MOST_NODES;
-    double peak = peak_of(flow, value, &budget);
+    mt_range range = mt_tensor_has_stats(value->tensor) ? mt_tensor_range(value->tensor) : (mt_range){0};
+    double peak = range.count ? mt_range_peak(&range) : peak_of(flow, value, &budget);
     return isfinite(peak) && (value->tensor || peak >= least_comforting_peak) &&
            !mt_overflows(narrow, peak * peak * terms_of(flow->graph, sum));
 }

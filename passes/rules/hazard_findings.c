@@ -65,9 +65,9 @@ static const void *take_survey(mt_lint *lint)
     return found;
 }
 
-static bool is_to_report(const char *rule, const mt_hazard *hazard)
+static bool is_to_report(const mt_lint *lint, const mt_hazard *hazard)
 {
-    return strcmp(mt_hazard_rule(hazard->kind), rule) == 0;
+    return strcmp(mt_hazard_rule(hazard->kind), lint->rule->id) == 0;
 }
 
 static mt_finding *report(mt_lint *lint, const mt_hazard *hazard, const char *ending)
@@ -78,14 +78,14 @@ static mt_finding *report(mt_lint *lint, const mt_hazard *hazard, const char *en
     return mt_report(lint, node, value, "%s%s%s%s", hazard->reason, value ? "; " : "", readers, ending);
 }
 
-static void report_present(mt_lint *lint, const char *rule, const survey *found)
+static void report_present(mt_lint *lint, const survey *found)
 {
     const char **fixes = NULL;
     for (size_t i = 0; i < found->present.count; i++) {
         const mt_hazard *hazard = &found->present.items[i];
-        if (!is_to_report(rule, hazard))
+        if (!is_to_report(lint, hazard))
             continue;
-        fixes = fixes ? fixes : mt_present_fixes(lint, rule, found->flow, found->present);
+        fixes = fixes ? fixes : mt_present_fixes(lint, lint->rule->id, found->flow, found->present);
         bool is_error =
             hazard->dtype == lint->options->target && (*marks_of(found, hazard->value) & OVERFLOWS_TARGET);
         mt_finding *finding = report(lint, hazard, "");
@@ -146,11 +146,11 @@ static void report_foreseen(mt_lint *lint, const survey *found, const mt_hazard 
     finding->fix = fix;
 }
 
-void mt_report_hazards(mt_lint *lint, const char *rule)
+void mt_report_hazards(mt_lint *lint)
 {
     const survey *found = mt_lint_shared(lint, take_survey);
-    report_present(lint, rule, found);
+    report_present(lint, found);
     for (size_t i = 0; i < found->foreseen.count; i++)
-        if (is_to_report(rule, &found->foreseen.items[i]))
+        if (is_to_report(lint, &found->foreseen.items[i]))
             report_foreseen(lint, found, &found->foreseen.items[i]);
 }

@@ -4,8 +4,8 @@
 
 #include "passes/rule.h"
 
-/* Reports the hazards whose row names the rule: those of the model as it is, and those that the target
- * would bring. */
-void mt_report_hazards(mt_lint *lint, const char *rule);
+/* Reports the hazards whose row names the running rule: those of the model as it is, and those that the
+ * target would bring. */
+void mt_report_hazards(mt_lint *lint);
 
 #endif

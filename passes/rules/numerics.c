@@ -4,51 +4,6 @@
 #include "passes/rules/groups.h"
 #include "passes/rules/hazard_findings.h"
 
-static void check_weight_overflow(mt_lint *lint)
-{
-    mt_report_hazards(lint, "weight-overflow");
-}
-
-static void check_weight_underflow(mt_lint *lint)
-{
-    mt_report_hazards(lint, "weight-underflow");
-}
-
-static void check_epsilon_lost(mt_lint *lint)
-{
-    mt_report_hazards(lint, "epsilon-lost");
-}
-
-static void check_mask_overflow(mt_lint *lint)
-{
-    mt_report_hazards(lint, "mask-overflow");
-}
-
-static void check_square_overflow(mt_lint *lint)
-{
-    mt_report_hazards(lint, "square-overflow");
-}
-
-static void check_index_precision(mt_lint *lint)
-{
-    mt_report_hazards(lint, "index-precision");
-}
-
-static void check_angle_precision(mt_lint *lint)
-{
-    mt_report_hazards(lint, "angle-precision");
-}
-
-static void check_integer_overflow(mt_lint *lint)
-{
-    mt_report_hazards(lint, "integer-overflow");
-}
-
-static void check_scale_precision(mt_lint *lint)
-{
-    mt_report_hazards(lint, "scale-precision");
-}
-
 static const mt_rule weight_overflow = {
     .id = "weight-overflow",
     .severity = MT_ERROR,
@@ -63,7 +18,7 @@ static const mt_rule weight_overflow = {
             "weight that was kept wide among narrow nodes, so that `convert` finds nothing more to narrow "
             "around it, is only a note.",
     .scans_weights = true,
-    .check_graph = check_weight_overflow,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule weight_underflow = {
@@ -80,7 +35,7 @@ static const mt_rule weight_underflow = {
             "(12.5% in e4m3, 25% in e5m2).\n\n"
             "`convert` keeps such a weight wide. For float8, `fp8-quantize` stores it with a scale.",
     .scans_weights = true,
-    .check_graph = check_weight_underflow,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule epsilon_lost = {
@@ -97,7 +52,7 @@ static const mt_rule epsilon_lost = {
             "`convert` keeps the guard and the division wide. `clamp-constants` raises the epsilon instead, "
             "which costs no Casts.",
     .scans_weights = true,
-    .check_graph = check_epsilon_lost,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule mask_overflow = {
@@ -111,7 +66,7 @@ static const mt_rule mask_overflow = {
             "A fill that is a weight and overflows the target is an error, reported here in place of "
             "weight-overflow.",
     .scans_weights = true,
-    .check_graph = check_mask_overflow,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule square_overflow = {
@@ -127,7 +82,7 @@ static const mt_rule square_overflow = {
             "chain wide up to its "
             "square root, and `set-precision` widens it in a model that is narrow already.",
     .scans_weights = true,
-    .check_graph = check_square_overflow,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule index_precision = {
@@ -143,7 +98,7 @@ static const mt_rule index_precision = {
             "`convert` keeps that arithmetic wide, and `set-precision` widens it in a model that is narrow "
             "already.",
     .scans_weights = true,
-    .check_graph = check_index_precision,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule angle_precision = {
@@ -159,7 +114,7 @@ static const mt_rule angle_precision = {
             "`convert` keeps that arithmetic wide, and `set-precision` widens it in a model that is narrow "
             "already.",
     .scans_weights = true,
-    .check_graph = check_angle_precision,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule integer_overflow = {
@@ -174,7 +129,7 @@ static const mt_rule integer_overflow = {
         "`convert` keeps the Cast wide up to the product or the division, and `set-precision` widens it in a "
         "model that is narrow already.",
     .scans_weights = true,
-    .check_graph = check_integer_overflow,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule scale_precision = {
@@ -189,7 +144,7 @@ static const mt_rule scale_precision = {
         "operator that takes one. Scales by block are judged by the largest.\n\n"
         "`convert` keeps the operator and its scale wide.",
     .scans_weights = true,
-    .check_graph = check_scale_precision,
+    .check_graph = mt_report_hazards,
 };
 
 static const mt_rule *const rules[] = {
