@@ -41,7 +41,9 @@ STEPS = {
     "y = ReduceSum(i, zero)": False,
     "y = ReduceMean(i, one)": True,
     "y = Pad(i, pads)": True,
-    "y = Trilu(i)": None,
+    "y = Pad(i, twice, axis, one)": True,
+    "y = CenterCropPad(i, twice)": True,
+    "y = Trilu(i)": False,
     "y = Tile(i, twice)": True,
     "y = Transpose(i)": True,
     "y = Concat<axis=0>(i, row)": True,
@@ -77,7 +79,7 @@ def narrowed(path, folder, *args):
 @pytest.mark.parametrize("body", STEPS)
 def test_integers_are_narrowed_where_they_fit(body, tmp_path):
     result, dtype = narrowed(integer_model(tmp_path / "m.onnx", body), tmp_path)
-    assert STEPS[body] in (None, dtype == T.INT32)
+    assert (dtype == T.INT32) == STEPS[body]
     once = result.read_bytes()
     assert applied(result, tmp_path, "narrow-integers").read_bytes() == once
 

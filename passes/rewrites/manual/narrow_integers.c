@@ -95,6 +95,13 @@ static bool is_on(const mt_formal *formal, const mt_value *value, var_set vars)
     return formal && mt_value_dtype(value) == MT_I64 && (vars >> formal->var & 1);
 }
 
+/* Though the schema allows i32: ONNX's own inference and function bodies read a pad's sizes and axes as i64,
+ * and ONNX Runtime has no such kernel for Trilu. */
+static bool needs_i64(const mt_node *node, uint32_t slot)
+{
+    return mt_node_has(node, MT_PADS) && (mt_node_role(node, slot) != MT_DATA || mt_node_is(node, "Trilu"));
+}
+
 /* The variables that are i64 here, may be i32, and carry more than sizes. */
 static var_set candidates(const narrowing *n, const mt_node *node, const mt_op *op)
 {
@@ -111,7 +118,7 @@ static var_set candidates(const narrowing *n, const mt_node *node, const mt_op *
         if (!is_input && n->facts[value->id].is_size)
             return 0;
         if (mt_value_dtype(value) != MT_I64 || !mt_op_accepts(op, formal, NULL, MT_I32) ||
-            mt_node_is(node, "Trilu")) /* ONNX Runtime has no i32 kernel for it */
+            (is_input && needs_i64(node, slot)))
             refused |= var;
         *(value->tensor ? &weights : n->facts[value->id].is_size ? &sizes : &data) |= var;
     }
