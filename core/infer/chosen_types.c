@@ -31,6 +31,7 @@ static const choice choices[] = {
     {"", "LayerNormalization", "stash_type", MT_F32, NO_INPUT, 1},
     {"", "MelWeightMatrix", "output_datatype", MT_F32, NO_INPUT},
     {"", "Multinomial", "dtype", MT_I32, NO_INPUT},
+    {"", "Optional", "type", MT_UNKNOWN, NO_INPUT},
     {"", "Pack", "output_type", MT_U8, NO_INPUT},
     {"", "QuantizeLinear", "output_dtype", MT_U8, 2},
     {"", "RandomNormal", "dtype", MT_F32, NO_INPUT},

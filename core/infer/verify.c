@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/infer/inference.h"
 #include "core/infer/popart.h"
+#include "core/ops/traits.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -135,8 +136,8 @@ static bool is_axis(int64_t axis, int64_t rank)
 static bool axis_exists(subject s)
 {
     int64_t axis = mt_node_int(s.node, "axis", MT_DIM_UNKNOWN), rank = rank_of(s, 0);
-    bool cuts = mt_node_is(s.node, "Flatten") ||
-                (s.op->since < 11 && mt_node_is_any(s.node, "Softmax LogSoftmax Hardmax"));
+    bool cuts = mt_node_has(s.node, MT_RESHAPES) ||
+                (s.op->since < 11 && (mt_node_has(s.node, MT_SOFTMAX) || mt_node_is(s.node, "Hardmax")));
     return rank < 0 || is_axis(axis, rank) || (cuts && axis == rank);
 }
 
@@ -395,9 +396,8 @@ static void add_elements(mt_text *text, const mt_type *type)
 const char *mt_misfit_text(mt_arena *arena, const mt_graph *graph, const mt_node *node, const char *misfit)
 {
     enum { SHOWN_INPUTS = 5 };
-    bool takes_list =
-        node->input_count == 2 && (mt_node_is_any(node, "Reshape Expand Split Squeeze Unsqueeze") ||
-                                   strncmp(node->op, "Reduce", 6) == 0);
+    mt_operand_role second = mt_node_role(node, 1);
+    bool takes_list = node->input_count == 2 && (second == MT_SIZE || second == MT_SETTING);
     mt_text text = {.arena = arena};
     mt_text_printf(&text, "%s gets %s", mt_node_label(arena, graph, node), misfit);
     for (size_t slot = 0; slot < node->input_count && slot < SHOWN_INPUTS; slot++) {

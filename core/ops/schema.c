@@ -148,3 +148,19 @@ mt_dtype mt_op_sole_type(const mt_op *op, const mt_formal *formal)
     mt_dtype_set set = op->vars[formal->var].tensor;
     return set && !(set & (set - 1)) ? (mt_dtype)__builtin_ctz(set) : MT_UNKNOWN;
 }
+
+mt_type_naming mt_attr_type_naming(const char *name)
+{
+    static const struct {
+        const char *name;
+        mt_type_naming naming;
+    } names[] = {
+        {"to", MT_NAMES_OPERAND_TYPE},          {"output_datatype", MT_NAMES_OPERAND_TYPE},
+        {"output_type", MT_NAMES_OPERAND_TYPE}, {"precision", MT_NAMES_INNER_TYPE},
+        {"stash_type", MT_NAMES_INNER_TYPE},    {"softmax_precision", MT_NAMES_INNER_TYPE},
+    };
+    for (size_t i = 0; i < MT_COUNT(names); i++)
+        if (strcmp(name, names[i].name) == 0)
+            return names[i].naming;
+    return strstr(name, "dtype") ? MT_NAMES_OPERAND_TYPE : MT_NAMES_NO_TYPE;
+}

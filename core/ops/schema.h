@@ -79,8 +79,18 @@ bool mt_op_accepts(const mt_op *op, const mt_formal *formal, const mt_type *type
 /* The one element type that the formal takes as a tensor, or MT_UNKNOWN if it takes several. */
 mt_dtype mt_op_sole_type(const mt_op *op, const mt_formal *formal);
 
+/* What an integer attribute of this name says, in any operator that has it. */
+typedef enum {
+    MT_NAMES_NO_TYPE,
+    MT_NAMES_OPERAND_TYPE, /* of an input or an output */
+    MT_NAMES_INNER_TYPE,   /* in which the operator works inside */
+} mt_type_naming;
+
+mt_type_naming mt_attr_type_naming(const char *name);
+
 /* The name of the attribute that chooses the element type of this output ("to", "dtype", "output_dtype", or
- * "value" for one that holds a tensor), or NULL where inputs or the schema settle it. */
+ * "value" and "type" for those that hold a tensor and a whole type), or NULL where inputs or the schema
+ * settle it. */
 const char *mt_op_type_attr(const mt_op *op, size_t output_slot);
 
 #endif

@@ -151,6 +151,21 @@ def test_a_mended_norm_loads(tmp_path):
     assert error(run(applied(path, tmp_path, "repair"), dict(x=H(x))), [want]) < 0.01
 
 
+def test_a_function_that_fits_only_one_call_is_inlined(tmp_path):
+    text = """g (float[2] x, float16[2] h) => (float[2] y, float16[2] z) {y = local.F(x) z = local.F(h)}
+        <domain: "local", opset_import: ["" : 21]> F (a) => (b) {k = Constant<value = float {2}>() b = Mul(a, k)}"""
+    model = onnx.load(path := save(tmp_path / "m.onnx", text))
+    model.opset_import.add(domain="local", version=1)
+    onnx.save(model, path)
+    assert [f["fix"] for f in findings(path, severity=["error"])] == ["apply repair"]
+    assert error(run(applied(path, tmp_path, "repair"), dict(x=F([1, 2]), h=H([3, 4]))), [[2, 4], [6, 8]]) == 0
+
+
+def test_a_narrow_output_does_not_round_what_others_read(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[4] x) => (float16[4] y, float[4] z) {y = Neg(x) z = Add(y, x)}")
+    assert not run(applied(path, tmp_path, "repair"), dict(x=normal(4)))[1].any()
+
+
 def test_codes_are_not_cast(tmp_path):
     path = save(tmp_path / "m.onnx", "g (float[4] x) => (float[4] y) {y = Mul(x, q)}", q=np.int8([1, 2, 3, 4]))
     assert [f["fix"] for f in findings(path, severity=["error"])] == [None]

@@ -2,6 +2,7 @@
 #include "core/graph/query.h"
 #include "core/ops/revisions.h"
 #include "core/ops/schema.h"
+#include "core/ops/traits.h"
 #include "passes/measure/shadow/shadow.h"
 
 #include <string.h>
@@ -9,22 +10,13 @@
 /* From here on, the schemas and the revisions show all that a later version of an operator changed. */
 enum { OLDEST_EQUAL_OPSET = 21 };
 
-static bool names_a_type(const mt_attr *attr)
-{
-    static const char *const names[] = {"to",        "dtype",      "output_dtype",     "output_datatype",
-                                        "precision", "stash_type", "softmax_precision"};
-    for (size_t i = 0; i < MT_COUNT(names); i++)
-        if (strcmp(attr->name, names[i]) == 0)
-            return true;
-    return false;
-}
-
 static void widen_attributes(mt_edit *edit, const mt_node *node)
 {
     mt_arena *arena = mt_edit_arena(edit);
     for (size_t i = 0; i < node->attr_count; i++) {
         mt_attr attr = node->attrs[i];
-        if (attr.kind == MT_ATTR_INT && names_a_type(&attr) && mt_dtype_is_half(mt_dtype_from_onnx(attr.i)))
+        if (attr.kind == MT_ATTR_INT && mt_attr_type_naming(attr.name) &&
+            mt_dtype_is_half(mt_dtype_from_onnx(attr.i)))
             attr.i = MT_F32;
         else if (attr.kind == MT_ATTR_TENSOR && attr.tensor && mt_dtype_is_half(attr.tensor->dtype))
             attr.tensor = mt_tensor_derive(arena, attr.tensor, MT_F32, NULL);
@@ -61,8 +53,7 @@ mt_status mt_shadow_widen(mt_arena *arena, mt_edit *edit, mt_error *err)
             widen_attributes(edit, node);
         if (mt_node_attr(node, "seed"))
             continue;
-        if (mt_node_is_any(
-                node, "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli"))
+        if (mt_node_has(node, MT_RANDOM))
             mt_edit_set_attr(edit, node->id, mt_attr_float("seed", (float)++seed));
         else if (mt_node_is(node, "Dropout") && mt_node_opset(graph, node) >= 12)
             mt_edit_set_attr(edit, node->id, mt_attr_int("seed", ++seed));

@@ -3,8 +3,9 @@
 
 static mt_status run(mt_rewrite *rw, mt_error *err)
 {
-    (void)err;
-    if (mt_repair_types(rw))
+    bool narrows;
+    MT_TRY(mt_repair_types(rw, true, &narrows, err));
+    if (narrows)
         mt_rewrite_note(rw,
                         "nothing was run, so a value that is now f16 may overflow: `measure --inputs F` on "
                         "the result shows that");

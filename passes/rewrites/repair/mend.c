@@ -1,5 +1,6 @@
 #include "passes/rewrites/repair/mend.h"
 
+#include "core/analysis/constant.h"
 #include "core/analysis/flow.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
@@ -79,8 +80,7 @@ static bool can_become(const mt_graph *graph, const mt_value *value, mt_dtype dt
         return false;
     if (mt_dtype_holds_all(dtype, own))
         return true;
-    const mt_tensor *data = value->tensor;
-    (void)graph;
+    const mt_tensor *data = mt_constant_of(graph, value, MT_KEEPS_ALL | MT_FILLS | MT_OR_DEFAULT).tensor;
     return data ? survives(data, dtype) : mt_is_compute_type(dtype);
 }
 
@@ -227,6 +227,13 @@ static bool is_borne_out(const decision *d, const mt_value *value, mt_dtype actu
     return votes.of[mt_type_leaf(value->declared)] > votes.of[actual];
 }
 
+/* With the declaration of one of the model's outputs, which has a vote itself. */
+static bool readers_agree(const decision *d, const mt_value *value)
+{
+    mt_votes votes = mt_votes_on(d->arena, d->graph, value, MT_NONE);
+    return votes.of[mt_type_leaf(value->declared)] > votes.of[leaf_of(value)] + 1;
+}
+
 static void settle_result(decision *d, const mt_value *value)
 {
     mt_dtype declared = mt_type_leaf(value->declared), actual = leaf_of(value);
@@ -243,7 +250,8 @@ static void settle_result(decision *d, const mt_value *value)
     else if (stands && (fits || is_index) && !value->tensor && attribute_can_name(d->graph, value, declared))
         decide(d, MT_MEND_ATTRIBUTE, value, declared, reason);
     else if (stands && fits && value->producer)
-        decide(d, MT_MEND_RESULT, value, declared, reason);
+        decide(d, is_promised && !readers_agree(d, value) ? MT_MEND_OUTPUT : MT_MEND_RESULT, value, declared,
+               reason);
     else
         decide(d, MT_MEND_DECLARATION, value, actual,
                stands ? "the declared type would not keep its numbers" : "nothing bears the declaration out");
@@ -362,4 +370,15 @@ mt_remedy mt_remedy_node(mt_arena *arena, const mt_graph *graph, const mt_node *
 {
     mt_remedy remedy = mt_remedy_inputs(arena, graph, node);
     return remedy.mends.count || remedy.refusal ? remedy : mt_remedy_outputs(arena, graph, node);
+}
+
+bool mt_remedy_needs_inlining(const mt_graph *graph, const mt_node *node)
+{
+    if (!node->fault || node->fault->kind != MT_FAULT_MISMATCH ||
+        mt_graph_scope(graph, node->scope)->root == MT_MAIN)
+        return false;
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        if (node->inputs[slot] != MT_NONE && leaf_of(mt_node_input(graph, node, slot)) == MT_UNKNOWN)
+            return true;
+    return false;
 }

@@ -14,6 +14,7 @@ typedef enum {
     MT_MEND_DATA,        /* a weight is stored as `dtype` */
     MT_MEND_USE,         /* one reader gets it through a Cast */
     MT_MEND_RESULT,      /* its producer is followed by a Cast, which takes over its name */
+    MT_MEND_OUTPUT,      /* the same, but the nodes that read it do not get the Cast's result */
 } mt_mend_kind;
 
 /* An input of a node, or else an output of a scope. */
@@ -45,6 +46,10 @@ mt_remedy mt_remedy_outputs(mt_arena *arena, const mt_graph *graph, const mt_nod
 
 /* The first of either. */
 mt_remedy mt_remedy_node(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+
+/* Whether the node has a mismatch in a function whose calls differ in their types, so that only a copy for
+ * each call can be mended. */
+bool mt_remedy_needs_inlining(const mt_graph *graph, const mt_node *node);
 
 /* Between an initializer's data and its declaration. */
 mt_remedy mt_remedy_weight(mt_arena *arena, const mt_graph *graph, const mt_value *weight);

@@ -6,8 +6,9 @@
 #include "passes/pass.h"
 
 /* Element types, at every depth. Each contradiction is a site, and each that stays is listed with its reason.
- * Says whether a computed value became f16. */
-bool mt_repair_types(mt_rewrite *rw);
+ * With `may_inline`, the functions are inlined if one fits only some of its calls, and only that can fail.
+ * *narrows, unless that is NULL, learns whether a computed value became f16. */
+mt_status mt_repair_types(mt_rewrite *rw, bool may_inline, bool *narrows, mt_error *err);
 
 /* Declared shapes that contradict inference, a site for each. */
 void mt_repair_shapes(mt_rewrite *rw);

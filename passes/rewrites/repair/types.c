@@ -9,6 +9,7 @@
 #include "passes/rewrites/repair/mend.h"
 #include "passes/rewrites/repair/repair.h"
 #include "passes/rewrites/retype/fusions.h"
+#include "passes/rewrites/tidy/tidy.h"
 
 /* A function that lies deeper is visited after the main graph. */
 enum { DEEPEST_CALL = 64 };
@@ -107,8 +108,11 @@ static void carry_out(const repair *r, const mt_mend *mend)
                 edit, reader.scope, reader.index,
                 mt_build_cast(edit, (mt_place){reader.scope, MT_NONE}, value->id, mend->dtype));
         break;
-    case MT_MEND_RESULT: {
+    case MT_MEND_RESULT:
+    case MT_MEND_OUTPUT: {
         mt_value_id inner = mt_build_detach_output(edit, value->producer, value->slot, mt_value_dtype(value));
+        if (mend->kind == MT_MEND_OUTPUT)
+            mt_edit_replace_uses(edit, value->id, inner);
         mt_build_cast_into(edit, mt_edit_after(edit, value->producer), inner, value->id, mend->dtype);
         break;
     }
@@ -178,13 +182,10 @@ static void list_what_stays(const repair *r)
             r->left[node->id])
             continue;
         mt_remedy remedy = mt_remedy_node(rw->scratch, rw->graph, node);
-        bool in_function = mt_graph_scope(rw->graph, node->scope)->root != MT_MAIN;
         if (remedy.refusal)
             mt_skip(rw, node, "%s", remedy.refusal);
         else
-            mt_skip(rw, node, "no change of an element type settles it%s: %s",
-                    in_function ? " for all calls (after inline-functions, each call can be mended)" : "",
-                    node->fault->message);
+            mt_skip(rw, node, "no change of an element type settles it: %s", node->fault->message);
     }
 }
 
@@ -206,25 +207,54 @@ static bool has_type_fault(const mt_graph *graph)
     return false;
 }
 
-bool mt_repair_types(mt_rewrite *rw)
+static void settle_all(repair *r)
+{
+    mt_rewrite *rw = r->rw;
+    const mt_graph *start = rw->graph;
+    bool *left = MT_NEW_ARRAY(rw->scratch, bool, mt_graph_node_limit(start));
+    for (uint32_t id = 0; id < r->limit; id++)
+        left[id] = r->left[id];
+    r->left = left;
+    r->limit = mt_graph_node_limit(start);
+    r->visited = MT_NEW_ARRAY(rw->scratch, bool, mt_graph_scope_limit(start));
+    MT_EACH_SCOPE (scope, start)
+        if (scope->kind != MT_SCOPE_BODY && !r->visited[scope->id])
+            settle_scope(r, scope->id, 0);
+}
+
+static bool agrees_to_inline(repair *r)
+{
+    MT_EACH_NODE (node, r->rw->graph) {
+        if (node->id >= r->limit || r->left[node->id] || !mt_remedy_needs_inlining(r->rw->graph, node))
+            continue;
+        if (mt_site_at(r->rw, node,
+                       "the functions are inlined: it fits only some of the types that calls pass"))
+            return true;
+        r->left[node->id] = true;
+    }
+    return false;
+}
+
+mt_status mt_repair_types(mt_rewrite *rw, bool may_inline, bool *narrows, mt_error *err)
 {
     const mt_graph *start = rw->graph;
-    repair r = {.rw = rw, .limit = mt_graph_node_limit(start)};
+    repair r = {.rw = rw};
     MT_EACH_VALUE (value, start) {
         mt_remedy remedy = mt_remedy_weight(rw->scratch, rw->graph, mt_graph_value(rw->graph, value->id));
         if (remedy.mends.count)
             take(&r, NULL, &remedy, rw->scratch);
     }
-    if (!has_type_fault(rw->graph))
-        return false;
-
-    r.visited = MT_NEW_ARRAY(rw->scratch, bool, mt_graph_scope_limit(start));
-    r.left = MT_NEW_ARRAY(rw->scratch, bool, r.limit);
-    MT_EACH_SCOPE (scope, start)
-        if (scope->kind != MT_SCOPE_BODY && !r.visited[scope->id])
-            settle_scope(&r, scope->id, 0);
+    if (has_type_fault(rw->graph)) {
+        settle_all(&r);
+        if (may_inline && agrees_to_inline(&r)) {
+            MT_TRY(mt_inline_functions(rw, err));
+            settle_all(&r);
+        }
+        list_what_stays(&r);
+    }
     if (rw->graph != start)
         avoid_bad_fusions(rw);
-    list_what_stays(&r);
-    return r.narrows;
+    if (narrows)
+        *narrows = r.narrows;
+    return MT_OK;
 }

@@ -2,7 +2,6 @@
 #include "core/analysis/flow.h"
 #include "core/graph/query.h"
 #include "core/ops/schema.h"
-#include "core/ops/traits.h"
 #include "passes/rewrites/repair/mend.h"
 
 /* How many values are followed, and how many readers and operands of each are looked at. */

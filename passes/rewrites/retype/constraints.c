@@ -164,7 +164,7 @@ static bool tie_to_inputs(mt_typing *typing, const mt_node *node, const mt_op *o
 {
     const mt_group_id *slots = mt_typing_slots(typing, node->id);
     mt_group_id output = slots[node->input_count + slot];
-    bool is_settled = mt_output_type_attr(op, slot) || mt_node_casts(node);
+    bool is_settled = mt_op_type_attr(op, slot) || mt_node_casts(node);
     for (size_t i = 0; i < node->input_count; i++)
         is_settled |= slots[i] == output;
     if (is_settled)

@@ -93,10 +93,10 @@ static bool is_given_up(const rewiring *r, mt_dtype dtype)
  * needs width most. But a narrow type that is given up must go from them too. */
 static void widen_inner_types(rewiring *r, const mt_node *node)
 {
-    static const char *const names[] = {"stash_type", "softmax_precision", "precision"};
-    for (size_t i = 0; i < MT_COUNT(names); i++)
-        if (is_given_up(r, mt_dtype_from_onnx(mt_node_int(node, names[i], 0))))
-            mt_edit_set_attr(r->edit, node->id, mt_attr_int(names[i], MT_F32));
+    for (const mt_attr *attr = node->attrs; attr && attr < node->attrs + node->attr_count; attr++)
+        if (mt_attr_type_naming(attr->name) == MT_NAMES_INNER_TYPE &&
+            is_given_up(r, mt_dtype_from_onnx(mt_node_int(node, attr->name, 0))))
+            mt_edit_set_attr(r->edit, node->id, mt_attr_int(attr->name, MT_F32));
 }
 
 /* Without its attribute, DequantizeLinear takes after its scale, and that is the form which runtimes know. */
@@ -121,7 +121,7 @@ static void retype_node(rewiring *r, const mt_node *node)
             mt_edit_declare(r->edit, output->id, output->type);
         if (group->after == MT_UNKNOWN)
             continue;
-        const char *attr = op ? mt_output_type_attr(op, slot) : NULL;
+        const char *attr = op ? mt_op_type_attr(op, slot) : NULL;
         if (mt_node_casts(node))
             mt_cast_retarget(r->edit, node->id, group->after);
         else if (attr && !follows_scale(r, node, group->after))

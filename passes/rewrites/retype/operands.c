@@ -37,13 +37,6 @@ int mt_operand_opset(const mt_op *op, mt_operand operand, mt_dtype dtype, int ce
     return MT_NO_OPSET;
 }
 
-const char *mt_output_type_attr(const mt_op *op, size_t slot)
-{
-    if (op->domain[0] == '\0' && strcmp(op->name, "Optional") == 0)
-        return "type";
-    return mt_op_type_attr(op, slot);
-}
-
 static bool holds_map(const mt_type *type)
 {
     while (type && type->kind != MT_MAP)
@@ -63,7 +56,7 @@ static const char *operand_is_rigid(const mt_node *node, const mt_op *op, mt_ope
         return NULL;
     if (mt_type_leaf(operand.value->type) == MT_UNKNOWN)
         return "the type of its output is unknown";
-    const char *name = mt_output_type_attr(op, operand.slot);
+    const char *name = mt_op_type_attr(op, operand.slot);
     const mt_attr *attr = name ? mt_node_attr(node, name) : NULL;
     return attr && attr->ref ? "the function's caller chooses its type" : NULL;
 }
@@ -106,7 +99,7 @@ const char *mt_operand_refusal(mt_arena *arena, const mt_graph *graph, const mt_
                                mt_dtype_name(target));
     if (mt_node_is(node, "MeanVarianceNormalization") && target != MT_F32)
         return "ONNX defines it with f32 constants, so its checker refuses any other type";
-    const char *attr = operand.is_output ? mt_output_type_attr(op, operand.slot) : NULL;
+    const char *attr = operand.is_output ? mt_op_type_attr(op, operand.slot) : NULL;
     if (attr && strcmp(attr, "stash_type") == 0 && target != MT_F32)
         return "its statistics keep the type in which it adds up";
     *needed_opset = opset > *needed_opset ? opset : *needed_opset;

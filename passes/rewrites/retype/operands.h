@@ -27,9 +27,6 @@ bool mt_value_is_wrapped(const mt_value *value);
 enum { MT_NO_OPSET = -1 };
 int mt_operand_opset(const mt_op *op, mt_operand operand, mt_dtype dtype, int ceiling);
 
-/* The attribute that chooses the type of this output, or NULL. */
-const char *mt_output_type_attr(const mt_op *op, size_t slot);
-
 /* Why no operand of the node may change, whatever types its operator takes; NULL if there is no such reason.
  */
 const char *mt_node_is_rigid(const mt_graph *graph, const mt_node *node, const mt_op *op);

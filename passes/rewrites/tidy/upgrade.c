@@ -3,6 +3,7 @@
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/ops/schema.h"
+#include "core/ops/traits.h"
 
 #include <assert.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static mt_status apply_row(mt_upgrade *up, const mt_upgrade_row *row, mt_error *
     }
     if (!mt_node_output(up->graph, node, 0))
         return mt_fail(err, MT_ERR_MODEL, "it has no output");
-    if (!mt_node_input(up->graph, node, 0) && !mt_node_is_any(node, "Scan RandomNormal RandomUniform"))
+    if (!mt_node_input(up->graph, node, 0) && !mt_node_has(node, MT_CONTROLS | MT_RANDOM))
         return mt_fail(err, MT_ERR_MODEL, "it has no input");
     up->row = row;
     return row->apply(up, err);
