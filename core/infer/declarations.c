@@ -46,7 +46,7 @@ static bool shape_changed(const mt_type *before, const mt_type *now)
 static bool confirms(const mt_type *inferred, const mt_type *declared)
 {
     int32_t rank = mt_type_rank(declared);
-    bool confirmed = rank == MT_RANK_UNKNOWN || rank == mt_type_rank(inferred);
+    bool confirmed = rank == MT_RANK_UNKNOWN || (inferred && rank == mt_type_rank(inferred));
     for (int32_t i = 0; confirmed && i < rank; i++)
         confirmed = declared->dims[i].size <= 0 || declared->dims[i].size == inferred->dims[i].size;
     return confirmed;

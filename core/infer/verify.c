@@ -413,3 +413,13 @@ const char *mt_misfit_text(mt_arena *arena, const mt_graph *graph, const mt_node
     }
     return mt_text_string(&text);
 }
+
+const mt_type *mt_contradicting_type(mt_arena *arena, const mt_value *value)
+{
+    if (!value || !value->declared)
+        return NULL;
+    const mt_type *type = value->type;
+    if (value->is_input && value->tensor)
+        type = mt_pool_of_weight(&(mt_pool){.arena = arena, .scratch = arena}, value->tensor);
+    return mt_shape_fits(type, value->declared) ? NULL : type;
+}

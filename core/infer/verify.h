@@ -15,4 +15,8 @@ const char *mt_misfit_text(mt_arena *arena, const mt_graph *graph, const mt_node
  * a cache is at the first step. */
 bool mt_fits_with_an_empty_part(const mt_graph *graph, const mt_node *node);
 
+/* The type whose shape contradicts the value's declared one, or NULL: the inferred type, or that of an
+ * input's default, which is made in `arena`. `value` may be NULL. */
+const mt_type *mt_contradicting_type(mt_arena *arena, const mt_value *value);
+
 #endif

@@ -1,7 +1,6 @@
 /* Can the operands' shapes go together, and with what the file declares? */
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
-#include "core/infer/type_pool.h"
 #include "core/infer/verify.h"
 #include "core/ops/traits.h"
 #include "passes/rules/groups.h"
@@ -118,13 +117,16 @@ static const mt_rule shape_mismatch = {
 
 static bool has_stale_shape(const mt_value *value)
 {
-    return value && !mt_shape_fits(value->type, value->declared);
+    mt_scratch scratch;
+    bool is_stale = mt_contradicting_type(mt_scratch_open(&scratch), value) != NULL;
+    mt_scratch_close(&scratch);
+    return is_stale;
 }
 
 /* One cause gives one finding, but callers see each of the model's outputs. */
 static void check_declared_shape(mt_lint *lint, const mt_value *value)
 {
-    if (!has_stale_shape(value))
+    if (!value->declared || !has_stale_shape(value))
         return;
     mt_lint_looks_far(lint);
     const mt_graph *graph = lint->graph;
@@ -135,7 +137,7 @@ static void check_declared_shape(mt_lint *lint, const mt_value *value)
             return;
     if (producer && (never_runs(graph, producer) || mt_shape_error_of(graph, producer)))
         return;
-    const mt_type *inferred = value->type, *declared = value->declared;
+    const mt_type *inferred = mt_contradicting_type(lint->arena, value), *declared = value->declared;
     while (inferred->inner && declared->inner)
         inferred = inferred->inner, declared = declared->inner;
     mt_report(lint, producer, value, "%s'%s' has the shape %s, but it is declared as %s",

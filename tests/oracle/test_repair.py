@@ -185,3 +185,9 @@ def test_a_stale_shape_is_a_warning_with_a_fix(tmp_path):
     found = findings(save(tmp_path / "m.onnx", text))
     assert [(f["rule"], f["severity"], f["fix"]) for f in found] == [("stale-shape", "warning", "apply repair")] * 2
     assert not findings(applied(tmp_path / "m.onnx", tmp_path, "repair"))
+
+
+def test_an_input_is_held_to_the_shape_of_its_default(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[2] x, float[3] w) => (float[2] y) {y = Add(x, w)}", w=F([1, 2]))
+    assert "stale-shape" in [f["rule"] for f in findings(path)]
+    assert error(run(applied(path, tmp_path, "repair"), dict(x=F([1, 1]))), [[2, 3]]) == 0

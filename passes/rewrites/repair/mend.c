@@ -316,7 +316,7 @@ static void settle_returned(decision *d, const mt_node *node, const mt_channels 
     const mt_value *start = mt_node_input(d->graph, node, channel.input);
     if (!start)
         unify(d, &members, mt_node_output(d->graph, node, channel.output), ~(mt_dtype_set)0);
-    else if (differ(leaf_of(start), leaf_of(members.items[0].value)))
+    else if (members.count && differ(leaf_of(start), leaf_of(members.items[0].value)))
         demand(d, members.items[0], leaf_of(start),
                mt_arena_printf(d->arena, "the next iteration takes it in place of '%s'", start->name));
 }

@@ -3,6 +3,7 @@
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
 #include "core/infer/type_pool.h"
+#include "core/infer/verify.h"
 #include "passes/rewrites/repair/repair.h"
 
 /* `declared`, with what `certain` says in place of each part that `inferred` contradicts. `certain` may be
@@ -16,7 +17,7 @@ static const mt_type *corrected(mt_arena *arena, const mt_type *declared, const 
         type->inner = corrected(arena, declared->inner, inferred->inner, certain ? certain->inner : NULL);
         return type;
     }
-    bool is_known = mt_type_rank(certain) != MT_RANK_UNKNOWN;
+    bool is_known = certain && mt_type_rank(certain) != MT_RANK_UNKNOWN;
     type->rank = is_known ? certain->rank : inferred->rank;
     mt_dim *dims = MT_NEW_ARRAY(arena, mt_dim, (size_t)type->rank + 1);
     for (int32_t i = 0; i < type->rank; i++) {
@@ -44,11 +45,12 @@ void mt_repair_shapes(mt_rewrite *rw)
 {
     const mt_graph *certain = NULL;
     MT_EACH_VALUE (value, rw->graph) {
-        if (mt_shape_fits(value->type, value->declared))
+        const mt_type *found = mt_contradicting_type(rw->scratch, value);
+        if (!found)
             continue;
         certain = certain ? certain : mt_infer_from_inputs_alone(rw->scratch, rw->graph);
-        const mt_type *known = mt_graph_value(certain, value->id)->type;
-        const mt_type *type = corrected(mt_edit_arena(rw->edit), value->declared, value->type, known);
+        const mt_type *known = value->tensor ? found : mt_graph_value(certain, value->id)->type;
+        const mt_type *type = corrected(mt_edit_arena(rw->edit), value->declared, found, known);
         if (mt_site_at_value(rw, value, "'%s' is declared as %s instead of %s: %s", value->name,
                              shape_text(rw->scratch, type), shape_text(rw->scratch, value->declared),
                              mt_shape_fits(known, value->declared)
