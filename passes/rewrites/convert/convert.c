@@ -109,7 +109,7 @@ static mt_status convert(mt_rewrite *rw, mt_error *err)
         .avoid_hazards = !mt_args_has(rw->args, "--all"),
         .convert_io = mt_args_has(rw->args, "--convert-io"),
     };
-    MT_TRY(mt_repair_types(rw, !has_choice_in_functions(rw, &kept.nodes), NULL, err));
+    mt_repair_types(rw);
     const char *reason = mt_has_functions(rw->graph) ? reason_to_inline(rw->graph, request.target) : NULL;
     if (reason && !has_choice_in_functions(rw, &kept.nodes)) {
         MT_TRY(mt_inline_functions(rw, err));

@@ -4,7 +4,7 @@
 static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     bool narrows;
-    MT_TRY(mt_repair_types(rw, true, &narrows, err));
+    MT_TRY(mt_repair_types_inlining(rw, &narrows, err));
     if (narrows)
         mt_rewrite_note(rw,
                         "nothing was run, so a value that is now f16 may overflow: `measure --inputs F` on "
@@ -25,7 +25,7 @@ static const mt_pass repair = {
         "It never turns floats into integers, never casts quantised codes, and never narrows a constant that "
         "would overflow or vanish. Each contradiction is a site, and each that stays is listed with its "
         "reason. A sound model is left as it is.\n\n"
-        "  mantissa apply encoder.onnx repair -o mended.onnx",
+        "  mantissa apply MODEL repair -o OUT",
     .run = run,
 };
 

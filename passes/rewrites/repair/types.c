@@ -235,7 +235,7 @@ static bool agrees_to_inline(repair *r)
     return false;
 }
 
-mt_status mt_repair_types(mt_rewrite *rw, bool may_inline, bool *narrows, mt_error *err)
+static mt_status repair_types(mt_rewrite *rw, bool may_inline, bool *narrows, mt_error *err)
 {
     const mt_graph *start = rw->graph;
     repair r = {.rw = rw};
@@ -254,7 +254,18 @@ mt_status mt_repair_types(mt_rewrite *rw, bool may_inline, bool *narrows, mt_err
     }
     if (rw->graph != start)
         avoid_bad_fusions(rw);
-    if (narrows)
-        *narrows = r.narrows;
+    *narrows = r.narrows;
     return MT_OK;
+}
+
+bool mt_repair_types(mt_rewrite *rw)
+{
+    bool narrows = false;
+    mt_error never;
+    return repair_types(rw, false, &narrows, &never) == MT_OK && narrows;
+}
+
+mt_status mt_repair_types_inlining(mt_rewrite *rw, bool *narrows, mt_error *err)
+{
+    return repair_types(rw, true, narrows, err);
 }
