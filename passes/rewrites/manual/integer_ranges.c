@@ -61,10 +61,10 @@ static mt_interval product(mt_interval a, mt_interval b)
     return (mt_interval){fmin(fmin(p, q), fmin(r, t)), fmax(fmax(p, q), fmax(r, t))};
 }
 
-/* The length of the first operand's longest axis, or with `all` the number of its elements. */
-static double extent(const sweep *s, const mt_node *node, bool all)
+/* The length of an operand's longest axis, or with `all` the number of its elements. */
+static double extent(const sweep *s, const mt_node *node, size_t slot, bool all)
 {
-    const mt_value *value = mt_node_input(s->graph, node, 0);
+    const mt_value *value = mt_node_input(s->graph, node, slot);
     int32_t rank = value ? mt_type_rank(value->type) : MT_RANK_UNKNOWN;
     double result = rank != MT_RANK_UNKNOWN ? 1 : all ? EXACT_BELOW : s->longest;
     for (int32_t i = 0; i < rank; i++) {
@@ -82,11 +82,12 @@ static double term_count(const sweep *s, const mt_node *node)
     if (attr && attr->kind == MT_ATTR_INTS && !attr->ref && attr->count == 1)
         axis = (double)attr->ints[0];
     else if (!mt_constant_number(s->graph, mt_node_input(s->graph, node, 1), 0, &axis))
-        return extent(s, node, !mt_node_has(node, MT_RUNNING));
+        return extent(s, node, 0, !mt_node_has(node, MT_RUNNING));
     const mt_value *value = mt_node_input(s->graph, node, 0);
     int32_t rank = value ? mt_type_rank(value->type) : MT_RANK_UNKNOWN;
-    int64_t size =
-        axis >= -rank && axis < rank ? value->type->dims[((int32_t)axis + rank) % rank].size : MT_DIM_UNKNOWN;
+    if (!value || axis < -rank || axis >= rank)
+        return s->longest;
+    int64_t size = value->type->dims[((int32_t)axis + rank) % rank].size;
     return size < 0 ? s->longest : (double)size;
 }
 
@@ -159,14 +160,17 @@ static mt_interval result_range(const sweep *s, const mt_node *node, size_t slot
     if (mt_node_has(node, MT_CLAMPS))
         return clamped(s, node);
     if (mt_node_has(node, MT_INSPECTS))
-        return (mt_interval){0, extent(s, node, mt_node_is(node, "Size"))};
+        return (mt_interval){0, extent(s, node, 0, mt_node_is(node, "Size"))};
     if (mt_node_has(node, MT_COUNTS))
         return hull(operand(s, node, 0), operand(s, node, 1));
     if (mt_node_has(node, MT_DECIDES)) { /* an index along an axis, unless it hands elements on */
         bool is_index = mt_node_has(node, MT_EXTREMES)
                             ? slot == 1
                             : node->output_count == 1 && !mt_node_is(node, "Unique");
-        return is_index ? (mt_interval){0, extent(s, node, false)} : everything;
+        double longest = 0;
+        for (uint32_t i = 0; i < node->input_count; i++)
+            longest = fmax(longest, extent(s, node, i, false));
+        return is_index ? (mt_interval){0, longest} : everything;
     }
     mt_interval range = computed(s, node);
     return magnitude(range) < EXACT_BELOW ? range : everything;

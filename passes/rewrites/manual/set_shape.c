@@ -98,7 +98,8 @@ static const mt_type *redeclared(mt_arena *arena, const reshaping *r, const mt_v
     mt_type *type = (mt_type *)mt_type_tensor(arena, declared->dtype, rank, declared->dims);
     mt_dim *dims = (mt_dim *)type->dims;
     for (int32_t i = 0; i < rank; i++) {
-        mt_dim known = mt_type_rank(inferred) == rank ? inferred->dims[i] : (mt_dim){.size = MT_DIM_UNKNOWN};
+        mt_dim known =
+            inferred && mt_type_rank(inferred) == rank ? inferred->dims[i] : (mt_dim){.size = MT_DIM_UNKNOWN};
         dims[i] = replaced(r, dims[i]);
         if (!is_model_input(value) && (known.size != MT_DIM_UNKNOWN || !r->narrows))
             dims[i] = (mt_dim){known.size, known.name ? mt_arena_strdup(arena, known.name) : NULL};
