@@ -87,11 +87,13 @@ def kernel(b: Builder, channels_in: int, channels_out: int) -> NDArray[np.float3
     return b.normal(channels_out, channels_in, 3, 3, std=(4.5 * channels_in) ** -0.5)
 
 
-def classifier_float8() -> Builder:
-    """A Q/DQ network. Each stage but the first has one fault of a careless quantiser."""
+def classifier(float8: bool) -> Builder:
+    """A network, or its Q/DQ form. There each stage but the first has one fault of a careless quantiser."""
     b = Builder("classifier", 19)
 
     def stored(values: NDArray[np.float32], largest_at: float = 448, nan_at: int | None = None) -> str:
+        if not float8:
+            return b.weight("weight", values)
         scale = abs(values).max() / largest_at
         codes = np.clip(values / scale, -448, 448)
         if nan_at is not None:
@@ -100,8 +102,9 @@ def classifier_float8() -> Builder:
 
     def stage(name: str, x: str, channels: tuple[int, int], zero_point: float = 0, **faults: Any) -> str:
         with b.scope(name):
-            pair = b.weight("input_scale", 1 / 32), b.weight("input_zero_point", zero_point, float8_e4m3fn)
-            x = b.op("DequantizeLinear", b.op("QuantizeLinear", x, *pair), *pair)
+            if float8:
+                pair = b.weight("input_scale", 1 / 32), b.weight("input_zero_point", zero_point, float8_e4m3fn)
+                x = b.op("DequantizeLinear", b.op("QuantizeLinear", x, *pair), *pair)
             weight, bias = stored(kernel(b, *channels), **faults), b.weight("bias", b.normal(channels[1], std=0.05))
             return b.op("Relu", b.op("Conv", x, weight, bias, kernel_shape=[3, 3], pads=[1] * 4))
 
@@ -194,7 +197,8 @@ def main() -> None:
     examples = {
         "ported-block": transformer_block(PortedBuilder("ported-block", 19, bfloat16)),
         "block-bf16": transformer_block(Builder("block", 17, bfloat16)),
-        "classifier-fp8": classifier_float8(),
+        "classifier": classifier(float8=False),
+        "classifier-fp8": classifier(float8=True),
         "cnn-opset8": cnn_opset8(),
         "encoder": encoder(),
         "attention": attention(),

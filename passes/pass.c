@@ -106,6 +106,21 @@ bool mt_site_at_value(mt_rewrite *rw, const mt_value *value, const char *format,
     return taken;
 }
 
+bool mt_site_at_operand(mt_rewrite *rw, const mt_value *value, mt_id_list nodes, const char *format, ...)
+{
+    mt_site site = {.node = value->producer, .value = value->id, .left = leaves_value(rw->run, value)};
+    bool covered = covers_value(rw->run, value);
+    for (size_t i = 0; i < nodes.count; i++) {
+        covered |= mt_ids_contain(&rw->run->only.nodes, nodes.items[i]);
+        site.left |= leaves_node(rw->run, nodes.items[i]);
+    }
+    va_list args;
+    va_start(args, format);
+    bool taken = covered && record(rw, site, false, format, args);
+    va_end(args);
+    return taken;
+}
+
 bool mt_site_whole(mt_rewrite *rw, const char *format, ...)
 {
     va_list args;

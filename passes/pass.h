@@ -53,6 +53,11 @@ struct mt_pass {
 bool mt_site_at(mt_rewrite *rw, const mt_node *node, const char *format, ...) MT_PRINTF(3, 4);
 bool mt_site_at_value(mt_rewrite *rw, const mt_value *value, const char *format, ...) MT_PRINTF(3, 4);
 
+/* The site of a value that changes for the sake of `nodes`: --only and --leave reach it through any of them.
+ */
+bool mt_site_at_operand(mt_rewrite *rw, const mt_value *value, mt_id_list nodes, const char *format, ...)
+    MT_PRINTF(4, 5);
+
 /* The one site of a pass that changes the whole model or nothing. */
 bool mt_site_whole(mt_rewrite *rw, const char *format, ...) MT_PRINTF(2, 3);
 

@@ -1,5 +1,6 @@
 /* The program's entry: the screen, or one command with its output, progress and exit code. */
 #include "core/base/progress.h"
+#include "passes/measure/calibrate.h"
 #include "tui/commands/command.h"
 #include "tui/views/screen.h"
 
@@ -138,6 +139,7 @@ int main(int argc, char **argv)
     progress.wanted = isatty(STDERR_FILENO);
     clock_gettime(CLOCK_MONOTONIC, &progress.start);
     mt_observe((mt_observer){.update = show_progress});
+    mt_use_calibrator(mt_calibrate_by_running);
 
     const char **words = (const char **)argv + 1;
     size_t count = argc > 1 ? (size_t)argc - 1 : 0;

@@ -25,7 +25,7 @@ typedef struct {
 } tally;
 
 typedef struct {
-    const mt_quantised *before, *after;
+    const mt_tensor *before, *after;
     uint64_t slice; /* elements for one job */
     bool measuring; /* else it only looks for a difference in the bits */
     tally tallies[SLICES];
@@ -52,88 +52,21 @@ static bool same_bits(const mt_tensor *before, const mt_tensor *after, uint64_t 
            (bits % 8 == 0 || ((a[whole] ^ b[whole]) & ((1U << bits % 8) - 1)) == 0);
 }
 
-static uint32_t scale_axis(const mt_quantised *weight)
-{
-    return (uint32_t)(weight->axis < 0 ? weight->axis + weight->codes->rank : weight->axis);
-}
-
-static bool is_dense_and_whole(const mt_tensor *tensor)
-{
-    return mt_tensor_readable(tensor) && tensor->storage != MT_STORED_SPARSE && !mt_tensor_verify(tensor);
-}
-
-bool mt_quantised_is_sound(const mt_quantised *weight)
-{
-    const mt_tensor *codes = weight->codes, *scales = weight->scales, *zeros = weight->zero_points;
-    if (!is_dense_and_whole(codes) || !is_dense_and_whole(scales) || !codes->count ||
-        (zeros && (!is_dense_and_whole(zeros) || zeros->count != scales->count)))
-        return false;
-    if (scales->count == 1)
-        return true;
-    if (weight->axis < -(int64_t)codes->rank || weight->axis >= codes->rank || weight->block_size < 0)
-        return false;
-    uint64_t length = (uint64_t)codes->dims[scale_axis(weight)], block = (uint64_t)weight->block_size;
-    return scales->count == (block ? codes->count / length * ((length - 1) / block + 1) : length);
-}
-
-/* Elements in a row that share one scale, or that have one each from `first` on. */
-typedef struct {
-    uint64_t first, length;
-    bool shared;
-} scale_run;
-
-static scale_run scale_run_at(const mt_quantised *weight, uint64_t element)
-{
-    const mt_tensor *codes = weight->codes;
-    if (weight->scales->count == 1)
-        return (scale_run){0, codes->count, true};
-    uint32_t axis = scale_axis(weight);
-    uint64_t inner = 1, length = (uint64_t)codes->dims[axis], block = (uint64_t)weight->block_size;
-    for (uint32_t i = axis + 1; i < codes->rank; i++)
-        inner *= (uint64_t)codes->dims[i];
-    uint64_t within = element % inner, along = element / inner % length, outer = element / inner / length;
-    if (!block)
-        return (scale_run){along, inner > 1 ? inner - within : length - along, inner > 1};
-    uint64_t first = (outer * ((length - 1) / block + 1) + along / block) * inner + within;
-    if (inner > 1)
-        return (scale_run){first, inner - within, false};
-    return (scale_run){first, block - along % block < length - along ? block - along % block : length - along,
-                       true};
-}
-
-static void read_block(const mt_quantised *weight, uint64_t first, size_t count, double *out)
-{
-    mt_tensor_read(weight->codes, first, count, MT_F64, out);
-    if (!weight->scales)
-        return;
-    float scales[BLOCK], zeros[BLOCK] = {0};
-    for (size_t done = 0; done < count;) {
-        scale_run run = scale_run_at(weight, first + done);
-        size_t length = run.length < count - done ? (size_t)run.length : count - done;
-        mt_tensor_read(weight->scales, run.first, run.shared ? 1 : length, MT_F32, scales);
-        if (weight->zero_points)
-            mt_tensor_read(weight->zero_points, run.first, run.shared ? 1 : length, MT_F32, zeros);
-        for (size_t i = 0; i < length; i++, done++)
-            out[done] = ((float)out[done] - zeros[run.shared ? 0 : i]) * scales[run.shared ? 0 : i];
-    }
-}
-
 static void measure_block(const comparison *c, uint64_t first, size_t count, tally *sum)
 {
     double a[BLOCK], b[BLOCK];
-    read_block(c->before, first, count, a);
-    read_block(c->after, first, count, b);
-    mt_dtype dtype = c->before->codes->dtype;
-    bool integers = mt_dtype_is_integer(dtype) && dtype == c->after->codes->dtype && !c->before->scales &&
-                    !c->after->scales;
+    mt_tensor_read(c->before, first, count, MT_F64, a);
+    mt_tensor_read(c->after, first, count, MT_F64, b);
+    mt_dtype dtype = c->before->dtype;
+    bool integers = mt_dtype_is_integer(dtype) && dtype == c->after->dtype;
     for (size_t i = 0; i < count; i++) {
         if (isfinite(a[i]))
             add_squares(&sum->signal, (squares){1, fabs(a[i])});
         double gap = fabs(a[i] - b[i]);
         if (a[i] == b[i] && integers && fabs(a[i]) >= 0x1p53) { /* f64 has lost their last digits */
             uint64_t x = 0, y = 0;
-            mt_tensor_read(c->before->codes, first + i, 1, dtype, &x);
-            mt_tensor_read(c->after->codes, first + i, 1, dtype, &y);
+            mt_tensor_read(c->before, first + i, 1, dtype, &x);
+            mt_tensor_read(c->after, first + i, 1, dtype, &y);
             gap = (double)(x > y ? x - y : y - x);
         } else if (a[i] == b[i] || (isnan(a[i]) && isnan(b[i]))) {
             continue;
@@ -149,24 +82,24 @@ static void compare_slice(void *context, size_t index, unsigned worker)
     (void)worker;
     comparison *c = context;
     tally sum = {0};
-    uint64_t first = index * c->slice, total = c->before->codes->count;
+    uint64_t first = index * c->slice, total = c->before->count;
     uint64_t end = total - first < c->slice ? total : first + c->slice;
     for (; first < end && (c->measuring || !sum.differing); first += BLOCK) {
         size_t count = end - first < BLOCK ? (size_t)(end - first) : BLOCK;
         if (c->measuring)
             measure_block(c, first, count, &sum);
         else
-            sum.differing = !same_bits(c->before->codes, c->after->codes, first, count);
+            sum.differing = !same_bits(c->before, c->after, first, count);
     }
     c->tallies[index] = sum;
 }
 
 /* The slices depend on the size alone, so the sums do not depend on the number of cores. */
-static tally compare_all(const mt_quantised *before, const mt_quantised *after, bool measuring)
+static tally compare_all(const mt_tensor *before, const mt_tensor *after, bool measuring)
 {
     comparison c = {.before = before, .after = after, .measuring = measuring};
-    c.slice = (before->codes->count / SLICES / LEAST_SLICE + 1) * LEAST_SLICE;
-    size_t slices = (size_t)((before->codes->count + c.slice - 1) / c.slice);
+    c.slice = (before->count / SLICES / LEAST_SLICE + 1) * LEAST_SLICE;
+    size_t slices = (size_t)((before->count + c.slice - 1) / c.slice);
     if (slices == 1)
         compare_slice(&c, 0, 0);
     else if (slices)
@@ -190,9 +123,8 @@ static bool same_shape(const mt_tensor *a, const mt_tensor *b)
     return a->rank == b->rank && (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
 }
 
-mt_tensor_difference mt_quantised_compare(const mt_quantised *old, const mt_quantised *new)
+mt_tensor_difference mt_tensor_compare(const mt_tensor *before, const mt_tensor *after)
 {
-    const mt_tensor *before = old->codes, *after = new->codes;
     mt_tensor_difference result = {.same = before == after};
     if (result.same || !same_shape(before, after))
         return result;
@@ -210,22 +142,17 @@ mt_tensor_difference mt_quantised_compare(const mt_quantised *old, const mt_quan
             result.same = same_string(before->strings[i], after->strings[i]);
         return result;
     }
-    result.same = before->dtype == after->dtype && !compare_all(old, new, false).differing;
+    result.same = before->dtype == after->dtype && !compare_all(before, after, false).differing;
     if (result.same || !mt_tensor_readable(before) || !mt_tensor_readable(after))
         return result;
 
-    tally total = compare_all(old, new, true);
+    tally total = compare_all(before, after, true);
     result.measured = true;
     result.differing = total.differing;
     squares signal = total.signal.unit > 0 ? total.signal : (squares){1, 1};
     result.largest = total.error.unit;
     result.error = total.error.unit / signal.unit * sqrt(total.error.sum / signal.sum);
     return result;
-}
-
-mt_tensor_difference mt_tensor_compare(const mt_tensor *before, const mt_tensor *after)
-{
-    return mt_quantised_compare(&(mt_quantised){.codes = before}, &(mt_quantised){.codes = after});
 }
 
 const char *mt_tensor_brief(mt_arena *arena, const mt_tensor *tensor)

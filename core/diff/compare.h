@@ -16,19 +16,6 @@ typedef struct {
 /* Reads both block by block, on all cores if they are large; so it reports progress, and may unwind. */
 mt_tensor_difference mt_tensor_compare(const mt_tensor *before, const mt_tensor *after);
 
-/* What DequantizeLinear makes of `codes`: (code - zero point) * scale. Without scales, the codes themselves.
- */
-typedef struct {
-    const mt_tensor *codes, *scales, *zero_points;
-    int64_t axis, block_size;
-} mt_quantised;
-
-/* Whether all three can be read, and their shapes fit. */
-bool mt_quantised_is_sound(const mt_quantised *weight);
-
-/* `same` is about the codes, and the figures are about what they stand for. Scales must be sound. */
-mt_tensor_difference mt_quantised_compare(const mt_quantised *old, const mt_quantised *new);
-
 /* Whether the values are the same, bit for bit. Names are not compared, nor what is inside bodies. */
 bool mt_attr_same(const mt_attr *a, const mt_attr *b);
 

@@ -3,6 +3,7 @@
 #ifndef MT_DIFF_DIFF_H
 #define MT_DIFF_DIFF_H
 
+#include "core/analysis/quant_data.h"
 #include "core/diff/compare.h"
 
 typedef enum {
@@ -25,6 +26,9 @@ typedef struct {
     const char *detail; /* "f32[2] -> f16[2]"; may be "" */
     const char *group;  /* what it has in common with others, for a tally: "Cast", "f32 -> f16" */
     const mt_tensor_difference *data; /* for a changed weight, else NULL */
+    const char *format; /* of a changed weight that is quantised in the second model ("nvfp4"), else NULL */
+    const char *layout; /* the same in full: "u4 in blocks of 32" */
+    mt_levels levels;
 } mt_difference;
 
 typedef MT_LIST(mt_difference) mt_differences;

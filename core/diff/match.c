@@ -1,8 +1,11 @@
 #include "core/diff/match.h"
 
+#include "core/analysis/quant.h"
 #include "core/base/progress.h"
 #include "core/base/text.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
+#include "core/ops/traits.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -194,7 +197,7 @@ static void pair_functions(matcher *m)
 /* Whether it only copies its input, perhaps to another type, and has no counterpart. */
 static bool is_free_carrier(const matcher *m, int side, const mt_node *node)
 {
-    return mt_node_is_any(node, "Cast CastLike Identity QuantizeLinear DequantizeLinear") &&
+    return mt_node_has(node, MT_COPIES | MT_CASTS | MT_QUANTISES | MT_DEQUANTISES) &&
            !partner(&m->match.nodes, side, node->id);
 }
 
@@ -232,13 +235,25 @@ static void pair_sources(matcher *m, const mt_value *old, const mt_value *new)
         pair_if_alike(m, origin_of(m, BEFORE, old), origin_of(m, AFTER, new));
 }
 
+/* Without its scales and zero points, a quantised operator has the operands of the wide one. */
+static size_t past_scales(const mt_node *node, size_t slot)
+{
+    while (mt_takes_scale(node, slot) || mt_takes_zero_point(node, slot))
+        slot++;
+    return slot;
+}
+
 static void follow_node(matcher *m, mt_node_id id)
 {
     const mt_node *nodes[SIDES] = {mt_graph_node(m->graph[BEFORE], id),
                                    mt_graph_node(m->graph[AFTER], m->match.nodes.forward[id])};
-    for (uint32_t i = 0; i < nodes[BEFORE]->input_count; i++)
+    bool is_same_op = op_key(nodes[BEFORE]) == op_key(nodes[AFTER]);
+    for (size_t i = 0, k = 0; i < nodes[BEFORE]->input_count; i++, k++) {
+        i = is_same_op ? i : past_scales(nodes[BEFORE], i);
+        k = is_same_op ? k : past_scales(nodes[AFTER], k);
         pair_sources(m, mt_node_input(m->graph[BEFORE], nodes[BEFORE], i),
-                     mt_node_input(m->graph[AFTER], nodes[AFTER], i));
+                     mt_node_input(m->graph[AFTER], nodes[AFTER], k));
+    }
     pair_bodies(m, nodes);
 }
 
@@ -331,6 +346,40 @@ static const mt_value *namesake(const matcher *m, const mt_value *value)
     return other && other->scope == scope ? other : NULL;
 }
 
+/* Quantisers add to a weight's name: w_quantized, w_Q4, w_DQ_Q4. Gives the weight that it was in `scope`. */
+static const mt_value *named_original(const matcher *m, int side, mt_scope_id scope, const mt_value *codes)
+{
+    enum { MOST_SUFFIXES = 2 };
+    char *name = mt_arena_strdup(m->arena, codes->name);
+    for (int cuts = 0; cuts <= MOST_SUFFIXES; cuts++) {
+        const mt_value *found = mt_graph_resolve(m->graph[side], scope, name);
+        if (found)
+            return cuts && found->tensor && found->scope == scope ? found : NULL;
+        char *suffix = strrchr(name, '_');
+        if (suffix)
+            *suffix = '\0';
+    }
+    return NULL;
+}
+
+static void pair_quantised_weights(matcher *m, const mt_scope *const scopes[SIDES])
+{
+    for (int side = BEFORE; side < SIDES; side++) {
+        const mt_id_list *weights = &m->weights[side][scopes[side]->id];
+        for (size_t i = 0; i < weights->count; i++) {
+            const mt_value *codes = mt_graph_value(m->graph[side], weights->items[i]);
+            mt_quant quant;
+            if (partner(&m->match.values, side, codes->id) ||
+                !mt_quant_of_codes(m->graph[side], codes, &quant) ||
+                (quant.wide && mt_first_reader(m->graph[side], quant.wide, mt_takes_scale)))
+                continue;
+            const mt_value *wide = named_original(m, !side, scopes[!side]->id, codes);
+            if (wide)
+                pair_if_alike(m, side == BEFORE ? codes : wide, side == BEFORE ? wide : codes);
+        }
+    }
+}
+
 static void pair_inputs_by_name(matcher *m, const mt_scope *const scopes[SIDES])
 {
     for (int side = BEFORE; side < SIDES; side++) {
@@ -384,6 +433,7 @@ static void match_scope(matcher *m, mt_scope_id id)
     size_t first_weight = m->values.ids.count;
     pair_weights_by(m, scopes, BY_NAME | BY_DATA);
     pair_weights_by(m, scopes, BY_DATA);
+    pair_quantised_weights(m, scopes);
     /* Their readers are paired at once, before a guess from further away can reach them. */
     for (size_t end = m->values.ids.count; first_weight < end; first_weight++)
         follow_value(m, m->values.ids.items[first_weight]);

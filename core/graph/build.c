@@ -77,3 +77,9 @@ void mt_build_drop_unused_weight(mt_edit *edit, mt_value_id value_id)
     else
         mt_edit_remove_value(edit, value_id);
 }
+
+bool mt_can_reuse(const mt_edit *edit, mt_value_id made, const mt_node *node)
+{
+    const mt_graph *draft = mt_edit_draft(edit);
+    return made && mt_scope_contains(draft, mt_graph_value(draft, made)->scope, node->scope);
+}

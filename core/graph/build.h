@@ -27,4 +27,8 @@ mt_value_id mt_build_detach_output(mt_edit *edit, mt_node_id node, size_t slot, 
  * and one that is gone already, is left alone. */
 void mt_build_drop_unused_weight(mt_edit *edit, mt_value_id value);
 
+/* Whether `made` (or MT_NONE), which was added before an earlier node in file order, can be read by `node`.
+ */
+bool mt_can_reuse(const mt_edit *edit, mt_value_id made, const mt_node *node);
+
 #endif

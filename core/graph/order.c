@@ -192,3 +192,16 @@ mt_id_list mt_sort_graph(mt_arena *arena, const mt_graph *graph)
     mt_scratch_close(&scratch);
     return nodes;
 }
+
+const mt_node *mt_first_reader(const mt_graph *graph, const mt_value *value,
+                               bool (*accepts)(const mt_node *reader, size_t slot))
+{
+    const mt_node *first = NULL;
+    for (size_t i = 0; i < value->use_count; i++) {
+        const mt_node *reader = mt_graph_node(graph, value->uses[i].node);
+        if ((!accepts || accepts(reader, value->uses[i].slot)) &&
+            (!first || mt_node_compare(graph, reader, first) < 0))
+            first = reader;
+    }
+    return first;
+}

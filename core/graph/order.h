@@ -19,6 +19,10 @@ uint32_t mt_node_number(const mt_graph *graph, mt_node_id node);
 /* Negative, zero or positive as `a` has a lower, the same or a higher number than `b`. Costs their depth. */
 int mt_node_compare(const mt_graph *graph, const mt_node *a, const mt_node *b);
 
+/* The first reader in file order of those that `accepts` (it may be NULL), or NULL. */
+const mt_node *mt_first_reader(const mt_graph *graph, const mt_value *value,
+                               bool (*accepts)(const mt_node *reader, size_t slot));
+
 /* A copy of the list, ordered by number. */
 mt_id_list mt_in_file_order(mt_arena *arena, const mt_graph *graph, mt_id_list nodes);
 

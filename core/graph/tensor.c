@@ -121,6 +121,38 @@ const mt_tensor *mt_tensor_derive(mt_arena *arena, const mt_tensor *source, mt_d
     return tensor;
 }
 
+static const mt_tensor *rearranged(mt_arena *arena, const mt_tensor *source, mt_tensor *tensor,
+                                   uint64_t row_step, uint64_t column_step)
+{
+    assert(mt_tensor_readable(source) && source->storage != MT_STORED_SPARSE && tensor->count);
+    uint32_t rank = tensor->rank;
+    mt_recipe recipe = {.same_bits = true, .row_step = row_step, .column_step = column_step};
+    recipe.columns = rank ? (uint64_t)tensor->dims[rank - 1] : 1;
+    recipe.rows = column_step == 1 ? tensor->count / recipe.columns : (uint64_t)tensor->dims[rank - 2];
+    tensor->external = source->external;
+    tensor->storage = MT_STORED_DERIVED;
+    tensor->source = source;
+    tensor->recipe = mt_arena_copy(arena, &recipe, 1, sizeof recipe);
+    return tensor;
+}
+
+const mt_tensor *mt_tensor_unpack(mt_arena *arena, const mt_tensor *source, mt_dtype dtype, uint32_t rank,
+                                  const int64_t *dims, uint64_t row_step)
+{
+    return rearranged(arena, source, mt_tensor_new(arena, dtype, rank, dims), row_step, 1);
+}
+
+const mt_tensor *mt_tensor_transpose(mt_arena *arena, const mt_tensor *source)
+{
+    uint32_t rank = source->rank;
+    int64_t *dims = mt_arena_copy(arena, source->dims, rank, sizeof *dims);
+    dims[rank - 2] = source->dims[rank - 1];
+    dims[rank - 1] = source->dims[rank - 2];
+    uint64_t rows = (uint64_t)dims[rank - 2];
+    return rearranged(arena, source, mt_tensor_new(arena, source->dtype, rank, dims),
+                      rows > 1 ? 1 : (uint64_t)dims[rank - 1], rows);
+}
+
 bool mt_tensor_readable(const mt_tensor *tensor)
 {
     mt_dtype dtype = tensor->dtype;
@@ -141,6 +173,12 @@ const char *mt_tensor_verify(const mt_tensor *tensor)
 /* `to` starts out zero. */
 static void copy_bits(uint8_t *to, uint64_t to_bit, const uint8_t *from, uint64_t from_bit, uint64_t count)
 {
+    if (to_bit % 8 == 0 && from_bit % 8 == 0) {
+        memcpy(to + to_bit / 8, from + from_bit / 8, count / 8);
+        to_bit += count / 8 * 8;
+        from_bit += count / 8 * 8;
+        count %= 8;
+    }
     for (; count; count--, to_bit++, from_bit++)
         to[to_bit / 8] |= (uint8_t)((from[from_bit / 8] >> from_bit % 8 & 1) << to_bit % 8);
 }
@@ -165,16 +203,82 @@ static void make_from_varints(const mt_tensor *tensor, uint64_t first, size_t co
     }
 }
 
-static void divide_by_scales(const mt_recipe *recipe, uint64_t first, size_t count, float *values)
+/* For each element, what `by_slice` holds for its slice. */
+static void spread(const mt_slicing *slicing, const mt_tensor *by_slice, uint64_t first, size_t count,
+                   float *out)
 {
-    uint64_t stride = recipe->scale_stride ? recipe->scale_stride : 1;
-    uint64_t scale = first / stride % recipe->scale_count, left = stride - first % stride;
-    for (size_t i = 0; i < count; i++) {
-        values[i] /= recipe->scales[scale];
-        if (--left == 0) {
-            left = stride;
-            scale = scale + 1 == recipe->scale_count ? 0 : scale + 1;
+    enum { AHEAD = 64 };
+    static const mt_slicing whole;
+    float held[AHEAD];
+    uint64_t held_from = 0, held_count = 0;
+    for (size_t done = 0; done < count;) {
+        mt_slice_run run =
+            mt_slice_run_at(by_slice->count == 1 ? &whole : slicing, first + done, count - done);
+        if (!run.shared) {
+            mt_tensor_read(by_slice, run.slice, (size_t)run.length, MT_F32, out + done);
+        } else if (run.slice - held_from >= held_count) {
+            held_from = run.slice;
+            held_count = by_slice->count - run.slice < AHEAD ? by_slice->count - run.slice : AHEAD;
+            mt_tensor_read(by_slice, held_from, (size_t)held_count, MT_F32, held);
         }
+        for (size_t i = 0; run.shared && i < run.length; i++)
+            out[done + i] = held[run.slice - held_from];
+        done += (size_t)run.length;
+    }
+}
+
+static void apply_scales(const mt_tensor *tensor, uint64_t first, size_t count, float *values)
+{
+    const mt_recipe *recipe = tensor->recipe;
+    float scales[BLOCK], zeros[BLOCK];
+    spread(&recipe->slicing, recipe->scales, first, count, scales);
+    if (recipe->zero_points)
+        spread(&recipe->slicing, recipe->zero_points, first, count, zeros);
+    if (recipe->dequantize) {
+        for (size_t i = 0; recipe->zero_points && i < count; i++)
+            values[i] -= zeros[i];
+        for (size_t i = 0; i < count; i++)
+            values[i] *= scales[i];
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        values[i] /= scales[i];
+    if (mt_dtype_is_integer(tensor->dtype))
+        for (size_t i = 0; i < count; i++)
+            values[i] = rintf(values[i]);
+    for (size_t i = 0; recipe->zero_points && i < count; i++)
+        values[i] += zeros[i];
+}
+
+static void copy_source_bits(uint8_t *to, uint64_t to_bit, const mt_tensor *source, uint64_t from_bit,
+                             uint64_t count)
+{
+    if (source->storage == MT_STORED_PACKED) {
+        copy_bits(to, to_bit, source->bytes, from_bit, count);
+        return;
+    }
+    uint64_t block[BLOCK + 2];
+    unsigned bits = mt_dtype_row(source->dtype)->bits;
+    size_t elements = (size_t)((from_bit % bits + count + bits - 1) / bits);
+    copy_bits(to, to_bit, mt_tensor_view(source, from_bit / bits, elements, block), from_bit % bits, count);
+}
+
+static void make_rearranged(const mt_tensor *tensor, uint64_t first, size_t count, uint8_t *out)
+{
+    const mt_recipe *recipe = tensor->recipe;
+    unsigned bits = mt_dtype_row(tensor->dtype)->bits;
+    memset(out, 0, packed_size(tensor->dtype, count));
+    for (uint64_t done = 0; done < count;) {
+        uint64_t within = (first + done) % (recipe->rows * recipe->columns),
+                 column = within % recipe->columns;
+        uint64_t from = first + done - within + within / recipe->columns * recipe->row_step +
+                        column * recipe->column_step;
+        uint64_t length = recipe->columns - column < count - done ? recipe->columns - column : count - done;
+        uint64_t together = recipe->column_step == 1 ? length : 1;
+        for (uint64_t i = 0; i < length; i += together)
+            copy_source_bits(out, (done + i) * bits, tensor->source, (from + i * recipe->column_step) * bits,
+                             together * bits);
+        done += length;
     }
 }
 
@@ -192,11 +296,13 @@ static void make_derived(const mt_tensor *tensor, uint64_t first, size_t count, 
         float floats[BLOCK];
         double doubles[BLOCK];
     } block;
-    if (recipe->same_bits) {
+    if (recipe->columns) {
+        make_rearranged(tensor, first, count, out);
+    } else if (recipe->same_bits) {
         mt_tensor_read(tensor->source, first, count, tensor->source->dtype, out);
     } else if (recipe->scales) {
         mt_tensor_read(tensor->source, first, count, MT_F32, block.floats);
-        divide_by_scales(recipe, first, count, block.floats);
+        apply_scales(tensor, first, count, block.floats);
         for (size_t i = 0; recipe->ceiling && i < count; i++)
             block.floats[i] = (float)clamp_magnitude(recipe, block.floats[i]);
         mt_convert(MT_F32, block.floats, tensor->dtype, out, count, recipe->overflow);

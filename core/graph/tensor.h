@@ -5,6 +5,7 @@
 #define MT_GRAPH_TENSOR_H
 
 #include "core/base/file.h"
+#include "core/graph/slicing.h"
 #include "core/numeric/convert.h"
 
 typedef struct {
@@ -20,13 +21,17 @@ typedef enum {
     MT_STORED_STRINGS, /* not readable as numbers */
 } mt_storage;
 
-/* element = convert(clamp(source element / scale)). All zero is a plain conversion. */
+/* element = convert(clamp(scale(source element))). All zero is a plain conversion. */
 typedef struct {
     mt_overflow overflow;
     bool same_bits; /* relabel the source's bits instead of converting */
-    /* Element I is divided by scales[I / scale_stride % scale_count], in f32. */
-    const float *scales;
-    uint64_t scale_count, scale_stride;
+    /* With `same_bits` and `columns`, the tensor is a stack of matrices whose elements lie at these steps. */
+    uint64_t rows, columns, row_step, column_step;
+    /* In f32: x / scale + zero point, to the nearest for an integer type; or (x - zero point) * scale. There
+     * is a scale for each slice, and as many zero points, one, or none. */
+    const struct mt_tensor *scales, *zero_points;
+    mt_slicing slicing;
+    bool dequantize;
     /* If `ceiling` is set, magnitudes that are not zero move into [floor, ceiling], keeping their sign. */
     double floor, ceiling;
 } mt_recipe;
@@ -67,6 +72,14 @@ const mt_tensor *mt_tensor_ints(mt_arena *arena, size_t count, const int64_t *va
  * A sparse source gives a sparse result. */
 const mt_tensor *mt_tensor_derive(mt_arena *arena, const mt_tensor *source, mt_dtype dtype,
                                   const mt_recipe *recipe);
+
+/* The bits of a dense `source` as elements of `dtype`, of any width. Each row (the last axis) begins
+ * `row_step` elements after the one before, and the source holds them all. */
+const mt_tensor *mt_tensor_unpack(mt_arena *arena, const mt_tensor *source, mt_dtype dtype, uint32_t rank,
+                                  const int64_t *dims, uint64_t row_step);
+
+/* A dense `source` of rank 2 or more with its last two axes swapped. Slow to read unless that is stored. */
+const mt_tensor *mt_tensor_transpose(mt_arena *arena, const mt_tensor *source);
 
 /* Whether it holds real numbers (floats, integers, bool) that can be read. */
 bool mt_tensor_readable(const mt_tensor *tensor);

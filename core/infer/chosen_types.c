@@ -47,6 +47,7 @@ static const choice choices[] = {
     {"com.microsoft", "QGemm", NULL, MT_F32, 8},
     {"com.microsoft", "QuantizeLinear", NULL, MT_U8, 2},
     {"trt", "TRT_FP8DequantizeLinear", NULL, MT_UNKNOWN, 1},
+    {"trt", "TRT_MXFP8DequantizeLinear", "output_dtype", MT_UNKNOWN, NO_INPUT},
     {"trt", "TRT_FP8QuantizeLinear", NULL, MT_U8, NO_INPUT}, /* as exporters declare it */
 };
 

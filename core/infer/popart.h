@@ -6,8 +6,8 @@
 #define MT_INFER_POPART_H
 
 #include "core/graph/graph.h"
+#include "core/ops/domains.h"
 
-#define MT_GRAPHCORE "ai.graphcore"
 enum { MT_LOG2_SCALE_MIN = -32, MT_LOG2_SCALE_MAX = 31 };
 
 /* The faults are in the order in which they are tested. A test whose type or rank is unknown is passed. */

@@ -65,7 +65,7 @@ static void widen_block(mt_dtype from, const uint8_t *in, uint8_t *floats, size_
             put_code(floats, i, 32, mt_float_bits(e8m0_value(in[i])));
         return;
     }
-    mt_format format = mt_format_of(from, MT_OVERFLOW);
+    mt_float_layout format = mt_layout_of(from, MT_OVERFLOW);
     if (bits >= 8) {
         (bits == 16 ? mt_kernels()->decode16 : mt_kernels()->decode8)(&format, in, floats, count);
         return;
@@ -94,7 +94,7 @@ static void narrow_block(const uint8_t *floats, mt_dtype to, uint8_t *out, size_
             out[i] = e8m0_code(mt_float_at(floats, i), overflow);
         return;
     }
-    mt_format format = mt_format_of(to, overflow);
+    mt_float_layout format = mt_layout_of(to, overflow);
     if (bits >= 8) {
         (bits == 16 ? mt_kernels()->encode16 : mt_kernels()->encode8)(&format, floats, out, count);
         return;

@@ -14,12 +14,12 @@
 
 enum { F32_QUIET_NAN = 0x7fc00000, NO_CODE = -1, CACHE_LINE = 64, LANES = 32 };
 
-mt_format mt_format_of(mt_dtype dtype, mt_overflow overflow)
+mt_float_layout mt_layout_of(mt_dtype dtype, mt_overflow overflow)
 {
     const mt_dtype_info *row = mt_dtype_row(dtype);
     assert(row->class == MT_CLASS_FLOAT && row->bits <= 16 && dtype != MT_E8M0);
 
-    mt_format format = {
+    mt_float_layout format = {
         .dtype = dtype,
         .dropped = MT_F32_MANTISSA - row->mantissa_bits,
         .rebias = (MT_F32_BIAS - row->bias) << MT_F32_MANTISSA,
@@ -51,7 +51,7 @@ INLINE int32_t pick(bool condition, int32_t yes, int32_t no)
     return (yes & mask) | (no & ~mask);
 }
 
-INLINE uint32_t encode(mt_format format, uint32_t bits)
+INLINE uint32_t encode(mt_float_layout format, uint32_t bits)
 {
     int32_t magnitude = (int32_t)(bits & MT_F32_MAGNITUDE);
 
@@ -74,7 +74,7 @@ INLINE uint32_t encode(mt_format format, uint32_t bits)
     return (uint32_t)(code | pick((int32_t)bits < 0, sign, 0));
 }
 
-INLINE uint32_t decode(mt_format format, uint32_t code)
+INLINE uint32_t decode(mt_float_layout format, uint32_t code)
 {
     int32_t magnitude = (int32_t)code & (format.sign - 1);
     int32_t normal = (magnitude << format.dropped) + format.rebias;
@@ -90,15 +90,15 @@ INLINE uint32_t decode(mt_format format, uint32_t code)
 
 /* ---- Loops */
 
-INLINE void encode_all(mt_format format, const void *restrict floats, void *restrict codes, size_t count,
-                       size_t width)
+INLINE void encode_all(mt_float_layout format, const void *restrict floats, void *restrict codes,
+                       size_t count, size_t width)
 {
     for (size_t i = 0; i < count; i++)
         mt_store(codes, i, width, encode(format, (uint32_t)mt_load(floats, i, sizeof(float))));
 }
 
-INLINE void decode_all(mt_format format, const void *restrict codes, void *restrict floats, size_t count,
-                       size_t width)
+INLINE void decode_all(mt_float_layout format, const void *restrict codes, void *restrict floats,
+                       size_t count, size_t width)
 {
     for (size_t i = 0; i < count; i++)
         mt_store(floats, i, sizeof(float), decode(format, (uint32_t)mt_load(codes, i, width)));
@@ -122,12 +122,12 @@ INLINE void decode_bf16(const void *restrict codes, void *restrict floats, size_
         mt_store(floats, i, sizeof(float), (uint32_t)mt_load(codes, i, 2) << 16);
 }
 
-INLINE bool overflows_to_inf(const mt_format *format)
+INLINE bool overflows_to_inf(const mt_float_layout *format)
 {
     return format->overflow_code == format->inf_code;
 }
 
-INLINE void encode16(const mt_format *format, const void *floats, void *codes, size_t count)
+INLINE void encode16(const mt_float_layout *format, const void *floats, void *codes, size_t count)
 {
     if (format->dtype == MT_BF16 && overflows_to_inf(format))
         encode_bf16(floats, codes, count);
@@ -135,7 +135,7 @@ INLINE void encode16(const mt_format *format, const void *floats, void *codes, s
         encode_all(*format, floats, codes, count, 2);
 }
 
-INLINE void decode16(const mt_format *format, const void *codes, void *floats, size_t count)
+INLINE void decode16(const mt_float_layout *format, const void *codes, void *floats, size_t count)
 {
     if (format->dtype == MT_BF16)
         decode_bf16(codes, floats, count);
@@ -143,12 +143,12 @@ INLINE void decode16(const mt_format *format, const void *codes, void *floats, s
         decode_all(*format, codes, floats, count, 2);
 }
 
-INLINE void encode8(const mt_format *format, const void *floats, void *codes, size_t count)
+INLINE void encode8(const mt_float_layout *format, const void *floats, void *codes, size_t count)
 {
     encode_all(*format, floats, codes, count, 1);
 }
 
-INLINE void decode8(const mt_format *format, const void *codes, void *floats, size_t count)
+INLINE void decode8(const mt_float_layout *format, const void *codes, void *floats, size_t count)
 {
     decode_all(*format, codes, floats, count, 1);
 }
@@ -212,7 +212,7 @@ const mt_kernel_set mt_portable_kernels = {"portable", encode16, encode8, decode
 
 #define AVX2 static __attribute__((target("avx2,f16c")))
 
-AVX2 void encode16_avx2(const mt_format *format, const void *floats, void *codes, size_t count)
+AVX2 void encode16_avx2(const mt_float_layout *format, const void *floats, void *codes, size_t count)
 {
     const char *in = floats;
     char *out = codes;
@@ -225,7 +225,7 @@ AVX2 void encode16_avx2(const mt_format *format, const void *floats, void *codes
     encode16(format, in, out, count);
 }
 
-AVX2 void decode16_avx2(const mt_format *format, const void *codes, void *floats, size_t count)
+AVX2 void decode16_avx2(const mt_float_layout *format, const void *codes, void *floats, size_t count)
 {
     const char *in = codes;
     char *out = floats;
@@ -238,12 +238,12 @@ AVX2 void decode16_avx2(const mt_format *format, const void *codes, void *floats
     decode16(format, in, out, count);
 }
 
-AVX2 void encode8_avx2(const mt_format *format, const void *floats, void *codes, size_t count)
+AVX2 void encode8_avx2(const mt_float_layout *format, const void *floats, void *codes, size_t count)
 {
     encode8(format, floats, codes, count);
 }
 
-AVX2 void decode8_avx2(const mt_format *format, const void *codes, void *floats, size_t count)
+AVX2 void decode8_avx2(const mt_float_layout *format, const void *codes, void *floats, size_t count)
 {
     decode8(format, codes, floats, count);
 }

@@ -94,9 +94,9 @@ typedef struct {
     float step;          /* between subnormals */
     int32_t sign, zero_sign, nan_sign; /* the sign bit, or 0 for a zero or a NaN that has none */
     int32_t max_code, overflow_code, inf_code, nan_code, payload_mask;
-} mt_format;
+} mt_float_layout;
 
-mt_format mt_format_of(mt_dtype dtype, mt_overflow overflow);
+mt_float_layout mt_layout_of(mt_dtype dtype, mt_overflow overflow);
 
 /* The extremes of a block of f32, as bit patterns. */
 typedef struct {
@@ -109,10 +109,10 @@ typedef struct {
 typedef struct {
     const char *name;
     /* Between f32 and codes of two bytes or of one. */
-    void (*encode16)(const mt_format *format, const void *floats, void *codes, size_t count);
-    void (*encode8)(const mt_format *format, const void *floats, void *codes, size_t count);
-    void (*decode16)(const mt_format *format, const void *codes, void *floats, size_t count);
-    void (*decode8)(const mt_format *format, const void *codes, void *floats, size_t count);
+    void (*encode16)(const mt_float_layout *format, const void *floats, void *codes, size_t count);
+    void (*encode8)(const mt_float_layout *format, const void *floats, void *codes, size_t count);
+    void (*decode16)(const mt_float_layout *format, const void *codes, void *floats, size_t count);
+    void (*decode8)(const mt_float_layout *format, const void *codes, void *floats, size_t count);
     /* Of at most MT_BLOCK floats. Also writes each one's histogram bin; a zero gets 255. */
     mt_extremes (*survey)(const void *floats, size_t count, uint8_t *bins);
     /* Adds to histogram[first..last] how many of MT_BLOCK bins have each number. Meanwhile it prefetches the

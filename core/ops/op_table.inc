@@ -659,7 +659,14 @@ static const mt_formal f339[] = {{"Sequence", 0, MT_REQUIRED}, {"W", 1, MT_REQUI
     {"C", 1, MT_REQUIRED}};
 static const mt_formal f340[] = {{"X", 0, MT_REQUIRED}, {"W", 0, MT_REQUIRED}, {"B", 0, MT_OMITTABLE},
     {"Sum", 0, MT_OMITTABLE}};
-static const mt_formal f341[] = {{"x", 0, MT_REQUIRED}, {"scale", 1, MT_REQUIRED}};
+static const mt_formal f341[] = {{"x", 0, MT_REQUIRED}, {"scale", 1, MT_REQUIRED},
+    {"zero_point", 0, MT_OMITTABLE}};
+static const mt_formal f342[] = {{"x", 0, MT_REQUIRED}, {"scale", 1, MT_REQUIRED},
+    {"zero_point", 2, MT_OMITTABLE}};
+static const mt_formal f343[] = {{"x", 0, MT_REQUIRED}, {"global_scale", 1, MT_REQUIRED}};
+static const mt_formal f344[] = {{"y", 2, MT_REQUIRED}, {"scale", 3, MT_REQUIRED}};
+static const mt_formal f345[] = {{"x", 0, MT_REQUIRED}, {"scale", 1, MT_REQUIRED}};
+static const mt_formal f346[] = {{"y", 1, MT_REQUIRED}, {"scale", 2, MT_REQUIRED}};
 static const mt_type_var v0[] = {{"T", 0xc02}};
 static const mt_type_var v1[] = {{"T", 0x3cfe}};
 static const mt_type_var v2[] = {{"T", 0x13cfe}};
@@ -982,8 +989,13 @@ static const mt_type_var v307[] = {{"T", 0x13efe}, {"tensor(int64)", 0x80}};
 static const mt_type_var v308[] = {{"M", 0xc0}, {"S", 0x40}, {"tensor(int32)", 0x40}};
 static const mt_type_var v309[] = {{"F", 0x442}, {"I", 0x40}, {"T", 0x402}, {"M", 0x40}, {"V", 0x2}};
 static const mt_type_var v310[] = {{"T", 0x40}, {"T1", 0x2}};
-static const mt_type_var v311[] = {{"Q", 0x2000c}, {"S", 0x10402}, {"T", 0x10402}};
-static const mt_type_var v312[] = {{"T", 0x10402}, {"S", 0x10402}, {"Q", 0x2000c}};
+static const mt_type_var v311[] = {{"Q", 0xe2000c}, {"T", 0x10402}};
+static const mt_type_var v312[] = {{"T", 0x10402}, {"S", 0x10402}, {"Q", 0xe2000c}};
+static const mt_type_var v313[] = {{"T", 0x10402}, {"G", 0x10402}, {"Q", 0x800004}, {"S", 0x20004}};
+static const mt_type_var v314[] = {{"Q", 0x2000c}, {"S", 0x10402}, {"T", 0x10402}};
+static const mt_type_var v315[] = {{"T", 0x10402}, {"S", 0x10402}, {"Q", 0x2000c}};
+static const mt_type_var v316[] = {{"Q", 0x20004}, {"S", 0x1000004}, {"T", 0x10402}};
+static const mt_type_var v317[] = {{"T", 0x10402}, {"Q", 0x20004}, {"S", 0x1000004}};
 static const mt_op_attr a0[] = {{"consumed_inputs", MT_ATTR_INTS, 0}};
 static const mt_op_attr a1[] = {{"axis", MT_ATTR_INT, 0}, {"broadcast", MT_ATTR_INT, 0},
     {"consumed_inputs", MT_ATTR_INTS, 0}};
@@ -1627,6 +1639,8 @@ static const mt_op_attr a287[] = {{"char_embedding_size", MT_ATTR_INT, 0},
 static const mt_op_attr a288[] = {{"channels", MT_ATTR_INT, 0}, {"channels_last", MT_ATTR_INT, 0}};
 static const mt_op_attr a289[] = {{"coordinate_transformation_mode", MT_ATTR_STRING, 0},
     {"mode", MT_ATTR_STRING, 0}, {"scales", MT_ATTR_INTS, 0}};
+static const mt_op_attr a290[] = {{"axis", MT_ATTR_INT, 0}, {"block_size", MT_ATTR_INT, 0},
+    {"scale_type", MT_ATTR_INT, 0}};
 static const mt_op ops[] = {
     {"", "Abs", 1, 0, 1, 1, 1, 1, f0, f1, v0, a0},
     {"", "Abs", 6, 0, 1, 1, 1, 0, f0, f1, v1, NULL},
@@ -2496,8 +2510,14 @@ static const mt_op ops[] = {
     {"com.microsoft.nchwc", "ReorderInput", 1, 0, 1, 1, 1, 1, f0, f1, v30, a259},
     {"com.microsoft.nchwc", "ReorderOutput", 1, 0, 1, 1, 1, 2, f0, f1, v30, a288},
     {"com.microsoft.nchwc", "Upsample", 1, 0, 1, 1, 1, 3, f0, f1, v30, a289},
-    {"trt", "TRT_FP8DequantizeLinear", 1, 0, 2, 1, 3, 1, f341, f38, v311, a34},
-    {"trt", "TRT_FP8QuantizeLinear", 1, 0, 2, 1, 3, 1, f341, f38, v312, a34},
+    {"trt", "DequantizeLinear", 1, 0, 3, 1, 2, 2, f341, f45, v311, a51},
+    {"trt", "QuantizeLinear", 1, 0, 3, 1, 3, 3, f342, f38, v312, a52},
+    {"trt", "TRT_FP4DynamicQuantize", 1, 0, 2, 2, 4, 3, f343, f344, v313, a290},
+    {"trt", "TRT_FP4QDQ", 1, 0, 1, 1, 1, 1, f46, f40, v29, a233},
+    {"trt", "TRT_FP8DequantizeLinear", 1, 0, 2, 1, 3, 1, f345, f38, v314, a34},
+    {"trt", "TRT_FP8QuantizeLinear", 1, 0, 2, 1, 3, 1, f345, f38, v315, a34},
+    {"trt", "TRT_MXFP8DequantizeLinear", 1, 0, 2, 1, 3, 3, f345, f38, v316, a52},
+    {"trt", "TRT_MXFP8DynamicQuantize", 1, 0, 1, 2, 3, 3, f46, f346, v317, a52},
 };
 static const mt_opset newest_opsets[] = {
     {"", 29},

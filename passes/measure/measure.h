@@ -121,9 +121,4 @@ double mt_run_error(const mt_measurement *measurement, size_t sample, size_t ste
 /* The output with which the node adds most error, or NULL if none was measured. */
 const mt_value *mt_measured_output(const mt_measurement *measurement, const mt_node *node);
 
-/* One run in f32, for calibration: *peaks gets the largest finite magnitude of each float value, by value id,
- * or NaN for what did not run. */
-mt_status mt_measure_peaks(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs,
-                           const double **peaks, mt_error *err);
-
 #endif

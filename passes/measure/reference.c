@@ -204,24 +204,3 @@ mt_status mt_measure(const mt_graph *graph, const mt_graph *reference, const mt_
     *out = measurement;
     return MT_OK;
 }
-
-mt_status mt_measure_peaks(mt_arena *arena, const mt_graph *graph, const mt_input_options *inputs,
-                           const double **peaks, mt_error *err)
-{
-    double *found = MT_NEW_ARRAY(arena, double, mt_graph_value_limit(graph));
-    for (uint32_t id = 0; id < mt_graph_value_limit(graph); id++)
-        found[id] = NAN;
-
-    mt_scratch scratch;
-    mt_reference baseline;
-    mt_status status = mt_reference_open(mt_scratch_open(&scratch), graph, graph,
-                                         &(mt_measure_options){.inputs = *inputs}, &baseline, err);
-    for (size_t i = 0; status == MT_OK && i < baseline.model.copies.count; i++) {
-        mt_value_copy pair = baseline.model.copies.items[i];
-        if (baseline.trace.values[pair.copy].ran)
-            found[pair.original] = fmax(found[pair.original], mt_tap_peak(&baseline.trace.values[pair.copy]));
-    }
-    mt_scratch_close(&scratch);
-    *peaks = found;
-    return status;
-}

@@ -4,6 +4,7 @@
 #include "core/infer/infer.h"
 #include "core/infer/popart.h"
 #include "passes/rewrites/adapt/adapt.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/tidy/tidy.h"
 
@@ -40,7 +41,7 @@ static mt_status inline_functions(mt_arena *arena, mt_runnable *runnable, mt_err
 static bool has_foreign_operators(const mt_graph *graph)
 {
     MT_EACH_NODE (node, graph)
-        if (mt_fp8_dialect(graph, node) || mt_node_is_any(node, "Scale Affine") ||
+        if (mt_fp8_dialect(graph, node) || mt_is_scalar_op(node) ||
             mt_node_is_in(node, MT_GRAPHCORE, node->op))
             return true;
     return false;

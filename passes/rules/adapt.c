@@ -1,8 +1,9 @@
 /* The rules that point to a pass under rewrites/adapt. Each asks that pass, so the two always agree. */
 #include "passes/rewrites/adapt/adapt.h"
 #include "core/base/text.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
-#include "passes/rewrites/adapt/common.h"
+#include "core/infer/call_types.h"
 #include "passes/rules/groups.h"
 
 enum { ANY_CONSTANT_OPSET = 9 };

@@ -1,10 +1,13 @@
 #include "passes/rules/damaged_weights.h"
 
+#include "core/analysis/match.h"
+#include "core/analysis/quant.h"
 #include "core/base/text.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
+#include "core/ops/traits.h"
 #include "passes/hazards/hazards.h"
-#include "passes/rewrites/float8/float8.h"
 
 #include <inttypes.h>
 #include <math.h>

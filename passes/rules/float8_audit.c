@@ -1,6 +1,6 @@
 /* What is legal in a float8 model, but harmful: forms that do not travel, and badly chosen scales. */
 #include "core/graph/query.h"
-#include "passes/rewrites/float8/float8.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rules/float8/rules.h"
 #include "passes/rules/groups.h"
 
@@ -24,8 +24,7 @@ static void check_nonstandard(mt_lint *lint, const mt_node *node)
     if (mt_log2_scale_of(lint->graph, node))
         mt_lint_looks_far(lint);
     const char *dialect = mt_fp8_dialect(lint->graph, node);
-    const mt_node *source = mt_value_producer(lint->graph, mt_node_input(lint->graph, node, 0));
-    if (!dialect || (mt_is_dequantize(node) && mt_is_quantize(source) && *source->domain))
+    if (!dialect || mt_vendor_follows(lint->graph, node))
         return; /* a TensorRT pair is one finding */
     const char *refusal = mt_fp8_lower_refusal(lint->arena, lint->graph, node);
     mt_finding *finding = mt_report(lint, node, NULL, "%s is a form of float8 that only %s knows%s%s",
@@ -59,7 +58,8 @@ static const mt_rule nonstandard = {
 };
 
 static const mt_rule *const rules[] = {
-    &scale_unchecked, &nonstandard, &mt_rule_fp8_saturated, &mt_rule_fp8_headroom, &mt_rule_quant_scale, NULL,
+    &scale_unchecked,       &nonstandard, &mt_rule_fp8_saturated, &mt_rule_fp8_headroom, &mt_rule_quant_scale,
+    &mt_rule_quant_clipped, NULL,
 };
 
-const mt_rule_group mt_rules_float8_audit = {.title = "Float8 audit", .rules = rules};
+const mt_rule_group mt_rules_float8_audit = {.title = "Float8 and integer audit", .rules = rules};

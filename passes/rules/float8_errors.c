@@ -1,20 +1,20 @@
 /* What makes a float8 model wrong: its values here, and its operators in float8/scaled.c. */
 #include "core/base/text.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
-#include "passes/rewrites/float8/copies.h"
 #include "passes/rewrites/float8/float8.h"
+#include "passes/rewrites/float8/repair.h"
 #include "passes/rules/float8/rules.h"
 #include "passes/rules/groups.h"
+#include "passes/select.h"
 
 /* On the value, because a pair of nodes usually shares it. */
 static void check_zero_point(mt_lint *lint, const mt_value *value)
 {
     if (!value->tensor || !mt_dtype_is_float8(value->tensor->dtype))
         return;
-    if (mt_is_handed_on(lint->graph, value))
-        mt_lint_looks_far(lint);
-    mt_bad_zero_point bad = mt_find_bad_zero_point(lint->graph, value);
+    mt_bad_zero_point bad = mt_find_bad_zero_point(lint->graph, mt_lint_flow_from(lint, value), value);
     if (!bad.reader)
         return;
     double number;
@@ -23,8 +23,12 @@ static void check_zero_point(mt_lint *lint, const mt_value *value)
         mt_report(lint, bad.reader, value, "%s: its %s zero point '%s' holds %s (0x%02X); expected 0 (0x00)",
                   mt_node_label(lint->arena, lint->graph, bad.reader), mt_type_text(lint->arena, value->type),
                   value->name, bad.only_negative_zero ? "-0" : mt_number_text(number).chars, bad.code);
+    const char *name = mt_value_operand(lint->arena, lint->graph, value);
     if (bad.only_negative_zero && value->tensor->storage != MT_STORED_SPARSE)
         finding->fix = MT_REPAIR;
+    else
+        finding->fix = mt_arena_printf(lint->arena, "apply set-value %s%s 0", *name == '-' ? "-- " : "",
+                                       mt_quote(lint->arena, name));
 }
 
 /* " from Cast 'c'", " read by Add 'a'" or "" */
@@ -72,8 +76,10 @@ static void check_nan(mt_lint *lint, const mt_value *value)
     mt_tensor_stats(tensor, &stats);
     if (stats.nan)
         mt_lint_looks_far(lint);
-    if (stats.nan && !mt_find_bad_zero_point(lint->graph, value).reader)
-        mt_report(lint, NULL, value, "'%s'%s has %llu NaN among %llu %s elements (code %s); expected none",
+    if (stats.nan && !mt_find_bad_zero_point(lint->graph, mt_lint_flow_from(lint, value), value).reader)
+        mt_report(lint, NULL, value,
+                  "'%s'%s has %llu NaN among %llu %s elements (code %s); expected none. '" MT_REQUANTIZE
+                  "' makes it again",
                   value->name, whereabouts(lint, value), (unsigned long long)stats.nan,
                   (unsigned long long)stats.count, mt_dtype_name(tensor->dtype), nan_codes(tensor->dtype));
 }
@@ -82,12 +88,11 @@ static const mt_rule zero_point = {
     .id = "fp8-zero-point",
     .severity = MT_ERROR,
     .summary = "A float8 zero point is not zero",
-    .help =
-        "A float8 zero point only names the format. QuantizeLinear ignores its value, and ONNX Runtime's "
-        "DequantizeLinear fails on any byte but 0x00, even on -0.\n\n"
-        "Example: the code 0x80, left over from a u8 scheme whose zero point was 128.\n\n"
-        "'" MT_REPAIR "' turns -0 into 0. For another value, 'apply set-value NAME 0' is right if the data "
-        "was not shifted.",
+    .help = "A float8 zero point only names the format. QuantizeLinear ignores its value, and ONNX Runtime's "
+            "DequantizeLinear fails on any byte but 0x00, even on -0.\n\n"
+            "Example: the code 0x80, left over from a u8 scheme whose zero point was 128.\n\n"
+            "'" MT_REPAIR "' turns -0 into 0. For another value, 'apply set-value NAME 0' is the fix: it is "
+            "right unless the codes were shifted, which a QuantizeLinear never does.",
     .check_value = check_zero_point,
 };
 
@@ -111,7 +116,7 @@ static const mt_rule nan_code = {
             "infinity, so a cast without saturation turns overflow into NaN. Bits under the wrong format do "
             "the same: 0x80 is -0 in e4m3fn but NaN in e4m3fnuz.\n\n"
             "Example: 500 cast to e4m3fn, whose largest value is 448.\n\n"
-            "The number is lost. Quantise again from the wide weights, with fp8-quantize.",
+            "The number is not in the file. '" MT_REQUANTIZE "' takes it from the wide model.",
     .scans_weights = true,
     .check_value = check_nan,
 };

@@ -29,6 +29,10 @@ static const struct {
      "y = If(c) then_branch={ t = Pow(u, l); output t bf16[2] } else_branch={ e = Sqrt(x); output e bf16[2] "
      "};"
      "output h bf16[2]; output y bf16[2]"},
+    {"weight w u16[2] 16256; y = Cast(w) to=f32; output y f32[2]", {"reinterpret w --format bf16"}},
+    {"weight head.weight e4m3fn[10,16] 0x7F; weight s f32[] 1; y = DequantizeLinear(head.weight, s); output "
+     "y f32[10,16]",
+     {"fp8-requantize --from examples/classifier.onnx"}},
     {"opset 8; input x f32[2]; a = Constant() value=i32[2]:1,2; b = Constant() value=i64[1]:2; c = Cast(a) "
      "to=f32;"
      "d = Add(x, c); y = Reshape(d, b); output y f32[2]"},

@@ -106,12 +106,12 @@ static void one_cause_gives_one_error(void **state)
          "DequantizeLinear(q, s, c); output y f32[2]",
          "fp8-zero-point", "-0", true},
         {PAIR("e4m3fn[] 0x80"), "fp8-zero-point", "-0", true},
-        {PAIR("e4m3fn[] 1"), "fp8-zero-point", "0x38", false},
+        {PAIR("e4m3fn[] 1"), "fp8-zero-point", "0x38", true},
         {"weight q e4m3fn[2] 1; weight s f32[] 1; weight z e4m3fn[] 0x80; y = local.Widen(q, s, z); output y "
          "f32[2];"
          "function local.Widen { input a; input b; input c; d = DequantizeLinear(a, b, c); output d }",
          "fp8-zero-point", "-0", true},
-        {PAIR("e4m3fnuz[] 0x80"), "fp8-zero-point", "nan", false},
+        {PAIR("e4m3fnuz[] 0x80"), "fp8-zero-point", "nan", true},
         {"opset 18; " PAIR("e5m2[] 0"), "fp8-opset", "opset 18", true},
         {STORED("e5m2[3] 0x7D 0x7C 1"), "fp8-nan", "1 NaN among 3", false},
         {STORED("e4m3fnuz[2] 0x80 1"), "fp8-nan", "0x80", false},

@@ -190,10 +190,11 @@ static void recipes_make_elements_when_they_are_read(void **state)
 {
     const mt_tensor *w = test_value(test_graph("weight w f32[2,2] 8 -1e-9 0 1e9"), "w")->tensor;
     float got[4];
-    const mt_tensor *scaled = mt_tensor_derive(
-        test_arena(), w, MT_E4M3FN,
-        &(mt_recipe){
-            .overflow = MT_SATURATE, .scales = (const float[]){2, 4}, .scale_count = 2, .scale_stride = 2});
+    const mt_tensor *scaled =
+        mt_tensor_derive(test_arena(), w, MT_E4M3FN,
+                         &(mt_recipe){.overflow = MT_SATURATE,
+                                      .scales = mt_tensor_ints(test_arena(), 2, (const int64_t[]){2, 4}),
+                                      .slicing = mt_slicing_along(2, w->dims, 0, 0)});
     mt_tensor_read(scaled, 0, 4, MT_F32, got);
     assert_memory_equal(got, ((float[]){4, -0.0F, 0, 448}), sizeof got);
     const mt_tensor *clamped =

@@ -149,7 +149,7 @@ static void the_chosen_kernels_convert_as_the_portable_ones_do(void **state)
         skip();
     const uint8_t *in = noise(COUNT);
     for (size_t i = 0; i < 2 * MT_COUNT(signed_formats); i++) {
-        mt_format format = mt_format_of(signed_formats[i / 2], i % 2 ? MT_SATURATE : MT_OVERFLOW);
+        mt_float_layout format = mt_layout_of(signed_formats[i / 2], i % 2 ? MT_SATURATE : MT_OVERFLOW);
         bool half = mt_dtype_is_half(format.dtype);
         (half ? fast->encode16 : fast->encode8)(&format, in, ours, COUNT);
         (half ? plain->encode16 : plain->encode8)(&format, in, portable, COUNT);

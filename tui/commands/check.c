@@ -1,4 +1,5 @@
 /* `check` and `target`. */
+#include "core/numeric/format.h"
 #include "core/onnx/onnx.h"
 #include "passes/rule.h"
 #include "passes/select.h"
@@ -7,7 +8,7 @@
 
 #include <string.h>
 
-#define TARGETS "f16|bf16|e4m3fn|e4m3fnuz|e5m2|e5m2fnuz|f4e2m1|f32|none"
+#define TARGETS MT_HALF_CHOICES "|" MT_FLOAT8_CHOICES "|f4e2m1|f32|none"
 
 enum { MOST_UNFOLDED = 3 }; /* more findings of one rule become one, with a count */
 

@@ -72,6 +72,14 @@ static const char *figures(mt_arena *arena, const mt_tensor_difference *data)
                            mt_number_text(data->largest).chars, data->differing, mt_plural(data->differing));
 }
 
+static const char *coding(mt_arena *arena, const mt_difference *entry)
+{
+    if (!entry->layout || !entry->levels.possible)
+        return "";
+    return mt_arena_printf(arena, "; %s, %u of %u levels", entry->layout, entry->levels.used,
+                           entry->levels.possible);
+}
+
 typedef struct {
     const char *label;
     size_t count;
@@ -150,9 +158,9 @@ static void say_section(const mt_call *call, const char *title, const mt_differe
         if (!shares[entry->change])
             continue;
         shares[entry->change]--;
-        mt_table_row(&table, "%c %s\t%s%s%s\t%s%s", CHANGES[entry->change].mark, entry->kind, entry->scope,
+        mt_table_row(&table, "%c %s\t%s%s%s\t%s%s%s", CHANGES[entry->change].mark, entry->kind, entry->scope,
                      *entry->scope ? " > " : "", entry->name, entry->detail,
-                     figures(call->arena, entry->data));
+                     figures(call->arena, entry->data), coding(call->arena, entry));
     }
     mt_table_end(&table);
     if (shown == list->count)
@@ -171,6 +179,10 @@ static void add_json(json_t *array, const mt_difference *entry)
     mt_json_text(object, "name", entry->name);
     mt_json_text(object, "scope", entry->scope);
     mt_json_text(object, "detail", entry->detail);
+    if (entry->format)
+        mt_json_text(object, "format", entry->format);
+    if (entry->levels.possible)
+        mt_json_count(object, "levels", entry->levels.used);
     if (!entry->data || !entry->data->measured)
         return;
     mt_json_number(object, "error", entry->data->error);
@@ -220,14 +232,15 @@ const mt_command mt_command_diff = {
         "Compares versions, inputs and outputs, nodes, the types of values, weights and names, in subgraphs "
         "and functions too. Nodes are matched by their names, their weights and their edges, so a renamed "
         "copy differs in names only. A changed weight gets its relative L2 error, the worst first; a "
-        "quantised one is compared as its DequantizeLinear gives it. Doc strings, metadata and the way that "
+        "quantised one is compared as the numbers that it stands for, in any spelling. Doc strings, metadata "
+        "and the way that "
         "weights are stored are ignored. The exit status is 1 if anything differs.\n\n"
         "With a file, it shows what changed from this model to that one. `diff @N` shows what changed since "
         "step N of the history (@0 is the model as opened), and `diff @A @B` from one step to another.\n"
         "JSON: the count `differences`, and the lists `model`, `interface`, `nodes`, `types`, `weights` and "
         "`names`, each entry with `change`, `kind`, `name`, `scope` and `detail`; a changed weight also has "
-        "`error`, "
-        "`max_difference` and `differing`.\n"
+        "`error`, `max_difference` and `differing`, and a quantised one `format` and the `levels` that it "
+        "uses.\n"
         "  mantissa diff ported-block.onnx block-bf16.onnx",
     .params = params,
     .run = run,

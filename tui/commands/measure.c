@@ -1,5 +1,6 @@
 #include "core/base/progress.h"
 #include "core/graph/query.h"
+#include "core/numeric/format.h"
 #include "passes/measure/blame/keep.h"
 #include "passes/select.h"
 #include "tui/commands/histogram.h"
@@ -324,7 +325,7 @@ static const mt_param params[] = {
     {"VALUE", MT_ARG_VALUE, .help = "one value, to see its figures and its histogram"},
     MT_INPUT_PARAMS,
     {"--as", MT_ARG_DTYPE, "T", "what if: round every f32 value and weight to this type",
-     "f16|bf16|e4m3fn|e4m3fnuz|e5m2|e5m2fnuz"},
+     MT_HALF_CHOICES "|" MT_FLOAT8_CHOICES},
     {"--against", MT_ARG_PATH, "OTHER",
      "the model to compare with, instead of this one as it was opened; or saved results, by name"},
     {"--tolerance", MT_ARG_NUMBER, "E", "exit 1 if the metric is above this for any sample and output"},

@@ -6,6 +6,7 @@
 #include "passes/hazards/hazards.h"
 #include "passes/select.h"
 #include "tui/commands/histogram.h"
+#include "tui/commands/quantised.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,14 +15,12 @@
 
 enum { SHOWN_VALUES = 48, VALUES_PER_ROW = 6, MOST_VALUES = 1 << 20 };
 
-static const mt_dtype formats[] = {MT_F16,      MT_BF16,   MT_E4M3FN, MT_E4M3FNUZ, MT_E5M2,
-                                   MT_E5M2FNUZ, MT_F6E2M3, MT_F6E3M2, MT_F4E2M1,   MT_E8M0};
-
 typedef struct {
     const mt_value *value;
     mt_range range;
     mt_loss loss;
-    double key; /* the larger, the earlier */
+    const mt_quantised_weight *quantised; /* if set, the range is that of its numbers */
+    double key;                           /* the larger, the earlier */
 } weight_row;
 
 typedef MT_LIST(weight_row) weight_rows;
@@ -32,6 +31,12 @@ static weight_row row_of(const mt_value *value, mt_dtype target)
     if (target)
         row.loss = mt_tensor_loss(value->tensor, target);
     return row;
+}
+
+static weight_row quantised_row(const mt_value *value, const mt_quantised_weight *weight)
+{
+    return (weight_row){value, weight->problem ? mt_range_empty() : mt_tensor_range(weight->data.numbers),
+                        .quantised = weight};
 }
 
 /* "-", or "12 (0.3%)". */
@@ -68,9 +73,15 @@ static json_t *json_row(const mt_call *call, json_t *list, const weight_row *row
     mt_json_text(object, "name", row->value->name);
     mt_json_text(object, "scope", mt_scope_path(call->arena, call->graph, row->value->scope));
     mt_json_text(object, "dtype", mt_dtype_name(row->value->tensor->dtype));
+    const mt_quantised_weight *quantised = row->quantised;
+    const mt_tensor *shown = quantised && !quantised->problem ? quantised->data.numbers : row->value->tensor;
     json_t *shape = mt_json_array(object, "shape");
-    for (size_t axis = 0; axis < row->value->tensor->rank; axis++)
-        mt_json_int(shape, NULL, row->value->tensor->dims[axis]);
+    for (size_t axis = 0; axis < shown->rank; axis++)
+        mt_json_int(shape, NULL, shown->dims[axis]);
+    if (quantised)
+        mt_json_quantised(object, quantised);
+    if (quantised && quantised->problem)
+        return object;
     mt_json_count(object, "count", row->range.count);
     json_bound(object, "min", row->range.min);
     json_bound(object, "max", row->range.max);
@@ -108,7 +119,9 @@ static void sort_rows(weight_rows *rows, const char *order)
         return;
     for (weight_row *row = rows->items; row < rows->items + rows->count; row++) {
         if (strcmp(order, "damage") == 0)
-            row->key = mt_damage(row->range.count, row->range.nan + row->range.inf, row->loss);
+            row->key = row->quantised && !row->range.nan && !row->range.inf
+                           ? fmin(fmax(row->quantised->error, 0), 2)
+                           : mt_damage(row->range.count, row->range.nan + row->range.inf, row->loss);
         else if (strcmp(order, "peak") == 0)
             row->key = mt_range_peak(&row->range);
         else if (strcmp(order, "size") == 0)
@@ -160,6 +173,55 @@ static void say_totals(const mt_call *call, const weight_rows *rows, size_t show
                mt_dtype_name(target), overflowing, flushing);
 }
 
+static size_t rows_to_show(const mt_call *call, weight_rows *rows)
+{
+    sort_rows(rows, mt_args_text(call->args, "--sort"));
+    uint64_t top = (uint64_t)mt_args_int(call->args, "--top", INT64_MAX);
+    return top < rows->count ? (size_t)top : rows->count;
+}
+
+static void say_quantised_rows(const mt_call *call, const weight_row *rows, size_t count)
+{
+    mt_arena *arena = call->arena;
+    mt_table table = {.reply = call->reply, .right = 0x78};
+    mt_table_row(&table, "name\tformat\tshape\tmin\tmax\tlevels\terror");
+    for (const weight_row *row = rows; row < rows + count; row++) {
+        const mt_quantised_weight *weight = row->quantised;
+        mt_table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s\t%s", mt_value_operand(arena, call->graph, row->value),
+                     mt_quant_text(arena, &weight->quant),
+                     mt_shape_text(arena, mt_quant_type(arena, &weight->quant)),
+                     bound_text(row->range.min).chars, bound_text(row->range.max).chars,
+                     mt_levels_text(arena, weight), mt_quantised_error_text(arena, weight));
+    }
+    mt_table_end(&table);
+    mt_say_blank(call->reply);
+}
+
+static void show_quantised(const mt_call *call)
+{
+    weight_rows rows = {0};
+    uint64_t bytes = 0;
+    MT_EACH_VALUE (value, call->graph) {
+        const mt_quantised_weight *weight = mt_quantised_weight_of(call->arena, call->graph, value);
+        if (weight)
+            MT_PUSH(call->arena, rows, quantised_row(value, weight));
+        bytes += weight ? mt_tensor_bytes(value->tensor) : 0;
+    }
+    size_t shown = rows_to_show(call, &rows);
+    json_t *list = mt_json_array(call->reply->json, "quantised");
+    for (size_t i = 0; list && i < shown; i++)
+        json_row(call, list, &rows.items[i], MT_UNKNOWN);
+    if (!rows.count)
+        return;
+    mt_say_blank(call->reply);
+    if (!list && shown)
+        say_quantised_rows(call, rows.items, shown);
+    mt_say(call->reply, "%zu quantised weight%s, %s, by the numbers that they stand for%s", rows.count,
+           mt_plural(rows.count), mt_bytes_text(bytes).chars,
+           shown < rows.count ? mt_arena_printf(call->arena, "; the first %zu shown", shown) : "");
+    mt_say(call->reply, "~ is the error that rounding explains; `diff` with the original gives the true one");
+}
+
 static void show_all(const mt_call *call, mt_dtype target)
 {
     weight_rows rows = {0};
@@ -171,9 +233,7 @@ static void show_all(const mt_call *call, mt_dtype target)
         else
             unreadable += value->tensor && mt_dtype_is_float(value->tensor->dtype);
     }
-    sort_rows(&rows, mt_args_text(call->args, "--sort"));
-    uint64_t top = (uint64_t)mt_args_int(call->args, "--top", INT64_MAX);
-    size_t shown = top < rows.count ? (size_t)top : rows.count;
+    size_t shown = rows_to_show(call, &rows);
 
     json_t *list = mt_json_array(call->reply->json, "weights");
     mt_json_count(call->reply->json, "unreadable", unreadable);
@@ -184,6 +244,7 @@ static void show_all(const mt_call *call, mt_dtype target)
     say_totals(call, &rows, shown, target);
     if (unreadable)
         mt_say(call->reply, "%zu more cannot be read; `check` says why", unreadable);
+    show_quantised(call);
 }
 
 /* ---- One weight */
@@ -197,15 +258,20 @@ static mt_short_text error_text(double error)
 static void show_formats(const mt_call *call, json_t *object, const weight_row *row, mt_dtype target)
 {
     const mt_tensor *tensor = row->value->tensor;
-    mt_encoding encodings[2 * MT_COUNT(formats)];
+    enum { NARROW = MT_FORMAT_HALF | MT_FORMAT_FLOAT8 | MT_FORMAT_TINY };
+    mt_dtype formats[MT_DTYPE_COUNT];
+    mt_encoding encodings[2 * MT_DTYPE_COUNT];
     double errors[MT_COUNT(encodings)];
-    for (size_t i = 0; i < MT_COUNT(formats); i++) {
-        encodings[2 * i] = (mt_encoding){formats[i], 0};
-        encodings[2 * i + 1] =
-            (mt_encoding){formats[i], mt_fitting_log2_scale(formats[i], mt_range_peak(&row->range))};
+    size_t count = 0;
+    for (const mt_format *format = NULL; (format = mt_format_next(format, NARROW));) {
+        mt_dtype element = format->element;
+        if (element == MT_E8M0 && row->range.min <= 0) /* it holds only what is above zero */
+            continue;
+        encodings[2 * count] = (mt_encoding){element, 0};
+        encodings[2 * count + 1] =
+            (mt_encoding){element, mt_fitting_log2_scale(element, mt_range_peak(&row->range))};
+        formats[count++] = element;
     }
-    size_t count =
-        MT_COUNT(formats) - (row->range.min <= 0); /* e8m0, the last, holds only what is above zero */
     mt_tensor_rounding_errors(tensor, encodings, 2 * count, errors);
 
     json_t *list = mt_json_array(object, "formats");
@@ -259,6 +325,8 @@ static void show_values(const mt_call *call, json_t *object, const mt_tensor *te
 {
     uint64_t first = (uint64_t)mt_args_int(call->args, "--from", 0);
     uint64_t wanted = (uint64_t)mt_args_int(call->args, "--top", SHOWN_VALUES);
+    if (first > tensor->count) /* packed codes are fewer or more than their numbers */
+        first = tensor->count;
     uint64_t end = first + (wanted < tensor->count - first ? wanted : tensor->count - first);
 
     json_t *list = mt_json_array(object, "values");
@@ -292,6 +360,21 @@ static void say_heading(const mt_call *call, const mt_value *value)
     mt_say(call->reply, "%s", mt_readers_text(call->arena, call->graph, value, NULL));
 }
 
+static void show_numbers(const mt_call *call, const mt_value *value, const mt_quantised_weight *weight)
+{
+    json_t *list = mt_json_array(call->reply->json, "quantised");
+    if (!weight)
+        return;
+    weight_row row = quantised_row(value, weight);
+    json_t *object = json_row(call, list, &row, MT_UNKNOWN);
+    mt_say_quantised(call, weight);
+    if (weight->problem)
+        return;
+    mt_say(call->reply, "min %s  max %s  zero %" PRIu64, bound_text(row.range.min).chars,
+           bound_text(row.range.max).chars, row.range.zero);
+    show_values(call, object, weight->data.numbers);
+}
+
 static mt_status show_one(const mt_call *call, const char *name, mt_dtype target, mt_error *err)
 {
     const mt_value *value;
@@ -304,9 +387,13 @@ static mt_status show_one(const mt_call *call, const char *name, mt_dtype target
     if (!mt_tensor_readable(tensor))
         return mt_fail(err, MT_ERR_MODEL, "'%s' cannot be read: %s", name,
                        tensor->problem ? tensor->problem : "it does not hold real numbers");
-    if (mt_args_has(call->args, "--from") && (uint64_t)mt_args_int(call->args, "--from", 0) >= tensor->count)
+    const mt_quantised_weight *quantised = mt_quantised_weight_of(call->arena, call->graph, value);
+    uint64_t count = tensor->count;
+    if (quantised && !quantised->problem && quantised->data.numbers->count > count)
+        count = quantised->data.numbers->count;
+    if (mt_args_has(call->args, "--from") && (uint64_t)mt_args_int(call->args, "--from", 0) >= count)
         return mt_fail(err, MT_ERR_USAGE, "--from is past the end: '%s' has %" PRIu64 " element%s", name,
-                       tensor->count, mt_plural(tensor->count));
+                       count, mt_plural(count));
     if (mt_args_int(call->args, "--top", 0) > MOST_VALUES)
         return mt_fail(err, MT_ERR_LIMIT, "--top shows at most %d values at a time; use --from for the rest",
                        MOST_VALUES);
@@ -333,6 +420,7 @@ static mt_status show_one(const mt_call *call, const char *name, mt_dtype target
         mt_json_count(object, "count", tensor->count);
     }
     show_values(call, object, tensor);
+    show_numbers(call, value, quantised);
     return MT_OK;
 }
 
@@ -379,9 +467,14 @@ const mt_command mt_command_weights = {
         "With NAME, it compares the narrow formats side by side: what each loses, its error, and the "
         "power of two to multiply by first, which is the largest that overflows nothing (or 1, where "
         "scaling gains nothing). A histogram of the magnitudes and the first values follow.\n"
+        "Quantised weights follow, in any spelling, by the numbers that they stand for: the format, how many "
+        "of its levels the codes use, and the relative L2 error. That is exact where the file holds the wide "
+        "weight; otherwise (~) it is what the steps between the codes explain.\n"
         "JSON: `weights`, each with `name`, `scope`, `dtype`, `shape`, `count`, `min`, `max`, "
         "`min_magnitude`, `nan`, `inf` and `zero`; with a target also `overflow` and `underflow`; and with "
-        "NAME also `formats`, `histogram` and `values`.\n"
+        "NAME also `formats`, `histogram` and `values`. And `quantised`, each with the same keys for its "
+        "numbers, and `format`, `axis`, `block`, `levels`, `error` or `estimated_error`, the names `scale`, "
+        "`second_scale` and `zero_point`, and a `problem` where the numbers are not known.\n"
         "  mantissa weights encoder.onnx --target f16 --sort damage --top 10",
     .params = params,
     .run = run,

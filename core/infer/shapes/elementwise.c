@@ -193,7 +193,10 @@ const mt_shape_row mt_shapes_elementwise[] = {
      "QLinearSoftmax QuantizeLinear QuickGelu RotaryEmbedding Trilu MoE QMoE",
      like_input},
     {MT_GRAPHCORE, "BinaryConstScalar CastThenPow2Scale Pow2ScaleThenCast Scale", like_input},
-    {"trt", "TRT_FP8DequantizeLinear TRT_FP8QuantizeLinear", like_input},
+    {"trt",
+     "DequantizeLinear QuantizeLinear TRT_FP4QDQ TRT_FP8DequantizeLinear TRT_FP8QuantizeLinear "
+     "TRT_MXFP8DequantizeLinear",
+     like_input},
     {"", "BitShift BitwiseAnd BitwiseOr BitwiseXor Mean Pow StringConcat Sum Xor", broadcast},
     {MT_GRAPHCORE, "ScaledAdd", scaled_add},
     {MT_MICROSOFT, "QLinearAdd QLinearMul", quantized_binary},

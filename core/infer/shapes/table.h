@@ -5,8 +5,8 @@
 #define MT_SHAPES_TABLE_H
 
 #include "core/infer/shapes/shape.h"
+#include "core/ops/domains.h"
 
-#define MT_MICROSOFT "com.microsoft"
 #define MT_ML "ai.onnx.ml"
 
 typedef struct {

@@ -1,16 +1,19 @@
 /* autocast: operators whose results leave a half type's range or precision easily compute in f32. */
+#include "core/analysis/constant.h"
+#include "core/analysis/match.h"
 #include "core/base/suggestion.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
+#include "core/infer/call_types.h"
+#include "core/ops/domains.h"
 #include "core/ops/schema.h"
 #include "passes/rewrites/adapt/adapt.h"
-#include "passes/rewrites/adapt/common.h"
 #include "passes/select.h"
 
 #include <string.h>
 
-#define MICROSOFT "com.microsoft"
 #define HALF_TYPES (MT_DTYPE_BIT(MT_F16) | MT_DTYPE_BIT(MT_BF16))
 enum { NO_GROUP = -1, MAX_GROUPS = 32 };
 
@@ -34,7 +37,7 @@ static const vendor_op vendor_ops[] = {
 static const vendor_op *vendor_op_of(const mt_node *node)
 {
     for (size_t i = 0; i < MT_COUNT(vendor_ops); i++)
-        if (mt_node_is_in(node, MICROSOFT, vendor_ops[i].op))
+        if (mt_node_is_in(node, MT_MICROSOFT, vendor_ops[i].op))
             return &vendor_ops[i];
     return NULL;
 }
@@ -176,7 +179,7 @@ mt_candidate mt_autocast_candidate(mt_arena *arena, const mt_graph *graph, const
     };
     if (node->body_count || node->callee)
         candidate.refusal = "the work is done by the nodes inside it; name their operators instead";
-    else if (mt_node_is_any(node, "Cast CastLike BitCast"))
+    else if (mt_node_casts(node) || mt_node_is(node, "BitCast"))
         candidate.refusal = "it converts, and computes nothing";
     for (size_t slot = 0; slot < node->input_count && !candidate.refusal; slot++)
         candidate.refusal = input_refusal(arena, &w, slot, &candidate.needed_opset);
@@ -211,7 +214,7 @@ static bool names_op(const char *term, const mt_node *node)
 static mt_status check_op_name(const mt_graph *graph, const char *term, mt_error *err)
 {
     if (mt_op_find("", term, mt_op_newest_opset("")) ||
-        mt_op_find(MICROSOFT, term, mt_op_newest_opset(MICROSOFT)))
+        mt_op_find(MT_MICROSOFT, term, mt_op_newest_opset(MT_MICROSOFT)))
         return MT_OK;
     mt_suggestion suggestion = {.typed = term};
     MT_EACH_NODE (node, graph) {
@@ -223,12 +226,23 @@ static mt_status check_op_name(const mt_graph *graph, const char *term, mt_error
                    mt_suggestion_text(&suggestion));
 }
 
+/* ONNX has no rsqrt: exporters write Reciprocal(Sqrt(x)) or Div(1, Sqrt(x)). */
+static bool completes_rsqrt(const mt_graph *graph, const mt_node *node)
+{
+    double numerator = 0;
+    bool divides_one = mt_node_is(node, "Div") &&
+                       mt_constant_number(graph, mt_node_input(graph, node, 0), MT_ANY_WAY, &numerator) &&
+                       numerator == 1;
+    return (divides_one || mt_node_is(node, "Reciprocal")) &&
+           mt_node_is(mt_input_producer(graph, node, divides_one), "Sqrt");
+}
+
 static bool is_listed(const caster *c, const mt_node *node)
 {
     for (size_t i = 0; i < c->extra_ops.count; i++)
         if (names_op(c->extra_ops.items[i], node))
             return true;
-    return mt_is_sensitive_op(node);
+    return mt_is_sensitive_op(node) || completes_rsqrt(c->rw->graph, node);
 }
 
 /* Types do not reach a function that is called, with several types, from another such function. */
@@ -362,7 +376,8 @@ const mt_pass mt_pass_autocast = {
         "The operators: Sin, Cos, Sinh, Cosh, Asin, Acos, Atan, Asinh, Acosh, Atanh, Exp, Log, Sqrt, Erf, "
         "Tanh, Sigmoid, Softmax, Pow, Mod, ReduceSum, ReduceProd, Sum, Gelu and BatchNormalization (for "
         "inference or training), and com.microsoft's Gelu, FastGelu, BiasGelu, QuickGelu, "
-        "BatchNormInternal and BatchNormalizationGrad.\n\n"
+        "BatchNormInternal and BatchNormalizationGrad. A Reciprocal of a Sqrt, or 1 divided by one, is an "
+        "rsqrt, and is widened whole.\n\n"
         "In a function that is called with several types, results return through CastLike. If one call "
         "uses f64, the node is skipped: apply inline-functions first.\n\n"
         "  mantissa apply block-bf16.onnx autocast --ops LayerNormalization -o safe.onnx",

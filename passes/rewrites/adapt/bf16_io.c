@@ -1,8 +1,8 @@
 /* bf16-io: callers see f16, and the graph inside still sees bf16. */
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/adapt/adapt.h"
-#include "passes/rewrites/adapt/common.h"
 
 typedef struct {
     mt_rewrite *rw;

@@ -1,10 +1,11 @@
 /* decompose-scalar: operators that keep a number in an attribute become constants and standard operators. */
 #include "core/base/text.h"
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
+#include "core/infer/call_types.h"
 #include "core/infer/popart.h"
 #include "passes/rewrites/adapt/adapt.h"
-#include "passes/rewrites/adapt/common.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* float-constants: before opset 9 a Constant node holds only f16, f32 or f64. */
 #include "core/base/progress.h"
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/adapt/adapt.h"
-#include "passes/rewrites/adapt/common.h"
 
 #include <inttypes.h>
 

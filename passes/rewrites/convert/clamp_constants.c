@@ -1,5 +1,6 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
+#include "core/numeric/format.h"
 #include "passes/hazards/hazards.h"
 #include "passes/rewrites/convert/passes.h"
 
@@ -98,7 +99,8 @@ const mt_pass mt_pass_clamp_constants = {
         "  mantissa apply encoder.onnx clamp-constants --to f16 -o clamped.onnx",
     .params =
         (const mt_param[]){
-            {"--to", MT_ARG_DTYPE, "T", "the type whose range they must fit", "f16|bf16", .required = true},
+            {"--to", MT_ARG_DTYPE, "T", "the type whose range they must fit", MT_HALF_CHOICES,
+             .required = true},
             {0},
         },
     .run = clamp_constants,

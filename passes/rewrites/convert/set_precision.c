@@ -1,3 +1,4 @@
+#include "core/numeric/format.h"
 #include "passes/rewrites/convert/passes.h"
 #include "passes/rewrites/retype/retype.h"
 #include "passes/select.h"
@@ -24,7 +25,8 @@ const mt_pass mt_pass_set_precision = {
     .params =
         (const mt_param[]){
             {"NODES", MT_ARG_NODES, NULL, "the nodes to change", .required = true},
-            {"--to", MT_ARG_DTYPE, "T", "the type to compute in", "f16|bf16|f32|f64", .required = true},
+            {"--to", MT_ARG_DTYPE, "T", "the type to compute in", MT_HALF_CHOICES "|" MT_WIDE_CHOICES,
+             .required = true},
             {0},
         },
     .run = set_precision,

@@ -1,6 +1,7 @@
 #include "passes/rewrites/float8/codes.h"
 
 #include "core/base/parallel.h"
+#include "core/base/text.h"
 #include "core/graph/tensor_stats.h"
 
 #include <math.h>
@@ -94,39 +95,6 @@ bool mt_scales_agree(double scale, double other)
     return fabs(other / scale - 1) <= 0.01;
 }
 
-mt_recipe mt_scaling_recipe(const mt_tensor *tensor, const float *scales, uint64_t count, uint32_t axis)
-{
-    mt_recipe recipe = {MT_SATURATE, .scales = scales, .scale_count = count, .scale_stride = tensor->count};
-    if (count > 1) {
-        recipe.scale_stride = 1;
-        for (uint32_t i = axis + 1; i < tensor->rank; i++)
-            recipe.scale_stride *= (uint64_t)tensor->dims[i];
-    }
-    return recipe;
-}
-
-/* Follows a run of elements through the recipe's scales without dividing for each. */
-typedef struct {
-    const mt_recipe *recipe;
-    uint64_t slice, left;
-} slice_cursor;
-
-static slice_cursor cursor_at(const mt_recipe *recipe, uint64_t element)
-{
-    return (slice_cursor){recipe, element / recipe->scale_stride % recipe->scale_count,
-                          recipe->scale_stride - element % recipe->scale_stride};
-}
-
-static uint64_t next_slice(slice_cursor *cursor)
-{
-    uint64_t slice = cursor->slice;
-    if (--cursor->left == 0) {
-        cursor->left = cursor->recipe->scale_stride;
-        cursor->slice = slice + 1 == cursor->recipe->scale_count ? 0 : slice + 1;
-    }
-    return slice;
-}
-
 /* The bits of a float's magnitude order as it does, with inf and NaN on top. */
 typedef union {
     float number;
@@ -135,31 +103,33 @@ typedef union {
 
 typedef struct {
     const mt_tensor *tensor;
-    const mt_recipe *recipe;
+    const mt_slicing *slicing;
     uint32_t *peaks; /* a row for each worker */
 } peak_scan;
 
 static void scan_peaks(void *context, size_t job, unsigned worker)
 {
     const peak_scan *scan = context;
-    uint32_t *peaks = scan->peaks + worker * scan->recipe->scale_count;
+    uint32_t *peaks = scan->peaks + worker * mt_slice_count(scan->slicing);
     uint64_t first = (uint64_t)job * BLOCKS_PER_JOB * BLOCK;
-    slice_cursor cursor = cursor_at(scan->recipe, first);
     magnitude block[BLOCK];
     for (size_t n = 0; n < BLOCKS_PER_JOB && first < scan->tensor->count; n++, first += BLOCK) {
         size_t length = block_length(scan->tensor, first);
         mt_tensor_read(scan->tensor, first, length, MT_F32, block);
-        for (size_t i = 0; i < length; i++) {
-            uint32_t bits = block[i].bits & INT32_MAX, *peak = &peaks[next_slice(&cursor)];
-            if (bits > *peak)
-                *peak = bits;
+        for (size_t done = 0; done < length;) {
+            mt_slice_run run = mt_slice_run_at(scan->slicing, first + done, length - done);
+            for (size_t i = 0; i < run.length; i++, done++) {
+                uint32_t bits = block[done].bits & INT32_MAX,
+                         *peak = &peaks[run.slice + (run.shared ? 0 : i)];
+                *peak = bits > *peak ? bits : *peak;
+            }
         }
     }
 }
 
-const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_recipe *recipe)
+const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_slicing *slicing)
 {
-    size_t slices = (size_t)recipe->scale_count;
+    size_t slices = (size_t)mt_slice_count(slicing);
     float *peaks = MT_NEW_ARRAY(arena, float, slices);
     if (slices == 1) { /* the statistics are kept, and often there already */
         mt_stats stats;
@@ -170,7 +140,7 @@ const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_r
 
     mt_scratch scratch;
     size_t workers = mt_worker_count();
-    peak_scan scan = {tensor, recipe,
+    peak_scan scan = {tensor, slicing,
                       mt_arena_alloc(mt_scratch_open(&scratch), slices, workers * sizeof(uint32_t))};
     mt_parallel("Finding channel peaks",
                 (size_t)((block_count(tensor) + BLOCKS_PER_JOB - 1) / BLOCKS_PER_JOB), scan_peaks, &scan);
@@ -183,17 +153,57 @@ const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_r
     return peaks;
 }
 
-double mt_quantized_error(const mt_tensor *quantized)
+bool mt_comes_back_infinite(double peak, double scale, mt_dtype format, mt_dtype dtype)
 {
+    return !isfinite(mt_round(dtype, mt_round(format, peak / scale, MT_SATURATE) * scale, MT_OVERFLOW));
+}
+
+const mt_tensor *mt_quantized(mt_arena *arena, const mt_tensor *weight, mt_dtype format,
+                              const mt_slicing *slicing, const float *scales)
+{
+    int64_t count = (int64_t)mt_slice_count(slicing);
+    mt_recipe recipe = {MT_SATURATE, .scales = mt_tensor_from(arena, MT_F32, 1, &count, MT_F32, scales),
+                        .slicing = *slicing};
+    return mt_tensor_derive(arena, weight, format, &recipe);
+}
+
+const char *mt_fit_scales(mt_arena *arena, const mt_tensor *weight, mt_dtype format, mt_dtype scale_type,
+                          bool pow2, const mt_slicing *slicing, float **out)
+{
+    size_t count = (size_t)mt_slice_count(slicing);
+    float *scales = *out = MT_NEW_ARRAY(arena, float, count);
+    const float *peaks = mt_slice_peaks(arena, weight, slicing);
+    for (size_t i = 0; i < count; i++) {
+        if (!isfinite(peaks[i]))
+            return "it holds NaN or inf";
+        scales[i] = (float)mt_scale_for(peaks[i], format, scale_type, pow2);
+        if (mt_comes_back_infinite(peaks[i], scales[i], format, scale_type))
+            return mt_arena_printf(arena, "%s would round past the largest %s",
+                                   mt_number_text(peaks[i]).chars, mt_dtype_name(scale_type));
+    }
+
+    /* A weight of few distinct values, all ones say, would look clipped to anyone who audits the file. Half
+     * the range serves it as well. */
+    mt_code_census census = mt_count_codes(mt_quantized(arena, weight, format, slicing, scales));
+    if (mt_codes_pile_up(&census, count))
+        for (size_t i = 0; i < count; i++)
+            scales[i] *= 2;
+    return NULL;
+}
+
+double mt_quantized_error(mt_arena *arena, const mt_tensor *quantized)
+{
+    mt_recipe back = *quantized->recipe;
+    back.dequantize = true;
+    const mt_tensor *numbers = mt_tensor_derive(arena, quantized, MT_F32, &back);
     double lost = 0, total = 0;
     float exact[BLOCK], coded[BLOCK];
     for (uint64_t index = 0, first; sample_block(quantized, index, &first); index++) {
         size_t length = block_length(quantized, first);
         mt_tensor_read(quantized->source, first, length, MT_F32, exact);
-        mt_tensor_read(quantized, first, length, MT_F32, coded);
-        slice_cursor cursor = cursor_at(quantized->recipe, first);
+        mt_tensor_read(numbers, first, length, MT_F32, coded);
         for (size_t i = 0; i < length; i++) {
-            double difference = (double)coded[i] * quantized->recipe->scales[next_slice(&cursor)] - exact[i];
+            double difference = (double)coded[i] - exact[i];
             lost += difference * difference;
             total += (double)exact[i] * exact[i];
         }

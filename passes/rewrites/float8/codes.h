@@ -28,13 +28,22 @@ double mt_scale_for(double peak, mt_dtype format, mt_dtype scale_type, bool pow2
 /* Whether `other` is the positive `scale`, but for rounding to a half type. */
 bool mt_scales_agree(double scale, double other);
 
-/* The recipe that divides by one scale, or by one for each index along `axis`. */
-mt_recipe mt_scaling_recipe(const mt_tensor *tensor, const float *scales, uint64_t count, uint32_t axis);
+/* The largest magnitude in each slice, or inf if one is not finite. Reads everything. */
+const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_slicing *slicing);
 
-/* The largest magnitude under each of the recipe's scales, or inf if one is not finite. Reads everything. */
-const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_recipe *recipe);
+/* Fits a scale of `scale_type` to each slice of a weight. Gives NULL, or why it cannot be stored in `format`.
+ */
+const char *mt_fit_scales(mt_arena *arena, const mt_tensor *weight, mt_dtype format, mt_dtype scale_type,
+                          bool pow2, const mt_slicing *slicing, float **out);
+
+/* Whether dequantising the peak would leave the type's range, as rounding up can at the very top of f16. */
+bool mt_comes_back_infinite(double peak, double scale, mt_dtype format, mt_dtype dtype);
+
+/* The weight divided by a scale for each slice, and saturated. It has its own copy of the scales. */
+const mt_tensor *mt_quantized(mt_arena *arena, const mt_tensor *weight, mt_dtype format,
+                              const mt_slicing *slicing, const float *scales);
 
 /* Relative L2 error, over the sample, of a tensor that was derived with scales. */
-double mt_quantized_error(const mt_tensor *quantized);
+double mt_quantized_error(mt_arena *arena, const mt_tensor *quantized);
 
 #endif

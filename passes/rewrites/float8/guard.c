@@ -2,9 +2,10 @@
  * one element, at an index that is 1 when the scale is bad. The scale itself passes through that Gather, so
  * no optimiser can drop it. */
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
 #include "core/infer/popart.h"
-#include "passes/rewrites/adapt/common.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"
 

@@ -1,7 +1,11 @@
 /* fp8-lower: float8 operators outside the standard become standard ONNX. */
+#include "core/analysis/constant.h"
+#include "core/analysis/quant.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
 #include "core/infer/popart.h"
-#include "passes/rewrites/adapt/common.h"
+#include "core/ops/domains.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"
 
@@ -68,8 +72,9 @@ static const char *outcome_of(mt_arena *arena, const mt_graph *graph, const mt_n
                : mt_is_dequantize(node) ? "a standard DequantizeLinear"
                                         : "a Gemm in f32";
     double exponent;
-    const char *power =
-        mt_value_scalar(graph, scale, &exponent) ? mt_arena_printf(arena, "%.0f", exponent) : scale->name;
+    const char *power = mt_constant_number(graph, scale, 0, &exponent)
+                            ? mt_arena_printf(arena, "%.0f", exponent)
+                            : scale->name;
     return mt_arena_printf(arena, "%s f32, times 2^%s, cast to %s",
                            *node->domain ? "its input as" : "a product in", power,
                            mt_dtype_name(result_of(node)));
@@ -91,6 +96,17 @@ static bool is_taken(mt_rewrite *rw, const mt_node *node)
            mt_site_at(rw, node, "%s becomes %s", node->op, outcome_of(rw->scratch, rw->graph, node));
 }
 
+/* PopART requires the attribute `to` of this operator, and then ignores it. */
+static void note_ignored_type(mt_rewrite *rw, const mt_node *node)
+{
+    mt_dtype asked = mt_dtype_from_onnx(mt_node_int(node, "to", MT_F16));
+    if (mt_node_is_in(node, MT_GRAPHCORE, "CastThenPow2Scale") && asked != MT_F16)
+        mt_rewrite_note(rw,
+                        "%s asks for %s, but gives f16, as it does when PopART loads the file: beyond "
+                        "65504 it is inf",
+                        mt_node_label(rw->scratch, rw->graph, node), mt_dtype_name(asked));
+}
+
 static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     mt_id_list nodes = {0};
@@ -99,6 +115,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
         if (!is_taken(rw, node))
             continue;
         MT_PUSH(rw->scratch, nodes, node->id);
+        note_ignored_type(rw, node);
         unguarded |= mt_unguarded_scale(rw->graph, node) != NULL;
     }
     if (!nodes.count)

@@ -1,20 +1,16 @@
 /* fp8-lower for TensorRT's quantisation pair and com.microsoft's GemmFloat8. */
+#include "core/analysis/quant.h"
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
-#include "passes/rewrites/adapt/common.h"
-#include "passes/rewrites/float8/float8.h"
+#include "core/ops/traits.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/scaling.h"
 
 #include <string.h>
 
 enum { GEMM_C = 2, GEMM_SCALE_Y = 5 };
 enum { MAX_CHANNELS = 1 << 24 };
-
-bool mt_vendor_follows(const mt_graph *graph, const mt_node *node)
-{
-    const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
-    return *node->domain && mt_is_dequantize(node) && mt_is_quantize(source) && *source->domain;
-}
 
 static const char *scale_refusal(const mt_graph *graph, const mt_node *node)
 {
@@ -100,8 +96,7 @@ static bool invites_integer_fusion(const mt_graph *graph, const mt_node *node)
         const mt_node *other = mt_value_producer(graph, mt_node_input(graph, reader, 1));
         if (mt_node_is(other, "Transpose"))
             other = mt_value_producer(graph, mt_node_input(graph, other, 0));
-        if (output->uses[i].slot == 0 && mt_node_is_any(reader, "MatMul Gemm Conv ConvTranspose") &&
-            mt_is_dequantize(other))
+        if (output->uses[i].slot == 0 && mt_node_has(reader, MT_PRODUCT) && mt_is_dequantize(other))
             return true;
     }
     return false;

@@ -1,16 +1,20 @@
 /* fp8-quantize: weights are stored as float8 behind a DequantizeLinear; with calibration, the activations
  * that meet them pass through a QuantizeLinear and a DequantizeLinear. All is decided first, because the
  * opset rises only if a site is taken. */
+#include "core/analysis/constant.h"
 #include "core/analysis/flow.h"
+#include "core/analysis/product.h"
+#include "core/analysis/quant.h"
 #include "core/base/progress.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
-#include "passes/measure/measure.h"
-#include "passes/rewrites/adapt/common.h"
+#include "core/numeric/format.h"
+#include "passes/calibration.h"
 #include "passes/rewrites/float8/codes.h"
+#include "passes/rewrites/float8/eligible.h"
 #include "passes/rewrites/float8/float8.h"
-#include "passes/rewrites/float8/products.h"
 #include "passes/rewrites/float8/scaling.h"
 #include "passes/select.h"
 
@@ -23,6 +27,7 @@ typedef struct {
     float *scales;
     size_t scale_count;
     uint32_t axis;
+    mt_slicing slicing;
 } weight_site;
 
 typedef struct {
@@ -37,7 +42,7 @@ typedef enum { UNSEEN, STAYS, QUANTIZED } weight_state;
 typedef struct {
     mt_rewrite *rw;
     mt_dtype format;
-    bool per_channel, pow2;
+    bool per_channel, pow2, calibrated;
     weight_state *states; /* by value */
     const double *peaks;  /* by value; NULL until they are needed */
     mt_id_list products;  /* the nodes whose operands change */
@@ -47,44 +52,12 @@ typedef struct {
     bool dequantizes_both; /* some product has both operands from a DequantizeLinear */
 } quantizer;
 
-/* Whether dequantising the peak would leave the type's range, as rounding up can at the very top of f16. */
-static bool comes_back_infinite(const quantizer *q, double peak, double scale, mt_dtype dtype)
-{
-    return !isfinite(mt_round(dtype, mt_round(q->format, peak / scale, MT_SATURATE) * scale, MT_OVERFLOW));
-}
-
 /* ---- Weights */
 
 static const mt_tensor *quantized(const quantizer *q, mt_arena *arena, const mt_tensor *tensor,
                                   const weight_site *site)
 {
-    mt_recipe recipe = mt_scaling_recipe(tensor, site->scales, site->scale_count, site->axis);
-    return mt_tensor_derive(arena, tensor, q->format, &recipe);
-}
-
-/* Fills in the scales, or gives a refusal. */
-static const char *choose_scales(const quantizer *q, const mt_tensor *tensor, weight_site *site)
-{
-    mt_arena *arena = q->rw->scratch;
-    site->scales = MT_NEW_ARRAY(arena, float, site->scale_count);
-    mt_recipe slices = mt_scaling_recipe(tensor, NULL, site->scale_count, site->axis);
-    const float *peaks = mt_slice_peaks(arena, tensor, &slices);
-    for (size_t i = 0; i < site->scale_count; i++) {
-        if (!isfinite(peaks[i]))
-            return "it holds NaN or inf";
-        site->scales[i] = (float)mt_scale_for(peaks[i], q->format, tensor->dtype, q->pow2);
-        if (comes_back_infinite(q, peaks[i], site->scales[i], tensor->dtype))
-            return mt_arena_printf(arena, "%s would round past the largest %s",
-                                   mt_number_text(peaks[i]).chars, mt_dtype_name(tensor->dtype));
-    }
-
-    /* A weight of few distinct values, all ones say, would look clipped to anyone who audits the file. Half
-     * the range serves it as well. */
-    mt_code_census census = mt_count_codes(quantized(q, arena, tensor, site));
-    if (mt_codes_pile_up(&census, site->scale_count))
-        for (size_t i = 0; i < site->scale_count; i++)
-            site->scales[i] *= 2;
-    return NULL;
+    return mt_quantized(arena, tensor, q->format, &site->slicing, site->scales);
 }
 
 static const char *saving_text(mt_arena *arena, uint64_t before, uint64_t after)
@@ -103,9 +76,11 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
     if (!refusal && q->per_channel && tensor->rank >= 2) {
         site.axis = mt_channel_axis(rw->graph, node, slot, tensor->rank);
         site.scale_count = (size_t)tensor->dims[site.axis];
+        site.slicing = mt_slicing_along(tensor->rank, tensor->dims, site.axis, 0);
     }
     if (!refusal)
-        refusal = choose_scales(q, tensor, &site);
+        refusal = mt_fit_scales(rw->scratch, tensor, q->format, tensor->dtype, q->pow2, &site.slicing,
+                                &site.scales);
     if (refusal) {
         mt_skip_value(rw, weight, "%s", refusal);
         return STAYS;
@@ -118,10 +93,12 @@ static weight_state decide_weight(quantizer *q, const mt_node *node, size_t slot
             ? mt_arena_printf(rw->scratch, "%zu scales on axis %u", site.scale_count, site.axis)
             : mt_arena_printf(rw->scratch, "scale %s", mt_number_text(site.scales[0]).chars);
     bool is_tied = mt_first_reader(rw->graph, weight, mt_looks_up);
-    if (!mt_site_at_value(rw, weight, "'%s' as %s %s, error %.1f%% (%s)%s", weight->name,
-                          mt_dtype_name(q->format), saving_text(rw->scratch, before, after),
-                          100 * mt_quantized_error(quantized(q, rw->scratch, tensor, &site)), scales,
-                          is_tied ? "; its lookups are rounded too" : ""))
+    /* With calibration a product is a site of its own, and leaving that must not take its weight's along. */
+    mt_id_list products = q->calibrated ? (mt_id_list){0} : mt_products_of(rw->scratch, rw->graph, weight);
+    if (!mt_site_at_operand(rw, weight, products, "'%s' as %s %s, error %.1f%% (%s)%s", weight->name,
+                            mt_dtype_name(q->format), saving_text(rw->scratch, before, after),
+                            100 * mt_quantized_error(rw->scratch, quantized(q, rw->scratch, tensor, &site)),
+                            scales, is_tied ? "; its lookups are rounded too" : ""))
         return STAYS;
     MT_PUSH(rw->scratch, q->weights, site);
     q->bytes_before += before;
@@ -165,15 +142,15 @@ static mt_status read_peak(const mt_rewrite *rw, const char *term, double *peaks
 static mt_status find_peaks(quantizer *q, mt_error *err)
 {
     mt_rewrite *rw = q->rw;
-    const double *measured = NULL;
-    mt_input_options inputs = {.path = mt_args_text(rw->args, "--inputs")};
-    if (inputs.path)
-        MT_TRY(mt_measure_peaks(rw->scratch, rw->graph, &inputs, &measured, err));
+    const mt_observed *measured = NULL;
+    mt_calibration asked = {.inputs = mt_args_text(rw->args, "--inputs")};
+    if (asked.inputs)
+        MT_TRY(mt_calibrate(rw->scratch, rw->graph, &asked, &measured, err));
 
     uint32_t limit = mt_graph_value_limit(rw->graph);
     double *peaks = MT_NEW_ARRAY(rw->scratch, double, limit);
     for (uint32_t id = 0; id < limit; id++)
-        peaks[id] = measured ? measured[id] : NAN;
+        peaks[id] = measured && measured[id].ran ? measured[id].peak : NAN;
     if (mt_args_has(rw->args, "--peaks")) {
         mt_words terms = mt_terms_split(rw->scratch, mt_args_text(rw->args, "--peaks"));
         for (size_t i = 0; i < terms.count; i++)
@@ -199,7 +176,8 @@ static bool decide_activation(quantizer *q, const mt_node *node, size_t slot)
         return false;
     }
     double scale = mt_scale_for(peak, q->format, dtype, q->pow2);
-    if (!isfinite(mt_round(dtype, peak, MT_OVERFLOW)) || comes_back_infinite(q, peak, scale, dtype)) {
+    if (!isfinite(mt_round(dtype, peak, MT_OVERFLOW)) ||
+        mt_comes_back_infinite(peak, scale, q->format, dtype)) {
         mt_skip(rw, node, "'%s' reaches %s, too much for %s", input->name, mt_number_text(peak).chars,
                 mt_dtype_name(dtype));
         return false;
@@ -213,11 +191,11 @@ static bool decide_activation(quantizer *q, const mt_node *node, size_t slot)
 
 static void skip_indirect_weight(mt_rewrite *rw, const mt_node *node)
 {
-    const mt_node *source = mt_value_producer(rw->graph, mt_product_operand(rw->graph, node, 1));
-    const mt_value *stored = mt_node_is_any(source, "Cast Identity Reshape Squeeze Unsqueeze")
-                                 ? mt_node_input(rw->graph, source, 0)
-                                 : NULL;
-    if (stored && stored->tensor && mt_is_quantizable_type(stored->tensor->dtype))
+    const mt_value *operand = mt_product_operand(rw->graph, node, 1);
+    const mt_node *source = mt_value_producer(rw->graph, operand);
+    const mt_value *stored =
+        mt_constant_of(rw->graph, operand, MT_KEEPS_ORDER | MT_CASTS | MT_OR_DEFAULT).source;
+    if (stored && stored != operand && mt_is_quantizable_type(mt_value_dtype(stored)))
         mt_skip(rw, node, "its weight '%s' reaches it only through %s", stored->name,
                 mt_node_label(rw->scratch, rw->graph, source));
 }
@@ -233,8 +211,7 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
 
     const mt_value *other = mt_node_input(rw->graph, node, 1 - slot);
     bool dequantized = mt_is_dequantize(mt_value_producer(rw->graph, other));
-    bool calibrated = mt_args_has(rw->args, "--inputs") || mt_args_has(rw->args, "--peaks");
-    if (calibrated && !dequantized && !mt_product_operand(rw->graph, node, 1 - slot)->tensor) {
+    if (q->calibrated && !dequantized && !mt_product_operand(rw->graph, node, 1 - slot)->tensor) {
         if (!q->peaks)
             MT_TRY(find_peaks(q, err));
         dequantized = decide_activation(q, node, 1 - slot);
@@ -255,7 +232,6 @@ static void rewrite_weight(const quantizer *q, mt_lowering *low, weight_site sit
         mt_node_ancestor_in(low->graph, mt_first_reader(low->graph, weight, NULL), weight->scope);
     mt_place place = first ? mt_edit_before(edit, first->id) : mt_edit_top(edit, weight->scope);
 
-    site.scales = mt_arena_copy(arena, site.scales, site.scale_count, sizeof *site.scales);
     int64_t length = (int64_t)site.scale_count;
     mt_value_id stored =
         mt_build_constant(edit, place, mt_lowering_name(low, weight->id, mt_dtype_name(q->format)),
@@ -320,6 +296,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
         .format = mt_args_dtype(rw->args, "--format", MT_E4M3FN),
         .per_channel = mt_args_has(rw->args, "--per-channel"),
         .pow2 = mt_args_has(rw->args, "--pow2"),
+        .calibrated = mt_args_has(rw->args, "--inputs") || mt_args_has(rw->args, "--peaks"),
         .states = MT_NEW_ARRAY(rw->scratch, weight_state, mt_graph_value_limit(rw->graph)),
     };
     uint64_t visited = 0;

@@ -1,13 +1,19 @@
-/* fp8-reinterpret: u8 storage is retyped as the float8 that it holds. Operators that take float8 with a scale
- * keep reading the bits; all others get numbers. */
+/* reinterpret and fp8-reinterpret: storage is retyped as what its bits really are. Operators that take the
+ * new type with a scale keep reading the bits; all others get numbers. */
+#include "core/analysis/constant.h"
+#include "core/analysis/quant.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
 #include "core/infer/popart.h"
+#include "core/numeric/format.h"
 #include "core/ops/schema.h"
-#include "passes/rewrites/adapt/common.h"
+#include "core/ops/traits.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"
+#include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/tidy/tidy.h"
 #include "passes/select.h"
 
@@ -17,6 +23,7 @@
 typedef struct {
     mt_rewrite *rw;
     mt_dtype format;
+    bool any_storage; /* of the format's width, and not only u8 */
     int exponent;
     mt_value_id runtime_scale; /* stands for `exponent`, if it is set */
     mt_id_list values, readers;
@@ -52,19 +59,30 @@ static mt_status read_scale(retyper *r, const char *text, mt_error *err)
         return mt_fail(err, MT_ERR_MODEL, "the log2 scale '%s' is %s%s, and must be an i32 scalar",
                        scale->name, mt_dtype_name(mt_value_dtype(scale)),
                        mt_shape_text(rw->scratch, scale->type));
-    if (mt_value_scalar(rw->graph, scale, &number))
+    if (mt_constant_number(rw->graph, scale, 0, &number))
         return set_exponent(r, mt_arena_printf(rw->scratch, "'%s' (%.0f)", scale->name, number), number, err);
     r->runtime_scale = scale->id;
     return MT_OK;
 }
 
-static mt_status check_storage(const mt_value *value, mt_error *err)
+static bool holds_numbers(mt_dtype dtype)
 {
-    if (mt_value_dtype(value) != MT_U8)
+    return mt_dtype_is_float(dtype) || mt_dtype_is_integer(dtype);
+}
+
+static mt_status check_storage(const retyper *r, const mt_value *value, mt_error *err)
+{
+    mt_dtype dtype = mt_value_dtype(value);
+    const char *is =
+        value->type && value->type->kind != MT_TENSOR ? "not a dense tensor" : mt_dtype_name(dtype);
+    unsigned bits = mt_dtype_row(r->format)->bits;
+    if (!r->any_storage && dtype != MT_U8)
         return mt_fail(err, MT_ERR_MODEL, "'%s' is %s, and only u8 can be reinterpreted as float8",
-                       value->name,
-                       value->type && value->type->kind != MT_TENSOR ? "not a dense tensor"
-                                                                     : mt_dtype_name(mt_value_dtype(value)));
+                       value->name, is);
+    if (!holds_numbers(dtype) || mt_dtype_row(dtype)->bits != bits)
+        return mt_fail(err, MT_ERR_MODEL,
+                       "'%s' is %s, and only numbers of %u bits can be reinterpreted as %s", value->name, is,
+                       bits, mt_dtype_name(r->format));
     if (!value->tensor && !(value->is_input && value->scope == MT_MAIN))
         return mt_fail(err, MT_ERR_MODEL, "'%s' is neither a weight nor an input of the model", value->name);
     if (value->tensor && value->tensor->problem)
@@ -82,21 +100,22 @@ static mt_status choose(retyper *r, const char *name, mt_error *err)
         mt_skip_value(rw, value, "it is %s already", mt_dtype_name(r->format));
         return MT_OK;
     }
-    MT_TRY(check_storage(value, err));
+    MT_TRY(check_storage(r, value, err));
 
     const char *power = r->runtime_scale ? mt_graph_value(rw->graph, r->runtime_scale)->name
                                          : mt_arena_printf(rw->scratch, "%d", r->exponent);
-    if (r->chosen[value->id] ||
-        !mt_site_at_value(rw, value, "'%s' becomes %s, bit for bit; its readers see it times 2^%s",
-                          value->name, mt_dtype_name(r->format), power))
+    const char *scaled =
+        r->any_storage ? "" : mt_arena_printf(rw->scratch, "; its readers see it times 2^%s", power);
+    if (r->chosen[value->id] || !mt_site_at_value(rw, value, "'%s' becomes %s, bit for bit%s", value->name,
+                                                  mt_dtype_name(r->format), scaled))
         return MT_OK;
     r->chosen[value->id] = true;
     MT_PUSH(rw->scratch, r->values, value->id);
     for (size_t i = 0; i < value->use_count; i++)
         MT_PUSH(rw->scratch, r->readers, value->uses[i].node);
     if (value->output_count)
-        mt_rewrite_note(rw, "'%s' is an output too, and there it is float8 with no scale applied",
-                        value->name);
+        mt_rewrite_note(rw, "'%s' is an output too, and there it is %s with no scale applied", value->name,
+                        mt_dtype_name(r->format));
     return MT_OK;
 }
 
@@ -118,14 +137,16 @@ static mt_value_id factor_for(retyper *r, const mt_node *node, mt_value_id owner
 }
 
 /* The float type of an operand that must have the same type as this one; f32 if there is none. */
-static mt_dtype wanted_type(const mt_graph *graph, const mt_node *node, size_t slot)
+static mt_dtype wanted_type(const retyper *r, const mt_node *node, size_t slot)
 {
+    const mt_graph *graph = r->low.graph;
     const mt_op *op = mt_op_of(graph, node);
     const mt_formal *formal = op ? mt_op_input(op, slot) : NULL;
     for (size_t i = 0; formal && i < node->input_count; i++) {
         const mt_formal *other = mt_op_input(op, i);
         mt_dtype dtype = mt_value_dtype(mt_node_input(graph, node, i));
-        if (other && other->var == formal->var && mt_dtype_is_float(dtype) && !mt_dtype_is_float8(dtype))
+        if (other && other->var == formal->var && !r->chosen[node->inputs[i]] && mt_dtype_is_float(dtype) &&
+            !mt_dtype_is_float8(dtype))
             return dtype;
     }
     return MT_F32;
@@ -135,10 +156,13 @@ static void give_numbers(retyper *r, const mt_node *node, size_t slot)
 {
     mt_edit *edit = r->low.edit;
     mt_value_id bits = node->inputs[slot];
-    if (mt_node_is_any(node, "Shape Size") || (mt_node_is(node, "Cast") && !is_scaled(r)))
+    if (mt_node_has(node, MT_INSPECTS) || (mt_node_is(node, "Cast") && !is_scaled(r)))
         return;
 
     mt_place place = mt_edit_before(edit, node->id);
+    mt_dtype dtype = wanted_type(r, node, slot);
+    if (!is_scaled(r) && dtype == r->format)
+        return;
     mt_value_id wide = mt_input_as_f32(&r->low, node, slot);
     mt_value_id factor = factor_for(r, node, bits);
     if (mt_node_is(node, "Cast") &&
@@ -151,7 +175,6 @@ static void give_numbers(retyper *r, const mt_node *node, size_t slot)
     }
     if (!mt_can_reuse(edit, r->numbers[bits], node))
         r->numbers[bits] = mt_build_scaled(&r->low, place, wide, factor);
-    mt_dtype dtype = wanted_type(r->low.graph, node, slot);
     mt_edit_set_input(edit, node->id, slot,
                       dtype == MT_F32 ? r->numbers[bits]
                                       : mt_build_cast(edit, place, r->numbers[bits], dtype));
@@ -173,8 +196,9 @@ static mt_status adapt_dequantize(retyper *r, const mt_node *node, mt_error *err
                    *output = mt_node_output(graph, node, 0);
     if (zero && !is_all_zero(mt_value_constant(graph, zero)))
         return mt_fail(err, MT_ERR_MODEL,
-                       "%s subtracts the zero point '%s', so it reads integers, not float8 bits",
-                       mt_node_label(r->low.scratch, graph, node), zero->name);
+                       "%s subtracts the zero point '%s', so it reads integers, not %s bits",
+                       mt_node_label(r->low.scratch, graph, node), zero->name,
+                       mt_dtype_is_float8(r->format) ? "float8" : mt_dtype_name(r->format));
     if (zero) {
         mt_edit_set_inputs(edit, node->id, (mt_ids){node->inputs, MT_ZERO_POINT_SLOT});
         mt_build_drop_unused_weight(edit, zero->id);
@@ -204,7 +228,7 @@ static mt_status extend_log2_scale(retyper *r, const mt_node *node, size_t slot,
     const mt_value *old = mt_node_input(r->low.graph, node, slot);
     const char *hint = mt_lowering_name(&r->low, node->inputs[0], "log2_scale");
     double known = 0;
-    mt_value_id sum = old && !mt_value_scalar(r->low.graph, old, &known) ? old->id : MT_NONE;
+    mt_value_id sum = old && !mt_constant_number(r->low.graph, old, 0, &known) ? old->id : MT_NONE;
     known += times * r->exponent;
     if (!sum && !r->runtime_scale && !mt_log2_scale_fits(known))
         return mt_fail(err, MT_ERR_MODEL, "the log2 scale of %s would be %.0f, out of the range %d to %d",
@@ -258,12 +282,15 @@ static mt_status adapt_reader(retyper *r, const mt_node *node, mt_error *err)
     if (scale && !mt_scope_contains(graph, scale->scope, node->scope))
         return mt_fail(err, MT_ERR_MODEL, "%s cannot see the log2 scale '%s', which is in another graph",
                        mt_node_label(r->low.scratch, graph, node), scale->name);
+    if (mt_dtype_is_integer(r->format)) /* its readers take it as it is, or the pass fails */
+        return MT_OK;
     mt_standard_import(r->low.edit, node->scope);
     if (mt_is_dequantize(node) && r->chosen[node->inputs[0]])
         return adapt_dequantize(r, node, err);
 
     bool done = false;
-    MT_TRY(adapt_scaled(r, node, &done, err));
+    if (mt_dtype_is_float8(r->format))
+        MT_TRY(adapt_scaled(r, node, &done, err));
     for (size_t slot = 0; slot < node->input_count && !done; slot++)
         if (r->chosen[node->inputs[slot]])
             give_numbers(r, node, slot);
@@ -302,13 +329,17 @@ static mt_status retype_all(retyper *r, mt_error *err)
     return MT_OK;
 }
 
-static mt_status run(mt_rewrite *rw, mt_error *err)
+static mt_status reinterpret(mt_rewrite *rw, bool any_storage, mt_error *err)
 {
     retyper r = {
         .rw = rw,
         .format = mt_args_dtype(rw->args, "--format", MT_UNKNOWN),
+        .any_storage = any_storage,
         .chosen = MT_NEW_ARRAY(rw->scratch, bool, mt_graph_value_limit(rw->graph)),
     };
+    if (!holds_numbers(r.format))
+        return mt_fail(err, MT_ERR_USAGE, "--format must be a float or an integer type, and %s is neither",
+                       mt_dtype_name(r.format));
     if (mt_args_has(rw->args, "--log2-scale"))
         MT_TRY(read_scale(&r, mt_args_text(rw->args, "--log2-scale"), err));
     mt_words names = mt_terms_split(rw->scratch, mt_args_text(rw->args, "VALUE"));
@@ -317,13 +348,48 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (!r.values.count)
         return MT_OK;
 
-    MT_TRY(mt_admit_float8(rw, r.readers, err));
+    if (mt_dtype_is_float8(r.format))
+        MT_TRY(mt_admit_float8(rw, r.readers, err));
+    else
+        MT_TRY(mt_prepare_cast(rw, r.format, err));
     rw->outputs_follow = true;
     MT_TRY(retype_all(&r, err));
     if (r.runtime_scale && mt_graph_value(rw->graph, r.runtime_scale)->producer)
         mt_sort_nodes(rw); /* it may be computed after a reader */
     return MT_OK;
 }
+
+static mt_status run_any(mt_rewrite *rw, mt_error *err)
+{
+    return reinterpret(rw, true, err);
+}
+
+static mt_status run(mt_rewrite *rw, mt_error *err)
+{
+    return reinterpret(rw, false, err);
+}
+
+static const mt_param any_params[] = {
+    {"VALUE", MT_ARG_VALUE, .help = "a weight or an input, or several with commas", .required = true},
+    {"--format", MT_ARG_DTYPE, "T", "the type of the bits, as wide as the present one", .required = true},
+    {0},
+};
+
+const mt_pass mt_pass_reinterpret = {
+    .name = "reinterpret",
+    .summary = "Retype a weight or an input as another type of its width, bit for bit",
+    .help =
+        "Tools that lack a type keep its bits in another: bf16 in u16, float8 in u8. This pass gives such a "
+        "weight or input its true type and changes no byte. It also mends a wrong label, such as e4m3fn on "
+        "e4m3fnuz bits.\n\n"
+        "A Cast or a DequantizeLinear goes on reading the value itself. Other readers get a float as f32, or "
+        "in the float type of their other operands. They get an integer as it is, and the pass fails if one "
+        "cannot take it: name a zero point together with its codes. The opset rises if the type needs "
+        "that.\n\n"
+        "  mantissa apply popart-u8.onnx reinterpret w --format e4m3fnuz -o typed.onnx",
+    .params = any_params,
+    .run = run_any,
+};
 
 static const mt_param params[] = {
     {"VALUE", MT_ARG_VALUE, .help = "a u8 weight or input, or several with commas", .required = true},

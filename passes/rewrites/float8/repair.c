@@ -1,9 +1,13 @@
 /* fp8-repair: the fix for each float8 error that has one clear meaning. */
+#include "passes/rewrites/float8/repair.h"
+#include "core/analysis/constant.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
 #include "core/infer/popart.h"
-#include "passes/rewrites/adapt/common.h"
+#include "core/ops/traits.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"
 
@@ -41,7 +45,7 @@ static mt_dtype operand_type(const patient *p, size_t slot)
 
 static bool is_convolution(const mt_node *node)
 {
-    return mt_node_is_any(node, "Conv ConvTranspose");
+    return mt_node_has(node, MT_CONVOLVES);
 }
 
 /* ---- Deciding */
@@ -128,7 +132,7 @@ static repair plan_operands(const patient *p, bool mixed)
         return (repair){WIDEN_OPERAND, "the float8 operand is cast, exactly, to the other's type"};
 
     double exponent = 1;
-    bool is_constant = mt_value_scalar(p->graph, p->scale, &exponent);
+    bool is_constant = mt_constant_number(p->graph, p->scale, 0, &exponent);
     if (!mt_dtype_is_integer(mt_value_dtype(p->scale)) || mt_type_rank(p->scale->type) > 0 ||
         (is_constant && !mt_log2_scale_fits(exponent)))
         return (repair){REFUSE, mt_arena_printf(p->arena, "'%s' is no log2 scale either", p->scale->name)};
@@ -277,9 +281,9 @@ static void repair_node(mt_rewrite *rw, mt_lowering *low, const mt_node *node)
         mt_build_drop_unused_weight(rw->edit, p.scale->id);
 }
 
-static void repair_zero_point(mt_rewrite *rw, const mt_value *value)
+static void repair_zero_point(mt_rewrite *rw, const mt_flow *flow, const mt_value *value)
 {
-    mt_bad_zero_point bad = mt_find_bad_zero_point(rw->graph, value);
+    mt_bad_zero_point bad = mt_find_bad_zero_point(rw->graph, flow, value);
     if (!bad.reader)
         return;
     const mt_tensor *old = value->tensor;
@@ -299,8 +303,9 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
         MT_TRY(mt_admit_float8(rw, (mt_id_list){0}, err));
 
     mt_lowering low = mt_lowering_begin(rw->scratch, rw->edit);
+    const mt_flow *flow = mt_flow_of(rw->scratch, rw->graph);
     MT_EACH_VALUE (value, rw->graph)
-        repair_zero_point(rw, value);
+        repair_zero_point(rw, flow, value);
     MT_EACH_NODE (node, rw->graph)
         if (mt_scaled_slot(node) >= 0 && mt_scaled_verdict_of(rw->graph, node) > MT_SCALED_OK)
             repair_node(rw, &low, node);

@@ -1,19 +1,35 @@
 /* fp8-rescale: the fix for each bad scale whose right value the file shows. */
+#include "passes/rewrites/float8/rescale.h"
+#include "core/analysis/constant.h"
+#include "core/analysis/quant.h"
+#include "core/analysis/quant_data.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "core/infer/popart.h"
 #include "passes/rewrites/float8/codes.h"
-#include "passes/rewrites/float8/copies.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/scaling.h"
 
 #include <math.h>
 
+mt_dtype mt_coded_format(const mt_graph *graph, const mt_node *node)
+{
+    mt_quant quant;
+    mt_dtype format = MT_UNKNOWN;
+    if (mt_node_is(node, "Cast"))
+        format = mt_value_dtype(mt_node_output(graph, node, 0));
+    else if (mt_quant_at(graph, node, 0, &quant) && quant.role == MT_QUANT_ENCODES)
+        format = quant.element;
+    return mt_dtype_is_float8(format) ? format : MT_UNKNOWN;
+}
+
 static const mt_tensor *scales_of(const mt_graph *graph, const mt_node *node)
 {
-    const mt_tensor *scales = mt_copied_constant(graph, mt_node_input(graph, node, MT_SCALE_SLOT));
+    const mt_tensor *scales =
+        mt_constant_of(graph, mt_node_input(graph, node, MT_SCALE_SLOT), MT_COPIES).tensor;
     bool usable = scales && scales->count && scales->count <= MT_MAX_AUDITED_SCALES &&
                   mt_dtype_is_float(scales->dtype) && scales->storage != MT_STORED_SPARSE;
     return usable ? scales : NULL;
@@ -65,8 +81,10 @@ static const float *refitted_scales(mt_arena *arena, const mt_graph *graph, cons
 {
     const mt_tensor *weight = mt_is_quantize(node) ? wide_weight(graph, node) : NULL;
     const mt_tensor *old = weight ? scales_of(graph, node) : NULL;
-    mt_recipe slices;
-    if (!old || old->dtype == MT_E8M0 || !mt_slices_of(node, weight, old, &slices))
+    mt_quant quant;
+    mt_recipe recipe;
+    if (!old || old->dtype == MT_E8M0 || !mt_quant_at(graph, node, 0, &quant) || quant.block ||
+        mt_quant_recipe(arena, graph, &quant, weight->rank, weight->dims, &recipe))
         return NULL;
     const mt_value *output = mt_node_output(graph, node, 0);
     for (size_t i = 0; i < output->use_count; i++)
@@ -74,7 +92,7 @@ static const float *refitted_scales(mt_arena *arena, const mt_graph *graph, cons
             return NULL;
 
     mt_dtype format = mt_coded_format(graph, node);
-    const float *peaks = mt_slice_peaks(arena, weight, &slices);
+    const float *peaks = mt_slice_peaks(arena, weight, &recipe.slicing);
     float *scales = MT_NEW_ARRAY(arena, float, (size_t)old->count);
     mt_tensor_read(old, 0, (size_t)old->count, MT_F32, scales);
     bool changed = false;
@@ -113,7 +131,8 @@ static double missing_scale(const mt_graph *graph, const mt_node *node)
 static bool exponent_of(const mt_graph *graph, const int *shifts, const mt_node *node, int *out)
 {
     double exponent;
-    if (!mt_value_scalar(graph, mt_log2_scale_of(graph, node), &exponent) || !mt_log2_scale_fits(exponent))
+    if (!mt_constant_number(graph, mt_log2_scale_of(graph, node), 0, &exponent) ||
+        !mt_log2_scale_fits(exponent))
         return false;
     *out = (int)exponent + (shifts ? shifts[node->id] : 0);
     return true;
@@ -192,42 +211,12 @@ typedef struct {
     bool *rescaled; /* by node */
 } rescaler;
 
-/* With the Identity nodes that brought it. */
-static void drop_unused_scale(mt_edit *edit, mt_value_id id)
-{
-    const mt_graph *draft = mt_edit_draft(edit);
-    for (;;) {
-        const mt_value *scale = mt_graph_value(draft, id);
-        const mt_node *copier = mt_value_producer(draft, scale);
-        if (!mt_node_is(copier, "Identity") || mt_value_is_used(scale))
-            break;
-        id = copier->inputs[0];
-        mt_edit_remove_node(edit, copier->id);
-    }
-    mt_build_drop_unused_weight(edit, id);
-}
-
-/* Other readers of the old scale keep it. */
-static void give_scale(rescaler *r, const mt_node *node, size_t slot, const mt_tensor *tensor)
-{
-    mt_edit *edit = r->rw->edit;
-    const mt_value *old = mt_node_input(r->rw->graph, node, slot);
-    if (old && old->tensor && old->use_count == 1 && !old->output_count) {
-        mt_edit_set_tensor(edit, old->id, tensor);
-        return;
-    }
-    const char *name = mt_lowering_name(&r->low, node->outputs[0], "scale");
-    mt_edit_set_input(edit, node->id, slot,
-                      mt_build_constant(edit, mt_edit_before(edit, node->id), name, tensor));
-    if (old)
-        drop_unused_scale(edit, old->id);
-}
-
 static void give_scales(rescaler *r, const mt_node *node, const float *scales)
 {
     const mt_tensor *old = scales_of(r->rw->graph, node);
-    give_scale(r, node, MT_SCALE_SLOT,
-               mt_tensor_from(mt_edit_arena(r->rw->edit), old->dtype, old->rank, old->dims, MT_F32, scales));
+    mt_give_scale(
+        &r->low, node, MT_SCALE_SLOT,
+        mt_tensor_from(mt_edit_arena(r->rw->edit), old->dtype, old->rank, old->dims, MT_F32, scales));
     r->rescaled[node->id] = true;
 }
 
@@ -316,15 +305,15 @@ static void store_exponent(rescaler *r, const mt_node *node)
 {
     int exponent;
     if (r->shifts[node->id] && exponent_of(r->rw->graph, r->shifts, node, &exponent))
-        give_scale(r, node, (size_t)mt_scaled_slot(node),
-                   mt_tensor_scalar(mt_edit_arena(r->rw->edit), MT_I32, exponent));
+        mt_give_scale(&r->low, node, (size_t)mt_scaled_slot(node),
+                      mt_tensor_scalar(mt_edit_arena(r->rw->edit), MT_I32, exponent));
 }
 
 static void complete_gemm(rescaler *r, const mt_node *node)
 {
     size_t slot = mt_missing_gemm_scale(r->rw->graph, node);
     if (slot && mt_site_at(r->rw, node, "its missing scale becomes 1"))
-        give_scale(r, node, slot, mt_tensor_scalar(mt_edit_arena(r->rw->edit), MT_F32, 1));
+        mt_give_scale(&r->low, node, slot, mt_tensor_scalar(mt_edit_arena(r->rw->edit), MT_F32, 1));
 }
 
 static mt_status run(mt_rewrite *rw, mt_error *err)
@@ -352,7 +341,8 @@ const mt_pass mt_pass_fp8_rescale = {
             "Cast there and back becomes a QuantizeLinear and a DequantizeLinear.\n\n"
             "A DequantizeLinear gets the scale of the QuantizeLinear before it, a PopART round trip that "
             "repeats its exponent negates it, and a GemmFloat8 with one scale gets 1 for the other.\n\n"
-            "A weight that is stored as float8 is left alone: no scale brings back what it lost.\n\n"
+            "A weight that is stored as float8 is left alone: no scale brings back what it lost, but "
+            "fp8-requantize can.\n\n"
             "  mantissa preview popart-u8.onnx fp8-rescale",
     .run = run,
 };

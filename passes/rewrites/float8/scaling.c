@@ -1,10 +1,15 @@
 #include "passes/rewrites/float8/scaling.h"
 
+#include "core/analysis/constant.h"
+#include "core/analysis/quant.h"
 #include "core/graph/build.h"
+#include "core/graph/imports.h"
 #include "core/graph/query.h"
 #include "core/infer/popart.h"
-#include "passes/rewrites/adapt/common.h"
+#include "core/ops/traits.h"
+#include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
+#include "passes/rewrites/float8/rescale.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 #include <math.h>
@@ -26,7 +31,7 @@ const char *mt_lowering_name(const mt_lowering *low, mt_value_id value, const ch
 mt_value_id mt_input_as_f32(mt_lowering *low, const mt_node *node, size_t slot)
 {
     const mt_value *input = mt_node_input(low->graph, node, slot);
-    if (mt_value_dtype(input) == MT_F32)
+    if (mt_value_dtype(mt_graph_value(mt_edit_draft(low->edit), input->id)) == MT_F32)
         return input->id;
     if (!mt_can_reuse(low->edit, low->widened[input->id], node))
         low->widened[input->id] =
@@ -52,7 +57,8 @@ mt_value_id mt_build_pow2_of(mt_lowering *low, mt_place place, mt_value_id owner
     double exponent;
     if (!log2_scale)
         return MT_NONE;
-    if (mt_value_scalar(draft, mt_graph_value(draft, log2_scale), &exponent) && mt_log2_scale_fits(exponent))
+    if (mt_constant_number(draft, mt_graph_value(draft, log2_scale), 0, &exponent) &&
+        mt_log2_scale_fits(exponent))
         return mt_build_pow2(low, place, owner, (int)exponent);
     mt_value_id two = build_f32(low, place, mt_lowering_name(low, owner, "two"), 2);
     mt_value_id power = mt_build_cast(low->edit, place, log2_scale, MT_F32);
@@ -122,6 +128,36 @@ void mt_lower_scaled(mt_lowering *low, const mt_node *node, mt_dtype result)
     else
         lower_product(low, node, log2_scale, result);
     mt_build_drop_unused_weight(low->edit, log2_scale);
+}
+
+/* With the Identity nodes that brought it. */
+static void drop_unused_scale(mt_edit *edit, mt_value_id id)
+{
+    const mt_graph *draft = mt_edit_draft(edit);
+    for (;;) {
+        const mt_value *scale = mt_graph_value(draft, id);
+        const mt_node *copier = mt_value_producer(draft, scale);
+        if (!mt_node_has(copier, MT_COPIES) || copier->output_count != 1 || mt_value_is_used(scale))
+            break;
+        id = copier->inputs[0];
+        mt_edit_remove_node(edit, copier->id);
+    }
+    mt_build_drop_unused_weight(edit, id);
+}
+
+void mt_give_scale(const mt_lowering *low, const mt_node *node, size_t slot, const mt_tensor *tensor)
+{
+    mt_edit *edit = low->edit;
+    const mt_value *old = mt_node_input(low->graph, node, slot);
+    if (old && old->tensor && old->use_count == 1 && !old->output_count) {
+        mt_edit_set_tensor(edit, old->id, tensor);
+        return;
+    }
+    const char *name = mt_lowering_name(low, node->outputs[0], "scale");
+    mt_edit_set_input(edit, node->id, slot,
+                      mt_build_constant(edit, mt_edit_before(edit, node->id), name, tensor));
+    if (old)
+        drop_unused_scale(edit, old->id);
 }
 
 mt_status mt_admit_float8(mt_rewrite *rw, mt_id_list nodes, mt_error *err)

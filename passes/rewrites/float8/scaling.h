@@ -41,8 +41,10 @@ void mt_lower_scaled(mt_lowering *low, const mt_node *node, mt_dtype result);
 
 /* The same for TensorRT's operators and GemmFloat8. A TensorRT pair is lowered whole, from its first node. */
 const char *mt_vendor_refusal(mt_arena *arena, const mt_graph *graph, const mt_node *node);
-bool mt_vendor_follows(const mt_graph *graph, const mt_node *node); /* it is the second of such a pair */
 void mt_lower_vendor(mt_lowering *low, const mt_node *node);
+
+/* Gives a node of the base a new constant in `slot`. Other readers of the old one keep it. */
+void mt_give_scale(const mt_lowering *low, const mt_node *node, size_t slot, const mt_tensor *tensor);
 
 /* Raises the model to the opset and the IR version that have float8, with a note, and stages. Fails if that
  * inlines the function of one of `nodes`, which the caller means to rewrite next. */

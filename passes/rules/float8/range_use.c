@@ -1,10 +1,15 @@
 /* How a weight uses its float8 format: clipped at the top, or starved at the bottom. */
+#include "core/analysis/quant.h"
+#include "core/analysis/quant_data.h"
 #include "core/base/text.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "core/infer/popart.h"
+#include "core/ops/domains.h"
 #include "passes/rewrites/float8/codes.h"
-#include "passes/rewrites/float8/float8.h"
+#include "passes/rewrites/float8/dialects.h"
+#include "passes/rewrites/float8/rescale.h"
 #include "passes/rules/float8/rules.h"
 
 #include <math.h>
@@ -23,11 +28,6 @@ typedef struct {
     double peak;           /* in the format's units */
 } coded_weight;
 
-static bool is_zero_point(const mt_node *reader, size_t slot)
-{
-    return slot == MT_ZERO_POINT_SLOT && (mt_is_quantize(reader) || mt_is_dequantize(reader));
-}
-
 static bool is_sound(const mt_tensor *tensor, mt_stats *stats)
 {
     if (!tensor || !mt_tensor_has_stats(tensor) || tensor->storage == MT_STORED_SPARSE || !tensor->count)
@@ -39,7 +39,7 @@ static bool is_sound(const mt_tensor *tensor, mt_stats *stats)
 static bool find_stored(const mt_lint *lint, const mt_value *value, coded_weight *c)
 {
     if (!value->tensor || !mt_dtype_is_float8(value->tensor->dtype) || !is_sound(value->tensor, &c->stats) ||
-        mt_first_reader(lint->graph, value, is_zero_point))
+        mt_first_reader(lint->graph, value, mt_takes_zero_point))
         return false;
     c->weight = value;
     c->converter = NULL;
@@ -50,29 +50,25 @@ static bool find_stored(const mt_lint *lint, const mt_value *value, coded_weight
     return true;
 }
 
-/* What the node divides its input by. False unless that is constant, sound, and for the tensor or an axis. */
+/* How the node scales its input. False unless that is constant, sound, and for the tensor or an axis. */
 static bool read_divisors(const mt_lint *lint, mt_arena *arena, const mt_node *node, const mt_tensor *data,
-                          mt_recipe *out)
+                          mt_recipe *out, double *largest)
 {
-    static const float one = 1;
-    if (mt_node_is(node, "Cast")) {
-        *out = mt_scaling_recipe(data, &one, 1, 0);
-        out->overflow = MT_OVERFLOW;
-        return true;
-    }
-    const mt_tensor *scale = mt_lint_constant_scale(lint, node);
-    if (!scale || !mt_slices_of(node, data, scale, out))
-        return false;
-    float *divisors = MT_NEW_ARRAY(arena, float, (size_t)scale->count);
-    mt_tensor_read(scale, 0, (size_t)scale->count, MT_F32, divisors);
-    if (!mt_is_quantize(node))
-        divisors[0] = mt_log2_scale_fits(divisors[0]) ? exp2f(-divisors[0]) : NAN;
-    for (size_t i = 0; i < scale->count; i++)
-        if (!(divisors[i] > 0) || !isfinite(divisors[i]))
+    mt_quant quant;
+    *out = (mt_recipe){.scales = mt_tensor_scalar(arena, MT_F32, 1)};
+    if (mt_quant_at(lint->graph, node, 0, &quant)) {
+        const mt_tensor *scale = mt_lint_constant_scale(lint, node);
+        if (!scale || quant.block ||
+            mt_quant_recipe(arena, lint->graph, &quant, data->rank, data->dims, out) ||
+            (quant.scale_kind == MT_SCALE_LOG2 && !mt_log2_scale_fits(mt_tensor_at(scale, 0))))
             return false;
-    out->scales = divisors;
+    }
     out->overflow = MT_OVERFLOW;
-    return true;
+    mt_stats stats;
+    if (!is_sound(out->scales, &stats))
+        return false;
+    *largest = stats.max;
+    return stats.min > 0;
 }
 
 static bool find_converted(const mt_lint *lint, const mt_node *node, coded_weight *c)
@@ -90,11 +86,9 @@ static bool find_converted(const mt_lint *lint, const mt_node *node, coded_weigh
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
     mt_recipe recipe;
-    bool found = read_divisors(lint, arena, node, data, &recipe);
+    double largest;
+    bool found = read_divisors(lint, arena, node, data, &recipe, &largest);
     if (found) {
-        float largest = 0;
-        for (size_t i = 0; i < recipe.scale_count; i++)
-            largest = fmaxf(largest, recipe.scales[i]);
         c->census = mt_count_codes(mt_tensor_derive(arena, data, c->format, &recipe));
         c->peak = fmax(c->census.peak, mt_stats_peak(&c->stats) / largest); /* the sample may miss the peak */
     }
@@ -106,7 +100,7 @@ static bool find_converted(const mt_lint *lint, const mt_node *node, coded_weigh
 static mt_finding *report_use(mt_lint *lint, const coded_weight *c, const char *damage)
 {
     if (!c->converter)
-        return mt_report(lint, NULL, c->weight, "'%s': %s; quantise it again from the wide weight",
+        return mt_report(lint, NULL, c->weight, "'%s': %s; '" MT_REQUANTIZE "' makes it again",
                          c->weight->name, damage);
     const char *scale = c->scale ? mt_arena_printf(lint->arena, "under the scale '%s' of", c->scale->name)
                                  : "with no scale in";
@@ -231,7 +225,7 @@ const mt_rule mt_rule_fp8_saturated = {
         "a weight of over 262,144 elements come from a sample.\n\n"
         "Example: weights up to 3 under a scale of 0.001 reach 3000, and e4m3fn ends at 448.\n\n"
         "Where the wide weight is in the file, fp8-rescale sets a scale that fits. Otherwise the numbers are "
-        "lost: run fp8-quantize on the original model.",
+        "lost: '" MT_REQUANTIZE "' takes them from the wide model.",
     .scans_weights = true,
     .check_node = check_converted_saturation,
     .check_value = check_stored_saturation,
@@ -248,7 +242,7 @@ const mt_rule mt_rule_fp8_headroom = {
         "sixty-fourth of the limit down, for a weight of 16 elements or more.\n\n"
         "Example: weights near 0.02 cast to e4m3fn without a scale; its normal numbers start at 0.0156.\n\n"
         "Where the wide weight is in the file, fp8-rescale sets a scale that fits. Otherwise the digits are "
-        "lost: run fp8-quantize on the original model.",
+        "lost: '" MT_REQUANTIZE "' takes them from the wide model.",
     .scans_weights = true,
     .check_node = check_converted_headroom,
     .check_value = check_stored_headroom,

@@ -4,7 +4,9 @@
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
 #include "core/infer/popart.h"
-#include "passes/rewrites/float8/float8.h"
+#include "core/ops/traits.h"
+#include "passes/rewrites/float8/dialects.h"
+#include "passes/rewrites/float8/repair.h"
 #include "passes/rules/float8/rules.h"
 
 enum { MAX_INPUTS = 3 };
@@ -171,8 +173,7 @@ static void check_type(mt_lint *lint, const mt_node *node)
         return;
     const mt_value *scale = scale_of(lint, node);
     const mt_type *type = j.inputs[mt_scaled_slot(node)];
-    bool looks_like_bias =
-        mt_node_is_any(node, "Conv ConvTranspose") && mt_dtype_is_float(mt_type_dtype(type));
+    bool looks_like_bias = mt_node_has(node, MT_CONVOLVES) && mt_dtype_is_float(mt_type_dtype(type));
     offer_repair(lint, node, &j,
                  mt_report(lint, node, scale, "%s: its log2 scale '%s' is %s; expected i32%s",
                            label(lint, node), scale->name, mt_type_text(lint->arena, type),

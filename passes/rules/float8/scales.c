@@ -1,11 +1,16 @@
 /* Quantisation scales that cannot be right. */
+#include "core/analysis/constant.h"
+#include "core/analysis/match.h"
+#include "core/analysis/quant.h"
 #include "core/base/text.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "core/infer/popart.h"
+#include "core/ops/traits.h"
 #include "passes/rewrites/float8/codes.h"
-#include "passes/rewrites/float8/copies.h"
-#include "passes/rewrites/float8/float8.h"
+#include "passes/rewrites/float8/dialects.h"
+#include "passes/rewrites/float8/rescale.h"
 #include "passes/rules/float8/rules.h"
 #include "passes/select.h"
 
@@ -18,14 +23,22 @@ const mt_tensor *mt_lint_constant_scale(const mt_lint *lint, const mt_node *node
     const mt_value *scale = mt_node_input(lint->graph, node, MT_SCALE_SLOT);
     if (scale && !scale->tensor && scale->producer)
         mt_lint_looks_far(lint);
-    return mt_copied_constant(lint->graph, scale);
+    return mt_constant_of(lint->graph, scale, MT_COPIES).tensor;
 }
 
-/* Block quantisers use negative scales on purpose, and zero for a block of zeros. */
-static bool needs_positive_scale(const mt_node *reader, size_t slot)
+static bool hands_on(const mt_node *reader, size_t slot)
 {
-    return mt_takes_scale(reader, slot) &&
-           !(mt_is_dequantize(reader) && mt_node_int(reader, "block_size", 0) > 0);
+    return reader->callee || (slot == 0 && mt_node_has(reader, MT_COPIES | MT_CASTS));
+}
+
+static const void *find_flow(mt_lint *lint)
+{
+    return mt_flow_of(lint->arena, lint->graph);
+}
+
+const mt_flow *mt_lint_flow_from(mt_lint *lint, const mt_value *weight)
+{
+    return mt_first_reader(lint->graph, weight, hands_on) ? mt_lint_shared(lint, find_flow) : NULL;
 }
 
 static bool divides_by_scale(const mt_node *reader, size_t slot)
@@ -33,23 +46,66 @@ static bool divides_by_scale(const mt_node *reader, size_t slot)
     return slot == MT_SCALE_SLOT && mt_is_quantize(reader);
 }
 
+/* Block quantisers use negative scales on purpose, and zero for a block of zeros. */
+static bool needs_positive_scale(const mt_node *reader, size_t slot)
+{
+    return mt_takes_scale(reader, slot) && !mt_node_has(reader, MT_BLOCK_SCALED) &&
+           !(mt_is_dequantize(reader) && mt_node_int(reader, "block_size", 0) > 0);
+}
+
+static mt_route_step to_any_use(const mt_flow *flow, const mt_node *node, size_t slot)
+{
+    (void)flow;
+    if (mt_takes_scale(node, slot))
+        return MT_STEP_ARRIVED;
+    return mt_node_has(node, MT_COPIES | MT_CASTS) ? MT_STEP_USUAL : MT_STEP_STOP;
+}
+
+/* The weight, or the copy of it that the node reads. */
+static const mt_value *scale_read_by(const mt_graph *graph, const mt_node *node, const mt_value *weight)
+{
+    const mt_value *copy = weight;
+    for (size_t slot = node->input_count; slot-- > 0;) {
+        const mt_value *input = mt_node_input(graph, node, slot);
+        if (input == weight)
+            return weight;
+        if (input && !input->tensor && mt_takes_scale(node, slot))
+            copy = input;
+    }
+    return copy;
+}
+
+/* The node that takes the weight, or a copy of it, in a way that `accepts`. Of the copies only the nearest
+ * that is a scale is asked. */
+static const mt_node *scale_reader(mt_lint *lint, const mt_value *weight,
+                                   bool (*accepts)(const mt_node *reader, size_t slot))
+{
+    const mt_node *reader = mt_first_reader(lint->graph, weight, accepts);
+    const mt_flow *flow = reader ? NULL : mt_lint_flow_from(lint, weight);
+    if (!flow)
+        return reader;
+    reader = mt_route_end(flow, weight, &(mt_pattern){MT_FORWARD, .guide = to_any_use});
+    return reader ? mt_first_reader(lint->graph, scale_read_by(lint->graph, reader, weight), accepts) : NULL;
+}
+
 static bool shares_scale(const mt_graph *graph, const mt_node *first, const mt_node *second)
 {
     return mt_node_input(graph, first, MT_SCALE_SLOT) == mt_node_input(graph, second, MT_SCALE_SLOT) &&
-           mt_node_int(first, "axis", 1) == mt_node_int(second, "axis", 1);
+           mt_node_int(first, "axis", 1) == mt_node_int(second, "axis", 1) &&
+           mt_node_int(first, "block_size", 0) == mt_node_int(second, "block_size", 0);
 }
 
-/* `scale` is the weight or a copy of it. Says whether it reported. */
-static bool check_scale_copy(mt_lint *lint, const mt_value *weight, const mt_value *scale)
+static void check_scale_value(mt_lint *lint, const mt_value *weight)
 {
     const mt_tensor *tensor = weight->tensor;
-    const mt_node *reader = mt_first_reader(lint->graph, scale, mt_takes_scale);
-    if (!reader || !mt_tensor_has_stats(tensor) || !tensor->count)
-        return false;
-    mt_stats stats;
-    mt_tensor_stats(tensor, &stats);
-    const mt_node *strict = mt_first_reader(lint->graph, scale, needs_positive_scale);
-    const mt_node *divider = mt_first_reader(lint->graph, scale, divides_by_scale);
+    if (!mt_tensor_has_stats(tensor) || !tensor->count)
+        return;
+    const mt_node *reader = scale_reader(lint, weight, mt_takes_scale);
+    if (!reader)
+        return;
+    mt_range stats = mt_tensor_range(tensor);
+    const mt_node *strict = scale_reader(lint, weight, needs_positive_scale);
+    const mt_node *divider = scale_reader(lint, weight, divides_by_scale);
     const char *fault = NULL;
     if (stats.nan || stats.inf)
         fault = stats.nan ? "NaN, and so will its results" : "inf, so its results are 0, inf or NaN";
@@ -59,34 +115,20 @@ static bool check_scale_copy(mt_lint *lint, const mt_value *weight, const mt_val
         fault = "0, which erases the data";
     else if (stats.min < 0 && strict)
         fault = mt_arena_printf(lint->arena, "%s, which flips signs", mt_number_text(stats.min).chars);
-    else if (stats.min_magnitude < mt_dtype_row(tensor->dtype)->min_normal / DEEPLY_SUBNORMAL)
+    else if (!mt_node_has(reader, MT_BLOCK_SCALED) &&
+             stats.min_magnitude < mt_dtype_row(tensor->dtype)->min_normal / DEEPLY_SUBNORMAL)
         fault = mt_arena_printf(lint->arena, "%s, a subnormal %s with few digits left",
                                 mt_number_text(stats.min_magnitude).chars, mt_dtype_name(tensor->dtype));
     reader = divider ? divider : reader;
     if (!fault)
-        return false;
+        return;
+    const mt_value *scale = scale_read_by(lint->graph, reader, weight);
     const char *source = scale == weight ? "" : mt_arena_printf(lint->arena, ", from '%s',", weight->name);
     mt_finding *finding = mt_report(
         lint, reader, weight, "%s: its scale '%s'%s holds %s; expected finite, normal numbers above 0",
         mt_node_label(lint->arena, lint->graph, reader), scale->name, source, fault);
     if (mt_can_refit_scale(lint->graph, reader) || mt_can_match_scale(lint->graph, reader))
         finding->fix = MT_RESCALE;
-    return true;
-}
-
-static void check_scale_value(mt_lint *lint, const mt_value *weight)
-{
-    if (!weight->tensor || !mt_dtype_is_float(weight->tensor->dtype))
-        return;
-    if (check_scale_copy(lint, weight, weight) || !mt_is_handed_on(lint->graph, weight))
-        return;
-    mt_lint_looks_far(lint);
-    mt_scratch scratch;
-    mt_id_list copies = mt_copies_of(mt_scratch_open(&scratch), lint->graph, weight);
-    for (size_t i = 1; i < copies.count; i++)
-        if (check_scale_copy(lint, weight, mt_graph_value(lint->graph, copies.items[i])))
-            break;
-    mt_scratch_close(&scratch);
 }
 
 /* Where just one axis has the scale's length, that one was meant. A pair moves together. */
@@ -112,21 +154,24 @@ static const char *axis_fix(const mt_lint *lint, const mt_node *node, const mt_t
                            mt_quote(lint->arena, nodes), axis);
 }
 
-static bool check_scale_length(mt_lint *lint, const mt_node *node)
+static bool check_fit(mt_lint *lint, const mt_quant *quant)
 {
-    const mt_value *data = mt_node_input(lint->graph, node, 0);
-    const mt_value *scale = mt_node_input(lint->graph, node, MT_SCALE_SLOT);
-    if (!data || !scale || node->fault || mt_type_rank(scale->type) != 1 ||
-        mt_node_int(node, "block_size", 0))
-        return false;
-    int64_t axis = mt_scale_axis(node, mt_type_rank(data->type)), length = scale->type->dims[0].size;
-    if (axis < 0 || length <= 1 || data->type->dims[axis].size < 0 || data->type->dims[axis].size == length)
-        return false;
-    mt_report(lint, node, scale, "%s: its scale '%s' has %lld elements, but axis %lld of '%s' has %lld",
-              mt_node_label(lint->arena, lint->graph, node), scale->name, (long long)length, (long long)axis,
-              data->name, (long long)data->type->dims[axis].size)
-        ->fix = axis_fix(lint, node, data->type, length);
-    return true;
+    const mt_node *node = quant->node;
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    const char *misfit = node->fault ? NULL : mt_quant_misfit(arena, quant);
+    if (misfit) {
+        mt_finding *finding =
+            mt_report(lint, node, quant->scale, "%s: %s", mt_node_label(arena, lint->graph, node), misfit);
+        const mt_type *scale = quant->scale ? quant->scale->type : NULL;
+        const mt_type *data = mt_quant_type(arena, quant);
+        int64_t axis = mt_quant_axis(quant, data->rank);
+        if (quant->wide && !quant->block && mt_type_rank(scale) == 1 && scale->dims[0].size > 1 &&
+            (axis < 0 || data->dims[axis].size != scale->dims[0].size))
+            finding->fix = axis_fix(lint, node, data, scale->dims[0].size);
+    }
+    mt_scratch_close(&scratch);
+    return misfit != NULL;
 }
 
 /* The first place at which two sound scales differ by more than f16's rounding. */
@@ -187,20 +232,25 @@ static void check_gemm_scales(mt_lint *lint, const mt_node *node)
         ->fix = MT_RESCALE;
 }
 
-static void check_quantiser(mt_lint *lint, const mt_node *node)
+static void check_quantiser(mt_lint *lint, const mt_quant *quant)
 {
-    const mt_node *source = mt_value_producer(lint->graph, mt_node_input(lint->graph, node, 0));
+    const mt_node *node = quant->node, *source = mt_input_producer(lint->graph, node, 0);
     bool paired = mt_is_dequantize(node) && mt_is_quantize(source);
     if (paired && shares_scale(lint->graph, source, node))
         return; /* whatever is wrong was said of the first */
-    if (!check_scale_length(lint, node) && paired)
+    if (!check_fit(lint, quant) && paired)
         check_pair(lint, source, node);
 }
 
 static void check_scale_use(mt_lint *lint, const mt_node *node)
 {
-    if (mt_is_quantize(node) || mt_is_dequantize(node))
-        check_quantiser(lint, node);
+    mt_quant quant;
+    for (size_t i = 0; mt_quant_at(lint->graph, node, i, &quant); i++) {
+        if (quant.second_scale || mt_node_has(node, MT_INTEGER_SUMS))
+            mt_lint_looks_far(lint);
+        if (quant.role != MT_QUANT_BIAS && quant.scale_kind != MT_SCALE_LOG2)
+            check_quantiser(lint, &quant);
+    }
     check_log2_pair(lint, node);
     check_gemm_scales(lint, node);
 }
@@ -209,11 +259,12 @@ const mt_rule mt_rule_quant_scale = {
     .id = "quant-scale",
     .severity = MT_WARNING,
     .summary = "A quantisation scale is not a positive number, or does not fit its use",
-    .help = "The rule looks at the constant scales of QuantizeLinear, DequantizeLinear (integer ones too), "
-            "TensorRT's pair and GemmFloat8. It reports a scale that is NaN, inf, zero, negative or deeply "
-            "subnormal; one whose length is not its axis's; a pair whose two scales differ; a PopART round "
+    .help = "The rule looks at the constant scales of every quantised operator, in any domain. It reports a "
+            "scale "
+            "that is NaN, inf, zero, negative or deeply subnormal; scales, zero points, blocks and an axis "
+            "that do not fit the data's shape; a pair whose two scales differ; a PopART round "
             "trip that repeats its exponent instead of negating it; and a GemmFloat8 with one scale of two. "
-            "A scale is followed through Identity, Cast and the calls of functions. Blocked DequantizeLinear "
+            "A scale is followed through Identity, Cast and the calls of functions. Weights in blocks "
             "may have negative and zero scales.\n\n"
             "Example: a scale of 1e-9 becomes 0 when a model is converted to f16.\n\n"
             "Where the file shows the right scale, the fix is fp8-rescale, or set-attr for a wrong axis. "

@@ -1,0 +1,29 @@
+/* Calibration: what a pass may learn of a model's values by running it on sample inputs. Running lies above
+ * the passes, so the program hands them a function for it. */
+#ifndef MT_PASSES_CALIBRATION_H
+#define MT_PASSES_CALIBRATION_H
+
+#include "core/graph/graph.h"
+
+/* A further statistic is a field here that asks for it, and one in mt_observed that holds it. */
+typedef struct {
+    const char *inputs; /* the samples: a file or a folder */
+} mt_calibration;
+
+/* One float value over all samples, computed in f32. All zero: it did not run. */
+typedef struct {
+    bool ran;
+    double min, max, peak; /* over its finite elements; the peak is the largest magnitude, or 0 */
+    uint64_t not_finite;
+} mt_observed;
+
+/* *out is by value id of `graph`, and lives in `arena`. */
+typedef mt_status mt_calibrator(mt_arena *arena, const mt_graph *graph, const mt_calibration *asked,
+                                const mt_observed **out, mt_error *err);
+
+/* Call it before any pass runs, from one thread. Until then, mt_calibrate fails. */
+void mt_use_calibrator(mt_calibrator *calibrator);
+
+mt_calibrator mt_calibrate;
+
+#endif

@@ -1,0 +1,34 @@
+#include "passes/measure/calibrate.h"
+
+#include "passes/measure/reference.h"
+
+#include <math.h>
+
+/* A function's value has a copy for each call. */
+static void add_copy(mt_observed *seen, const mt_tap *tap)
+{
+    if (!seen->ran)
+        *seen = (mt_observed){true, INFINITY, -INFINITY};
+    seen->min = fmin(seen->min, tap->min);
+    seen->max = fmax(seen->max, tap->max);
+    seen->peak = fmax(seen->peak, mt_tap_peak(tap));
+    seen->not_finite += tap->nan + tap->inf;
+}
+
+mt_status mt_calibrate_by_running(mt_arena *arena, const mt_graph *graph, const mt_calibration *asked,
+                                  const mt_observed **out, mt_error *err)
+{
+    mt_observed *seen = MT_NEW_ARRAY(arena, mt_observed, mt_graph_value_limit(graph));
+    mt_scratch scratch;
+    mt_reference run;
+    mt_status status = mt_reference_open(mt_scratch_open(&scratch), graph, graph,
+                                         &(mt_measure_options){.inputs.path = asked->inputs}, &run, err);
+    for (size_t i = 0; status == MT_OK && i < run.model.copies.count; i++) {
+        mt_value_copy pair = run.model.copies.items[i];
+        if (run.trace.values[pair.copy].ran)
+            add_copy(&seen[pair.original], &run.trace.values[pair.copy]);
+    }
+    mt_scratch_close(&scratch);
+    *out = seen;
+    return status;
+}
