@@ -5,6 +5,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 jobs=$(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2)
 runtime_version=1.24.2
+webgpu_version=1.27.0
 
 # A need is PROBE=PACKAGE: how to tell that it is met, and the Debian package that meets it.
 # shellcheck disable=SC2034
@@ -123,6 +124,25 @@ prepare_oracles() {
         MANTISSA_ORT=$(fetched_runtime)
     fi
     export MANTISSA_ORT PYTHONDONTWRITEBYTECODE=1
+}
+
+# ONNX Runtime's WebGPU provider in $MANTISSA_DEVICE, on Mesa's software Vulkan: real f16 kernels with no GPU.
+# Debian 12's Mesa is too old for it. Without micromamba, the system's own Vulkan driver has to serve.
+prepare_device() {
+    prepare_oracles
+    export MANTISSA_DEVICE=${MANTISSA_DEVICE:-$root/build/device}
+    local folder=$MANTISSA_DEVICE
+    if [[ ! -d $folder/python/onnxruntime_webgpu-$webgpu_version.dist-info ]]; then
+        say "Fetching ONNX Runtime $webgpu_version with WebGPU into ${folder#"$root"/}"
+        quietly "$venv/bin/python" -m pip install --no-deps --no-compile --upgrade --target "$folder/python" \
+            "onnxruntime-webgpu==$webgpu_version"
+    fi
+    if [[ ! -e $folder/loader/libvulkan.so.1 ]] && is_met program:micromamba; then
+        say "Fetching Mesa's software Vulkan into ${folder#"$root"/}"
+        quietly micromamba create --yes --prefix "$folder/mesa" --channel conda-forge mesa-lavapipe=26.2 libvulkan-loader
+        mkdir -p "$folder/loader" # the loader alone, so that no other library of that prefix is picked up
+        ln -sf ../mesa/lib/libvulkan.so.1 "$folder/loader/"
+    fi
 }
 
 # The program in $MANTISSA: built here, unless that names one already.
