@@ -135,7 +135,7 @@ void mt_json_figure(json_t *object, const char *key, double number)
 
 static void json_shape(json_t *object, const mt_type *type)
 {
-    if (mt_type_rank(type) == MT_RANK_UNKNOWN) {
+    if (!type || mt_type_rank(type) == MT_RANK_UNKNOWN) {
         mt_json_null(object, "shape");
         return;
     }
