@@ -203,7 +203,8 @@ static mt_status run_in_child(mt_arena *arena, const mt_job *job, mt_job_outcome
     outcome->last_probe = report->last_probe;
     outcome->was_running = report->running;
     if (!in_time)
-        return mt_fail(err, MT_ERR_RUNTIME, "ONNX Runtime was stopped at the time limit of %g s", job->seconds);
+        return mt_fail(err, MT_ERR_RUNTIME, "ONNX Runtime was stopped at the time limit of %g s",
+                       job->seconds);
     outcome->crashed = WIFSIGNALED(child.status) && WTERMSIG(child.status) != SIGINT;
     return judge_ending(child.status, report, err);
 }

@@ -160,6 +160,13 @@ def test_saved_inner_values_place_the_blame(tmp_path):
     assert "--inputs" in mantissa("measure", path, "--against", tmp_path / "out", expect=[2]).stderr
 
 
+def test_a_closer_look_keeps_the_options_that_it_leaves_out(tmp_path):
+    inputs, saved = arrays(tmp_path / "in.npz", x=normal(2, 10)), arrays(tmp_path / "out.npz", y=normal(2, 10))
+    script = f"measure --inputs {inputs} --against {saved} --metric kl\nmeasure y --metric max --tolerance 0\n"
+    said = mantissa("script", scaler(tmp_path, "m.onnx", 2), "-", stdin=script, expect=[1]).stdout
+    assert f"NOT met: the largest error is {np.abs(normal(2, 10)).max():.2g}" in said
+
+
 def test_values_have_their_shapes_from_the_run(tmp_path):
     values = report("measure", save(tmp_path / "m.onnx", CHAIN, k=F(3)), "--shape", "n=5")["values"]
     assert {value["name"]: value["shape"] for value in values} == {"k": [], **dict.fromkeys("xaby", [5, 8])}

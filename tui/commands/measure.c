@@ -254,23 +254,47 @@ static void free_measurement(void *measurement)
     mt_measurement_free(measurement);
 }
 
+static bool chooses_inputs(const char *option)
+{
+    return strcmp(option, "--inputs") == 0 || strcmp(option, "--shape") == 0 || strcmp(option, "--seed") == 0;
+}
+
+/* Adds those of the last measurement's options that `args` leave out. The inputs stay or go as a whole. */
+static mt_status add_last_options(const mt_call *call, mt_args *args, mt_error *err)
+{
+    const mt_measure_setup *before = &call->session->setup;
+    mt_words words;
+    MT_TRY(mt_words_split(call->arena, before->input_args ? before->input_args : "", &words, err));
+    if (before->against)
+        MT_PUSH(call->arena, words, mt_arena_printf(call->arena, "--against=%s", before->against));
+    mt_args last;
+    MT_TRY(mt_args_parse(call->arena, "measure", (const mt_param *const[]){mt_command_measure.params, NULL},
+                         words.items, words.count, &last, err));
+    bool has_inputs = false;
+    for (size_t i = 0; i < call->args->count; i++)
+        has_inputs |= chooses_inputs(call->args->items[i].param->name);
+    for (size_t i = 0; i < last.count; i++) {
+        const char *name = last.items[i].param->name;
+        if (chooses_inputs(name) ? !has_inputs : !mt_args_has(call->args, name))
+            MT_PUSH(call->arena, *args, last.items[i]);
+    }
+    return MT_OK;
+}
+
 /* Asking about one value is a closer look at the last measurement, so what the line leaves out stays. */
 static mt_status setup_of(const mt_call *call, mt_measure_setup *setup, mt_error *err)
 {
-    MT_TRY(mt_call_setup(call, setup, err));
+    mt_args args = {0};
+    for (size_t i = 0; i < call->args->count; i++)
+        MT_PUSH(call->arena, args, call->args->items[i]);
     const mt_measurement *last = NULL;
     if (mt_args_has(call->args, "VALUE")) {
-        mt_measure_setup given = *setup;
-        const mt_measure_setup *before = &call->session->setup;
         last = mt_session_measurement(call->session);
-        if (!given.input_args) {
-            setup->options = before->options;
-            setup->options.goal.tolerance = given.options.goal.tolerance;
-            setup->input_args = before->input_args;
-        }
-        setup->against = given.against ? given.against : before->against;
-        setup->options.saved = given.against ? given.options.saved : before->options.saved;
+        MT_TRY(add_last_options(call, &args, err));
     }
+    mt_call whole = *call;
+    whole.args = &args;
+    MT_TRY(mt_call_setup(&whole, setup, err));
     setup->options.as = mt_args_dtype(call->args, "--as", last ? last->as : MT_UNKNOWN);
     return MT_OK;
 }
