@@ -4,6 +4,7 @@
 #include "core/graph/changes.h"
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
+#include "passes/loadable.h"
 #include "passes/plan_text.h"
 #include "passes/rule.h"
 #include "passes/verify.h"
@@ -253,6 +254,7 @@ static mt_status run_and_verify(mt_arena *scratch, mt_plan *plan, mt_error *err)
         return MT_OK;
     }
     mt_rewrite_stage(&rw);
+    mt_keep_loadable(&rw, plan->base);
     MT_TRY(check_names(scratch, plan->base, rw.graph, err));
     MT_TRY(mt_check_no_new_error(plan->base, rw.graph, err));
     plan->result = rw.graph;

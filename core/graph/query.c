@@ -142,6 +142,12 @@ bool mt_value_scalar(const mt_graph *graph, const mt_value *value, double *out)
     return true;
 }
 
+bool mt_value_is_default(const mt_graph *graph, const mt_value *value)
+{
+    return value && value->tensor && value->is_input && value->scope == MT_MAIN &&
+           mt_graph_ir_version(graph) >= 4;
+}
+
 bool mt_value_is_defined(const mt_value *value)
 {
     return value->producer || value->is_input || value->is_initializer;

@@ -222,17 +222,41 @@ static bool was_withdrawn(const builder *b, const mt_value *value)
     return !value->declared && mt_graph_value(b->original, value->id)->declared;
 }
 
+/* Nothing infers the subgraph of a vendor's operator, such as BeamSearch, so ONNX Runtime needs to be told
+ * there the type of each outer value that it reads. These are the ones that edits have made. */
+static mt_id_list undescribed_captures(const builder *b, const mt_scope *scope)
+{
+    const mt_node *owner = mt_graph_node(b->graph, scope->owner);
+    mt_id_list captures = {0}, wanted = {0};
+    if (owner && owner->domain[0])
+        mt_node_captures(b->arena, b->graph, owner, &captures);
+    mt_ids_sort_unique(&captures);
+    for (size_t i = 0; i < captures.count; i++) {
+        const mt_value *value = mt_graph_value(b->graph, captures.items[i]);
+        const mt_value *was = mt_graph_value(b->original, value->id);
+        if (value->type && (!was || (was->is_initializer && !value->is_initializer)) &&
+            mt_graph_resolve(b->graph, scope->id, value->name) == value)
+            MT_PUSH(b->arena, wanted, value->id);
+    }
+    return wanted;
+}
+
 /* The file's entries in their order, then those that edits added. An entry that named nothing stays while its
  * name is free. */
 static void update_value_info(builder *b, const mt_scope *scope, Onnx__ValueInfo ***infos, size_t *count)
 {
     const mt_id_list *own = &b->own_values[scope->id];
     size_t old_count = scope->described ? *count : 0;
-    Onnx__ValueInfo **old = *infos, **new = MT_NEW_ARRAY(b->arena, Onnx__ValueInfo *, old_count + own->count);
+    mt_id_list captures = undescribed_captures(b, scope);
+    Onnx__ValueInfo **old = *infos;
+    Onnx__ValueInfo **new =
+        MT_NEW_ARRAY(b->arena, Onnx__ValueInfo *, old_count + own->count + captures.count);
     *infos = new;
     *count = 0;
     for (size_t i = 0; i < old_count; i++) {
         const mt_value *value = mt_graph_value(b->graph, scope->described[i]);
+        if (value && mt_ids_contain(&captures, value->id))
+            continue;
         if (value && !was_withdrawn(b, value))
             new[(*count)++] = info_message(b, scope, value, old[i]);
         else if (!scope->described[i] && !mt_graph_resolve(b->graph, scope->id, mt_import_text(old[i]->name)))
@@ -244,6 +268,8 @@ static void update_value_info(builder *b, const mt_scope *scope, Onnx__ValueInfo
         if (value->declared && !b->described[value->id] && (!value->is_initializer || value->is_input))
             new[(*count)++] = info_message(b, scope, value, NULL);
     }
+    for (size_t i = 0; i < captures.count; i++)
+        new[(*count)++] = info_message(b, scope, mt_graph_value(b->graph, captures.items[i]), NULL);
 }
 
 /* ---- Scopes */

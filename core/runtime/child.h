@@ -31,10 +31,12 @@ void mt_child_load_runtime(mt_child *child, mt_libraries candidates);
 
 void mt_child_add_operators(mt_child *child, mt_ort_options *options);
 void mt_child_run_job(mt_child *child);
+void mt_child_load_file(mt_child *child);
 
 /* The child holds nothing that its exit would not release, so a failure reports and exits on the spot. */
 _Noreturn void mt_child_fail(const mt_child *child, const char *format, ...) MT_PRINTF(2, 3);
 void mt_child_check(const mt_child *child, mt_ort_status *status);
+void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step); /* "load", "run" */
 void *mt_child_alloc(const mt_child *child, size_t count, size_t size) __attribute__((returns_nonnull));
 
 size_t mt_job_run_count(const mt_job *job);

@@ -76,7 +76,7 @@ static const char *past_signature(const char *at)
 }
 
 /* The runtime's messages often name the source file and the function that gave up, at great length. */
-static void check_step(const mt_child *child, mt_ort_status *status, const char *step)
+void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step)
 {
     if (!status)
         return;
@@ -239,10 +239,10 @@ static void run_session(const runner *r, mt_ort_session *session, const mt_stage
         names[i] = child->job->names[id];
         values[i] = i < inputs ? r->values[id] : NULL;
     }
-    check_step(child,
-               child->ort.Run(session, NULL, names, values, inputs, names + inputs, stage->outputs.count,
-                              values + inputs),
-               "run");
+    mt_child_check_step(child,
+                        child->ort.Run(session, NULL, names, values, inputs, names + inputs,
+                                       stage->outputs.count, values + inputs),
+                        "run");
     for (size_t i = 0; i < stage->outputs.count; i++)
         r->values[stage->outputs.items[i]] = values[inputs + i];
     free((void *)names);
@@ -257,10 +257,10 @@ static mt_ort_session *load_stage(const runner *r, const mt_stage *stage)
     child->report->last_probe = 0;
     child->report->running = false;
     mt_ort_session *session = NULL;
-    check_step(child,
-               child->ort.CreateSessionFromArray(r->env, stage->model.chars, stage->model.length, r->options,
-                                                 &session),
-               "load");
+    mt_child_check_step(child,
+                        child->ort.CreateSessionFromArray(r->env, stage->model.chars, stage->model.length,
+                                                          r->options, &session),
+                        "load");
     child->report->last_probe = last_probe;
     child->report->running = true;
     return session;

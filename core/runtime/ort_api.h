@@ -64,7 +64,10 @@ typedef struct mt_ort_op {
 /* X(slot, result, name, parameters) */
 #define MT_ORT_FUNCTIONS(X)                                                                                  \
     X(2, const char *, GetErrorMessage, (const mt_ort_status *))                                             \
+    X(3, mt_ort_status *, CreateEnv, (int, const char *, mt_ort_env **))                                     \
     X(6, mt_ort_status *, DisableTelemetryEvents, (const mt_ort_env *))                                      \
+    X(7, mt_ort_status *, CreateSession,                                                                     \
+      (const mt_ort_env *, const char *, const mt_ort_options *, mt_ort_session **))                         \
     X(8, mt_ort_status *, CreateSessionFromArray,                                                            \
       (const mt_ort_env *, const void *, size_t, const mt_ort_options *, mt_ort_session **))                 \
     X(9, mt_ort_status *, Run,                                                                               \

@@ -96,10 +96,14 @@ static void leave_parent(void)
 #endif
 }
 
-static mt_status run_job(void *child, mt_error *err)
+static mt_status run_job(void *context, mt_error *err)
 {
     (void)err;
-    mt_child_run_job(child);
+    mt_child *child = context;
+    if (child->job->file)
+        mt_child_load_file(child);
+    else
+        mt_child_run_job(child);
     return MT_OK;
 }
 
@@ -205,6 +209,8 @@ static mt_status run_in_child(mt_arena *arena, const mt_job *job, mt_job_outcome
     if (!in_time)
         return mt_fail(err, MT_ERR_RUNTIME, "ONNX Runtime was stopped at the time limit of %g s",
                        job->seconds);
+    outcome->lacked_memory = (WIFSIGNALED(child.status) && WTERMSIG(child.status) == SIGKILL) ||
+                             strstr(report->error.message, "bad_alloc");
     outcome->crashed = WIFSIGNALED(child.status) && WTERMSIG(child.status) != SIGINT;
     return judge_ending(child.status, report, err);
 }

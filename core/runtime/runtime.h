@@ -61,6 +61,8 @@ typedef struct {
     mt_run_hooks hooks;
     const char *activity; /* for mt_progress */
     size_t probe_count;   /* in the model, to tell how far a run has come */
+
+    const char *file; /* if set, the job is only to load this model with default options (load.h) */
 } mt_job;
 
 /* Fills the fields above `weights`, once the weights and the samples are set. The main graph is in running
@@ -68,9 +70,10 @@ typedef struct {
 mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, mt_error *err);
 
 typedef struct {
-    char version[32];    /* of ONNX Runtime */
-    bool crashed;        /* a signal ended the child */
-    bool was_running;    /* it ended while the model ran, and not while that or the runtime was loading */
+    char version[32]; /* of ONNX Runtime */
+    bool crashed;     /* a signal ended the child */
+    bool was_running; /* it ended while the model ran, and not while that or the runtime was loading */
+    bool lacked_memory;
     uint32_t last_probe; /* the id of the last one that ran; 0 if none did, or a stage did not load */
 } mt_job_outcome;
 

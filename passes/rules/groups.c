@@ -6,9 +6,11 @@
 #include <string.h>
 
 const mt_rule_group *const mt_rule_groups[] = {
-    &mt_rules_structure, &mt_rules_shapes,        &mt_rules_adapt,
-    &mt_rules_casts,     &mt_rules_float8_errors, &mt_rules_float8_audit,
-    &mt_rules_numerics,  &mt_rules_measured,      NULL,
+    &mt_rules_structure,     &mt_rules_shapes,
+    &mt_rules_adapt,         &mt_rules_casts,
+    &mt_rules_float8_errors, &mt_rules_float8_audit,
+    &mt_rules_numerics,      &mt_rules_backend,
+    &mt_rules_measured,      NULL,
 };
 
 const mt_rule *mt_rule_at(size_t index)

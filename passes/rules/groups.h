@@ -5,6 +5,6 @@
 #include "passes/rule.h"
 
 extern const mt_rule_group mt_rules_structure, mt_rules_shapes, mt_rules_adapt, mt_rules_casts,
-    mt_rules_float8_errors, mt_rules_float8_audit, mt_rules_numerics, mt_rules_measured;
+    mt_rules_float8_errors, mt_rules_float8_audit, mt_rules_numerics, mt_rules_backend, mt_rules_measured;
 
 #endif

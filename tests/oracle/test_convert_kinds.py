@@ -423,21 +423,23 @@ def test_a_weight_that_callers_may_override_still_takes_f32(tmp_path):
     path = write(tmp_path, 17, "(float[2,4] x, float[4,4] w) => (float[2,4] y) {y = MatMul(x, w)}")
     feeds = {"x": np.ones((2, 4), np.float32), "w": np.eye(4, dtype=np.float32)}
     assert error(session(converted(path, tmp_path, "--to", "f16")).run(None, feeds), [feeds["x"]]) == 0
-    after = onnx.load(converted(path, tmp_path, "--to", "f16", "--convert-io"))
-    assert after.graph.initializer[0].data_type == T.FLOAT16
+    narrow = session(converted(path, tmp_path, "--to", "f16", "--convert-io"), "ORT_ENABLE_ALL")
+    assert error(narrow.run(None, {**feeds, "x": np.float16(feeds["x"])}), [feeds["x"]]) == 0
 
 
 @pytest.mark.parametrize("io", [[], ["--convert-io"]], ids=["keep-io", "convert-io"])
-def test_large_weights_listed_as_inputs_are_halved(io, tmp_path):
+def test_large_weights_listed_as_inputs_are_halved_once_frozen(io, tmp_path):
     model = onnx.load(write(tmp_path, 11, "(float[2,64] x, float[64,64] big) => (float[2,64] y) {y = MatMul(x, big)}"))
     model.graph.initializer.append(numpy_helper.from_array(np.eye(64, dtype=np.float32), "big"))
     path = tmp_path / "listed.onnx"
     onnx.save(model, path)
+    assert [info.name for info in onnx.load(converted(path, tmp_path, "--to", "f16", *io)).graph.input] == ["x", "big"]
+    assert "freeze-weights" in mantissa("preview", path, "convert", "--to", "f16", *io).stdout
+    mantissa("apply", path, "freeze-weights", "-o", path, "--force")
     out = converted(path, tmp_path, "--to", "f16", *io)
     assert out.stat().st_size < 0.55 * path.stat().st_size
     assert [info.name for info in onnx.load(out).graph.input] == ["x"]
     session(out, "ORT_ENABLE_ALL")
-    assert "no longer listed as inputs" in mantissa("preview", path, "convert", "--to", "f16", *io).stdout
     kept = converted(path, tmp_path, "--to", "f16", "--keep", "op:MatMul", *io)
     assert onnx.load(kept).graph.initializer[0].data_type == T.FLOAT
 

@@ -12,6 +12,7 @@ const mt_param mt_command_common_params[] = {
 const mt_param mt_command_output_params[] = {
     {"-o", MT_ARG_PATH, "OUT", "export the result to OUT; needed in a shell", .use = MT_WRITES_MODEL},
     {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
+    {"--verify", MT_ARG_FLAG, NULL, "with -o: write only if ONNX Runtime loads the result"},
     {"--force", MT_ARG_FLAG, NULL, "with -o: allow replacing the opened model or an input"},
     {0},
 };

@@ -2,6 +2,7 @@
 #include "core/onnx/onnx.h"
 #include "tui/commands/overwrite.h"
 #include "tui/commands/table.h"
+#include "tui/commands/verify.h"
 
 #include <string.h>
 
@@ -32,6 +33,12 @@ mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err
     const mt_graph *graph = mt_session_graph(call->session);
     mt_export_result result;
     MT_TRY(may_write_pair(call, path, err)); /* a script's lines may have read it since the check */
+    if (mt_args_has(call->args, "--verify")) {
+        bool loads = false;
+        MT_TRY(mt_verify_export(call, graph, options_of(call), &loads, err));
+        if (!loads)
+            return MT_OK;
+    }
     MT_TRY(mt_onnx_export(graph, path, options_of(call), &result, err));
     mt_session_exported(call->session, path);
 
@@ -52,8 +59,9 @@ mt_status mt_export_current(const mt_call *call, const char *path, mt_error *err
 
 static mt_status run_export(const mt_call *call, mt_error *err)
 {
-    call->reply->outcome = MT_DID_WRITE;
-    return mt_export_current(call, mt_args_text(call->args, "OUT"), err);
+    MT_TRY(mt_export_current(call, mt_args_text(call->args, "OUT"), err));
+    call->reply->outcome = call->reply->negative ? MT_DID_ANSWER : MT_DID_WRITE;
+    return MT_OK;
 }
 
 const mt_command mt_command_export = {
@@ -64,11 +72,15 @@ const mt_command mt_command_export = {
             "from.\n"
             "Weights that were external go to OUT.data beside it, and so do all others of 1 KiB or more when "
             "one file would reach 2 GiB.\n"
-            "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`.",
+            "--verify first loads a copy under TMPDIR in ONNX Runtime, on the CPU with default options. If "
+            "that refuses it, nothing is written and the answer is no (exit 1). Nothing is run.\n"
+            "JSON: `export`, with `file`, `bytes`, `data_file` and `data_bytes`; with --verify, `loads` and "
+            "`load_error`.",
     .params =
         (const mt_param[]){
             {"OUT", MT_ARG_PATH, .help = "the file to write", .required = true, .use = MT_WRITES_MODEL},
             {"--external-data", MT_ARG_FLAG, NULL, "put all weights of 1 KiB or more in OUT.data"},
+            {"--verify", MT_ARG_FLAG, NULL, "write only if ONNX Runtime loads it"},
             {"--force", MT_ARG_FLAG, NULL,
              "allow replacing the opened model, a file that it reads, or an input"},
             {0},

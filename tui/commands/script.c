@@ -157,14 +157,15 @@ const mt_command mt_command_script = {
             "working folder.\n"
             "JSON: `steps`, with each `line` and its command's own keys.",
     .params =
-        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script; - is standard input", .required = true},
-                           {"-o", MT_ARG_PATH, "OUT",
-                            "export the result to OUT, if the script reaches its end",
-                            .use = MT_WRITES_MODEL},
-                           {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
-                           {"--force", MT_ARG_FLAG, NULL,
-                            "with -o: allow replacing the opened model, the script or an input"},
-                           {0}},
+        (const mt_param[]){
+            {"FILE", MT_ARG_PATH, .help = "the script; - is standard input", .required = true},
+            {"-o", MT_ARG_PATH, "OUT", "export the result to OUT, if the script reaches its end",
+             .use = MT_WRITES_MODEL},
+            {"--external-data", MT_ARG_FLAG, NULL, "with -o: put the weights in OUT.data"},
+            {"--verify", MT_ARG_FLAG, NULL, "with -o: write only if ONNX Runtime loads the result"},
+            {"--force", MT_ARG_FLAG, NULL,
+             "with -o: allow replacing the opened model, the script or an input"},
+            {0}},
     .reads_no_weights = true,
     .run = run_script,
 };

@@ -5,6 +5,7 @@
 #include "tui/commands/measuring.h"
 #include "tui/commands/table.h"
 #include "tui/commands/verdict.h"
+#include "tui/commands/verify.h"
 
 enum { MOST_KEPT_SHOWN = 40 };
 
@@ -108,7 +109,6 @@ static void show_verdict(const mt_call *call, const mt_tuning *tuning, const mt_
     if (!tuning->met)
         show_way_out(call, tuning, options);
 
-    mt_json_bool(reply->json, "met", tuning->met);
     mt_json_number(reply->json, "error", tuning->measurement->output_error);
     mt_json_number(reply->json, "narrow_error", tuning->narrow_error);
     mt_json_number(reply->json, "tolerance", options->measure.goal.tolerance);
@@ -139,8 +139,11 @@ static mt_status run(const mt_call *call, mt_error *err)
     size_t kept = show_kept(call, tuning.plan);
     mt_reply_outputs(call, tuning.measurement);
     show_verdict(call, &tuning, &options, kept);
+    mt_status status = tuning.met ? mt_verify_proposal(call, tuning.plan, options.to, err) : MT_OK;
+    mt_json_bool(call->reply->json, "met", !call->reply->negative);
 
-    mt_cleanup_pop(&cleanup, false);
+    mt_cleanup_pop(&cleanup, status != MT_OK);
+    MT_TRY(status);
     call->reply->outcome = mt_session_propose(session, tuning.plan, tuning.measurement, setup);
     return MT_OK;
 }

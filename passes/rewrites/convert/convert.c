@@ -8,7 +8,9 @@
 #include "passes/rewrites/tidy/tidy.h"
 #include "passes/select.h"
 
+#include <fnmatch.h>
 #include <math.h>
+#include <string.h>
 
 static bool is_lost(double number, mt_dtype target)
 {
@@ -92,6 +94,40 @@ static void note_quantisers(mt_rewrite *rw)
             count, mt_plural(count));
 }
 
+static void add_matching_ports(mt_rewrite *rw, const mt_port *ports, size_t count, const char *glob,
+                               mt_id_list *out)
+{
+    const char *name = mt_term_unescape(rw->scratch, glob);
+    for (size_t i = 0; i < count; i++) {
+        const mt_value *value = mt_graph_value(rw->graph, ports[i].value);
+        if (value && (strcmp(value->name, name) == 0 || fnmatch(glob, value->name, 0) == 0))
+            MT_PUSH(rw->scratch, *out, value->id);
+    }
+}
+
+static mt_status choose_io(mt_rewrite *rw, mt_retype_request *request, mt_error *err)
+{
+    const char *names = mt_args_text(rw->args, "--convert-io-of");
+    if (!names)
+        return MT_OK;
+    if (request->convert_io)
+        return mt_fail(err, MT_ERR_USAGE,
+                       "give --convert-io for all inputs and outputs, or --convert-io-of for some");
+    const mt_scope *model = mt_graph_scope(rw->graph, MT_MAIN);
+    mt_words globs = mt_terms_split(rw->scratch, names);
+    for (size_t i = 0; i < globs.count; i++) {
+        size_t before = request->only_io.count;
+        add_matching_ports(rw, model->inputs, model->input_count, globs.items[i], &request->only_io);
+        add_matching_ports(rw, model->outputs, model->output_count, globs.items[i], &request->only_io);
+        if (request->only_io.count == before)
+            return mt_fail(err, MT_ERR_USAGE, "--convert-io-of: no input or output matches '%s'",
+                           globs.items[i]);
+    }
+    mt_ids_sort_unique(&request->only_io);
+    request->convert_io = request->only_io.count > 0;
+    return MT_OK;
+}
+
 static mt_status convert(mt_rewrite *rw, mt_error *err)
 {
     mt_selection kept = {0};
@@ -115,6 +151,7 @@ static mt_status convert(mt_rewrite *rw, mt_error *err)
         MT_TRY(mt_inline_functions(rw, err));
         mt_rewrite_note(rw, "the model's functions are inlined, because %s", reason);
     }
+    MT_TRY(choose_io(rw, &request, err));
     const mt_graph *before = rw->graph;
     MT_TRY(mt_retype(rw, &request, err));
     if (rw->graph != before && mt_dtype_is_half(request.target))
@@ -147,6 +184,8 @@ const mt_pass mt_pass_convert = {
         (const mt_param[]){
             {"--to", MT_ARG_DTYPE, "T", "the type to compute in", "f16|bf16|f32", .required = true},
             {"--convert-io", MT_ARG_FLAG, NULL, "change the model's inputs and outputs too"},
+            {"--convert-io-of", MT_ARG_TEXT, "NAMES",
+             "change only these inputs and outputs: globs, with commas"},
             {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay wide", .repeats = true},
             {"--all", MT_ARG_FLAG, NULL, "convert even what the file shows to be unsafe"},
             {0},

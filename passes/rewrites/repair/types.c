@@ -8,7 +8,6 @@
 #include "core/ops/schema.h"
 #include "passes/rewrites/repair/mend.h"
 #include "passes/rewrites/repair/repair.h"
-#include "passes/rewrites/retype/fusions.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 /* A function that lies deeper is visited after the main graph. */
@@ -189,16 +188,6 @@ static void list_what_stays(const repair *r)
     }
 }
 
-/* A model that is valid at last must load, too. */
-static void avoid_bad_fusions(mt_rewrite *rw)
-{
-    mt_id_list nodes = {0};
-    MT_EACH_NODE (node, rw->graph)
-        MT_PUSH(rw->scratch, nodes, node->id);
-    mt_avoid_bad_fusions_among(rw, nodes);
-    mt_rewrite_stage(rw);
-}
-
 static bool has_type_fault(const mt_graph *graph)
 {
     MT_EACH_NODE (node, graph)
@@ -252,8 +241,6 @@ static mt_status repair_types(mt_rewrite *rw, bool may_inline, bool *narrows, mt
         }
         list_what_stays(&r);
     }
-    if (rw->graph != start)
-        avoid_bad_fusions(rw);
     *narrows = r.narrows;
     return MT_OK;
 }

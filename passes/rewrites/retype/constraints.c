@@ -1,6 +1,7 @@
 /* The first step of retyping: which operands must share a type, and what each such group wants. */
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
+#include "passes/loadable.h"
 #include "passes/rewrites/retype/casting.h"
 #include "passes/rewrites/retype/operands.h"
 #include "passes/rewrites/retype/typing.h"
@@ -359,10 +360,18 @@ static mt_group_id add_port(const grouping *g, const mt_scope *scope, const mt_v
 {
     mt_typing *typing = g->typing;
     const scope_ports *ports = ports_of(g, scope->id);
+    const mt_retype_request *request = typing->request;
     bool is_main = scope->id == MT_MAIN;
     mt_group_id id = mt_typing_add(typing, mt_compute_type_of(value), is_main ? MT_CHANGES : MT_FOLLOWS_BOTH);
     if (is_main && !typing->request->convert_io)
         mt_typing_pin(typing, id, "the model's inputs and outputs keep their types");
+    else if (is_main && value && request->only_io.count && !mt_ids_contain(&request->only_io, value->id))
+        mt_typing_pin(typing, id, NULL);
+    else if (mt_value_is_default(typing->graph, value) &&
+             mt_rewrite_backend(typing->rw)->no_defaults & MT_DTYPE_BIT(request->target))
+        mt_typing_pin(typing, id, "ONNX Runtime crashes on a narrow weight that callers may override");
+    else if (value && value->type && value->type->kind == MT_SPARSE && !value->tensor)
+        mt_typing_pin(typing, id, "no Cast takes a sparse tensor");
     else if (ports->is_generic || ports->is_called_from_beyond ||
              (scope->owner && is_border(typing, scope->owner)))
         mt_typing_pin(typing, id, NULL);
@@ -373,7 +382,8 @@ static void group_inputs(const grouping *g)
 {
     mt_typing *typing = g->typing;
     MT_EACH_TYPED_VALUE (value, typing)
-        if (value->is_input && !(value->scope == MT_MAIN && mt_typing_input_is_weight(typing, value)))
+        if (value->is_input &&
+            !(value->scope == MT_MAIN && value->tensor && !mt_value_is_default(typing->graph, value)))
             mt_typing_origin(typing, value->id)->producer =
                 add_port(g, mt_graph_scope(typing->graph, value->scope), value);
 }
@@ -390,6 +400,18 @@ static void group_outputs(const grouping *g, const mt_scope *scope)
     }
 }
 
+/* Some exporters write a Constant twice under one name. Runtimes take that, if the two agree in type. */
+static bool is_defined_twice(const mt_typing *typing, const mt_value *value)
+{
+    if (mt_graph_value_namesakes(typing->graph, value->name) < 2 || value->scope != MT_MAIN)
+        return false;
+    mt_id_list namesakes = mt_graph_values_named(typing->arena, typing->graph, value->name);
+    for (size_t i = 0; i < namesakes.count; i++)
+        if (mt_graph_value(typing->graph, namesakes.items[i])->is_duplicate)
+            return true;
+    return false;
+}
+
 static void group_weights(mt_typing *typing)
 {
     MT_EACH_TYPED_VALUE (value, typing) {
@@ -400,6 +422,8 @@ static void group_weights(mt_typing *typing)
                 mt_typing_add(typing, mt_compute_type_of(value), MT_FOLLOWS_READERS);
         if (!mt_tensor_readable(value->tensor))
             mt_typing_pin(typing, mt_typing_origin(typing, value->id)->producer, "its data cannot be read");
+        else if (is_defined_twice(typing, value))
+            mt_typing_pin(typing, mt_typing_origin(typing, value->id)->producer, "its name is defined twice");
     }
 }
 

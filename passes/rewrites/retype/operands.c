@@ -1,6 +1,6 @@
 #include "passes/rewrites/retype/operands.h"
 
-#include "core/backend/runtime_limits.h"
+#include "core/backend/backend.h"
 #include "core/graph/query.h"
 
 #include <string.h>
@@ -94,7 +94,7 @@ const char *mt_operand_refusal(mt_arena *arena, const mt_graph *graph, const mt_
         return mt_arena_printf(arena, "%s takes no %s%s at opset %lld", op->name, mt_dtype_name(target),
                                mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
                                (long long)mt_node_opset(graph, node));
-    if (operand.formal && mt_runtime_refuses(graph, node, operand.formal, target))
+    if (operand.formal && mt_backend_refuses(&mt_backend_ort_cpu, graph, node, operand.formal, target))
         return mt_arena_printf(arena, "ONNX Runtime's CPU build fails on this %s in %s", op->name,
                                mt_dtype_name(target));
     if (mt_node_is(node, "MeanVarianceNormalization") && target != MT_F32)

@@ -1,7 +1,6 @@
 #include "passes/rewrites/retype/retype.h"
 
 #include "core/graph/query.h"
-#include "passes/rewrites/retype/fusions.h"
 #include "passes/rewrites/retype/operands.h"
 #include "passes/rewrites/retype/opsets.h"
 #include "passes/rewrites/retype/typing.h"
@@ -55,37 +54,21 @@ static void report_node(const mt_typing *typing, const mt_node *node)
                 group->reason ? group->reason : "it shares its type with a node that does not change");
 }
 
-/* A weight that changes its type stops being an input. Callers could no longer feed what they used to, and
- * ONNX Runtime 1.24 crashes on an f16 one at its default level of optimisation. */
-static void unlist_converted_weights(const mt_typing *typing)
+static void note_defaults(const mt_typing *typing)
 {
-    mt_rewrite *rw = typing->rw;
-    const mt_scope *model = mt_graph_scope(mt_edit_draft(rw->edit), MT_MAIN);
-    mt_id_list inputs = {0};
-    size_t unlisted = 0, kept = 0;
+    const mt_scope *model = mt_graph_scope(typing->graph, MT_MAIN);
+    size_t kept = 0;
     for (size_t i = 0; i < model->input_count; i++) {
         const mt_value *input = mt_graph_value(typing->graph, model->inputs[i].value);
-        bool is_default = input && input->tensor && mt_graph_ir_version(typing->graph) >= 4;
-        const mt_group *group =
-            mt_typing_find(typing, is_default ? mt_typing_origin(typing, input->id)->producer : MT_NONE);
-        if (mt_group_changed(group))
-            unlisted++;
-        else
-            MT_PUSH(typing->arena, inputs, model->inputs[i].value);
-        kept += group->before && group->before != typing->request->target &&
-                !mt_typing_input_is_weight(typing, input);
-    }
-    if (unlisted) {
-        mt_edit_set_scope_inputs(rw->edit, MT_MAIN, (mt_ids){inputs.items, inputs.count});
-        mt_rewrite_note(rw,
-                        "weights that were also inputs: %zu converted and no longer listed as inputs, so "
-                        "callers cannot override them",
-                        unlisted);
+        if (!mt_value_is_default(typing->graph, input))
+            continue;
+        const mt_group *group = mt_typing_find(typing, mt_typing_origin(typing, input->id)->producer);
+        kept += group->before && group->after != typing->request->target;
     }
     if (kept)
-        mt_rewrite_note(rw,
-                        "small weights that callers may override as inputs: %zu left as they are; "
-                        "--convert-io converts those too",
+        mt_rewrite_note(typing->rw,
+                        "weights that callers may override as inputs: %zu left as they are; if nobody feeds "
+                        "them, apply freeze-weights first and they are converted too",
                         kept);
 }
 
@@ -111,9 +94,7 @@ mt_status mt_retype(mt_rewrite *rw, const mt_retype_request *request, mt_error *
     bool changes = mt_typing_changes_any(&typing), leaves_bf16 = changes_from(&typing, MT_BF16);
     mt_typing_insert_casts(&typing);
     if (changes && request->whole_model)
-        unlist_converted_weights(&typing);
-    if (changes && request->target != MT_BF16)
-        mt_avoid_bad_fusions(&typing);
+        note_defaults(&typing);
     mt_scratch_close(&scratch);
 
     if (changes && request->target == MT_BF16)

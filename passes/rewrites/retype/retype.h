@@ -10,7 +10,8 @@ typedef struct {
     bool whole_model;   /* every node changes but `nodes`; otherwise only they do */
     mt_id_list nodes;   /* each stands for what is in its subgraphs or its function too */
     bool avoid_hazards; /* what the file shows to be unsafe stays, and so may nodes that only move data */
-    bool convert_io;
+    bool convert_io;    /* the model's inputs and outputs change too: */
+    mt_id_list only_io; /* these values, by rising id; all if there are none */
 } mt_retype_request;
 
 /* Raises the opset where bf16 needs it. Each node that changes is a site, and each that does not is a skip.

@@ -17,15 +17,6 @@ bool mt_typing_covers(const mt_typing *typing, const mt_node *node)
     return typing->request->whole_model || mt_region_names(&typing->region, node->id);
 }
 
-bool mt_typing_input_is_weight(const mt_typing *typing, const mt_value *input)
-{
-    const mt_retype_request *request = typing->request;
-    if (mt_value_constant(typing->graph, input))
-        return true;
-    return request->whole_model && input->tensor &&
-           (request->convert_io || input->tensor->count > MT_SMALL_WEIGHT);
-}
-
 mt_constraint mt_typing_wide_constraint(const mt_typing *typing, const mt_group *group)
 {
     const mt_retype_request *request = typing->request;

@@ -127,10 +127,6 @@ static inline bool mt_group_changed(const mt_group *group)
     return group->after != group->before;
 }
 
-/* Whether an input of the model is in truth a weight, which takes the type that its readers want. From IR 4
- * on callers may feed it, so a small one is more likely a setting, and is treated like any input. */
-bool mt_typing_input_is_weight(const mt_typing *typing, const mt_value *input);
-
 /* A weight of at most this many elements is stored once for each type that is read. A larger one is cast. */
 enum { MT_SMALL_WEIGHT = 1024 };
 

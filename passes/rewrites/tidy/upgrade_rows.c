@@ -1,5 +1,4 @@
 /* The changes of signature or meaning in the default domain since opset 6 that have no file of their own. */
-#include "core/backend/runtime_limits.h"
 #include "core/graph/query.h"
 #include "core/ops/revisions.h"
 #include "passes/rewrites/tidy/upgrade.h"
@@ -228,15 +227,6 @@ static void add_caveat(mt_upgrade *up, const char *text)
     MT_PUSH(up->arena, *up->caveats, text);
 }
 
-static mt_status no_kernel_22(mt_upgrade *up, mt_error *err)
-{
-    (void)err;
-    add_caveat(up, mt_arena_printf(
-                       up->arena, "ONNX Runtime 1.24 will not load the result: it has %s only up to opset 21",
-                       mt_upgrade_subject(up)->op));
-    return MT_OK;
-}
-
 static mt_status cast_24(mt_upgrade *up, mt_error *err)
 {
     (void)err;
@@ -278,7 +268,6 @@ const mt_upgrade_row mt_upgrades[] = {
      list_to_input},
     {18, "Split", {NULL}, split_18},
     {20, "DFT", {"axis"}, dft_20},
-    {22, MT_RUNTIME_OPS_UP_TO_21, {NULL}, no_kernel_22},
     {24, "Cast CastLike", {NULL}, cast_24},
     {29, "HammingWindow", {NULL}, hamming_29},
     {0},

@@ -1,0 +1,155 @@
+#include "core/backend/backend.h"
+
+#include "core/graph/build.h"
+#include "core/graph/query.h"
+
+#include <string.h>
+
+bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const mt_node *node,
+                        const mt_formal *formal, mt_dtype dtype)
+{
+    for (const mt_kernel_limit *limit = backend->limits; limit->op; limit++) {
+        if (limit->dtype != dtype || limit->op[0] != node->op[0] ||
+            !mt_node_is_in(node, limit->domain, limit->op))
+            continue;
+        if ((!limit->operand || strcmp(limit->operand, formal->name) == 0) &&
+            (!limit->applies || limit->applies(graph, node)))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Missing kernels */
+
+/* The first row that is not before the operator's. */
+static size_t first_gap(const mt_backend *backend, const char *op)
+{
+    size_t low = 0;
+    for (size_t high = backend->gap_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(backend->gaps[middle].op, op) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool reads_f16(const mt_graph *graph, const mt_node *node)
+{
+    for (size_t slot = 0; slot < node->input_count; slot++)
+        if (mt_value_dtype(mt_node_input(graph, node, slot)) == MT_F16)
+            return true;
+    return false;
+}
+
+static mt_dtype lacking_type(const mt_backend *backend, const mt_graph *graph, const mt_node *node,
+                             const mt_kernel_gap *gap)
+{
+    for (size_t i = 0; i < (size_t)node->input_count + node->output_count; i++) {
+        bool is_input = i < node->input_count;
+        size_t slot = is_input ? i : i - node->input_count;
+        mt_dtype dtype = mt_value_dtype((is_input ? mt_node_input : mt_node_output)(graph, node, slot));
+        if (!(gap->types & MT_DTYPE_BIT(dtype)))
+            continue;
+        if (dtype == MT_F16 && backend->widens_f16 && !(gap->types & MT_DTYPE_BIT(MT_F32)) &&
+            reads_f16(graph, node))
+            continue;
+        const mt_op *op = mt_op_of(graph, node);
+        const mt_formal *formal = op ? (is_input ? mt_op_input : mt_op_output)(op, slot) : NULL;
+        if (formal && strcmp(op->vars[formal->var].name, gap->var) == 0)
+            return dtype;
+    }
+    return MT_UNKNOWN;
+}
+
+mt_missing_kernel mt_backend_missing_kernel(const mt_backend *backend, const mt_graph *graph,
+                                            const mt_node *node)
+{
+    if (node->fault || node->callee)
+        return (mt_missing_kernel){0};
+    int64_t opset = mt_node_opset(graph, node);
+    const mt_kernel_gap *end = backend->gaps + backend->gap_count;
+    for (const mt_kernel_gap *gap = backend->gaps + first_gap(backend, node->op);
+         gap < end && strcmp(gap->op, node->op) == 0; gap++) {
+        if (opset < gap->first || opset > gap->last || strcmp(gap->domain, node->domain) != 0)
+            continue;
+        mt_dtype dtype = gap->var ? lacking_type(backend, graph, node, gap) : MT_UNKNOWN;
+        if (dtype || !gap->var)
+            return (mt_missing_kernel){gap, dtype};
+    }
+    return (mt_missing_kernel){0};
+}
+
+bool mt_missing_kernel_is_expected(const mt_backend *backend, mt_missing_kernel missing)
+{
+    return missing.gap->domain[0] || (mt_dtype_row(missing.dtype)->class == MT_CLASS_FLOAT &&
+                                      !(backend->computes_in & MT_DTYPE_BIT(missing.dtype)));
+}
+
+const char *mt_missing_kernel_text(mt_arena *arena, mt_missing_kernel missing)
+{
+    const mt_kernel_gap *gap = missing.gap;
+    const mt_op *first = mt_op_first_version(gap->domain, gap->op);
+    const mt_op *later = mt_op_find(gap->domain, gap->op, gap->last + 1);
+    if (missing.dtype)
+        return mt_arena_printf(arena, "has no %s kernel for %s", mt_dtype_name(missing.dtype), gap->op);
+    if (first && first->since < gap->first)
+        return mt_arena_printf(arena, "has %s only up to opset %d", gap->op, gap->first - 1);
+    if (later && later->since > gap->last && gap->first == 1)
+        return mt_arena_printf(arena, "has %s only from opset %d on", gap->op, later->since);
+    return mt_arena_printf(arena, "has no kernel for %s", gap->op);
+}
+
+/* ---- Quirks */
+
+mt_id_list mt_quirk_find(mt_arena *arena, const mt_quirk *quirk, const mt_graph *graph, const mt_flow **flow,
+                         mt_id_list nodes, bool certain)
+{
+    mt_quirk_search search = {.arena = arena, .certain = certain};
+    for (size_t i = 0; i < nodes.count; i++) {
+        const mt_node *node = mt_graph_node(graph, nodes.items[i]);
+        if (!node || !quirk->anchors(graph, node))
+            continue;
+        search.flow = *flow = *flow ? *flow : mt_flow_of(arena, graph);
+        quirk->find(&search, node);
+    }
+    mt_ids_sort_unique(&search.found);
+    return search.found;
+}
+
+/* ---- Ports */
+
+static void restore_name(mt_edit *edit, mt_scope_id scope, size_t index, const mt_value *was)
+{
+    const mt_graph *draft = mt_edit_draft(edit);
+    const mt_value *now = mt_graph_value(draft, mt_graph_scope(draft, scope)->outputs[index].value);
+    if (!now || now->id == was->id || strcmp(now->name, was->name) == 0)
+        return;
+    const mt_value *holder = mt_graph_resolve(draft, scope, was->name);
+    if (holder && (holder->scope != scope || holder->is_input || holder->output_count))
+        return; /* another port has the name */
+    mt_value_id id = now->id;
+    if (now->scope != scope || now->is_input || now->output_count > 1) {
+        id = mt_build_op(edit, (mt_place){scope, MT_NONE}, "Identity", MT_IDS(id), MT_NO_ATTRS, was->name);
+        mt_edit_set_scope_output(edit, scope, index, id);
+    }
+    if (holder) {
+        const char *hint = mt_arena_printf(mt_edit_arena(edit), "%s_inner", was->name);
+        mt_edit_rename_value(edit, holder->id, mt_edit_fresh_name(edit, hint));
+    }
+    mt_edit_rename_value(edit, id, was->name);
+}
+
+void mt_keep_port_names(mt_edit *edit, const mt_graph *before)
+{
+    MT_EACH_SCOPE (was, before) {
+        const mt_node *owner = mt_graph_node(before, was->owner);
+        const mt_scope *now = owner && owner->domain[0] ? mt_graph_scope(mt_edit_draft(edit), was->id) : NULL;
+        if (!now || now->output_count != was->output_count)
+            continue;
+        for (size_t i = 0; i < was->output_count; i++)
+            if (was->outputs[i].value)
+                restore_name(edit, was->id, i, mt_graph_value(before, was->outputs[i].value));
+    }
+}

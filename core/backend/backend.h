@@ -1,0 +1,114 @@
+/* Valid is not the same as loadable. A back end is a row that says what one runtime does beyond the standard:
+ * which kernels it lacks, which fail in a narrow type, and which spellings its optimiser gets wrong. Nothing
+ * else in the program knows such facts. Each says whether it was seen in a run or only read. */
+#ifndef MT_BACKEND_BACKEND_H
+#define MT_BACKEND_BACKEND_H
+
+#include "core/analysis/flow.h"
+#include "core/graph/edit.h"
+#include "core/ops/schema.h"
+
+typedef enum {
+    MT_AS_READ, /* in the runtime's source, its documents or its list of kernels */
+    MT_AS_RUN,  /* a model showed it */
+} mt_evidence;
+
+/* Kernels that do not exist, from opset `first` to `last`. */
+typedef struct {
+    const char *op, *domain;
+    int first, last;
+    const char *var;    /* a type variable of the operator; NULL if there is no kernel at all */
+    mt_dtype_set types; /* that it lacks */
+} mt_kernel_gap;
+
+/* An operator that must not be given a type: it would not load, would fail, or would compute wrongly. */
+typedef struct {
+    mt_evidence evidence;
+    mt_dtype dtype;
+    const char *domain, *op;
+    const char *operand;                                         /* the one that is refused; NULL for all */
+    bool (*applies)(const mt_graph *graph, const mt_node *node); /* NULL for always */
+} mt_kernel_limit;
+
+typedef struct {
+    mt_arena *arena;
+    const mt_flow *flow;
+    bool certain;     /* find only what is sure to be refused, and not all that may be */
+    mt_id_list found; /* the nodes to mend; one may come more than once */
+} mt_quirk_search;
+
+/* A pattern that the runtime's optimiser turns into a model that it refuses, or crashes on. */
+typedef struct {
+    mt_evidence evidence;
+    /* Whether a pattern may lie around this node. It looks no further than the node's operands. */
+    bool (*anchors)(const mt_graph *graph, const mt_node *node);
+    /* Looks no further than MT_QUIRK_REACH nodes upstream or downstream of the anchor. */
+    void (*find)(mt_quirk_search *search, const mt_node *anchor);
+    /* Spells a node that was found in another way, which computes the same. */
+    void (*mend)(mt_edit *edit, mt_node_id node);
+    const char *place;   /* a noun that takes an s: "normalisation" */
+    const char *problem; /* follows the node's label */
+    const char *remedy;  /* follows "in 2 normalisations" */
+} mt_quirk;
+
+enum { MT_QUIRK_REACH = 12 };
+
+typedef struct {
+    const char *name;         /* as a user would choose it */
+    const char *title;        /* for messages */
+    const char *version;      /* of the runtime that the facts are from, for messages */
+    mt_dtype_set computes_in; /* the float types in which whole models run */
+    bool widens_f16;          /* a node that reads f16 and has no such kernel runs in f32, between Casts */
+    mt_dtype_set no_defaults; /* the types that a weight which callers may override must not get */
+
+    const mt_kernel_gap *gaps; /* sorted by operator */
+    size_t gap_count;
+    mt_evidence gap_evidence;
+    const mt_kernel_limit *limits; /* an empty one ends them */
+    const mt_quirk *quirks;        /* likewise */
+
+    /* For the passes that choose how to spell float8. An optimiser may take it for integers. */
+    struct {
+        mt_evidence evidence;
+        /* It moves this reader before the DequantizeLinear, which then needs a zero point. */
+        bool (*moves_past_dequantize)(const mt_node *reader);
+        /* It fuses the product that reads this DequantizeLinear into an integer kernel. */
+        bool (*fuses_as_integers)(const mt_graph *graph, const mt_node *dequantize);
+        /* It drops the activation before this QuantizeLinear, as if float8 had no sign. */
+        bool (*drops_activation)(const mt_graph *graph, const mt_node *quantize);
+        const char *advice; /* for a model in which a product reads two DequantizeLinear nodes */
+    } float8;
+} mt_backend;
+
+/* ONNX Runtime's CPU provider, which every result must load in unless another back end is asked for. */
+extern const mt_backend mt_backend_ort_cpu;
+
+/* Whether it cannot load the node, or run it rightly, with this operand in `dtype`. */
+bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const mt_node *node,
+                        const mt_formal *formal, mt_dtype dtype);
+
+typedef struct {
+    const mt_kernel_gap *gap; /* NULL if there is a kernel, or there may be one */
+    mt_dtype dtype;           /* of the operand that has none; MT_UNKNOWN if no type has */
+} mt_missing_kernel;
+
+/* For the node as it stands. It looks no further than the node's operands. */
+mt_missing_kernel mt_backend_missing_kernel(const mt_backend *backend, const mt_graph *graph,
+                                            const mt_node *node);
+
+/* Whether the model is plainly meant for another back end, by a type or a vendor's operator. */
+bool mt_missing_kernel_is_expected(const mt_backend *backend, mt_missing_kernel missing);
+
+/* "has no f64 kernel for Conv", "has RoiAlign only up to opset 21". */
+const char *mt_missing_kernel_text(mt_arena *arena, mt_missing_kernel missing);
+
+/* The nodes to mend around the anchors among `nodes`, by rising id. *flow starts as NULL, and is made when an
+ * anchor is met. */
+mt_id_list mt_quirk_find(mt_arena *arena, const mt_quirk *quirk, const mt_graph *graph, const mt_flow **flow,
+                         mt_id_list nodes, bool certain);
+
+/* A vendor's operator, such as BeamSearch, finds the outputs of its subgraphs by name. This gives the names
+ * that they had in `before` to the values that have taken their places in the draft. */
+void mt_keep_port_names(mt_edit *edit, const mt_graph *before);
+
+#endif

@@ -1,0 +1,20 @@
+/* Does ONNX Runtime load this model, as a user would ask it to: from a file, in its own types, on the CPU and
+ * with default options? Measuring cannot tell, since it runs a shadow with the optimiser off. */
+#ifndef MT_RUNTIME_LOAD_H
+#define MT_RUNTIME_LOAD_H
+
+#include "core/onnx/onnx.h"
+
+typedef struct {
+    bool loads;
+    char version[32]; /* of ONNX Runtime */
+    mt_error refusal; /* its words, or how it died */
+} mt_load_outcome;
+
+/* Exports the snapshot to a folder of its own under TMPDIR, which is gone afterwards, and loads that in the
+ * child process. A refusal is an outcome. It fails if the question could not be put: there is no runtime, no
+ * room for the file, or too little memory. */
+mt_status mt_runtime_try_load(const mt_graph *graph, mt_export_options options, mt_load_outcome *out,
+                              mt_error *err);
+
+#endif

@@ -1,0 +1,139 @@
+"""Results load in ONNX Runtime with its default options, and the program says so when a model does not."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnx.reference
+import pytest
+from harness import CASES, T, applied, arrays, error, findings, interface, mantissa, normal, report, run, save
+
+F, H = np.float32, np.float16
+MIXED_NORM = """g (float16[2,8] h) => (float[2,8] y) {x = Cast<to=1>(h) m = ReduceMean<axes=[-1]>(x) d = Sub(x, m)
+    p = Pow(d, two) v = ReduceMean<axes=[-1]>(p) a = Add(v, eps) s = Sqrt(a) n = Div(d, s) g = Mul(n, row)
+    y = Add(g, row)}"""
+
+
+def mixed_norm(folder, opset=17):
+    return save(folder / "norm.onnx", MIXED_NORM, opset, two=F(2), eps=F(1e-3), row=normal(8))
+
+
+def refusals(path):
+    return [finding for finding in findings(path) if finding["rule"] == "will-not-load"]
+
+
+def loads(path):
+    load = [sys.executable, "-c", "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1])", path]
+    return subprocess.run(load, capture_output=True, timeout=60, check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("case", "script"),
+    [
+        ("norm_then_opset", "apply convert --to f16 --keep /norm/*\napply raise-opset --to 17"),
+        ("norm_then_opset", "apply convert --to f16 --keep /norm/*\napply fp8-quantize"),
+        ("norm_across_function", "apply convert --to f16 --all"),
+        ("function_in_and_around_if", "apply set-precision /inner/* --to f16"),
+        ("norm_with_fed_exponent", "apply convert --to f16 --all"),
+        ("bert_attention_fusion", "apply convert --to f16"),
+    ],
+)
+def test_the_optimiser_is_worked_around(case, script, tmp_path):
+    folder, out = CASES / "loading" / case, tmp_path / "out.onnx"
+    mantissa("script", folder / "model.onnx", "-", "--verify", "-o", out, stdin=script)
+    feeds = dict(np.load(folder / "inputs.npz"))
+    assert error(run(out, feeds), run(folder / "model.onnx", feeds)) < (0.1 if "fp8" in script else 0.01)
+
+
+def test_beam_search_keeps_the_names_of_its_ports(tmp_path):
+    folder = CASES / "loading/search_op_subgraph"
+    path, feeds = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
+    [got], [want] = run(applied(path, tmp_path, "convert", "--to", "f16"), feeds), run(path, feeds)
+    assert (got[..., :4] == want[..., :4]).all()
+    assert report("measure", path, "--as", "f16", "--inputs", folder / "inputs.npz")["outputs"]
+
+
+def test_a_transpose_is_not_moved_past_a_cubic_resize(tmp_path):
+    text = """g (float[1,4,4,3] x, int64[4] s) => (float[a,b,c,d] y) {
+        t = Transpose<perm=[0,3,1,2]>(x) r = Resize<mode="cubic">(t, "", "", s) y = Transpose<perm=[0,2,3,1]>(r)}"""
+    path, feeds = save(tmp_path / "m.onnx", text, 18), {"x": normal(1, 4, 4, 3), "s": np.int64([1, 3, 8, 8])}
+    out = applied(path, tmp_path, "convert", "--to", "f16")
+    assert "Flatten" in [node.op_type for node in onnx.load(out).graph.node]
+    assert error(run(out, feeds), onnx.reference.ReferenceEvaluator(str(path)).run(None, feeds)) < 0.01
+
+
+@pytest.mark.parametrize(("bits", "scale"), [(2, 0.01), (4, 0.01), (8, 0.01), (4, 3e-8)])
+def test_block_quantised_products_stay_right(bits, scale, tmp_path):
+    text = f"""g (float[4,32] x) => (float[4,16] y) {{
+        y = com.microsoft.MatMulNBits<K=32, N=16, bits={bits}, block_size=32>(x, b, s)}}"""
+    path = save(tmp_path / "m.onnx", text, b=np.uint8(np.abs(normal(16, 1, 4 * bits)) * 60), s=np.full(16, scale, F))
+    feeds = {"x": normal(4, 32)}
+    assert error(run(applied(path, tmp_path, "convert", "--to", "f16"), feeds), run(path, feeds)) < 0.005
+
+
+def test_check_names_a_bad_fusion_and_its_fix_loads(tmp_path):
+    path = mixed_norm(tmp_path)
+    [finding] = refusals(path)
+    assert (finding["severity"], finding["fix"], loads(path)) == ("warning", "apply work-around", False)
+    out = applied(path, tmp_path, "work-around")
+    assert loads(out) and not refusals(out)
+    assert not refusals(mixed_norm(tmp_path, 16)) and loads(path)
+
+
+def test_a_pass_that_changes_no_type_leaves_an_old_pattern(tmp_path):
+    out = applied(mixed_norm(tmp_path), tmp_path, "rename", "g", "gained")
+    assert onnx.load(out).graph.node[-1].op_type == "Add"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "node", "opset", "severity"),
+    [
+        ("double", "Conv(x, x)", 21, "warning"),
+        ("bfloat16", "MatMul(x, x)", 21, "note"),
+        ("float", "GlobalLpPool(x)", 22, "warning"),
+        ("float", "GlobalLpPool(x)", 21, None),
+        ("float16", "Conv(x, x)", 21, None),
+    ],
+)
+def test_missing_kernels_are_those_of_the_runtime(dtype, node, opset, severity, tmp_path):
+    path = save(tmp_path / "m.onnx", f"g ({dtype}[1,1,1] x) => ({dtype}[1,1,1] y) {{y = {node}}}", opset)
+    assert [finding["severity"] for finding in refusals(path)] == [severity] * bool(severity)
+    assert report("export", path, tmp_path / "out.onnx", "--verify")["loads"] == (not severity)
+
+
+def test_verify_writes_nothing_that_is_refused(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    out = tmp_path / "out.onnx"
+    done = mantissa("export", mixed_norm(tmp_path), out, "--verify", expect=[1], env={"TMPDIR": str(scratch)})
+    assert "LayerNormalization" in done.stdout
+    assert not out.exists() and not list(scratch.iterdir())
+    mantissa("export", mixed_norm(tmp_path, 16), out, "--verify", expect=[2], env={"MANTISSA_ORT": "/nowhere.so"})
+    assert not out.exists()
+
+
+def test_tune_loads_its_result(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[4,8] x) => (float[4,8] y) {y = MatMul(x, w)}", w=normal(8, 8))
+    options = "--inputs", arrays(tmp_path / "in.npz", x=normal(4, 8)), "--tolerance", 0.1, "-o", tmp_path / "out.onnx"
+    assert report("tune", path, "--to", "f16", *options)["loads"] is True
+    assert report("tune", path, "--to", "bf16", *options)["loads"] is None
+
+
+def test_only_the_named_inputs_and_outputs_change(tmp_path):
+    text = """g (float[1,8] x, float[3,8] past) => (float[4,8] logits, float[4,8] present) {
+        k = MatMul(x, w) present = Concat<axis=0>(past, k) logits = MatMul(present, w)}"""
+    path = save(tmp_path / "m.onnx", text, w=normal(8, 8))
+    after = onnx.load(applied(path, tmp_path, "convert", "--to", "f16", "--convert-io-of", "pa*,present"))
+    assert interface(after) == ([("x", T.FLOAT), ("past", T.FLOAT16)], [("logits", T.FLOAT), ("present", T.FLOAT16)])
+    assert [node.op_type for node in after.graph.node].count("Cast") == 2
+    assert (
+        "'cache*'"
+        in mantissa("preview", path, "convert", "--to", "f16", "--convert-io-of", "cache*", expect=[2]).stderr
+    )
+
+
+def test_an_f16_weight_that_callers_may_override_loads_when_widened(tmp_path):
+    text = "g (float16[2,8] x, float16[8,8] w) => (float16[2,8] y) {y = MatMul(x, w)}"
+    path = save(tmp_path / "m.onnx", text, w=H(normal(8, 8)))
+    assert refusals(path) and not loads(path)
+    assert loads(applied(path, tmp_path, "convert", "--to", "f32"))
