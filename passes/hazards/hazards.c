@@ -7,23 +7,24 @@
 
 static const struct {
     const char *rule;
+    enum { SAMPLES_CLEAR, STAYS_WIDE } after_samples;
     mt_taint taint;
     const mt_hazard_finder *finder; /* NULL where only mt_check_constant finds it */
 } kinds[] = {
-    [MT_HAZARD_WEIGHT_OVERFLOW] = {"weight-overflow", MT_TAINT_LARGE},
-    [MT_HAZARD_WEIGHT_UNDERFLOW] = {"weight-underflow", MT_TAINT_SMALL},
-    [MT_HAZARD_MASK] = {"mask-overflow", MT_TAINT_MASK},
-    [MT_HAZARD_EPSILON] = {"epsilon-lost", MT_TAINT_GUARD, &mt_find_epsilon_attributes},
-    [MT_HAZARD_SQUARE] = {"square-overflow", MT_TAINT_SQUARE, &mt_find_squares},
-    [MT_HAZARD_INDEX] = {"index-precision", .finder = &mt_find_indices},
-    [MT_HAZARD_STASH] = {"square-overflow", .finder = &mt_find_stashes},
-    [MT_HAZARD_BOUND] = {"epsilon-lost", MT_TAINT_GUARD, &mt_find_bounds},
-    [MT_HAZARD_FILL] = {"mask-overflow", MT_TAINT_MASK, &mt_find_fills},
-    [MT_HAZARD_SCALE] = {"scale-precision", .finder = &mt_find_scales},
-    [MT_HAZARD_INTEGER_SUMS] = {"integer-overflow", MT_TAINT_UNSCALED, &mt_find_integer_sums},
-    [MT_HAZARD_ELEMENT_COUNT] = {"integer-overflow", MT_TAINT_LARGE, &mt_find_element_counts},
-    [MT_HAZARD_PHASE] = {"angle-precision", .finder = &mt_find_phases},
-    [MT_HAZARD_QUOTIENT] = {"angle-precision", MT_TAINT_UNSCALED, &mt_find_quotients},
+    [MT_HAZARD_WEIGHT_OVERFLOW] = {"weight-overflow", SAMPLES_CLEAR, MT_TAINT_LARGE},
+    [MT_HAZARD_WEIGHT_UNDERFLOW] = {"weight-underflow", SAMPLES_CLEAR, MT_TAINT_SMALL},
+    [MT_HAZARD_MASK] = {"mask-overflow", STAYS_WIDE, MT_TAINT_MASK},
+    [MT_HAZARD_EPSILON] = {"epsilon-lost", STAYS_WIDE, MT_TAINT_GUARD, &mt_find_epsilon_attributes},
+    [MT_HAZARD_SQUARE] = {"square-overflow", SAMPLES_CLEAR, MT_TAINT_SQUARE, &mt_find_squares},
+    [MT_HAZARD_INDEX] = {"index-precision", STAYS_WIDE, .finder = &mt_find_indices},
+    [MT_HAZARD_STASH] = {"square-overflow", STAYS_WIDE, .finder = &mt_find_stashes},
+    [MT_HAZARD_BOUND] = {"epsilon-lost", STAYS_WIDE, MT_TAINT_GUARD, &mt_find_bounds},
+    [MT_HAZARD_FILL] = {"mask-overflow", STAYS_WIDE, MT_TAINT_MASK, &mt_find_fills},
+    [MT_HAZARD_SCALE] = {"scale-precision", SAMPLES_CLEAR, .finder = &mt_find_scales},
+    [MT_HAZARD_INTEGER_SUMS] = {"integer-overflow", SAMPLES_CLEAR, MT_TAINT_UNSCALED, &mt_find_integer_sums},
+    [MT_HAZARD_ELEMENT_COUNT] = {"integer-overflow", STAYS_WIDE, MT_TAINT_LARGE, &mt_find_element_counts},
+    [MT_HAZARD_PHASE] = {"angle-precision", STAYS_WIDE, .finder = &mt_find_phases},
+    [MT_HAZARD_QUOTIENT] = {"angle-precision", STAYS_WIDE, MT_TAINT_UNSCALED, &mt_find_quotients},
 };
 static_assert(MT_COUNT(kinds) == MT_HAZARD_KIND_COUNT, "a kind of hazard has no row");
 
@@ -35,6 +36,11 @@ const char *mt_hazard_rule(mt_hazard_kind kind)
 mt_taint mt_hazard_taint(mt_hazard_kind kind)
 {
     return kinds[kind].taint;
+}
+
+bool mt_samples_can_clear(mt_hazard_kind kind)
+{
+    return kinds[kind].after_samples == SAMPLES_CLEAR;
 }
 
 /* ---- The search */

@@ -52,6 +52,10 @@ typedef MT_LIST(mt_hazard) mt_hazards;
 const char *mt_hazard_rule(mt_hazard_kind kind); /* the id of the rule that reports it */
 mt_taint mt_hazard_taint(mt_hazard_kind kind);
 
+/* Whether a run, with the ranges that it shows, can prove it harmless. Otherwise the harm waits for a longer,
+ * larger or quieter input, and samples give no sign of it. */
+bool mt_samples_can_clear(mt_hazard_kind kind);
+
 /* The hazards if every float value wider than `target` became `target`. With MT_UNKNOWN, those of the values
  * that are narrow already. Scans the weights. */
 mt_hazards mt_hazards_find(mt_arena *arena, const mt_graph *graph, mt_dtype target);

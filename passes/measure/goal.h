@@ -9,7 +9,10 @@ typedef struct {
     mt_metric metric;
     const char *outputs; /* names or globs, with commas; NULL for all, but for kl and top1 not the state */
     double tolerance;    /* for every sample */
+    double headroom;     /* how many times over a narrow value should fit its type */
 } mt_goal;
+
+#define MT_USUAL_HEADROOM 4
 
 struct mt_measurement;
 

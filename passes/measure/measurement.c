@@ -162,6 +162,22 @@ static void fold_copies(mt_attempt *t)
     t->result.scope_ran = scope_ran;
 }
 
+/* No value holds them, so no value's figures can tell. */
+static void note_overflowing_scores(mt_attempt *t)
+{
+    const mt_graph *graph = t->runnable.graph;
+    MT_EACH_VALUE (value, graph) {
+        const mt_tap *tap = &t->trace.values[value->id];
+        if (tap->has_scores && mt_dtype_is_half(tap->round_to) &&
+            isinf(mt_round(tap->round_to, tap->scores_peak, MT_OVERFLOW)))
+            MT_PUSH(t->lasting, t->result.notes,
+                    mt_arena_printf(t->lasting, "The scores inside %s reach %s, beyond %s's %s.",
+                                    mt_node_label(t->scratch, graph, mt_value_producer(graph, value)),
+                                    mt_number_text(tap->scores_peak).chars, mt_dtype_name(tap->round_to),
+                                    mt_number_text(mt_dtype_row(tap->round_to)->max).chars));
+    }
+}
+
 static void describe_run(mt_attempt *t, const mt_job_outcome *outcome)
 {
     mt_measurement *result = &t->result;
@@ -225,6 +241,7 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     t->scope_ran = MT_NEW_ARRAY(t->scratch, bool, mt_graph_scope_limit(t->runnable.graph));
     t->values = MT_NEW_ARRAY(t->scratch, mt_measured *, mt_graph_value_limit(t->runnable.graph));
     describe_run(t, &outcome);
+    note_overflowing_scores(t);
     read_taps(t);
     mt_judge_outputs(t);
     weigh(t);

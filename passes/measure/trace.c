@@ -1,5 +1,7 @@
 #include "passes/measure/trace.h"
 
+#include "passes/measure/shadow/scores.h"
+
 #include <math.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -256,9 +258,25 @@ static void record_sample(const mt_trace *trace, mt_tap *tap, floats all, const 
     tap->last_record = record;
 }
 
+static void on_scores(mt_tap *tap, const mt_tensor *tensor, float *rounded)
+{
+    mt_stats seen;
+    scan(&seen, (floats){tensor->dtype, tensor->bytes, tensor->count});
+    tap->has_scores = true;
+    tap->scores_peak = fmax(tap->scores_peak, mt_stats_peak(&seen));
+    if (tensor->count && mt_dtype_is_half(tap->round_to))
+        mt_round_floats(tap->round_to, (const void *)tensor->bytes, rounded, tensor->count, MT_OVERFLOW);
+    else if (tensor->count)
+        memmove(rounded, tensor->bytes, tensor->size);
+}
+
 static void on_probe(void *context, uint32_t id, const mt_tensor *tensor, float *rounded)
 {
     const mt_trace *trace = context;
+    if (id >= MT_SCORES_PROBE) {
+        on_scores(&trace->values[id - MT_SCORES_PROBE], tensor, rounded);
+        return;
+    }
     mt_tap *tap = &trace->values[id];
     floats in = {tensor->dtype, tensor->bytes, tensor->count}, out = in;
     mt_stats seen;

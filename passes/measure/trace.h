@@ -43,6 +43,9 @@ typedef struct mt_tap {
     mt_loss loss;
     mt_error_sums error, rounding_error;
 
+    bool has_scores;    /* its node's were seen (scores.h) */
+    double scores_peak; /* their largest finite magnitude, before rounding */
+
     uint32_t rank; /* with `dims`, the shape at its first turn */
     int64_t dims[MT_MOST_REMEMBERED_RANK];
     bool shape_varies;

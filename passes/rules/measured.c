@@ -1,6 +1,7 @@
 /* What a run with true rounding showed. These rules are silent until `measure` has run on the snapshot. */
 #include "passes/measure/blame/keep.h"
 #include "passes/rules/groups.h"
+#include "passes/rules/headroom.h"
 
 enum { MOST_FIXES = 50 }; /* each costs a walk of the graph; the findings beyond them get none of their own */
 
@@ -103,6 +104,6 @@ static const mt_rule drift = {
     .check_graph = check_drift,
 };
 
-static const mt_rule *const rules[] = {&overflow, &underflow, &drift, NULL};
+static const mt_rule *const rules[] = {&overflow, &underflow, &drift, &mt_rule_low_headroom, NULL};
 
 const mt_rule_group mt_rules_measured = {.title = "Measured", .rules = rules};

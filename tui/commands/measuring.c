@@ -33,10 +33,13 @@ static mt_status check_numbers(const mt_args *args, mt_error *err)
 {
     int64_t steps = mt_args_int(args, "--steps", 1);
     double tolerance = mt_args_number(args, "--tolerance", 0);
+    double headroom = mt_args_number(args, "--headroom", MT_USUAL_HEADROOM);
     if (steps < 1 || steps > MT_MOST_STEPS)
         return mt_fail(err, MT_ERR_USAGE, "--steps must be from 1 to %d", MT_MOST_STEPS);
     if (!(mt_args_number(args, "--time-limit", 1) > 0))
         return mt_fail(err, MT_ERR_USAGE, "--time-limit must be above 0");
+    if (!(headroom >= 1 && isfinite(headroom)))
+        return mt_fail(err, MT_ERR_USAGE, "--headroom is a finite factor of 1 or more, such as 4");
     if (!(tolerance >= 0 && isfinite(tolerance)))
         return mt_fail(err, MT_ERR_USAGE, "--tolerance is a finite error of 0 or more, such as 0.01");
     return MT_OK;
@@ -55,7 +58,8 @@ mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *er
         .options.inputs = input_options(call),
         .options.goal = {mt_metric_named(mt_args_text(call->args, "--metric")),
                          lasting_text(call, "--output"),
-                         mt_args_number(call->args, "--tolerance", USUAL_TOLERANCE)},
+                         mt_args_number(call->args, "--tolerance", USUAL_TOLERANCE),
+                         mt_args_number(call->args, "--headroom", MT_USUAL_HEADROOM)},
         .options.steps = (size_t)mt_args_int(call->args, "--steps", 0),
         .options.state = lasting_text(call, "--state"),
         .options.seconds = mt_args_number(call->args, "--time-limit", 0),

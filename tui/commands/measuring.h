@@ -16,7 +16,8 @@
     {"--state", MT_ARG_TEXT, "OUT=IN,...", "the outputs to feed back, where names do not show them"}, \
     {"--time-limit", MT_ARG_NUMBER, "SECONDS", "stop a run over the samples that takes longer"}, \
     {"--metric", MT_ARG_CHOICE, "M", "what the tolerance bounds (l2)", MT_METRIC_NAMES}, \
-    {"--output", MT_ARG_VALUE, "NAMES", "judge only these outputs; takes globs"}
+    {"--output", MT_ARG_VALUE, "NAMES", "judge only these outputs; takes globs"}, \
+    {"--headroom", MT_ARG_NUMBER, "X", "how many times over a narrow value should fit its type (4)"}
 /* clang-format on */
 
 /* The call's MT_INPUT_PARAMS, --tolerance and --against, with their text in the session's arena. */

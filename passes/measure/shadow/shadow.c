@@ -5,6 +5,7 @@
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
+#include "passes/measure/shadow/scores.h"
 
 /* Weights of up to this many elements are written into the model, where shape inference can read them. */
 enum { MOST_INLINE_ELEMENTS = 128 };
@@ -219,7 +220,8 @@ static void probe_input(builder *b, const mt_value *input)
         b->anchor = probed;
 }
 
-static void probe_output(builder *b, const mt_node *node, const mt_value *output)
+/* `scores` are rounded ones that the node did not work with, or MT_NONE. */
+static void probe_output(builder *b, const mt_node *node, const mt_value *output, mt_value_id scores)
 {
     guess_type(b, node, output);
     mt_dtype dtype = dtype_of(b, output);
@@ -227,6 +229,8 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
         return;
     mt_value_id exact = add_value(b, type_as_run(b, output));
     mt_edit_set_output(b->edit, node->id, output->slot, exact);
+    if (scores)
+        exact = mt_build_spoilt(b->edit, b->end, exact, scores);
     b->plans[output->id].unrounded = exact;
     add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
     if (runs_as_f32(mt_value_dtype(output)))
@@ -261,6 +265,21 @@ static mt_value_id operand(builder *b, const mt_node *node, size_t slot)
     return readable(b, node->inputs[slot]);
 }
 
+/* Gives the rounded scores, unless the node takes them in or nothing rounds them. */
+static mt_value_id probe_scores(builder *b, const mt_node *node)
+{
+    const mt_value *output = mt_node_output(b->graph, node, 0);
+    mt_dtype dtype =
+        dtype_of(b, output) ? dtype_of(b, output) : dtype_of(b, mt_node_input(b->graph, node, 0));
+    mt_value_id exact = output && runs_as_f32(dtype) ? mt_build_scores(b->edit, b->end, node) : MT_NONE;
+    if (!exact)
+        return MT_NONE;
+    mt_value_id rounded = add_value(b, mt_type_tensor(mt_edit_arena(b->edit), MT_F32, MT_RANK_UNKNOWN, NULL));
+    add_callback(b, "Probe", exact, rounded, MT_SCORES_PROBE + output->id);
+    bool rounds = mt_dtype_is_half(mt_rounding_of(b->shadow, output, dtype));
+    return rounds && !mt_bias_scores(b->edit, b->end, node, exact, rounded) ? rounded : MT_NONE;
+}
+
 static void rebuild_node(builder *b, const mt_node *node)
 {
     bool casts = mt_node_casts(node) && node->input_count > 0;
@@ -272,12 +291,13 @@ static void rebuild_node(builder *b, const mt_node *node)
             mt_edit_set_input(b->edit, node->id, slot, input);
     }
     bool probed = casts && probe_float8_cast(b, node);
+    mt_value_id scores = mt_node_has(node, MT_ATTENDS) ? probe_scores(b, node) : MT_NONE;
     mt_edit_move_node(b->edit, node->id, b->end);
     b->shadow->draws |= mt_node_attr(mt_graph_node(mt_edit_draft(b->edit), node->id), "seed") != NULL;
     for (size_t slot = 0; slot < node->output_count && !probed; slot++) {
         const mt_value *output = mt_node_output(b->graph, node, slot);
         if (output && !output->tensor)
-            probe_output(b, node, output);
+            probe_output(b, node, output, slot ? MT_NONE : scores);
     }
 }
 
