@@ -94,8 +94,8 @@ const char *mt_quant_recipe(mt_arena *arena, const mt_graph *graph, const mt_qua
 {
     bool saturates = quant->scale_kind != MT_SCALE_LOG2 && mt_node_int(quant->node, "saturate", 1);
     *out = (mt_recipe){saturates ? MT_SATURATE : MT_OVERFLOW};
-    if (!quant->element)
-        return "the type of its codes is not known";
+    if (!mt_dtype_is_float(quant->element) && !mt_dtype_is_integer(quant->element))
+        return "its codes are not of a known type of number";
     if (quant->order)
         return mt_arena_printf(arena, "'%s' reorders its blocks", quant->order->name);
     const char *problem = mt_quant_misfit(arena, quant);

@@ -84,4 +84,6 @@ void mt_say_quantised(const mt_call *call, const mt_quantised_weight *weight)
         mt_say(call->reply, "It stands for %s%s  levels %s  error %s",
                mt_tensor_brief(call->arena, weight->data.numbers), quant->transposed ? ", transposed" : "",
                mt_levels_text(call->arena, weight), mt_quantised_error_text(call->arena, weight));
+    if (!weight->data.wide && !isnan(weight->error))
+        mt_say(call->reply, MT_ESTIMATE_LEGEND);
 }

@@ -17,6 +17,9 @@ typedef struct {
 const mt_quantised_weight *mt_quantised_weight_of(mt_arena *arena, const mt_graph *graph,
                                                   const mt_value *weight);
 
+#define MT_ESTIMATE_LEGEND \
+    "~ is what rounding explains, without any clipping; `diff` with the original gives the true error"
+
 /* "14 of 16", and "0.027" or for an estimate "~0.027"; "-" where there is none. */
 const char *mt_levels_text(mt_arena *arena, const mt_quantised_weight *weight);
 const char *mt_quantised_error_text(mt_arena *arena, const mt_quantised_weight *weight);

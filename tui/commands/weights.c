@@ -219,7 +219,7 @@ static void show_quantised(const mt_call *call)
     mt_say(call->reply, "%zu quantised weight%s, %s, by the numbers that they stand for%s", rows.count,
            mt_plural(rows.count), mt_bytes_text(bytes).chars,
            shown < rows.count ? mt_arena_printf(call->arena, "; the first %zu shown", shown) : "");
-    mt_say(call->reply, "~ is the error that rounding explains; `diff` with the original gives the true one");
+    mt_say(call->reply, MT_ESTIMATE_LEGEND);
 }
 
 static void show_all(const mt_call *call, mt_dtype target)

@@ -62,8 +62,7 @@ static const char *readers_refusal(const mender *m, const mt_value *weight, cons
     const mt_graph *graph = m->rw->graph;
     if (!mt_value_constant(graph, weight) || weight->output_count)
         return "it is also an input or an output";
-    if (quant->second_scale || mt_value_dtype(quant->scale) == MT_E8M0 ||
-        mt_value_dtype(quant->scale) == MT_UNKNOWN)
+    if (quant->second_scale || !mt_is_compute_type(mt_value_dtype(quant->scale)))
         return "its scales are not plain floats";
     for (size_t i = 0; i < weight->use_count; i++) {
         const mt_node *reader = mt_graph_node(graph, weight->uses[i].node);
