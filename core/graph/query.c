@@ -133,15 +133,6 @@ const mt_tensor *mt_value_constant(const mt_graph *graph, const mt_value *value)
     return mt_tensor_readable(value->tensor) ? value->tensor : NULL;
 }
 
-bool mt_value_scalar(const mt_graph *graph, const mt_value *value, double *out)
-{
-    const mt_tensor *tensor = mt_value_constant(graph, value);
-    if (!tensor || tensor->count != 1)
-        return false;
-    *out = mt_tensor_at(tensor, 0);
-    return true;
-}
-
 bool mt_value_is_default(const mt_graph *graph, const mt_value *value)
 {
     return value && value->tensor && value->is_input && value->scope == MT_MAIN &&

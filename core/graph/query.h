@@ -44,9 +44,6 @@ mt_dtype mt_compute_type_of(const mt_value *value);
  * that is also an input is only a default). */
 const mt_tensor *mt_value_constant(const mt_graph *graph, const mt_value *value);
 
-/* Whether it is a constant of exactly one element, which goes to *out. */
-bool mt_value_scalar(const mt_graph *graph, const mt_value *value, double *out);
-
 /* Whether it is a weight that a caller may override: one that is also an input of the model, from IR 4 on. */
 bool mt_value_is_default(const mt_graph *graph, const mt_value *value);
 

@@ -1,3 +1,4 @@
+#include "core/analysis/constant.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
@@ -41,7 +42,8 @@ static bool gives_exponent_two(const mt_graph *graph, const mt_node *call, const
     for (size_t slot = 0; slot < function->input_count; slot++) {
         const mt_value *formal = mt_graph_value(graph, function->inputs[slot].value);
         double number;
-        if (!formal || !mt_value_scalar(graph, mt_node_input(graph, call, slot), &number) || number != 2)
+        if (!formal || !mt_constant_number(graph, mt_node_input(graph, call, slot), MT_ANY_WAY, &number) ||
+            number != 2)
             continue;
         for (size_t i = 0; i < formal->use_count; i++)
             if (formal->uses[i].slot == 1 && mt_node_is(mt_graph_node(graph, formal->uses[i].node), "Pow"))
@@ -63,8 +65,8 @@ static const char *reason_to_inline(const mt_graph *graph, mt_dtype target)
         if (function)
             gives_lost_number |= any_is_lost(node->attrs, node->attr_count, target) ||
                                  any_is_lost(function->defaults, function->default_count, target);
-        has_given_constant |=
-            node->attr_count && node->attrs[0].ref && mt_node_is_any(node, "Constant ConstantOfShape");
+        has_given_constant |= node->attr_count && node->attrs[0].ref &&
+                              (mt_node_is(node, "Constant") || mt_node_has(node, MT_FILLS));
     }
     return has_given_constant && gives_lost_number ? "a call gives one a constant that does not fit" : NULL;
 }

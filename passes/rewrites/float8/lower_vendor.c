@@ -1,5 +1,6 @@
 /* fp8-lower for TensorRT's quantisation pair and com.microsoft's GemmFloat8. */
 #include "core/analysis/quant.h"
+#include "core/backend/backend.h"
 #include "core/graph/build.h"
 #include "core/graph/imports.h"
 #include "core/graph/query.h"
@@ -86,26 +87,10 @@ static void become(mt_edit *edit, const mt_node *node, const char *op, const cha
 static const char *const pair_attrs[] = {"axis", NULL};
 static const char *const no_attrs[] = {NULL};
 
-/* Whether a product has this node's result as its first operand and a dequantised second one. ONNX Runtime
- * 1.24 fuses such a product into an integer kernel, and then refuses the model. */
-static bool invites_integer_fusion(const mt_graph *graph, const mt_node *node)
-{
-    const mt_value *output = mt_node_output(graph, node, 0);
-    for (size_t i = 0; i < output->use_count; i++) {
-        const mt_node *reader = mt_graph_node(graph, output->uses[i].node);
-        const mt_node *other = mt_value_producer(graph, mt_node_input(graph, reader, 1));
-        if (mt_node_is(other, "Transpose"))
-            other = mt_value_producer(graph, mt_node_input(graph, other, 0));
-        if (output->uses[i].slot == 0 && mt_node_has(reader, MT_PRODUCT) && mt_is_dequantize(other))
-            return true;
-    }
-    return false;
-}
-
 static void lower_dequantize(const mt_lowering *low, const mt_node *node, mt_dtype format)
 {
     const mt_value *scale = mt_node_input(low->graph, node, MT_SCALE_SLOT);
-    if (mt_type_rank(scale->type) == 0 && invites_integer_fusion(low->graph, node)) {
+    if (mt_type_rank(scale->type) == 0 && mt_backend_ort_cpu.float8.fuses_as_integers(low->graph, node)) {
         mt_value_id codes = mt_build_cast(low->edit, mt_edit_before(low->edit, node->id), node->inputs[0],
                                           mt_value_dtype(scale));
         become(low->edit, node, "Mul", no_attrs);
@@ -118,12 +103,6 @@ static void lower_dequantize(const mt_lowering *low, const mt_node *node, mt_dty
                    mt_value_dtype(mt_node_output(low->graph, node, 0)));
 }
 
-/* ONNX Runtime 1.24 drops a Relu or a Clip before a QuantizeLinear, as if float8 had no sign. */
-static bool invites_dropped_activation(const mt_graph *graph, const mt_node *node)
-{
-    return mt_node_is_any(mt_value_producer(graph, mt_node_input(graph, node, 0)), "Relu Clip");
-}
-
 static void lower_quantize(const mt_lowering *low, const mt_node *node)
 {
     mt_edit *edit = low->edit;
@@ -134,7 +113,7 @@ static void lower_quantize(const mt_lowering *low, const mt_node *node)
         x = mt_build_cast(edit, place, x, mt_value_dtype(scale));
 
     uint32_t rank = (uint32_t)mt_type_rank(scale->type);
-    if (rank == 0 && invites_dropped_activation(low->graph, node)) {
+    if (rank == 0 && mt_backend_ort_cpu.float8.drops_activation(low->graph, node)) {
         become(edit, node, "Cast", no_attrs);
         mt_edit_set_attr(edit, node->id, mt_attr_int("to", MT_E4M3FN));
         mt_value_id scaled = mt_build_op(edit, place, "Div", MT_IDS(x, scale->id), MT_NO_ATTRS,

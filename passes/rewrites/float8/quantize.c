@@ -5,6 +5,7 @@
 #include "core/analysis/flow.h"
 #include "core/analysis/product.h"
 #include "core/analysis/quant.h"
+#include "core/backend/backend.h"
 #include "core/base/progress.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
@@ -315,9 +316,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
                         q.weights.count == 1 ? " goes" : "s go", mt_bytes_text(q.bytes_before).chars,
                         mt_bytes_text(q.bytes_after).chars);
     if (q.dequantizes_both)
-        mt_rewrite_note(rw,
-                        "ONNX Runtime 1.24 mistakes float8 activations for integers as it optimises: load "
-                        "the model with the session option session.disable_quant_qdq=1, or use 1.32");
+        mt_rewrite_note(rw, "%s", mt_backend_ort_cpu.float8.advice);
     MT_TRY(mt_admit_float8(rw, q.products, err));
     rewrite_all(&q);
     return MT_OK;

@@ -2,6 +2,7 @@
 
 #include "core/analysis/constant.h"
 #include "core/analysis/quant.h"
+#include "core/backend/backend.h"
 #include "core/graph/build.h"
 #include "core/graph/imports.h"
 #include "core/graph/query.h"
@@ -200,8 +201,7 @@ bool mt_shield_from_optimiser(const mt_lowering *low, const mt_value *dequantize
     bool is_moved = false;
     for (size_t i = 0; i < dequantized->use_count; i++) {
         const mt_node *reader = mt_graph_node(low->graph, dequantized->uses[i].node);
-        is_moved |=
-            mt_node_is_any(reader, "Transpose Reshape Squeeze Unsqueeze Slice Gather MaxPool Identity Cast");
+        is_moved |= mt_backend_ort_cpu.float8.moves_past_dequantize(reader);
         if (mt_node_is(reader, "Transpose") && !mt_node_attr(reader, "perm") && rank > 0)
             spell_out_permutation(low, reader, rank);
     }

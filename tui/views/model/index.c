@@ -3,6 +3,7 @@
 #include "core/graph/changes.h"
 #include "core/graph/query.h"
 #include "core/onnx/metadata.h"
+#include "core/ops/traits.h"
 #include "tui/views/model/names.h"
 
 #include <string.h>
@@ -98,7 +99,7 @@ static bool is_plumbing(const mt_graph *graph, const mt_node *node, const mt_val
         return true;
     if (!could_be_shape(result))
         return false;
-    if (mt_node_is_any(node, "Shape Size"))
+    if (mt_node_has(node, MT_INSPECTS))
         return true;
     for (size_t slot = 0; slot < node->input_count; slot++)
         if (node->inputs[slot] && !could_be_shape(mt_node_input(graph, node, slot)))
