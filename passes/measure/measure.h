@@ -25,10 +25,17 @@ typedef struct {
     double seconds;    /* that each model may take over all samples, or 0 */
     const char *dump;  /* an existing folder for both sides' outputs of the worst run, or NULL */
     mt_value_id watch; /* a value to dump with them, or MT_NONE */
+    size_t trials;     /* how many fixes mt_measure may try, where the model fails (blame/diagnosis.h) */
+    bool gated;        /* to miss the goal is to fail */
 } mt_measure_options;
 
 #define MT_DUMP_MODEL "model.npz"
 #define MT_DUMP_REFERENCE "reference.npz"
+
+/* How many elements a value had on either side, the first time that they differed; else zeros. */
+typedef struct {
+    uint64_t own, reference;
+} mt_lengths;
 
 typedef struct {
     double error;       /* relative L2 against the reference; inf where only the reference is finite; NaN if
@@ -48,6 +55,11 @@ typedef struct {
     const mt_type *shape;  /* as it first ran; NULL for a weight, and beyond 8 axes */
     bool shape_varies;     /* between samples, steps or the trips of a loop */
     bool passed_over;      /* it is an output that the goal does not judge */
+    mt_lengths lengths;
+    double harm; /* its own node's share of `reach`; all of it, if it tips a decision */
+    struct {
+        mt_value_id decision, changed; /* the deciding node's output, and the first value that shows it */
+    } tipped;                          /* by its small error; else MT_NONE */
 } mt_measured;
 
 typedef struct {
@@ -76,7 +88,7 @@ typedef struct mt_measurement {
     mt_dtype as;
     const mt_measured *const *values; /* by value id; NULL for what is not a float, or did not run */
     mt_value_id first_bad;            /* the first value whose error is over 5%, or MT_NONE */
-    mt_id_list culprits;              /* nodes, by the error that they add, the worst first */
+    mt_id_list culprits;              /* nodes, by their harm, the worst first */
     double output_error; /* the worst judged output's, over all samples; NaN if none was compared */
     bool made_up_inputs;
     size_t samples, runs;
@@ -103,6 +115,8 @@ typedef struct mt_measurement {
     size_t first_changed_step;    /* at which any text's token is not the reference's, or `step_count` */
     size_t text_sample, text_row; /* whose tokens `steps` has: the text that changes first */
     size_t dumped_step;
+
+    const struct mt_diagnosis *diagnosis; /* blame/diagnosis.h; set by mt_measure, and in a session */
 } mt_measurement;
 
 /* An error above this makes a value bad. */
@@ -118,7 +132,7 @@ void mt_measurement_free(mt_measurement *measurement); /* accepts NULL */
 /* The relative L2 error of the worst judged output in one run, or NaN. `sample` is a place in `by_sample`. */
 double mt_run_error(const mt_measurement *measurement, size_t sample, size_t step, bool with_state);
 
-/* The output with which the node adds most error, or NULL if none was measured. */
+/* The output with which the node does most harm, or NULL if none was measured. */
 const mt_value *mt_measured_output(const mt_measurement *measurement, const mt_node *node);
 
 #endif

@@ -50,6 +50,7 @@ static void take_error(mt_measured *measured, const mt_tap *tap)
     bool broken = tap->error.broken ||
                   (tap->count <= reference->count && tap->nan + tap->inf > reference->nan + reference->inf);
     measured->reshaped = tap->reshaped;
+    measured->lengths = (mt_lengths){tap->length, tap->wanted_length};
     measured->error = broken || measured->reshaped ? INFINITY : mt_error_of(tap->error);
     measured->exact = isinf(measured->error) || !tap->sampled;
     measured->reference_peak = mt_tap_peak(reference);
@@ -138,8 +139,8 @@ static void find_firsts(mt_attempt *t, mt_id_list order)
 /* Of the copies of a function's value, the one that does most harm speaks for it. */
 static bool is_worse(const mt_measured *a, const mt_measured *b)
 {
-    return !b || isnan(b->error) || a->added_error > b->added_error ||
-           (a->added_error == b->added_error && a->error > b->error);
+    return !b || isnan(b->error) || mt_does_more_harm(a, b) ||
+           (!mt_does_more_harm(b, a) && a->error > b->error);
 }
 
 static void fold_copies(mt_attempt *t)
@@ -245,7 +246,8 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     read_taps(t);
     mt_judge_outputs(t);
     weigh(t);
-    find_firsts(t, mt_rank_values(t->scratch, t->runnable.graph, t->values, t->result.failure != NULL));
+    find_firsts(t,
+                mt_rank_values(t->scratch, t->lasting, &t->runnable, t->values, t->result.failure != NULL));
     fold_copies(t);
     t->result.culprits = mt_rank_nodes(t->lasting, &t->result);
     MT_TRY(mt_files_intact(mt_graph_source(t->result.graph)->files, err));

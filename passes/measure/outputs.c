@@ -105,6 +105,9 @@ static mt_comparison compare_run(mt_attempt *t, mt_output_pair *pair, size_t run
     for (; is_of(pair->got, run) && is_of(pair->want, run);
          pair->got = pair->got->next, pair->want = pair->want->next) {
         mt_comparison part = mt_compare_tensors(&pair->got->tensor, &pair->want->tensor);
+        mt_measured *measured = t->values[pair->value];
+        if (part.reshaped && measured && measured->lengths.own == measured->lengths.reference)
+            measured->lengths = (mt_lengths){pair->got->tensor.count, pair->want->tensor.count};
         if (channels && !part.reshaped)
             mt_channels_add(t->scratch, channels, &pair->got->tensor, &pair->want->tensor);
         mt_comparison_merge(&all, &part);

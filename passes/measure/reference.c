@@ -3,6 +3,7 @@
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
+#include "passes/measure/blame/diagnosis.h"
 #include "passes/measure/inputs/feeds.h"
 #include "passes/measure/match.h"
 #include "passes/measure/saved.h"
@@ -187,6 +188,11 @@ static mt_status measure(void *context, mt_error *err)
     if (status == MT_OK)
         status = mt_reference_measure(&baseline, asked->graph, (mt_id_list){0}, "Running with true rounding",
                                       asked->out, err);
+    if (status == MT_OK && (*asked->out)->failure &&
+        !(*asked->out)->first_bad) /* nothing measured explains it */
+        status = mt_fail(err, MT_ERR_RUNTIME, "%s", (*asked->out)->failure);
+    if (status == MT_OK)
+        mt_diagnose_and_try(&baseline, *asked->out);
     mt_scratch_close(&scratch);
     return status;
 }
@@ -195,11 +201,10 @@ mt_status mt_measure(const mt_graph *graph, const mt_graph *reference, const mt_
                      mt_measurement **out, mt_error *err)
 {
     mt_measurement *measurement = NULL;
-    MT_TRY(mt_guard(measure, &(request){graph, reference, options, &measurement}, err));
-    if (measurement->failure && !measurement->first_bad) { /* nothing measured explains it */
-        mt_error_set(err, MT_ERR_RUNTIME, "%s", measurement->failure);
+    mt_status status = mt_guard(measure, &(request){graph, reference, options, &measurement}, err);
+    if (status != MT_OK) {
         mt_measurement_free(measurement);
-        return MT_ERR_RUNTIME;
+        return status;
     }
     *out = measurement;
     return MT_OK;

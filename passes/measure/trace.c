@@ -141,7 +141,11 @@ static const mt_record *wanted_record(mt_tap *tap, size_t count)
         tap->next_wanted && tap->next_wanted->turn == tap->turn ? tap->next_wanted : NULL;
     tap->sampled |= !record || record->kept < count;
     tap->compared |= record != NULL;
-    tap->reshaped |= record && record->count != count;
+    if (record && record->count != count && !tap->reshaped) {
+        tap->reshaped = true;
+        tap->length = count;
+        tap->wanted_length = record->count;
+    }
     return record && record->count == count ? record : NULL;
 }
 

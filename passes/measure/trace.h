@@ -41,6 +41,7 @@ typedef struct mt_tap {
     uint64_t count, nan, inf; /* after rounding, as are `min` and `max` */
     double min, max;
     mt_loss loss;
+    uint64_t length, wanted_length; /* at the first turn that was `reshaped` */
     mt_error_sums error, rounding_error;
 
     bool has_scores;    /* its node's were seen (scores.h) */

@@ -1,48 +1,32 @@
 /* What a run with true rounding showed. These rules are silent until `measure` has run on the snapshot. */
-#include "passes/measure/blame/keep.h"
+#include "passes/measure/blame/diagnosis.h"
 #include "passes/rules/groups.h"
 #include "passes/rules/headroom.h"
 
-enum { MOST_FIXES = 50 }; /* each costs a walk of the graph; the findings beyond them get none of their own */
+#include <string.h>
 
-static const void *find_causes(mt_lint *lint)
-{
-    mt_causes *causes = MT_NEW(lint->arena, mt_causes);
-    *causes = mt_causes_find(lint->arena, lint->options->measurement);
-    return causes;
-}
-
-/* A what-if is fixed by a conversion, which can be made only once, so that must keep all that does harm. */
-static const char *fix_for(mt_lint *lint, const mt_causes *causes, const mt_cause *cause)
+static void report_causes(mt_lint *lint, const char *rule)
 {
     const mt_measurement *measurement = lint->options->measurement;
-    mt_scratch scratch;
-    mt_keep keep = mt_keep_new(mt_scratch_open(&scratch), lint->graph);
-    for (size_t i = 0; measurement->as && i < causes->count && causes->items[i].harmful; i++)
-        mt_keep_cause(&keep, measurement, &causes->items[i]);
-    mt_keep_cause(&keep, measurement, cause);
-    const char *fix = mt_dtype_is_float8(measurement->values[cause->value->id]->rounded_to)
-                          ? NULL
-                          : mt_keep_fix(&keep, measurement);
-    fix = fix ? mt_arena_strdup(lint->arena, fix) : NULL;
-    mt_scratch_close(&scratch);
-    return fix;
-}
-
-static void report_causes(mt_lint *lint, mt_cause_kind kind)
-{
-    const mt_measurement *measurement = lint->options->measurement;
-    if (!measurement || measurement->graph != lint->graph)
+    if (!measurement || measurement->graph != lint->graph || !measurement->diagnosis)
         return;
-    const mt_causes *causes = mt_lint_shared(lint, find_causes);
-    for (size_t i = 0; i < causes->count; i++) {
-        const mt_cause *cause = &causes->items[i];
-        if (cause->kind != kind)
+    const mt_diagnosis *diagnosis = measurement->diagnosis;
+    const char *fix = NULL, *effect = NULL; /* the findings may outlive the measurement */
+    if (diagnosis->fix.line) {
+        fix = mt_arena_strdup(lint->arena, diagnosis->fix.line);
+        effect = mt_fix_effect(lint->arena, diagnosis);
+    }
+    for (size_t i = 0; i < diagnosis->causes.count; i++) {
+        const mt_cause *cause = &diagnosis->causes.items[i];
+        if (strcmp(cause->kind->rule, rule) != 0)
             continue;
-        const char *fix = i < MOST_FIXES ? fix_for(lint, causes, cause) : NULL;
-        mt_finding *finding =
-            mt_report(lint, NULL, cause->value, "'%s' %s", cause->value->name, cause->message);
-        finding->fix = fix;
+        bool mended = mt_fix_serves(&diagnosis->fix, cause);
+        const char *outcome = mended                                        ? "; the fix "
+                              : cause->harmful && diagnosis->trials && !fix ? "; no fix that was tried helps"
+                                                                            : "";
+        mt_finding *finding = mt_report(lint, NULL, cause->value, "'%s' %s%s%s", cause->value->name,
+                                        cause->message, outcome, mended ? effect : "");
+        finding->fix = mended ? fix : NULL;
         if (!cause->harmful)
             finding->severity = MT_WARNING;
     }
@@ -50,17 +34,17 @@ static void report_causes(mt_lint *lint, mt_cause_kind kind)
 
 static void check_overflow(mt_lint *lint)
 {
-    report_causes(lint, MT_CAUSE_OVERFLOW);
+    report_causes(lint, "overflow");
 }
 
 static void check_underflow(mt_lint *lint)
 {
-    report_causes(lint, MT_CAUSE_UNDERFLOW);
+    report_causes(lint, "underflow");
 }
 
 static void check_drift(mt_lint *lint)
 {
-    report_causes(lint, MT_CAUSE_DRIFT);
+    report_causes(lint, "drift");
 }
 
 static const mt_rule overflow = {
@@ -99,8 +83,11 @@ static const mt_rule drift = {
             "underflow to explain it. Such a node mostly magnifies the rounding of its inputs: the cosine of "
             "a large angle, "
             "or the difference of two close numbers.\n"
-            "The fix keeps the node and the three steps before it in f32. Where that is not enough, `tune` "
-            "searches further.",
+            "It also names a value whose small error tips a decision, such as the order in a TopK or a Ceil "
+            "that gives a length.\n"
+            "`measure` tries keeping the node and the steps before it in f32, then the nodes whose rounding "
+            "makes up most of the error. "
+            "A fix is offered only if it was seen to help. `tune` searches further, and for fewer nodes.",
     .check_graph = check_drift,
 };
 

@@ -1,8 +1,9 @@
 #include "core/base/progress.h"
 #include "core/graph/query.h"
 #include "core/numeric/format.h"
-#include "passes/measure/blame/keep.h"
+#include "passes/measure/blame/diagnosis.h"
 #include "passes/select.h"
+#include "tui/commands/blame.h"
 #include "tui/commands/histogram.h"
 #include "tui/commands/measuring.h"
 #include "tui/commands/overwrite.h"
@@ -15,17 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { USUAL_TOP = 5, MOST_CAUSES_SHOWN = 3, MOST_OPERATORS_SHOWN = 5, LONGEST_FIX_SHOWN = 240 };
-
-/* "'y' from Conv 'stem'", or "weight 'w'". */
-static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_value *value)
-{
-    const mt_node *node = mt_value_producer(graph, value);
-    if (value->tensor || !node)
-        return mt_arena_printf(arena, "%s '%s'", value->tensor ? "weight" : "input", value->name);
-    return mt_arena_printf(arena, "'%s' from %s", value->name,
-                           node->name[0] ? mt_node_label(arena, graph, node) : node->op);
-}
+enum { USUAL_TOP = 5 };
 
 static void show_heading(const mt_call *call, const mt_measurement *measurement,
                          const mt_measure_setup *setup)
@@ -50,7 +41,7 @@ static void show_first(const mt_call *call, const char *key, const char *title, 
     const mt_value *value = mt_graph_value(call->graph, id);
     mt_json_text(call->reply->json, key, value ? value->name : NULL);
     if (value)
-        mt_say(call->reply, "%s: %s", title, describe(call->arena, call->graph, value));
+        mt_say(call->reply, "%s: %s", title, mt_value_origin(call->arena, call->graph, value));
 }
 
 static void show_firsts(const mt_call *call, const mt_measurement *measurement)
@@ -64,107 +55,6 @@ static void show_firsts(const mt_call *call, const mt_measurement *measurement)
     show_first(call, "first_bad", "First value over 5% off", measurement->first_bad);
     show_first(call, "first_nan", "First NaN", measurement->first_nan);
     show_first(call, "reference_nan", "The reference itself has NaN, first in", measurement->reference_nan);
-}
-
-static void show_culprits(const mt_call *call, const mt_measurement *measurement, size_t top)
-{
-    json_t *list = mt_json_array(call->reply->json, "culprits");
-    mt_table table = {.reply = call->reply, .right = 0x1c};
-    mt_table_row(&table, "Node that adds most\tOperator\tAdds\tError\tReaches an output");
-    for (size_t i = 0; i < measurement->culprits.count && (list || i < top); i++) {
-        const mt_node *node = mt_graph_node(call->graph, measurement->culprits.items[i]);
-        const mt_value *output = mt_measured_output(measurement, node);
-        const mt_measured *measured = measurement->values[output->id];
-        json_t *object = mt_json_object(list, NULL);
-        mt_json_place(call->arena, object, call->graph, node->id, output->id);
-        mt_json_number(object, "added_error", measured->added_error);
-        mt_json_number(object, "reach", measured->reach);
-        if (i < top)
-            mt_table_row(&table, "%s\t%s\t%s\t%s\t%s",
-                         node->name[0] ? node->name : mt_node_term(call->arena, call->graph, node), node->op,
-                         mt_error_text(measured->added_error, measured->exact).chars,
-                         mt_error_text(measured->error, measured->exact).chars,
-                         mt_error_text(measured->reach, true).chars);
-    }
-    if (measurement->culprits.count && top) {
-        mt_say_blank(call->reply);
-        mt_table_end(&table);
-    }
-}
-
-/* "6 Add, 6 Softmax, Mul" */
-static const char *count_operators(const mt_call *call, mt_id_list nodes)
-{
-    const char *ops[MOST_OPERATORS_SHOWN + 1] = {[MOST_OPERATORS_SHOWN] = "more"};
-    size_t counts[MOST_OPERATORS_SHOWN + 1] = {0};
-    for (size_t i = 0; i < nodes.count; i++) {
-        const char *op = mt_graph_node(call->graph, nodes.items[i])->op;
-        size_t at = 0;
-        while (at < MOST_OPERATORS_SHOWN && ops[at] && strcmp(ops[at], op) != 0)
-            at++;
-        ops[at] = ops[at] ? ops[at] : op;
-        counts[at]++;
-    }
-    mt_text text = {.arena = call->arena};
-    for (size_t at = 0; at <= MOST_OPERATORS_SHOWN && counts[at]; at++)
-        mt_text_printf(&text, "%s%zu %s", at ? ", " : "", counts[at], ops[at]);
-    return mt_text_string(&text);
-}
-
-static void show_advice(const mt_call *call, const mt_measurement *measurement, const mt_keep *keep)
-{
-    json_t *list = mt_json_array(call->reply->json, "keep");
-    for (size_t i = 0; list && i < keep->nodes.count; i++)
-        mt_json_text(
-            list, NULL,
-            mt_node_term(call->arena, call->graph, mt_graph_node(call->graph, keep->nodes.items[i])));
-    const char *fix = mt_keep_fix(keep, measurement);
-    mt_json_text(call->reply->json, "fix", fix);
-    if (fix) {
-        mt_say(call->reply, "Keep %zu node%s in f32 (%s), then measure again:", keep->nodes.count,
-               mt_plural(keep->nodes.count), count_operators(call, keep->nodes));
-        if (strlen(fix) <= LONGEST_FIX_SHOWN || mt_args_has(call->args, "--all"))
-            mt_say(call->reply, "  %s", fix);
-        else
-            mt_say(call->reply, "  %.*s ... (--all prints it whole)",
-                   (int)(strchr(fix, ',') ? strchr(fix, ',') + 1 - fix : LONGEST_FIX_SHOWN), fix);
-    } else if (keep->meets_interface) {
-        mt_say(call->reply,
-               "An input or output of the model is too narrow for its values: `set-io-type` widens it.");
-    }
-    if (fix && measurement->as)
-        mt_say(call->reply, "`tune --to %s` finds the least to keep, and checks it.",
-               mt_dtype_name(measurement->as));
-}
-
-static void show_causes(const mt_call *call, const mt_measurement *measurement)
-{
-    mt_causes causes = mt_causes_find(call->arena, measurement);
-    mt_keep keep = mt_keep_new(call->arena, call->graph);
-    json_t *list = mt_json_array(call->reply->json, "causes");
-    size_t shown = 0, harmful = 0;
-    if (causes.count)
-        mt_say_blank(call->reply);
-    for (size_t i = 0; i < causes.count; i++) {
-        const mt_cause *cause = &causes.items[i];
-        json_t *object = mt_json_object(list, NULL);
-        mt_json_place(call->arena, object, call->graph, cause->value->producer, cause->value->id);
-        mt_json_bool(object, "harmful", cause->harmful);
-        mt_json_text(object, "message", cause->message);
-        if (cause->harmful) {
-            mt_keep_cause(&keep, measurement, cause);
-            harmful++;
-        }
-        if (mt_args_has(call->args, "--all") || (i < MOST_CAUSES_SHOWN && (cause->harmful || !harmful))) {
-            mt_say(call->reply, "%s: %s %s", cause->harmful ? "Cause" : "Note",
-                   describe(call->arena, call->graph, cause->value), cause->message);
-            shown++;
-        }
-    }
-    if (shown < causes.count)
-        mt_say(call->reply, "--all lists %zu more%s.", causes.count - shown,
-               shown < harmful ? "" : ", none of which puts an output 5% off");
-    show_advice(call, measurement, &keep);
 }
 
 static void list_value(const mt_call *call, const mt_measurement *measurement, const mt_value *value,
@@ -231,8 +121,7 @@ static void show_report(const mt_call *call, const mt_measurement *measurement, 
     mt_reply_inputs(call, measurement, &setup->options.inputs);
     mt_reply_outputs(call, measurement);
     show_firsts(call, measurement);
-    show_culprits(call, measurement, (size_t)mt_args_int(call->args, "--top", USUAL_TOP));
-    show_causes(call, measurement);
+    mt_reply_blame(call, measurement, (size_t)mt_args_int(call->args, "--top", USUAL_TOP));
     show_values(call, measurement);
     if (chosen)
         show_one(call, measurement, chosen);
@@ -317,13 +206,16 @@ static mt_status run(const mt_call *call, mt_error *err)
     MT_TRY(setup_of(call, &setup, err));
     if (mt_args_int(call->args, "--top", 0) < 0)
         return mt_fail(err, MT_ERR_USAGE, "--top cannot be negative");
+    if (mt_args_int(call->args, "--trials", 0) < 0)
+        return mt_fail(err, MT_ERR_USAGE, "--trials cannot be negative");
     const mt_value *chosen = NULL;
     if (mt_args_has(call->args, "VALUE"))
         MT_TRY(mt_select_value(call->arena, call->graph, mt_args_text(call->args, "VALUE"), &chosen, err));
     const mt_graph *reference;
     MT_TRY(mt_session_open_reference(call->session, call->arena, setup.against, &reference, err));
 
-    mt_measure_options options = setup.options; /* the session does not repeat a dump */
+    mt_measure_options options = setup.options; /* the session repeats neither a dump nor the trials */
+    options.trials = (size_t)mt_args_int(call->args, "--trials", MT_USUAL_TRIALS);
     options.dump = mt_args_text(call->args, "--dump");
     options.watch = options.dump && chosen ? chosen->id : MT_NONE;
     if (options.dump)
@@ -356,7 +248,8 @@ static const mt_param params[] = {
     {"--dump", MT_ARG_PATH, "FOLDER", "save both sides' outputs, and VALUE, for the worst sample",
      .use = MT_WRITES},
     {"--force", MT_ARG_FLAG, .help = "let --dump replace a file that is in use"},
-    {"--top", MT_ARG_INT, "N", "how many of the nodes that add most error to show (5)"},
+    {"--top", MT_ARG_INT, "N", "how many of the nodes that do most harm to show (5)"},
+    {"--trials", MT_ARG_INT, "N", "how many fixes to try, at most, if the model fails (6)"},
     {"--all", MT_ARG_FLAG, .help = "list every value and every cause"},
     {0},
 };
@@ -370,8 +263,9 @@ const mt_command mt_command_measure = {
         "declared type, so "
         "an overflow that the CPU would hide shows. Sums inside one node stay f32.\n\n"
         "The report gives each output's error, the first value that is over 5% off, the first NaN, the "
-        "nodes that add most error, the causes and the nodes to keep in f32. Afterwards `check` includes the "
-        "rules "
+        "nodes that do most harm to an output, and the causes. If the model fails, fixes are tried on a "
+        "copy, and one is "
+        "offered only if it halves the error or meets the tolerance. Afterwards `check` includes the rules "
         "overflow, underflow and drift.\n\n"
         "At the prompt and in a script, `measure VALUE` keeps the inputs, reference and --as of the last "
         "measurement, unless it names others.\n\n"
@@ -387,7 +281,8 @@ const mt_command mt_command_measure = {
         "`min`, `max` and the "
         "counts `nan`, `inf`, `overflow` and `underflow`; `first_bad` and `first_nan` (a value's name, or "
         "null); "
-        "`culprits`, `causes`, `keep` and `fix`; and `made_up_inputs`, `samples`, `notes` and `failure`. An "
+        "`culprits`; `causes`, each with its `rule`, the worst first; `keep`, `fix`, `fix_effect` (`before` "
+        "and `after`) and `trials`; and `made_up_inputs`, `samples`, `notes` and `failure`. An "
         "output also has `shape`, `max_error`, `cosine`, `sqnr`, `kl`, `top1` (the share that agrees) and "
         "`off_channels`. `by_sample` has `name`, `error` and `score` (by the metric); then come "
         "`worst_sample`, `score` and `missing_outputs`. --tolerance adds `met`; --steps adds `steps` and "

@@ -63,6 +63,7 @@ mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *er
         .options.steps = (size_t)mt_args_int(call->args, "--steps", 0),
         .options.state = lasting_text(call, "--state"),
         .options.seconds = mt_args_number(call->args, "--time-limit", 0),
+        .options.gated = mt_args_has(call->args, "--tolerance"),
         .options.saved = against && mt_path_holds_arrays(against) ? against : NULL,
         .input_args = chosen.count ? mt_args_line(&call->session->arena, &chosen) : NULL,
         .against = against,

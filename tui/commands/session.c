@@ -5,6 +5,7 @@
 #include "core/graph/census.h"
 #include "core/onnx/onnx.h"
 #include "core/runtime/arrays.h"
+#include "passes/measure/blame/diagnosis.h"
 #include "passes/measure/runnable.h"
 
 #include <inttypes.h>
@@ -171,6 +172,8 @@ mt_outcome mt_session_propose(mt_session *session, mt_plan *plan, mt_measurement
     session->setup = setup;
     mt_session_set_preview(session, plan);
     session->preview_measurement = measurement;
+    if (measurement && !measurement->diagnosis)
+        mt_diagnose(measurement, setup.options.gated);
     if (session->on_screen && plan->sites.count)
         return MT_DID_PROPOSE;
     return mt_session_apply(session, plan) ? MT_DID_APPLY : MT_DID_ANSWER;

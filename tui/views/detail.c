@@ -53,6 +53,12 @@ static void put_value(mt_app *app, mt_page *page, const char *label, const mt_va
     }
     mt_put_type(arena, &page->pen, value->type);
     put_word(page, MT_DIM, mt_shape_text(arena, value->type));
+    const mt_type *as_run = mt_app_shape(app, value);
+    if (as_run != value->type)
+        put_word(page, MT_DIM,
+                 mt_arena_printf(arena, "%s as %s",
+                                 mt_app_measured(app, value)->shape_varies ? "first ran" : "ran",
+                                 mt_shape_text(arena, as_run)));
     put_word(page, MT_PLAIN, value->name);
     const mt_tensor *tensor = value->tensor;
     if (tensor && tensor->problem)

@@ -1,6 +1,7 @@
 /* What surrounds every view: the header, the tabs, and the footer with its message, prompt or hints. */
 #include "tui/views/frame.h"
 #include "core/graph/query.h"
+#include "passes/measure/blame/diagnosis.h"
 #include "tui/views/actions.h"
 #include "tui/views/widgets.h"
 
@@ -33,6 +34,14 @@ static void put_status(const mt_app *app, mt_pen *pen)
             mt_putf(pen, mt_severity_style(severity) | MT_BOLD, "%s %zu %s%s  ", mt_severity_glyph(severity),
                     count, mt_severity_name(severity), mt_plural(count));
     }
+    const mt_measurement *measurement = mt_app_measurement(app);
+    bool fails = measurement && measurement->diagnosis->fails;
+    if (fails)
+        mt_putf(pen, MT_BAD | MT_BOLD, "%s %s  ",
+                measurement->diagnosis->goal.metric == MT_METRIC_L2
+                    ? "off by"
+                    : mt_metric_name(measurement->diagnosis->goal.metric),
+                mt_error_cell(measurement->diagnosis->score).chars);
     int percent = analysis->task.percent;
     if (analysis->stopped && !analysis->complete)
         mt_put(pen, MT_RISKY, "scan stopped  ");
@@ -40,7 +49,7 @@ static void put_status(const mt_app *app, mt_pen *pen)
         mt_putf(pen, MT_DIM, "scanning %2d%%  ", percent);
     else if (!analysis->findings || !analysis->complete || analysis->task.running)
         mt_put(pen, MT_DIM, "scanning…  ");
-    else if (!analysis->findings->counts[MT_ERROR] && !analysis->findings->counts[MT_WARNING])
+    else if (!fails && !analysis->findings->counts[MT_ERROR] && !analysis->findings->counts[MT_WARNING])
         mt_put(pen, MT_GOOD, "✓ no problems  ");
 }
 

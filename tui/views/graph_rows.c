@@ -106,7 +106,7 @@ static line describe(mt_app *app, uint32_t index)
         text.op = text.row.kind == MT_ROW_INPUT ? "input" : "output";
         add_measured(app, &text, text.value);
     }
-    text.shape = text.value ? mt_shape_text(&app->frame, text.value->type) : "";
+    text.shape = text.value ? mt_shape_text(&app->frame, mt_app_shape(app, text.value)) : "";
     text.was = former_dtype(outline, &text);
     return text;
 }
@@ -322,7 +322,7 @@ static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, 
     if (text->value)
         mt_put_type(&app->frame, &type, text->value->type);
     if (text->value)
-        mt_put(&shape, MT_DIM, mt_shorten_shape(&app->frame, text->value->type, widths->shape));
+        mt_put(&shape, MT_DIM, mt_shorten_shape(&app->frame, mt_app_shape(app, text->value), widths->shape));
 }
 
 static void put_measured(mt_pen *pen, const columns *widths, const line *text)

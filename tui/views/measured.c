@@ -1,5 +1,6 @@
-/* The measurement: the outputs' errors, and the nodes ranked by the error that each adds. */
+/* The measurement: the outputs' errors, and the nodes ranked by the harm that each does to them. */
 #include "core/graph/query.h"
+#include "passes/measure/blame/diagnosis.h"
 #include "tui/views/actions.h"
 #include "tui/views/detail.h"
 #include "tui/views/widgets.h"
@@ -25,6 +26,24 @@ static const char *label(mt_app *app, size_t row)
     return mt_display_name(mt_app_measurement(app)->graph, culprit(app, row));
 }
 
+static void put_diagnosis(mt_app *app, mt_page *page, const mt_diagnosis *diagnosis)
+{
+    const mt_cause *cause = diagnosis->causes.count ? &diagnosis->causes.items[0] : NULL;
+    if (!cause || !cause->harmful)
+        return;
+    mt_put_left(mt_page_line(page), 9, MT_DIM, "cause");
+    mt_page_wrap(page, MT_PLAIN, 10,
+                 mt_printable(&app->frame,
+                              mt_arena_printf(&app->frame, "'%s' %s", cause->value->name, cause->message)));
+    if (!diagnosis->trials)
+        return;
+    mt_put_left(mt_page_line(page), 9, MT_DIM, "fix");
+    if (diagnosis->fix.line)
+        mt_put(&page->pen, MT_GOOD, mt_fix_effect(&app->frame, diagnosis));
+    else
+        mt_putf(&page->pen, MT_RISKY, "none helps, of %zu tried", diagnosis->trials);
+}
+
 static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measurement)
 {
     const mt_graph *graph = measurement->graph;
@@ -45,6 +64,7 @@ static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measur
     const mt_value *bad = mt_graph_value(graph, measurement->first_bad);
     mt_put_left(mt_page_line(page), 9, MT_DIM, "first bad");
     mt_put(&page->pen, bad ? MT_BAD : MT_GOOD, bad ? bad->name : "none is off by more than 5%");
+    put_diagnosis(app, page, measurement->diagnosis);
     mt_page_line(page);
     mt_page_wrap(
         page, MT_DIM, 0,
@@ -71,7 +91,9 @@ static void put_row(mt_app *app, mt_pen pen, size_t row, int name_width)
     const mt_node *node = culprit(app, row);
     const mt_measured *measured = mt_app_measured(app, mt_measured_output(mt_app_measurement(app), node));
     double added = measured ? measured->added_error : NAN, error = measured ? measured->error : NAN;
-    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(added) | MT_BOLD, mt_error_cell(added).chars);
+    double harm = measured ? measured->harm : NAN;
+    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(harm) | MT_BOLD, mt_error_cell(harm).chars);
+    mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(added), mt_error_cell(added).chars);
     mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(error), mt_error_cell(error).chars);
     pen.x++;
     mt_put_left(&pen, OP_WIDTH, MT_PLAIN, node->op);
@@ -98,6 +120,7 @@ static void draw(mt_app *app, mt_box box)
     mt_box_take_top(&box, page.line + 1);
     mt_pen heads = mt_pen_at(mt_box_take_top(&box, 1), 0);
     heads.x++;
+    mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "harm");
     mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "adds");
     mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "error");
     heads.x++;

@@ -1,6 +1,7 @@
 /* Running commands from the screen, and choosing how to show what they did. */
 #include "tui/views/run.h"
 #include "core/base/progress.h"
+#include "passes/measure/blame/diagnosis.h"
 #include "passes/select.h"
 #include "tui/views/actions.h"
 #include "tui/views/commands.h"
@@ -124,9 +125,11 @@ static void show_measurement(mt_app *app, const mt_measurement *measurement)
     mt_app_show(app, MT_VIEW_GRAPH);
     app->display.grouped.chosen =
         (mt_finding){0}; /* so that the worst of the coming findings is the current one */
-    if (mt_app_jump(app, mt_spot_of_value(&app->display.outline, measurement->first_bad)))
-        mt_app_say(app, MT_RISKY, "%s; the first bad value is here. %s ranks the nodes, %s has the report.",
-                   error, mt_app_key(app, MT_DO_MEASURED).chars, report.chars);
+    mt_causes causes = measurement->diagnosis->causes;
+    if (causes.count && causes.items[0].harmful &&
+        mt_app_jump(app, mt_spot_of_value(&app->display.outline, causes.items[0].value->id)))
+        mt_app_say(app, MT_RISKY, "%s; its main cause is here. %s ranks the nodes, %s has the report.", error,
+                   mt_app_key(app, MT_DO_MEASURED).chars, report.chars);
     else
         mt_app_say(app, mt_error_style(measurement->output_error), "%s. %s has the report.", error,
                    report.chars);

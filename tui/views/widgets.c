@@ -226,6 +226,15 @@ const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value)
                : NULL;
 }
 
+const mt_type *mt_app_shape(const mt_app *app, const mt_value *value)
+{
+    const mt_measured *measured = mt_app_measured(app, value);
+    const mt_type *type = value->type;
+    if (!measured || !measured->shape || (type && type->kind != MT_TENSOR))
+        return type;
+    return isnan(mt_value_elements(value)) ? measured->shape : type;
+}
+
 mt_style mt_change_style(mt_change change)
 {
     return change == MT_ADDED ? MT_GOOD : change == MT_REMOVED ? MT_BAD : MT_ACCENT;

@@ -40,6 +40,8 @@ const char *mt_place_name(const mt_graph *graph, mt_node_id node, mt_value_id va
 
 /* The measurement of what the graph shows, or NULL. */
 const mt_measurement *mt_app_measurement(const mt_app *app);
+/* The value's type; but where that leaves a size open, the one with which it ran, if it is measured. */
+const mt_type *mt_app_shape(const mt_app *app, const mt_value *value);
 const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value);
 
 #endif

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
+#include "passes/select.h"
 
 #include <math.h>
 
@@ -188,4 +189,14 @@ void mt_keep_around(mt_keep *keep, const mt_node *node, unsigned before, unsigne
     mt_keep_node(keep, node, reason);
     keep_side(keep, node, true, before);
     keep_side(keep, node, false, after);
+}
+
+const char *mt_keep_fix(const mt_keep *keep, const mt_measurement *measurement)
+{
+    if (!keep->nodes.count || (measurement->as && !mt_dtype_is_half(measurement->as)))
+        return NULL;
+    const char *nodes = mt_quote(keep->arena, mt_nodes_word(keep->arena, keep->graph, keep->nodes));
+    return measurement->as ? mt_arena_printf(keep->arena, "apply convert --to %s --keep %s",
+                                             mt_dtype_name(measurement->as), nodes)
+                           : mt_arena_printf(keep->arena, "apply set-precision %s --to f32", nodes);
 }

@@ -32,25 +32,7 @@ bool mt_measured_vanishes(const mt_measured *measured, mt_dtype dtype);
 /* The node, with those up to `before` steps before it and `after` steps after it. Moving data is no step. */
 void mt_keep_around(mt_keep *keep, const mt_node *node, unsigned before, unsigned after, const char *reason);
 
-/* ---- Causes: where a measurement's errors begin. The Measured rules report them, and so does `measure`. */
-
-typedef enum { MT_CAUSE_OVERFLOW, MT_CAUSE_UNDERFLOW, MT_CAUSE_DRIFT } mt_cause_kind;
-
-typedef struct {
-    mt_cause_kind kind;
-    const mt_value *value;
-    bool harmful;        /* it can be followed to a bad output */
-    const char *message; /* with the figures, without the value's name */
-} mt_cause;
-
-typedef MT_LIST(mt_cause) mt_causes;
-
-/* The harmful ones first. */
-mt_causes mt_causes_find(mt_arena *arena, const mt_measurement *measurement);
-
-void mt_keep_cause(mt_keep *keep, const mt_measurement *measurement, const mt_cause *cause);
-
-/* The script line that keeps those nodes in f32, or NULL if that would not help. */
+/* The script line that keeps those nodes in f32, or NULL if there are none, or no pass could. */
 const char *mt_keep_fix(const mt_keep *keep, const mt_measurement *measurement);
 
 #endif

@@ -1,0 +1,230 @@
+#include "passes/measure/blame/diagnosis.h"
+
+#include "core/base/text.h"
+#include "core/graph/query.h"
+#include "core/ops/traits.h"
+#include "passes/measure/tune/search.h"
+#include "passes/pass.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double least_gain = 0.9; /* a later fix, which keeps more, must beat the best by this factor */
+static const double most_share = 0.9; /* of the squared error, for one set of nodes to take away */
+
+typedef struct {
+    mt_arena *arena;
+    const mt_reference *baseline;
+    mt_measurement *measurement;
+    mt_diagnosis *diagnosis;
+    mt_measurement *latest; /* of the last fix that ran, or NULL */
+    uint32_t sample;        /* on which a fix is tried first */
+    mt_fix best;
+} clinic;
+
+static void drop_latest(void *context)
+{
+    clinic *c = context;
+    mt_measurement_free(c->latest);
+    c->latest = NULL;
+}
+
+static double aim(const clinic *c)
+{
+    return fmin(c->diagnosis->goal.tolerance, c->diagnosis->score / 2);
+}
+
+static bool is_done(const clinic *c)
+{
+    return c->diagnosis->trials >= c->baseline->options.trials || (c->best.line && c->best.score <= aim(c));
+}
+
+static bool helps(const clinic *c, double score)
+{
+    const mt_diagnosis *d = c->diagnosis;
+    return isfinite(score) && (score <= d->score / 2 || mt_goal_is_met(&d->goal, score)) &&
+           (!c->best.line || score < least_gain * c->best.score);
+}
+
+/* NaN if it does not run. */
+static double run(clinic *c, const mt_plan *plan, mt_id_list samples)
+{
+    mt_reference baseline = *c->baseline;
+    baseline.options.dump = NULL;
+    baseline.options.watch = MT_NONE;
+    if (strcmp(plan->pass->name, "convert") == 0) /* which makes a what-if real */
+        baseline.options.as = MT_UNKNOWN;
+    const char *activity = mt_arena_printf(c->arena, "Trying fix %zu of at most %zu", c->diagnosis->trials,
+                                           baseline.options.trials);
+    mt_error ignored;
+    drop_latest(c);
+    if (mt_rethrow(mt_reference_measure(&baseline, plan->result, samples, activity, &c->latest, &ignored)) !=
+        MT_OK)
+        return NAN;
+    return mt_worst_score(&c->diagnosis->goal, c->latest, &c->sample);
+}
+
+/* It goes by the very line that the user will get. */
+static void try_fix(clinic *c, mt_fix fix)
+{
+    mt_words words;
+    mt_plan *plan;
+    mt_error ignored;
+    if (!fix.line || mt_words_split(c->arena, fix.line, &words, &ignored) != MT_OK ||
+        mt_rethrow(mt_plan_from_words(c->measurement->graph, words.items + 1, words.count - 1, &plan,
+                                      &ignored)) != MT_OK)
+        return;
+    if (mt_plan_owned_by(c->arena, plan)->result == plan->base)
+        return;
+    c->diagnosis->trials++;
+    uint32_t sample = c->sample;
+    fix.score = run(c, plan, (mt_id_list){.items = &sample, .count = 1});
+    if (helps(c, fix.score) && c->measurement->samples > 1)
+        fix.score = run(c, plan, (mt_id_list){0});
+    if (helps(c, fix.score))
+        c->best = fix;
+}
+
+/* The kind that does most harm goes first. */
+static void try_remedies(clinic *c)
+{
+    mt_causes all = c->diagnosis->causes;
+    bool *taken = MT_NEW_ARRAY(c->arena, bool, all.count);
+    for (size_t first = 0; first < all.count && all.items[first].harmful; first++) {
+        if (taken[first])
+            continue;
+        const mt_cause_kind *kind = all.items[first].kind;
+        mt_causes own = {0};
+        for (size_t i = first; i < all.count && all.items[i].harmful; i++) {
+            taken[i] |= all.items[i].kind == kind;
+            if (all.items[i].kind == kind)
+                MT_PUSH(c->arena, own, all.items[i]);
+        }
+        for (size_t i = 0; i < MT_MOST_REMEDIES && kind->remedies[i] && !is_done(c); i++)
+            try_fix(c, (mt_fix){.line = kind->remedies[i](c->arena, c->measurement, own), .kind = kind});
+    }
+}
+
+/* ---- Nodes to keep */
+
+/* What a value of a conversion stands for in the graph that it was made from, or NULL. */
+static const mt_value *original_of(const mt_graph *graph, const mt_graph *converted, const mt_value *value)
+{
+    const mt_node *node = mt_value_producer(converted, value);
+    if (mt_node_casts(node) && !mt_graph_node(graph, node->id) && !mt_graph_value(graph, value->id)) {
+        value = mt_node_input(converted, node, 0);
+        node = mt_value_producer(converted, value);
+    }
+    const mt_node *same = node ? mt_graph_node(graph, node->id) : NULL;
+    return same ? mt_node_output(graph, same, value->slot) : mt_graph_value(graph, value->id);
+}
+
+static void keep_causes(mt_keep *keep, const mt_measurement *seen, mt_causes causes, unsigned effort)
+{
+    for (size_t i = 0; i < causes.count && causes.items[i].harmful; i++) {
+        const mt_cause *cause = &causes.items[i];
+        const mt_value *value = original_of(keep->graph, seen->graph, cause->value);
+        if (value && cause->kind->keep)
+            cause->kind->keep(keep, seen, value, seen->values[cause->value->id]->rounded_to, effort);
+    }
+}
+
+static int larger_first(const void *left, const void *right)
+{
+    const mt_share *a = left, *b = right;
+    if (a->part != b->part)
+        return a->part > b->part ? -1 : 1;
+    return a->value != b->value ? (a->value < b->value ? -1 : 1)
+                                : (a->reader > b->reader) - (a->reader < b->reader);
+}
+
+/* A node that magnifies errors is seldom where they were made. This spares the roundings that make up
+ * `wanted` of the outputs' squared error, each by keeping the nodes on both sides of it. */
+static void keep_largest_shares(mt_keep *keep, const mt_measurement *seen, double wanted)
+{
+    const char *reason =
+        mt_arena_strdup(keep->arena, "much of the error is its rounding"); /* marks this call */
+    mt_shares shares = mt_error_shares(keep->arena, seen, mt_flow_of(keep->arena, seen->graph), 0);
+    if (shares.count)
+        qsort(shares.items, shares.count, sizeof *shares.items, larger_first);
+    for (size_t i = 0; i < shares.count && wanted > 0; i++) {
+        const mt_value *value =
+            original_of(keep->graph, seen->graph, mt_graph_value(seen->graph, shares.items[i].value));
+        const mt_node *sides[] = {mt_value_producer(keep->graph, value),
+                                  mt_graph_node(keep->graph, shares.items[i].reader)};
+        bool is_spared = false; /* not if it is beyond reach, as a narrow input is */
+        for (size_t side = 0; side < MT_COUNT(sides); side++) {
+            mt_keep_node(keep, sides[side], reason);
+            is_spared |= sides[side] && keep->reasons[sides[side]->id] == reason;
+        }
+        wanted -= is_spared ? shares.items[i].part : 0;
+    }
+}
+
+/* Each set adds to the last what that one's run still shows. */
+static void try_keeping(clinic *c)
+{
+    const mt_goal *goal = &c->diagnosis->goal;
+    mt_keep keep = mt_keep_new(c->arena, c->measurement->graph);
+    drop_latest(c);
+    for (unsigned effort = 0; effort <= c->baseline->options.trials && !is_done(c); effort++) {
+        const mt_measurement *seen = c->latest ? c->latest : c->measurement;
+        size_t before = keep.nodes.count;
+        keep_causes(&keep, seen, c->latest ? mt_causes_find(c->arena, seen, goal) : c->diagnosis->causes,
+                    effort);
+        c->diagnosis->meets_interface |= keep.meets_interface;
+        double score = mt_worst_score(goal, seen, NULL);
+        if (effort && isfinite(score))
+            keep_largest_shares(&keep, seen, fmin(most_share, 1 - pow(least_gain * aim(c) / score, 2)));
+        if (keep.nodes.count > before)
+            try_fix(c, (mt_fix){.line = mt_keep_fix(&keep, c->measurement), .kept = keep.nodes});
+    }
+}
+
+mt_diagnosis *mt_diagnose(mt_measurement *measurement, bool gated)
+{
+    mt_diagnosis *d = MT_NEW(&measurement->arena, mt_diagnosis);
+    bool misses = gated && !mt_goal_is_met(&measurement->goal, measurement->score);
+    d->goal = misses ? measurement->goal : (mt_goal){MT_METRIC_L2, measurement->goal.outputs, MT_BAD_ERROR};
+    d->score = mt_worst_score(&d->goal, measurement, NULL);
+    d->fails = misses || d->score > d->goal.tolerance;
+    d->causes = mt_causes_find(&measurement->arena, measurement, &d->goal);
+    measurement->diagnosis = d;
+    return d;
+}
+
+void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measurement)
+{
+    mt_diagnosis *diagnosis = mt_diagnose(measurement, baseline->options.gated);
+    uint32_t sample = 0;
+    if (!(mt_worst_score(&diagnosis->goal, measurement, &sample) > diagnosis->goal.tolerance))
+        return;
+    mt_scratch scratch;
+    clinic c = {mt_scratch_open(&scratch), baseline, measurement, diagnosis, .sample = sample};
+    mt_cleanup cleanup;
+    mt_cleanup_push(&cleanup, drop_latest, &c);
+    try_remedies(&c);
+    try_keeping(&c);
+    mt_cleanup_pop(&cleanup, true);
+    if (c.best.line) {
+        mt_arena *lasting = &measurement->arena;
+        diagnosis->fix = (mt_fix){mt_arena_strdup(lasting, c.best.line), c.best.kind, .score = c.best.score};
+        for (size_t i = 0; i < c.best.kept.count; i++)
+            MT_PUSH(lasting, diagnosis->fix.kept, c.best.kept.items[i]);
+    }
+    mt_scratch_close(&scratch);
+}
+
+bool mt_fix_serves(const mt_fix *fix, const mt_cause *cause)
+{
+    return fix->line && cause->harmful && (fix->kind ? fix->kind == cause->kind : cause->kind->keep != NULL);
+}
+
+const char *mt_fix_effect(mt_arena *arena, const mt_diagnosis *diagnosis)
+{
+    mt_metric metric = diagnosis->goal.metric;
+    return mt_arena_printf(arena, "takes %s from %.2g to %.2g",
+                           metric == MT_METRIC_L2 ? "the error" : mt_metric_name(metric), diagnosis->score,
+                           diagnosis->fix.score);
+}
