@@ -15,7 +15,7 @@
 /* Converters clamp to these. onnxconverter-common's floor of 1e-7 is stored in f16 as 2^-23. */
 static const double usual_ceilings[] = {10000, 65504};
 static const double usual_floor = 0x1p-23;
-enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, CHANCE = 3, BLOCK = 1024 };
+enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, CHANCE = 3, BLOCK = 1024, FEWEST_TELLING = 8 };
 
 static const char start_again[] = "; convert the original model instead";
 
@@ -210,10 +210,53 @@ static void check_floor(mt_lint *lint, const mt_value *weight)
     report(lint, weight, what, "")->severity = MT_NOTE;
 }
 
+static bool fits_f16(const mt_tensor *tensor)
+{
+    const mt_tensor *stored = stored_part(tensor);
+    double values[BLOCK];
+    for (uint64_t first = 0; first < stored->count; first += BLOCK) {
+        size_t count = stored->count - first < BLOCK ? (size_t)(stored->count - first) : BLOCK;
+        mt_tensor_read(stored, first, count, MT_F64, values);
+        for (size_t i = 0; i < count; i++)
+            if (isfinite(values[i]) && mt_round(MT_F16, values[i], MT_OVERFLOW) != values[i])
+                return false;
+    }
+    return true;
+}
+
+/* Many different numbers do not all fit f16 by chance. */
+static bool shows_f16(const mt_graph *graph, const mt_value *value)
+{
+    const mt_node *cast = mt_value_producer(graph, value);
+    if (mt_node_casts(cast))
+        value = mt_node_input(graph, cast, 0);
+    const mt_tensor *tensor = value ? value->tensor : NULL;
+    if (mt_value_dtype(value) == MT_F16 || (tensor && tensor->source && tensor->source->dtype == MT_F16))
+        return true;
+    if (!tensor || !mt_tensor_has_stats(tensor) || tensor->count < FEWEST_TELLING)
+        return false;
+    mt_range range = mt_tensor_range(tensor);
+    return range.min_magnitude != floor(range.min_magnitude) && range.min_magnitude < mt_range_peak(&range) &&
+           fits_f16(tensor);
+}
+
+/* Widening keeps the damage. In f32 a 10000 is mostly meant, so something must show that it once was f16: its
+ * own elements, or what it is computed with. */
+static bool is_or_was_f16(mt_lint *lint, const mt_value *weight)
+{
+    if (shows_f16(lint->graph, weight))
+        return true;
+    const mt_node *reader = mt_first_real_reader(flow_of(lint), weight);
+    bool is_among_f16 = false;
+    for (size_t slot = 0; reader && slot < reader->input_count && !is_among_f16; slot++)
+        is_among_f16 = shows_f16(lint->graph, mt_node_input(lint->graph, reader, slot));
+    return is_among_f16 && fits_f16(weight->tensor);
+}
+
 static bool reaches_a_limit(const mt_lint *lint, const mt_value *value)
 {
     (void)lint;
-    if (!mt_tensor_has_stats(value->tensor) || value->tensor->dtype != MT_F16)
+    if (!mt_tensor_has_stats(value->tensor) || !mt_dtype_holds_all(value->tensor->dtype, MT_F16))
         return false;
     mt_range range = mt_tensor_range(value->tensor);
     return reaches_ceiling(&range) || range.min_magnitude == usual_floor;
@@ -224,6 +267,8 @@ static void check_clamped(mt_lint *lint)
     mt_id_list weights = mt_lint_values(lint, reaches_a_limit);
     for (size_t i = 0; i < weights.count; i++) {
         const mt_value *value = mt_graph_value(lint->graph, weights.items[i]);
+        if (!is_or_was_f16(lint, value))
+            continue;
         mt_range range = mt_tensor_range(value->tensor);
         if (!check_ceiling(lint, value, &range) && range.min_magnitude == usual_floor)
             check_floor(lint, value);
@@ -255,7 +300,8 @@ const mt_rule mt_rule_weight_clamped = {
         "inf and gives wrong answers. For example, 24 variances between 1e7 and 9.8e7 all become 10000.\n\n"
         "The rule looks for values piled up exactly at such a limit. A pile at the floor rarely matters and "
         "is a note. Masks, "
-        "bounds and the base of a power are not reported.\n\n"
+        "bounds and the base of a power are not reported. Widening hides nothing: a wider weight is reported "
+        "if all of it fits f16, and its own elements or its reader's other operands show that it was f16.\n\n"
         "The lost numbers are not in the file, so no command restores them: run `convert` on the original "
         "model, which keeps "
         "such weights wide.",
