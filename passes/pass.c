@@ -315,9 +315,10 @@ mt_status mt_plan_make(const mt_graph *graph, const mt_pass *pass, const mt_args
     return make_plan((request){.graph = graph, .pass = pass, .args = args}, out, err);
 }
 
-mt_status mt_plan_revise(const mt_plan *plan, const bool *left, mt_plan **out, mt_error *err)
+mt_status mt_plan_again(const mt_plan *plan, const mt_graph *base, const bool *left, mt_plan **out,
+                        mt_error *err)
 {
-    return make_plan((request){plan->base, plan->pass, &plan->args, plan, left}, out, err);
+    return make_plan((request){base, plan->pass, &plan->args, plan, left}, out, err);
 }
 
 void mt_plan_free(mt_plan *plan)

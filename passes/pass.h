@@ -20,13 +20,14 @@ typedef struct {
     bool left; /* by the user */
 } mt_site;
 
-typedef struct {
+typedef struct mt_plan {
     mt_arena arena;
     const mt_pass *pass;
     mt_args args;
     const mt_graph *base, *result; /* the same when nothing changes */
     MT_LIST(mt_site) sites, skipped;
-    mt_words notes; /* what the user should know beyond the sites */
+    mt_words notes;                        /* what the user should know beyond the sites */
+    MT_LIST(const struct mt_plan *) parts; /* of a sequence (sequence.h); none for one pass */
 } mt_plan;
 
 /* What a running pass works with. */
@@ -85,8 +86,9 @@ mt_status mt_plan_make(const mt_graph *graph, const mt_pass *pass, const mt_args
 mt_status mt_plan_from_words(const mt_graph *graph, const char *const *words, size_t count, mt_plan **out,
                              mt_error *err);
 
-/* The same pass again, leaving the sites whose flag is set (one for each of plan->sites). */
-mt_status mt_plan_revise(const mt_plan *plan, const bool *left, mt_plan **out, mt_error *err);
+/* The same pass again on `base`, leaving the sites whose flag is set (one for each of plan->sites). */
+mt_status mt_plan_again(const mt_plan *plan, const mt_graph *base, const bool *left, mt_plan **out,
+                        mt_error *err);
 
 void mt_plan_free(mt_plan *plan); /* accepts NULL */
 
@@ -95,8 +97,12 @@ mt_plan *mt_plan_owned_by(mt_arena *arena, mt_plan *plan);
 
 size_t mt_plan_taken(const mt_plan *plan); /* sites that are not left */
 
-/* "apply PASS ARGS": the script line that makes the same result from the same base. */
+/* "apply PASS ARGS": the script line that makes the same result from the same base. For a sequence, a line
+ * for each part that changes something. */
 const char *mt_plan_command(mt_arena *arena, const mt_plan *plan);
+
+/* The lines of a sequence for people: "apply sort; prune". */
+const char *mt_command_on_one_line(mt_arena *arena, const char *command);
 
 /* ---- The table. Each family's folder under rewrites/ lists its own passes. */
 

@@ -113,7 +113,7 @@ static const char *with_numbers_named(mt_arena *arena, const mt_graph *graph, co
     return mt_text_string(&named);
 }
 
-const char *mt_plan_command(mt_arena *arena, const mt_plan *plan)
+static const char *pass_command(mt_arena *arena, const mt_plan *plan)
 {
     mt_args args = {0};
     for (size_t i = 0; i < plan->args.count; i++) {
@@ -123,4 +123,29 @@ const char *mt_plan_command(mt_arena *arena, const mt_plan *plan)
         MT_PUSH(arena, args, arg);
     }
     return mt_arena_printf(arena, "apply %s%s", plan->pass->name, mt_args_line(arena, &args));
+}
+
+const char *mt_plan_command(mt_arena *arena, const mt_plan *plan)
+{
+    if (!plan->parts.count)
+        return pass_command(arena, plan);
+    mt_text lines = {.arena = arena};
+    for (size_t i = 0; i < plan->parts.count; i++) {
+        const mt_plan *part = plan->parts.items[i];
+        if (part->result != part->base)
+            mt_text_printf(&lines, "%s%s", lines.length ? "\n" : "", pass_command(arena, part));
+    }
+    return mt_text_string(&lines);
+}
+
+const char *mt_command_on_one_line(mt_arena *arena, const char *command)
+{
+    static const char joint[] = "\napply ";
+    mt_text line = {.arena = arena};
+    for (const char *end; (end = strstr(command, joint)); command = end + strlen(joint)) {
+        mt_text_add_bytes(&line, command, (size_t)(end - command));
+        mt_text_add(&line, "; ");
+    }
+    mt_text_add(&line, command);
+    return mt_text_string(&line);
 }

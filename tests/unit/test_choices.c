@@ -2,6 +2,7 @@
  * required options filled in, or with the lines that a model gives for it. A pass that finds no site in any
  * of them fails the test: add a model, or a line to one. */
 #include "passes/select.h"
+#include "passes/sequence.h"
 #include "tests/unit/support/support.h"
 
 #include <string.h>

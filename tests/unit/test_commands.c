@@ -3,6 +3,7 @@
 #include "core/base/output.h"
 #include "core/graph/build.h"
 #include "passes/select.h"
+#include "passes/sequence.h"
 #include "tests/unit/support/support.h"
 #include "tui/commands/complete.h"
 #include "tui/commands/journal.h"

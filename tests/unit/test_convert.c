@@ -3,6 +3,7 @@
 
 #include "core/graph/query.h"
 #include "core/graph/tensor.h"
+#include "passes/sequence.h"
 
 #include <math.h>
 #include <string.h>

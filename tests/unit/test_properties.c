@@ -1,5 +1,6 @@
 /* On random graphs, any sequence of passes and any subset of their sites keeps a valid model valid; the
  * step's command replays to the same bytes; and undo gives back the bytes from before. Seeds are fixed. */
+#include "passes/sequence.h"
 #include "tests/unit/support/support.h"
 
 #include <stdlib.h>

@@ -12,7 +12,8 @@ static mt_status arrive(const mt_call *call, const char *verb, const mt_step *st
 {
     mt_session_set_preview(call->session, NULL);
     mt_json_count(call->reply->json, "step", call->session->history.current);
-    mt_say(call->reply, "%s: %s", verb, *step->command ? step->command : "the model as opened");
+    mt_say(call->reply, "%s: %s", verb,
+           *step->command ? mt_command_on_one_line(call->arena, step->command) : "the model as opened");
     return MT_OK;
 }
 
@@ -89,8 +90,8 @@ static mt_status run_history(const mt_call *call, mt_error *err)
         const char *branch =
             i && step->parent != i - 1 ? mt_arena_printf(call->arena, "; after step %zu", step->parent) : "";
         mt_table_row(&table, "%s\t%zu\t%s\t%s%s%s", i == history->current ? ">" : " ", i,
-                     i ? step->command : call->session->path, step->effect, branch,
-                     i && step->exported ? "; exported" : "");
+                     i ? mt_command_on_one_line(call->arena, step->command) : call->session->path,
+                     step->effect, branch, i && step->exported ? "; exported" : "");
     }
     mt_table_end(&table);
     return MT_OK;
@@ -99,7 +100,8 @@ static mt_status run_history(const mt_call *call, mt_error *err)
 const mt_command mt_command_history = {
     .name = "history",
     .summary = "List the snapshots, with the step that made each",
-    .help = "JSON: `current`, and `steps`, each with `step`, `parent`, `command`, `effect` and `exported`.",
+    .help = "JSON: `current`, and `steps`, each with `step`, `parent`, `command`, `effect` and `exported`. A "
+            "step of several passes has a line of `command` for each.",
     .needs_session = true,
     .reads_no_weights = true,
     .run = run_history,

@@ -58,9 +58,11 @@ static size_t step_at(mt_app *app, mt_arena *arena, size_t row)
     return lay_out(arena, &app->session->history)[row < count(app) ? row : 0].step;
 }
 
-static const char *command_of(const mt_app *app, size_t step)
+static const char *command_of(mt_arena *arena, const mt_app *app, size_t step)
 {
-    return step ? mt_without_apply(app->session->history.steps.items[step].command) : "as opened";
+    return step ? mt_without_apply(
+                      mt_command_on_one_line(arena, app->session->history.steps.items[step].command))
+                : "as opened";
 }
 
 static void put_row(mt_app *app, mt_pen pen, history_row row)
@@ -76,7 +78,7 @@ static void put_row(mt_app *app, mt_pen pen, history_row row)
     mt_pen command = pen;
     command.end = pen.x + mt_clamp(mt_pen_room(&pen) - 20, 20, 60);
     command.end = command.end < pen.end ? command.end : pen.end;
-    mt_put(&command, current ? MT_BOLD : MT_PLAIN, command_of(app, row.step));
+    mt_put(&command, current ? MT_BOLD : MT_PLAIN, command_of(&app->frame, app, row.step));
     pen.x = command.x;
     if (current)
         mt_put(&pen, MT_GOOD, " (current)");
@@ -115,7 +117,8 @@ static void draw_effect(mt_app *app, mt_box box, size_t index)
     mt_page page =
         mt_pane_begin(box, mt_arena_printf(&app->frame, "Snapshot @%zu", index), app->detail_scroll);
     mt_page_line(&page);
-    mt_page_wrap(&page, MT_ACCENT, 2, index ? step->command : app->session->path);
+    mt_page_wrap(&page, MT_ACCENT, 2,
+                 index ? mt_command_on_one_line(&app->frame, step->command) : app->session->path);
     if (index) {
         mt_page_line(&page);
         mt_page_wrap(&page, MT_PLAIN, 0,
@@ -171,7 +174,7 @@ static const char *label(mt_app *app, size_t row)
     mt_scratch scratch;
     size_t step = step_at(app, mt_scratch_open(&scratch), row);
     mt_scratch_close(&scratch);
-    return command_of(app, step);
+    return command_of(&app->work, app, step);
 }
 
 const mt_view mt_history_view = {

@@ -2,6 +2,7 @@
  */
 #include "tui/views/preview.h"
 #include "core/graph/query.h"
+#include "passes/sequence.h"
 #include "tui/views/graph.h"
 #include "tui/views/report.h"
 #include "tui/views/run.h"

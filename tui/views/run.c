@@ -71,7 +71,7 @@ const char *mt_app_only(mt_app *app, const mt_pass *pass)
 void mt_app_say_step(mt_app *app, const char *verb, size_t index)
 {
     const mt_step *step = &app->session->history.steps.items[index];
-    const char *command = mt_without_apply(step->command);
+    const char *command = mt_without_apply(mt_command_on_one_line(&app->work, step->command));
     size_t shown = mt_text_fit(command, 50);
     mt_app_say(app, MT_GOOD, "%s %.*s%s: %s", verb, (int)shown, command, command[shown] ? "…" : "",
                step->effect);
