@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-static void report_causes(mt_lint *lint, const char *rule)
+/* Those whose kind names the running rule. */
+static void check_causes(mt_lint *lint)
 {
     const mt_measurement *measurement = lint->options->measurement;
     if (!measurement || measurement->graph != lint->graph || !measurement->diagnosis)
@@ -18,7 +19,7 @@ static void report_causes(mt_lint *lint, const char *rule)
     }
     for (size_t i = 0; i < diagnosis->causes.count; i++) {
         const mt_cause *cause = &diagnosis->causes.items[i];
-        if (strcmp(cause->kind->rule, rule) != 0)
+        if (strcmp(cause->kind->rule, lint->rule->id) != 0)
             continue;
         bool mended = mt_fix_serves(&diagnosis->fix, cause);
         const char *outcome = mended                                        ? "; the fix "
@@ -30,21 +31,6 @@ static void report_causes(mt_lint *lint, const char *rule)
         if (!cause->harmful)
             finding->severity = MT_WARNING;
     }
-}
-
-static void check_overflow(mt_lint *lint)
-{
-    report_causes(lint, "overflow");
-}
-
-static void check_underflow(mt_lint *lint)
-{
-    report_causes(lint, "underflow");
-}
-
-static void check_drift(mt_lint *lint)
-{
-    report_causes(lint, "drift");
 }
 
 static const mt_rule overflow = {
@@ -59,7 +45,7 @@ static const mt_rule overflow = {
             "There is none "
             "when the value is itself a narrow input or output of the model: widen that with `set-io-type` "
             "first.",
-    .check_graph = check_overflow,
+    .check_graph = check_causes,
 };
 
 static const mt_rule underflow = {
@@ -71,7 +57,7 @@ static const mt_rule underflow = {
             "that divides by it or takes its root or logarithm went wrong. It is a warning where no output "
             "shows it.\n"
             "The fix keeps the value's producer and readers in f32.",
-    .check_graph = check_underflow,
+    .check_graph = check_causes,
 };
 
 static const mt_rule drift = {
@@ -88,7 +74,7 @@ static const mt_rule drift = {
             "`measure` tries keeping the node and the steps before it in f32, then the nodes whose rounding "
             "makes up most of the error. "
             "A fix is offered only if it was seen to help. `tune` searches further, and for fewer nodes.",
-    .check_graph = check_drift,
+    .check_graph = check_causes,
 };
 
 static const mt_rule *const rules[] = {&overflow, &underflow, &drift, &mt_rule_low_headroom, NULL};

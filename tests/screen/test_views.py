@@ -137,7 +137,7 @@ def test_measurement_colours_the_graph_and_prices_a_preview(tmp_path):
         screen.press("t", "m")
         screen.see(":measure --as f16")
         screen.press("Enter")
-        screen.see("first bad value", "error", "peak")
+        screen.see("main cause is here", "error", "peak")
         screen.on("inf")
         first = screen.selected()
         screen.press("g", "M")
