@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     bool ran;
     double min, max, peak; /* over its finite elements; the peak is the largest magnitude, or 0 */
+    double rms;            /* of a sample of them, or 0; in a function, the least of any call */
     uint64_t not_finite;
 } mt_observed;
 

@@ -161,6 +161,11 @@ void mt_rewrite_note(mt_rewrite *rw, const char *format, ...)
     MT_PUSH(&plan->arena, plan->notes, note);
 }
 
+void mt_rewrite_settle(mt_rewrite *rw, const char *arguments)
+{
+    rw->run->plan->settled = mt_arena_strdup(&rw->run->plan->arena, arguments);
+}
+
 /* ---- Running */
 
 void mt_rewrite_stage(mt_rewrite *rw)

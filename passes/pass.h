@@ -28,6 +28,7 @@ typedef struct mt_plan {
     MT_LIST(mt_site) sites, skipped;
     mt_words notes;                        /* what the user should know beyond the sites */
     MT_LIST(const struct mt_plan *) parts; /* of a sequence (sequence.h); none for one pass */
+    const char *settled;                   /* see mt_rewrite_settle; or NULL */
 } mt_plan;
 
 /* What a running pass works with. */
@@ -70,6 +71,10 @@ void mt_skip_value(mt_rewrite *rw, const mt_value *value, const char *format, ..
 bool mt_site_wanted(const mt_rewrite *rw, const mt_node *node);
 
 void mt_rewrite_note(mt_rewrite *rw, const char *format, ...) MT_PRINTF(2, 3);
+
+/* For a pass that needed a run: arguments, quoted, that give the same result without one. They stand for all
+ * of its own in a recipe. */
+void mt_rewrite_settle(mt_rewrite *rw, const char *arguments);
 
 /* For a pass that works in stages: infers types, makes the draft `rw->graph`, and begins another edit. */
 void mt_rewrite_stage(mt_rewrite *rw);

@@ -115,6 +115,8 @@ static const char *with_numbers_named(mt_arena *arena, const mt_graph *graph, co
 
 static const char *pass_command(mt_arena *arena, const mt_plan *plan)
 {
+    if (plan->settled)
+        return mt_arena_printf(arena, "apply %s %s", plan->pass->name, plan->settled);
     mt_args args = {0};
     for (size_t i = 0; i < plan->args.count; i++) {
         mt_arg arg = plan->args.items[i];

@@ -12,6 +12,8 @@ static void add_copy(mt_observed *seen, const mt_tap *tap)
     seen->min = fmin(seen->min, tap->min);
     seen->max = fmax(seen->max, tap->max);
     seen->peak = fmax(seen->peak, mt_tap_peak(tap));
+    double rms = mt_tap_rms(tap);
+    seen->rms = seen->rms > 0 ? fmin(seen->rms, rms) : rms;
     seen->not_finite += tap->nan + tap->inf;
 }
 

@@ -36,6 +36,20 @@ double mt_tap_peak(const mt_tap *tap)
     return tap->min <= tap->max ? fmax(-tap->min, tap->max) : 0;
 }
 
+double mt_tap_rms(const mt_tap *tap)
+{
+    double squares = 0, count = 0;
+    for (const mt_record *record = tap->first_record; record; record = record->next) {
+        for (size_t i = 0; i < record->kept; i++) {
+            double element =
+                record->dtype == MT_F32 ? ((const float *)record->elements)[i] : record->elements[i];
+            squares += isfinite(element) ? element * element : 0;
+            count += isfinite(element) != 0;
+        }
+    }
+    return count ? sqrt(squares / count) : 0;
+}
+
 const mt_kept *mt_kept_from(const mt_kept *kept, size_t run)
 {
     while (kept && kept->run < run)

@@ -88,4 +88,7 @@ const mt_kept *mt_kept_from(const mt_kept *kept, size_t run);
 /* The largest finite magnitude, or 0. */
 double mt_tap_peak(const mt_tap *tap);
 
+/* The root mean square of the finite elements that a reference recorded, or 0. */
+double mt_tap_rms(const mt_tap *tap);
+
 #endif
