@@ -2,13 +2,47 @@
 
 #include "core/graph/build.h"
 #include "core/graph/query.h"
+#include "core/ops/traits.h"
 
 #include <string.h>
+
+const mt_backend *const mt_backends[] = {&mt_backend_ort_cpu, &mt_backend_webgpu, &mt_backend_cuda,
+                                         &mt_backend_strict, NULL};
+
+const mt_backend *mt_backend_named(const char *name)
+{
+    for (const mt_backend *const *backend = mt_backends; name && *backend; backend++)
+        if (strcmp((*backend)->name, name) == 0)
+            return *backend;
+    return NULL;
+}
+
+static bool covers(const mt_narrow_sum *sum, const mt_node *node)
+{
+    if (!sum->domain)
+        return mt_node_has(node, MT_SUMS);
+    return sum->domain[0] ? mt_node_is_in(node, sum->domain, sum->ops) : mt_node_is_any(node, sum->ops);
+}
+
+const mt_narrow_sum *mt_backend_narrow_sum(const mt_backend *backend, const mt_node *node, mt_dtype dtype)
+{
+    if (!backend || !mt_dtype_is_half(dtype) || !(backend->computes_in & MT_DTYPE_BIT(dtype)))
+        return NULL;
+    for (const mt_narrow_sum *sum = backend->narrow_sums; sum && sum->lanes; sum++)
+        if (covers(sum, node))
+            return sum;
+    return NULL;
+}
+
+bool mt_backend_flushes(const mt_backend *backend, mt_dtype dtype)
+{
+    return backend && backend->flushes_subnormals && dtype == MT_F16;
+}
 
 bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const mt_node *node,
                         const mt_formal *formal, mt_dtype dtype)
 {
-    for (const mt_kernel_limit *limit = backend->limits; limit->op; limit++) {
+    for (const mt_kernel_limit *limit = backend->limits; limit && limit->op; limit++) {
         if (limit->dtype != dtype || limit->op[0] != node->op[0] ||
             !mt_node_is_in(node, limit->domain, limit->op))
             continue;

@@ -1,6 +1,7 @@
-/* Valid is not the same as loadable. A back end is a row that says what one runtime does beyond the standard:
- * which kernels it lacks, which fail in a narrow type, and which spellings its optimiser gets wrong. Nothing
- * else in the program knows such facts. Each says whether it was seen in a run or only read. */
+/* Valid is not the same as loadable, nor as right. A back end is a row that says what one runtime does beyond
+ * the standard: which kernels it lacks, which fail in a narrow type, which add up in it, and which spellings
+ * its optimiser gets wrong. Nothing else in the program knows such facts. Each says whether it was seen in a
+ * run or only read. */
 #ifndef MT_BACKEND_BACKEND_H
 #define MT_BACKEND_BACKEND_H
 
@@ -9,8 +10,9 @@
 #include "core/ops/schema.h"
 
 typedef enum {
-    MT_AS_READ, /* in the runtime's source, its documents or its list of kernels */
-    MT_AS_RUN,  /* a model showed it */
+    MT_AS_READ,   /* in the runtime's source, its documents or its list of kernels */
+    MT_AS_RUN,    /* a model showed it */
+    MT_AS_FEARED, /* the worst that a device may do */
 } mt_evidence;
 
 /* Kernels that do not exist, from opset `first` to `last`. */
@@ -29,6 +31,20 @@ typedef struct {
     const char *operand;                                         /* the one that is refused; NULL for all */
     bool (*applies)(const mt_graph *graph, const mt_node *node); /* NULL for always */
 } mt_kernel_limit;
+
+/* Among how many running sums a kernel deals out the terms of each result; at the end it adds them in pairs.
+ * 1 is a plain loop, and 0 stands for a sum in f32. At most MT_MOST_SUM_LANES. */
+typedef unsigned mt_sum_lanes(size_t results, size_t terms);
+
+enum { MT_MOST_SUM_LANES = 1024 };
+
+/* Operators that add up in the type of their operands. */
+typedef struct {
+    mt_evidence evidence;
+    const char *domain; /* NULL for every operator that sums */
+    const char *ops;    /* "MatMul Gemm"; of a vendor's domain, only one */
+    mt_sum_lanes *lanes;
+} mt_narrow_sum;
 
 typedef struct {
     mt_arena *arena;
@@ -61,11 +77,16 @@ typedef struct {
     bool widens_f16;          /* a node that reads f16 and has no such kernel runs in f32, between Casts */
     mt_dtype_set no_defaults; /* the types that a weight which callers may override must not get */
 
+    mt_evidence arithmetic_evidence;  /* for the next three, and that all other sums are wide */
+    const mt_narrow_sum *narrow_sums; /* one without `lanes` ends them; NULL for none */
+    bool flushes_subnormals;          /* of f16, in weights, results and sums */
+    const char *arithmetic;           /* in words, after "with": "sums in f32" */
+
     const mt_kernel_gap *gaps; /* sorted by operator */
     size_t gap_count;
     mt_evidence gap_evidence;
     const mt_kernel_limit *limits; /* an empty one ends them */
-    const mt_quirk *quirks;        /* likewise */
+    const mt_quirk *quirks;        /* likewise. Only the CPU's row has these, and what follows */
 
     /* For the passes that choose how to spell float8. An optimiser may take it for integers. */
     struct {
@@ -80,8 +101,21 @@ typedef struct {
     } float8;
 } mt_backend;
 
-/* ONNX Runtime's CPU provider, which every result must load in unless another back end is asked for. */
+/* ONNX Runtime's CPU provider. Every result must load there, since the others leave it the nodes that they
+ * have no kernel for, and share its optimiser. */
 extern const mt_backend mt_backend_ort_cpu;
+extern const mt_backend mt_backend_webgpu, mt_backend_cuda, mt_backend_strict;
+
+#define MT_BACKEND_NAMES "cpu|webgpu|cuda|strict"
+extern const mt_backend *const mt_backends[]; /* in that order; NULL ends it */
+
+/* NULL for another name, and for NULL. */
+const mt_backend *mt_backend_named(const char *name);
+
+/* These two take NULL for no back end, which has wide sums and keeps subnormals. The first gives NULL if the
+ * node, computing in `dtype`, adds up in a wider type or adds nothing up. */
+const mt_narrow_sum *mt_backend_narrow_sum(const mt_backend *backend, const mt_node *node, mt_dtype dtype);
+bool mt_backend_flushes(const mt_backend *backend, mt_dtype dtype);
 
 /* Whether it cannot load the node, or run it rightly, with this operand in `dtype`. */
 bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const mt_node *node,

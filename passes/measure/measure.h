@@ -2,6 +2,7 @@
 #ifndef MT_MEASURE_MEASURE_H
 #define MT_MEASURE_MEASURE_H
 
+#include "core/backend/backend.h"
 #include "core/graph/graph.h"
 #include "core/numeric/scan.h"
 #include "passes/args.h"
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
     mt_input_options inputs;
     mt_dtype as; /* round every f32 value and weight to this; MT_UNKNOWN for the declared types */
+    const mt_backend *backend; /* whose arithmetic to predict; NULL rounds only between nodes */
     mt_goal goal;
     size_t steps;      /* how often to run each sample, feeding state back (steps.h); 0 for a plain run */
     const char *state; /* "OUT=IN,...", where names do not show the pairs; or NULL */

@@ -56,6 +56,7 @@ mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *er
     const char *against = lasting_text(call, "--against");
     *out = (mt_measure_setup){
         .options.inputs = input_options(call),
+        .options.backend = mt_backend_named(mt_args_text(call->args, "--for")),
         .options.goal = {mt_metric_named(mt_args_text(call->args, "--metric")),
                          lasting_text(call, "--output"),
                          mt_args_number(call->args, "--tolerance", USUAL_TOLERANCE),
