@@ -5,6 +5,15 @@
 
 #include <string.h>
 
+static const char *why_no_fix(const mt_diagnosis *diagnosis, const mt_cause *cause)
+{
+    if (!cause->harmful || diagnosis->fix.line)
+        return "";
+    if (!diagnosis->may_try)
+        return "; `measure` tries fixes";
+    return diagnosis->trials ? "; no fix that was tried helps" : "";
+}
+
 /* Those whose kind names the running rule. */
 static void check_causes(mt_lint *lint)
 {
@@ -22,11 +31,8 @@ static void check_causes(mt_lint *lint)
         if (strcmp(cause->kind->rule, lint->rule->id) != 0)
             continue;
         bool mended = mt_fix_serves(&diagnosis->fix, cause);
-        const char *outcome = mended                                        ? "; the fix "
-                              : cause->harmful && diagnosis->trials && !fix ? "; no fix that was tried helps"
-                                                                            : "";
-        mt_finding *finding = mt_report(lint, NULL, cause->value, "'%s' %s%s%s", cause->value->name,
-                                        cause->message, outcome, mended ? effect : "");
+        mt_finding *finding = mt_report(lint, NULL, cause->value, "'%s' %s%s%s", cause->value->name, cause->message,
+                                        mended ? "; the fix " : why_no_fix(diagnosis, cause), mended ? effect : "");
         finding->fix = mended ? fix : NULL;
         if (!cause->harmful)
             finding->severity = MT_WARNING;
@@ -44,7 +50,7 @@ static const mt_rule overflow = {
             "The fix keeps the value's producer and readers in f32, up to the node whose result fits again. "
             "There is none "
             "when the value is itself a narrow input or output of the model: widen that with `set-io-type` "
-            "first.",
+            "first. A fix is offered only if it was tried, and lowered the error.",
     .check_graph = check_causes,
 };
 
@@ -56,7 +62,7 @@ static const mt_rule underflow = {
             "itself, or the node "
             "that divides by it or takes its root or logarithm went wrong. It is a warning where no output "
             "shows it.\n"
-            "The fix keeps the value's producer and readers in f32.",
+            "The fix keeps the value's producer and readers in f32. It is offered only if it was tried, and lowered the error.",
     .check_graph = check_causes,
 };
 

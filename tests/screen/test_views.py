@@ -1,5 +1,7 @@
 """Each view beside the graph, and the whole job."""
 
+import harness
+import numpy as np
 import onnx
 from harness import CASES, applied, mantissa
 from onnx import helper
@@ -210,3 +212,23 @@ def test_a_fix_stays_on_its_finding_and_ascii_arrows_are_no_comparison(tmp_path)
 def test_a_numbered_operator_leaves_the_name_before_its_scope_does(tmp_path):
     with Screen(tmp_path, example(tmp_path, "classifier-fp8.onnx"), size=(120, 36)) as screen:
         screen.see("/layer2/conv1/…_1")
+
+
+def test_a_failing_measurement_leads_to_its_cause_and_a_fix_that_helps(tmp_path):
+    path = harness.save(
+        tmp_path / "m.onnx",
+        """g (float[n] x) => (float[n] y) {a = Add(x, huge) [muted] b = Sub(a, huge) c = Mul(b, faint)
+        d = Add(x, big) [heard] e = Sub(d, big) y = Add(c, e)}""",
+        huge=np.float32(16000),
+        big=np.float32(600),
+        faint=np.float32(1e-3),
+    )
+    with Screen(tmp_path, path) as screen:
+        screen.see("no problems", "[n]")
+        screen.enter(":measure --as f16 --shape n=77")
+        screen.see("off by", "[77]", "the fix takes the error from")
+        screen.on("heard")
+        screen.press("f")
+        screen.see("Preview", "(as f16) → ")
+        screen.press("Enter")
+        screen.gone("off by")

@@ -5,6 +5,7 @@
 #include "tui/views/actions.h"
 #include "tui/views/widgets.h"
 
+#include <math.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,6 +14,21 @@ enum { TABS_FROM_HEIGHT = 28, MOST_MESSAGE_LINES = 4, MOST_CANDIDATE_LINES = 6 }
 /* ---- Header */
 
 /* Draws nothing if the pen is off the screen, so it also measures. */
+/* Whether there was one to show. No finding need explain it. */
+static bool put_failure(const mt_measurement *measurement, mt_pen *pen)
+{
+    if (!measurement || (!measurement->diagnosis->fails && !isnan(measurement->score)))
+        return false;
+    const mt_diagnosis *diagnosis = measurement->diagnosis;
+    mt_metric metric = diagnosis->goal.metric;
+    if (diagnosis->score > diagnosis->goal.tolerance)
+        mt_putf(pen, MT_BAD | MT_BOLD, "%s %s  ", metric == MT_METRIC_L2 ? "off by" : mt_metric_name(metric),
+                mt_error_cell(diagnosis->score).chars);
+    else
+        mt_put(pen, MT_RISKY | MT_BOLD, "not compared  ");
+    return true;
+}
+
 static void put_status(const mt_app *app, mt_pen *pen)
 {
     const mt_display *display = &app->display;
@@ -34,14 +50,7 @@ static void put_status(const mt_app *app, mt_pen *pen)
             mt_putf(pen, mt_severity_style(severity) | MT_BOLD, "%s %zu %s%s  ", mt_severity_glyph(severity),
                     count, mt_severity_name(severity), mt_plural(count));
     }
-    const mt_measurement *measurement = mt_app_measurement(app);
-    bool fails = measurement && measurement->diagnosis->fails;
-    if (fails)
-        mt_putf(pen, MT_BAD | MT_BOLD, "%s %s  ",
-                measurement->diagnosis->goal.metric == MT_METRIC_L2
-                    ? "off by"
-                    : mt_metric_name(measurement->diagnosis->goal.metric),
-                mt_error_cell(measurement->diagnosis->score).chars);
+    bool fails = put_failure(mt_app_measurement(app), pen);
     int percent = analysis->task.percent;
     if (analysis->stopped && !analysis->complete)
         mt_put(pen, MT_RISKY, "scan stopped  ");

@@ -197,6 +197,7 @@ mt_diagnosis *mt_diagnose(mt_measurement *measurement, bool gated)
 void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measurement)
 {
     mt_diagnosis *diagnosis = mt_diagnose(measurement, baseline->options.gated);
+    diagnosis->may_try = baseline->options.trials > 0;
     uint32_t sample = 0;
     if (!(mt_worst_score(&diagnosis->goal, measurement, &sample) > diagnosis->goal.tolerance))
         return;

@@ -20,6 +20,7 @@ typedef struct mt_diagnosis {
     bool fails;
     mt_causes causes;
     mt_fix fix;
+    bool may_try;         /* trials were allowed */
     size_t trials;        /* how many fixes were run */
     bool meets_interface; /* a narrow input or output of the model cannot hold its values */
 } mt_diagnosis;
