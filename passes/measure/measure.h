@@ -58,7 +58,8 @@ typedef struct {
     bool shape_varies;     /* between samples, steps or the trips of a loop */
     bool passed_over;      /* it is an output that the goal does not judge */
     mt_lengths lengths;
-    double harm; /* its own node's share of `reach`; all of it, if it tips a decision */
+    double felt; /* `reach`, with each term of a sum on the way counted by its size */
+    double harm; /* its own node's share of `felt`; all of it, if it tips a decision */
     struct {
         mt_value_id decision, changed; /* the deciding node's output, and the first value that shows it */
     } tipped;                          /* by its small error; else MT_NONE */

@@ -31,8 +31,9 @@ static void check_causes(mt_lint *lint)
         if (strcmp(cause->kind->rule, lint->rule->id) != 0)
             continue;
         bool mended = mt_fix_serves(&diagnosis->fix, cause);
-        mt_finding *finding = mt_report(lint, NULL, cause->value, "'%s' %s%s%s", cause->value->name, cause->message,
-                                        mended ? "; the fix " : why_no_fix(diagnosis, cause), mended ? effect : "");
+        mt_finding *finding =
+            mt_report(lint, NULL, cause->value, "'%s' %s%s%s", cause->value->name, cause->message,
+                      mended ? "; the fix " : why_no_fix(diagnosis, cause), mended ? effect : "");
         finding->fix = mended ? fix : NULL;
         if (!cause->harmful)
             finding->severity = MT_WARNING;
@@ -62,7 +63,8 @@ static const mt_rule underflow = {
             "itself, or the node "
             "that divides by it or takes its root or logarithm went wrong. It is a warning where no output "
             "shows it.\n"
-            "The fix keeps the value's producer and readers in f32. It is offered only if it was tried, and lowered the error.",
+            "The fix keeps the value's producer and readers in f32. It is offered only if it was tried, and "
+            "lowered the error.",
     .check_graph = check_causes,
 };
 

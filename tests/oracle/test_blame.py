@@ -22,7 +22,7 @@ def close_scores(count):
 
 
 def length(folder):
-    text = """g (float[3] d) => (float[t] y) {[stretch] e = Mul(d, k) [frames] c = Ceil(e) s = ReduceSum(c)
+    text = """g (float[3] d) => (float[t] y, float[3] c) {[stretch] e = Mul(d, k) [frames] c = Ceil(e) s = ReduceSum(c)
         n = Cast<to=7>(s) z = ConstantOfShape(n) y = Exp(z)}"""
     return case(folder, text, {"d": F([1.5002, 25.25, 30.25])}, k=F(2))
 
@@ -34,12 +34,12 @@ def top_k(folder):
 
 
 def arg_max(folder):
-    text = "g (float[32] x) => (int64[1] y) {[score] e = Mul(x, k) [pick] y = ArgMax(e)}"
+    text = "g (float[32] x) => (int64[1] y, float[32] z) {[score] e = Mul(x, k) [pick] y = ArgMax(e) z = Exp(x)}"
     return case(folder, text, {"x": close_scores(32)}, k=F(0.5))
 
 
 def suppression(folder):
-    text = """g (float[1,1,3] x, float[1,3,4] boxes) => (int64[n,3] y) {[score] e = Mul(x, k)
+    text = """g (float[1,1,3] x, float[1,3,4] boxes) => (int64[n,3] y, float[1,1,3] z) {[score] e = Mul(x, k) z = Exp(x)
         [pick] y = NonMaxSuppression(boxes, e, most, overlap, least)}"""
     feeds = {"x": F([[[1.0002, 1.5, 1.75]]]), "boxes": F([[[0, 0, 1, 1], [2, 2, 3, 3], [4, 4, 5, 5]]])}
     return case(folder, text, feeds, k=F(0.5), most=np.int64([3]), overlap=F([0.5]), least=F([0.5]))
@@ -90,7 +90,9 @@ def test_a_fix_does_what_was_promised(make, tmp_path):
 
 def test_no_fix_is_offered_that_does_not_help(tmp_path):
     """The digits went when the weight was stored, so widening brings nothing back."""
-    text = """g (float[8] x) => (float[8] y) {{h = Cast<to={}>(x) [sub] d = Sub(w, k) e = Mul(d, h) y = Cast<to=1>(e)}}"""
+    text = (
+        """g (float[8] x) => (float[8] y) {{h = Cast<to={}>(x) [sub] d = Sub(w, k) e = Mul(d, h) y = Cast<to=1>(e)}}"""
+    )
     w = F(1000 + np.arange(8) * 0.1)
     path = save(tmp_path / "m.onnx", text.format(1), w=w, k=F(1000))
     half = save(tmp_path / "half.onnx", text.format(10), w=np.float16(w), k=np.float16(1000))

@@ -30,14 +30,14 @@ static void show_culprits(const mt_call *call, const mt_measurement *measurement
         json_t *object = mt_json_object(list, NULL);
         mt_json_place(call->arena, object, call->graph, node->id, output->id);
         mt_json_number(object, "added_error", measured->added_error);
-        mt_json_number(object, "reach", measured->reach);
+        mt_json_number(object, "reach", measured->felt);
         mt_json_number(object, "harm", measured->harm);
         if (i < top)
             mt_table_row(&table, "%s\t%s\t%s\t%s\t%s",
                          node->name[0] ? node->name : mt_node_term(call->arena, call->graph, node), node->op,
                          mt_error_text(measured->added_error, measured->exact).chars,
                          mt_error_text(measured->error, measured->exact).chars,
-                         mt_error_text(measured->reach, true).chars);
+                         mt_error_text(measured->felt, true).chars);
     }
     if (measurement->culprits.count && top) {
         mt_say_blank(call->reply);

@@ -5,8 +5,8 @@
 #include "tui/views/actions.h"
 #include "tui/views/widgets.h"
 
-#include <math.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum { TABS_FROM_HEIGHT = 28, MOST_MESSAGE_LINES = 4, MOST_CANDIDATE_LINES = 6 };

@@ -25,6 +25,11 @@ void mt_cause_add(mt_finder *f, const mt_value *value, double harm, const char *
         f->explained[value->uses[i].node] = true;
 }
 
+double mt_cause_harm(const mt_finder *f, double reach, double felt)
+{
+    return reach > f->bound ? fmax(felt, nextafter(f->bound, INFINITY)) : felt;
+}
+
 double mt_worst_score(const mt_goal *goal, const mt_measurement *measurement, uint32_t *sample)
 {
     double worst = NAN;

@@ -34,6 +34,10 @@ typedef struct {
 /* Also marks the value's producer and readers as explained. `message` is not copied. */
 void mt_cause_add(mt_finder *finder, const mt_value *value, double harm, const char *message);
 
+/* What to rank a cause by, of which `reach` can be followed to an output. Many faint terms add up, so their
+ * size lowers the rank of a harmful cause, but does not make it harmless. */
+double mt_cause_harm(const mt_finder *finder, double reach, double felt);
+
 /* One script line, "apply PASS ...", that may mend these harmful causes of one kind; or NULL. */
 typedef const char *mt_remedy(mt_arena *arena, const mt_measurement *measurement, mt_causes causes);
 

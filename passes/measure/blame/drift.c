@@ -62,8 +62,7 @@ static const char *drift_message(mt_arena *arena, const mt_measured *measured)
 static void add_drift(mt_finder *f, const mt_value *value)
 {
     const mt_measured *measured = f->measurement->values[value->id];
-    mt_cause_add(f, value, fmax(measured->harm, nextafter(f->bound, INFINITY)),
-                 drift_message(f->arena, measured));
+    mt_cause_add(f, value, mt_cause_harm(f, INFINITY, measured->harm), drift_message(f->arena, measured));
 }
 
 /* Only errors that reach an output count, and of those not the ones that merely grow what is bad already. A
@@ -78,7 +77,8 @@ static void find_drift(mt_finder *f)
         const mt_value *value = mt_measured_output(measurement, node);
         const mt_measured *measured = measurement->values[value->id];
         double inherited = isinf(measured->error) ? 0 : measured->error - measured->added_error;
-        bool stands_out = measured->added_error > f->bound / 2 && inherited <= f->bound;
+        bool stands_out =
+            measured->added_error > f->bound / 2 && inherited <= f->bound && measured->felt > f->bound;
         worst = worst ? worst : value;
         if (measured->reach <= f->bound || f->explained[node->id] || (!stands_out && f->harmful))
             continue;

@@ -44,7 +44,9 @@ static void find_overflow(mt_finder *f, const mt_value *value, const mt_measured
                            : "exceeds";
     /* The reference rounds a declared input or a float8 value just the same, so there the error cannot tell.
      */
-    double reach = measured->error == 0 && f->measurement->reference_nan ? INFINITY : measured->reach;
+    double reach = measured->error == 0 && f->measurement->reference_nan
+                       ? INFINITY
+                       : mt_cause_harm(f, measured->reach, measured->felt);
     if (is_harmless_mask(f, value, peak))
         reach = 0;
     mt_cause_add(f, value, reach,
@@ -131,7 +133,9 @@ static void find_underflow(mt_finder *f, const mt_value *value, const mt_measure
                     : measured->stats        ? measured->stats->zero
                                              : 0;
     const char *least = mt_arena_strdup(f->arena, mt_number_text(type->min_positive).chars);
-    mt_cause_add(f, value, fmax(harm, value->tensor ? harm_in_readers(f, value) : measured->reach),
+    mt_cause_add(f, value,
+                 fmax(harm, value->tensor ? harm_in_readers(f, value)
+                                          : mt_cause_harm(f, measured->reach, measured->felt)),
                  lost ? mt_arena_printf(f->arena, "falls below %s's %s: %s 0", type->name, least,
                                         share(f->arena, lost, measured))
                       : mt_arena_printf(f->arena, "is so close to %s's %s that it is off by %.2g", type->name,

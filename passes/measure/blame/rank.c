@@ -244,7 +244,19 @@ static void raise_sources(ranker *r, mt_value_id value)
     }
 }
 
-static void follow_back(ranker *r, const mt_node *node)
+/* The most that an operand's error can add to the result's: a faint term brings little, however wrong it is.
+ */
+static double most_brought(const ranker *r, const mt_node *node, size_t slot)
+{
+    const mt_measured *term = r->values[node->inputs[slot]];
+    const mt_measured *sum = node->output_count ? r->values[node->outputs[0]] : NULL;
+    if (!term || !sum || !isfinite(term->error) || !isfinite(sum->error) || !(term->reference_rms > 0) ||
+        !(sum->reference_rms > 0) || !(mt_node_role(node, slot) == MT_TERM && mt_node_has(node, MT_ADDS)))
+        return INFINITY;
+    return term->error * term->reference_rms / sum->reference_rms;
+}
+
+static void follow_back(ranker *r, const mt_node *node, bool weighs)
 {
     double reach = 0;
     for (size_t slot = 0; slot < node->output_count; slot++) {
@@ -254,7 +266,8 @@ static void follow_back(ranker *r, const mt_node *node)
     }
     for (size_t slot = 0; slot < node->input_count; slot++)
         if (reads(r, node, slot))
-            r->reach[node->inputs[slot]] = fmax(r->reach[node->inputs[slot]], reach);
+            r->reach[node->inputs[slot]] =
+                fmax(r->reach[node->inputs[slot]], weighs ? fmin(reach, most_brought(r, node, slot)) : reach);
     for (size_t b = 0; b < node->body_count; b++) { /* what a loop carries to its next turn */
         const mt_scope *body = mt_graph_scope(r->graph, node->bodies[b]);
         for (size_t i = 0; i < body->input_count; i++) {
@@ -264,6 +277,20 @@ static void follow_back(ranker *r, const mt_node *node)
     }
 }
 
+static void follow_outputs_back(ranker *r, bool stopped, bool weighs)
+{
+    for (uint32_t id = 0; id < mt_graph_value_limit(r->graph); id++)
+        r->reach[id] = stopped ? INFINITY : 0;
+    const mt_scope *main = mt_graph_scope(r->graph, MT_MAIN);
+    for (size_t i = 0; i < main->output_count; i++) {
+        mt_value_id output = main->outputs[i].value;
+        if (!r->values[output] || !r->values[output]->passed_over)
+            r->reach[output] = INFINITY;
+    }
+    for (size_t i = r->nodes.count; i-- > 0;)
+        follow_back(r, mt_graph_node(r->graph, r->nodes.items[i]), weighs);
+}
+
 /* Its own share of what reaches an output. An inf that leaves so little behind was absorbed, as a mask's is.
  */
 static double harm_of(const mt_measured *measured)
@@ -271,8 +298,8 @@ static double harm_of(const mt_measured *measured)
     if (!(measured->added_error > 0))
         return 0;
     if (isinf(measured->error))
-        return measured->reach > MT_BAD_ERROR ? measured->reach : 0;
-    return measured->reach * measured->added_error / measured->error;
+        return measured->reach > MT_BAD_ERROR ? measured->felt : 0;
+    return measured->felt * measured->added_error / measured->error;
 }
 
 /* A value that is far off has a cause of its own, further up. */
@@ -280,12 +307,13 @@ static void blame_tipping(const ranker *r, const mt_value_id *originals, tipping
 {
     mt_measured *input = r->values[tip.decision.input];
     const mt_measured *changed = r->values[tip.changed];
-    if (!input || input->error > MT_BAD_ERROR || !originals[tip.changed] || changed->reach < input->harm ||
-        (changed->reach == input->harm && input->tipped.changed))
+    if (!input || input->error > MT_BAD_ERROR || !originals[tip.changed] || changed->felt < input->harm ||
+        (changed->felt == input->harm && input->tipped.changed))
         return;
     input->tipped.decision = originals[tip.decision.result];
     input->tipped.changed = originals[tip.changed];
-    input->harm = input->reach = changed->reach;
+    input->reach = fmax(input->reach, changed->reach);
+    input->harm = input->felt = changed->felt;
 }
 
 mt_id_list mt_rank_values(mt_arena *arena, mt_arena *lasting, const mt_runnable *runnable,
@@ -314,24 +342,23 @@ mt_id_list mt_rank_values(mt_arena *arena, mt_arena *lasting, const mt_runnable 
     for (uint32_t id = 0; id < limit; id++) {
         r.source[id] = id;
         r.level[id] = values[id] && !isnan(values[id]->error) ? values[id]->error : 0;
-        r.reach[id] = stopped ? INFINITY : 0;
     }
     for (size_t i = 0; i < r.nodes.count; i++)
         follow_forward(&r, mt_graph_node(graph, r.nodes.items[i]));
 
     const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
-    for (size_t i = 0; i < main->output_count; i++) {
-        mt_value_id output = main->outputs[i].value;
-        list_value(&r, mt_graph_value(graph, output));
-        if (!values[output] || !values[output]->passed_over)
-            r.reach[output] = INFINITY;
-    }
-    for (size_t i = r.nodes.count; i-- > 0;)
-        follow_back(&r, mt_graph_node(graph, r.nodes.items[i]));
+    for (size_t i = 0; i < main->output_count; i++)
+        list_value(&r, mt_graph_value(graph, main->outputs[i].value));
+
+    follow_outputs_back(&r, stopped, false);
+    for (uint32_t id = 0; id < limit; id++)
+        if (values[id])
+            values[id]->reach = fmin(r.reach[id], r.level[id]);
+    follow_outputs_back(&r, stopped, true);
     for (uint32_t id = 0; id < limit; id++) {
         if (!values[id])
             continue;
-        values[id]->reach = fmin(r.reach[id], r.level[id]);
+        values[id]->felt = fmin(r.reach[id], r.level[id]);
         values[id]->harm = harm_of(values[id]);
     }
     for (size_t i = 0; i < r.tippings.count; i++)
@@ -341,7 +368,11 @@ mt_id_list mt_rank_values(mt_arena *arena, mt_arena *lasting, const mt_runnable 
 
 bool mt_does_more_harm(const mt_measured *a, const mt_measured *b)
 {
-    return a->harm != b->harm ? a->harm > b->harm : a->added_error > b->added_error;
+    if (a->harm != b->harm)
+        return a->harm > b->harm;
+    if (!a->tipped.changed != !b->tipped.changed)
+        return a->tipped.changed != MT_NONE;
+    return a->added_error > b->added_error;
 }
 
 const mt_value *mt_measured_output(const mt_measurement *measurement, const mt_node *node)
