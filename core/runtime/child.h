@@ -9,8 +9,8 @@
 /* In shared memory. */
 typedef struct {
     _Atomic uint64_t probes_run;
-    uint32_t last_probe;
-    bool running, finished;
+    uint32_t last_probe, part;
+    bool seeks_provider, running, finished;
     char version[32];
     mt_error error;
 } mt_child_report;
@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     const mt_job *job;
     mt_child_report *report;
+    void *library;
     mt_ort_api ort;
 } mt_child;
 
@@ -29,7 +30,8 @@ mt_libraries mt_runtime_candidates(mt_arena *arena);
 /* Fills child->ort from the first candidate that serves. */
 void mt_child_load_runtime(mt_child *child, mt_libraries candidates);
 
-void mt_child_add_operators(mt_child *child, mt_ort_options *options);
+void mt_child_add_operators(const mt_child *child, mt_ort_options *options);
+void mt_child_add_provider(const mt_child *child, mt_ort_options *options);
 void mt_child_run_job(mt_child *child);
 void mt_child_load_file(mt_child *child);
 
@@ -37,6 +39,7 @@ void mt_child_load_file(mt_child *child);
 _Noreturn void mt_child_fail(const mt_child *child, const char *format, ...) MT_PRINTF(2, 3);
 void mt_child_check(const mt_child *child, mt_ort_status *status);
 void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step); /* "load", "run" */
+const char *mt_child_complaint(const mt_child *child, const mt_ort_status *status);
 void *mt_child_alloc(const mt_child *child, size_t count, size_t size) __attribute__((returns_nonnull));
 
 size_t mt_job_run_count(const mt_job *job);

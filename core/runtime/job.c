@@ -2,6 +2,7 @@
 #include "core/base/parallel.h"
 #include "core/runtime/child.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,18 +77,24 @@ static const char *past_signature(const char *at)
 }
 
 /* The runtime's messages often name the source file and the function that gave up, at great length. */
-void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step)
+const char *mt_child_complaint(const mt_child *child, const mt_ort_status *status)
 {
-    if (!status)
-        return;
     const char *message = child->ort.GetErrorMessage(status);
     const char *source = strstr(message, "/onnxruntime/core/"), *rest = source ? past_signature(source) : "";
     if (!*rest)
-        mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step, message);
+        return message;
     while (source > message && source[-1] != ' ')
         source--;
-    mt_child_fail(child, "ONNX Runtime could not %s the model: %.*s%s", step, (int)(source - message),
-                  message, rest);
+    size_t size = strlen(message) + 1;
+    char *shorter = mt_child_alloc(child, size, 1);
+    snprintf(shorter, size, "%.*s%s", (int)(source - message), message, rest);
+    return shorter;
+}
+
+void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step)
+{
+    if (status)
+        mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step, mt_child_complaint(child, status));
 }
 
 /* The runtime's arena is quicker than malloc, but doubles as it grows and gives nothing back. */
@@ -124,7 +131,7 @@ static mt_ort_env *open_environment(const mt_child *child)
     return env;
 }
 
-static mt_ort_options *session_options(mt_child *child)
+static mt_ort_options *session_options(const mt_child *child)
 {
     const mt_ort_api *ort = &child->ort;
     mt_ort_options *options;
@@ -138,6 +145,33 @@ static mt_ort_options *session_options(mt_child *child)
     mt_child_check(child, ort->AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
     mt_child_add_operators(child, options);
     return options;
+}
+
+/* As a user would have them, but for the threads. Each session needs its own: WebGPU counts the users of its
+ * device by the times that it was asked for. */
+static mt_ort_options *provider_options(const mt_child *child, const mt_stage *stage)
+{
+    mt_ort_options *options;
+    mt_child_check(child, child->ort.CreateSessionOptions(&options));
+    mt_child_check(child, child->ort.DisablePerSessionThreads(options));
+    if (child->job->profile)
+        mt_child_check(child, child->ort.EnableProfiling(options, child->job->profile));
+    if (!stage->path) {
+        mt_child_check(child, child->ort.AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
+        mt_child_add_operators(child, options);
+    }
+    mt_child_add_provider(child, options);
+    return options;
+}
+
+/* The runtime adds the time of day to the name that it was given. */
+static void end_profile(const mt_child *child, mt_ort_session *session)
+{
+    mt_ort_allocator *allocator;
+    char *written;
+    mt_child_check(child, child->ort.GetAllocatorWithDefaultOptions(&allocator));
+    mt_child_check(child, child->ort.SessionEndProfiling(session, allocator, &written));
+    rename(written, child->job->profile);
 }
 
 /* Recurses as deep as the output's type nests. */
@@ -257,27 +291,31 @@ static mt_ort_session *load_stage(const runner *r, const mt_stage *stage)
     child->report->last_probe = 0;
     child->report->running = false;
     mt_ort_session *session = NULL;
+    const mt_ort_options *options = stage->part ? provider_options(child, stage) : r->options;
     mt_child_check_step(child,
-                        child->ort.CreateSessionFromArray(r->env, stage->model.chars, stage->model.length,
-                                                          r->options, &session),
+                        stage->path ? child->ort.CreateSession(r->env, stage->path, options, &session)
+                                    : child->ort.CreateSessionFromArray(r->env, stage->model.chars,
+                                                                        stage->model.length, options, &session),
                         "load");
     child->report->last_probe = last_probe;
     child->report->running = true;
     return session;
 }
 
-/* A session lasts from the first sample to the last, so that its random operators go on drawing. */
+/* A session lasts from the first sample to the last, so that its random operators go on drawing. A provider's
+ * first one is never released, since the device and its compiled kernels would go with it. */
 static void run_stage(const runner *r, size_t index, bool is_last_sample)
 {
     const mt_child *child = r->child;
     const mt_stage *stage = &child->job->stages.items[index];
     mt_ort_session **session = &r->sessions[index];
+    child->report->part = stage->part;
     if (!*session)
         *session = load_stage(r, stage);
     if (stage->outputs.count)
         run_session(r, *session, stage);
     release(r, stage->spent);
-    if (is_last_sample && index + 1 < child->job->stages.count)
+    if (is_last_sample && index + 1 < child->job->stages.count && (index || !stage->part))
         child->ort.ReleaseSession(*session);
 }
 
@@ -329,6 +367,9 @@ void mt_child_run_job(mt_child *child)
     r.states = mt_child_alloc(child, job->feedback.count, sizeof *r.states);
     for (size_t i = 0; i < job->weights.count; i++)
         set_array(&r, i, job->weights.items[i].tensor);
-    for (size_t i = 0, count = mt_job_run_count(job); i < count; i++)
+    for (size_t i = 0, count = mt_job_run_count(job); i < count; i++) {
         run_sample(&r, run_at(job, i), i + 1 == count);
+        if (job->profile && i == (count > 1)) /* a decoder may take another branch once it has a cache */
+            end_profile(child, r.sessions[0]);
+    }
 }

@@ -122,6 +122,7 @@ static const mt_ort_slot *open_library(mt_child *child, const char *name, char *
             snprintf(problem, size, " (%s)", dlerror());
         return NULL;
     }
+    child->library = library;
     const mt_ort_base *(*get_base)(void);
     memcpy((void *)&get_base, (const void *)&symbol, sizeof get_base);
     const mt_ort_base *base = get_base();

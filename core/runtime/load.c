@@ -2,6 +2,7 @@
 
 #include "core/runtime/child.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,23 +21,33 @@ void mt_child_load_file(mt_child *child)
     mt_child_check_step(child, ort->CreateSession(env, child->job->file, options, &session), "load");
 }
 
-typedef struct {
-    char *folder;
-    const char *model, *data;
-} trial_files;
-
-static void remove_files(void *resource)
+static void remove_folder(void *path)
 {
-    const trial_files *files = resource;
-    if (files->data) {
-        unlink(files->model);
-        unlink(files->data);
+    DIR *folder = opendir(path);
+    if (folder) {
+        for (const struct dirent *entry; (entry = readdir(folder));)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+        closedir(folder);
     }
-    rmdir(files->folder);
+    rmdir(path);
 }
 
-/* The name of a file that is gone would only mislead. */
-static void drop_file_name(mt_arena *arena, char *message, const char *path)
+mt_status mt_export_for_runtime(mt_arena *arena, const mt_graph *graph, mt_export_options options,
+                                const char **path, mt_error *err)
+{
+    const char *root = getenv("TMPDIR");
+    root = root && *root ? root : "/tmp";
+    char *folder = mt_arena_printf(arena, "%s/mantissa-XXXXXX", root);
+    if (!mkdtemp(folder))
+        return mt_fail(err, MT_ERR_IO, "cannot make a folder in %s to load the model from: %s; set TMPDIR",
+                       root, strerror(errno));
+    mt_arena_own(arena, remove_folder, folder);
+    *path = mt_arena_printf(arena, "%s/model.onnx", folder);
+    mt_export_result written;
+    return mt_onnx_export(graph, *path, options, &written, err);
+}
+
+void mt_drop_file_name(mt_arena *arena, char *message, const char *path)
 {
     const char *phrase = mt_arena_printf(arena, "Load model from %s failed:", path);
     char *at = strstr(message, phrase);
@@ -53,7 +64,7 @@ static mt_status load_file(mt_arena *arena, const char *path, mt_load_outcome *o
     out->loads = status == MT_OK;
     if (out->loads)
         return MT_OK;
-    drop_file_name(arena, out->refusal.message, path);
+    mt_drop_file_name(arena, out->refusal.message, path);
     if (status == MT_ERR_RUNTIME && *ended.version && !ended.lacked_memory)
         return MT_OK;
     *err = out->refusal;
@@ -63,22 +74,9 @@ static mt_status load_file(mt_arena *arena, const char *path, mt_load_outcome *o
 static mt_status try_load(mt_arena *arena, const mt_graph *graph, mt_export_options options,
                           mt_load_outcome *out, mt_error *err)
 {
-    const char *root = getenv("TMPDIR");
-    root = root && *root ? root : "/tmp";
-    trial_files files = {.folder = mt_arena_printf(arena, "%s/mantissa-XXXXXX", root)};
-    if (!mkdtemp(files.folder))
-        return mt_fail(err, MT_ERR_IO, "cannot make a folder in %s to load the model from: %s; set TMPDIR",
-                       root, strerror(errno));
-    mt_cleanup cleanup;
-    mt_cleanup_push(&cleanup, remove_files, &files);
-    files.model = mt_arena_printf(arena, "%s/model.onnx", files.folder);
-    files.data = mt_arena_printf(arena, "%s.data", files.model);
-    mt_export_result written;
-    mt_status status = mt_onnx_export(graph, files.model, options, &written, err);
-    if (status == MT_OK)
-        status = load_file(arena, files.model, out, err);
-    mt_cleanup_pop(&cleanup, true);
-    return status;
+    const char *path;
+    MT_TRY(mt_export_for_runtime(arena, graph, options, &path, err));
+    return load_file(arena, path, out, err);
 }
 
 mt_status mt_runtime_try_load(const mt_graph *graph, mt_export_options options, mt_load_outcome *out,

@@ -17,4 +17,11 @@ typedef struct {
 mt_status mt_runtime_try_load(const mt_graph *graph, mt_export_options options, mt_load_outcome *out,
                               mt_error *err);
 
+/* The export alone. The folder goes with `arena`, and so does any other file that is put there. */
+mt_status mt_export_for_runtime(mt_arena *arena, const mt_graph *graph, mt_export_options options,
+                                const char **path, mt_error *err);
+
+/* Takes that path out of the runtime's message, where the name of a file that is gone would only mislead. */
+void mt_drop_file_name(mt_arena *arena, char *message, const char *path);
+
 #endif

@@ -186,7 +186,7 @@ static mt_ort_op operator_computing(void (*compute)(void *state, mt_ort_context 
     };
 }
 
-void mt_child_add_operators(mt_child *child, mt_ort_options *options)
+void mt_child_add_operators(const mt_child *child, mt_ort_options *options)
 {
     static operator_info operators[2]; /* the runtime keeps pointers to them, and a child runs one job */
     operators[0] =

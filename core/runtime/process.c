@@ -206,6 +206,9 @@ static mt_status run_in_child(mt_arena *arena, const mt_job *job, mt_job_outcome
     memcpy(outcome->version, report->version, sizeof outcome->version);
     outcome->last_probe = report->last_probe;
     outcome->was_running = report->running;
+    outcome->part = report->part;
+    outcome->lacked_provider = report->seeks_provider;
+    outcome->lacked_time = !in_time;
     if (!in_time)
         return mt_fail(err, MT_ERR_RUNTIME, "ONNX Runtime was stopped at the time limit of %g s",
                        job->seconds);

@@ -14,6 +14,10 @@
 #include "core/runtime/arrays.h"
 
 #define MT_RUNTIME_DOMAIN "mantissa"
+#define MT_CPU_PROVIDER "cpu"
+
+/* "webgpu", "WebGPU" and "WebGpuExecutionProvider" name the same. */
+bool mt_same_provider(const char *a, const char *b);
 
 /* These run in the child, one at a time. They must not use an arena or unwind. A tensor lasts for the call.
  */
@@ -30,6 +34,8 @@ typedef struct {
 /* A stretch of the main graph, as a model of its own. */
 typedef struct {
     mt_string model;
+    const char *path; /* or the file that holds it */
+    uint32_t part;    /* unless 0, it runs on the job's provider, with the runtime's default options */
     mt_id_list inputs, outputs;
     mt_id_list spent; /* the values that nothing needs after it */
 } mt_stage;
@@ -62,18 +68,27 @@ typedef struct {
     const char *activity; /* for mt_progress */
     size_t probe_count;   /* in the model, to tell how far a run has come */
 
+    const char *provider;  /* an execution provider's name, or NULL */
+    const uint32_t *parts; /* by node of the main graph, or NULL: a stage ends where this changes */
+    const char *profile;   /* a file for the profile of a lone stage's first two runs, or NULL */
+
     const char *file; /* if set, the job is only to load this model with default options (load.h) */
 } mt_job;
 
-/* Fills the fields above `weights`, once the weights and the samples are set. The main graph is in running
+/* Fills the fields above `weights`, once the weights, the samples and any parts are set. The main graph is in running
  * order, and lives as long as `arena`. */
 mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, mt_error *err);
+
+/* The same for `graph` whole, as the file at `path` holds it, on the job's provider. */
+void mt_job_set_file(mt_arena *arena, mt_job *job, const mt_graph *graph, const char *path);
 
 typedef struct {
     char version[32]; /* of ONNX Runtime */
     bool crashed;     /* a signal ended the child */
     bool was_running; /* it ended while the model ran, and not while that or the runtime was loading */
-    bool lacked_memory;
+    bool lacked_memory, lacked_time;
+    bool lacked_provider; /* the runtime does not have it, or it does not start */
+    uint32_t part;        /* of the stage that began last */
     uint32_t last_probe; /* the id of the last one that ran; 0 if none did, or a stage did not load */
 } mt_job_outcome;
 

@@ -116,11 +116,18 @@ static bool can_be_an_input(const mt_value *value)
     return mt_type_dtype(type) != MT_UNKNOWN;
 }
 
+static uint32_t part_of(const cutter *c, size_t at)
+{
+    return c->job->parts ? c->job->parts[c->steps.items[at].node->id] : 0;
+}
+
 /* A stage goes on for as long as a value that cannot be an input is still to be read. */
 static size_t end_of_stage(const cutter *c, size_t first, size_t most_nodes)
 {
     size_t end = first, earliest_end = 0;
-    for (size_t size = 0; end < c->steps.count && (size < most_nodes || end < earliest_end); end++) {
+    for (size_t size = 0; end < c->steps.count; end++) {
+        if (end >= earliest_end && (size >= most_nodes || part_of(c, end) != part_of(c, first)))
+            break;
         const mt_node *node = c->steps.items[end].node;
         size += c->steps.items[end].size;
         for (size_t slot = 0; slot < node->output_count; slot++) {
@@ -139,12 +146,24 @@ static const mt_type *without_shape(mt_arena *arena, const mt_type *type)
                                    : mt_type_wrap(arena, type->kind, without_shape(arena, type->inner));
 }
 
-static Onnx__ValueInfo *bare_port(mt_arena *arena, const mt_value *value)
+/* A provider chooses its layouts, and so its kernels, by the rank. */
+static const mt_type *port_type(const cutter *c, const mt_type *type)
 {
+    if (!c->job->provider || type->kind != MT_TENSOR || type->rank <= 0)
+        return without_shape(c->scratch, type);
+    mt_dim *dims = MT_NEW_ARRAY(c->scratch, mt_dim, (size_t)type->rank);
+    for (int32_t i = 0; i < type->rank; i++)
+        dims[i].size = -1;
+    return mt_type_tensor(c->scratch, type->dtype, type->rank, dims);
+}
+
+static Onnx__ValueInfo *bare_port(const cutter *c, const mt_value *value)
+{
+    mt_arena *arena = c->scratch;
     Onnx__ValueInfo *port = mt_message_like(arena, &onnx__value_info__descriptor, NULL);
     port->name = (char *)value->name;
     if (can_be_an_input(value))
-        port->type = mt_message_type(arena, without_shape(arena, value->type), NULL);
+        port->type = mt_message_type(arena, port_type(c, value->type), NULL);
     return port;
 }
 
@@ -168,7 +187,7 @@ static void take_in(cutter *c, parts *p, const mt_value *value)
     } else if (facts->sparse_initializer) {
         MT_PUSH(c->scratch, p->sparse_initializers, facts->sparse_initializer);
     } else {
-        MT_PUSH(c->scratch, p->inputs, value->is_input ? facts->declared : bare_port(c->scratch, value));
+        MT_PUSH(c->scratch, p->inputs, value->is_input ? facts->declared : bare_port(c, value));
         MT_PUSH(c->arena, p->stage.inputs, value->id);
         if (!value->is_input && !value->output_count && facts->last_read <= p->end)
             MT_PUSH(c->arena, p->stage.spent, value->id);
@@ -178,7 +197,7 @@ static void take_in(cutter *c, parts *p, const mt_value *value)
 static void give_out(cutter *c, parts *p, const mt_value *value)
 {
     Onnx__ValueInfo *declared = c->facts[value->id].declared;
-    MT_PUSH(c->scratch, p->outputs, declared ? declared : bare_port(c->scratch, value));
+    MT_PUSH(c->scratch, p->outputs, declared ? declared : bare_port(c, value));
     MT_PUSH(c->arena, p->stage.outputs, value->id);
 }
 
@@ -280,14 +299,32 @@ static mt_status cut(cutter *c, mt_error *err)
     do {
         mt_progress("Preparing the run", at, c->steps.count);
         parts p = {.end = end_of_stage(c, at, most_nodes)};
-        for (; at < p.end; at++)
+        for (; at < p.end; at++) {
             add_step(c, &p, &c->steps.items[at], at + 1 == p.end);
+            p.stage.part = p.stage.part ? p.stage.part : part_of(c, at);
+        }
         if (at == c->steps.count)
             add_constant_outputs(c, &p);
         MT_TRY(encode_stage(c, &p, err));
         MT_PUSH(c->arena, c->job->stages, p.stage);
     } while (at < c->steps.count);
     return MT_OK;
+}
+
+void mt_job_set_file(mt_arena *arena, mt_job *job, const mt_graph *graph, const char *path)
+{
+    name_values(&(cutter){.arena = arena, .graph = graph, .job = job});
+    mt_stage whole = {.path = path, .part = 1, .inputs = job->inputs};
+    bool *is_held = MT_NEW_ARRAY(arena, bool, job->value_limit);
+    for (size_t i = 0; i < job->inputs.count; i++)
+        is_held[job->inputs.items[i]] = true;
+    for (size_t i = 0; i < job->outputs.count; i++) {
+        mt_value_id output = job->outputs.items[i];
+        if (output && !is_held[output])
+            MT_PUSH(arena, whole.outputs, output);
+        is_held[output] = true;
+    }
+    MT_PUSH(arena, job->stages, whole);
 }
 
 mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, mt_error *err)
