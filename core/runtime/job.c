@@ -94,7 +94,8 @@ const char *mt_child_complaint(const mt_child *child, const mt_ort_status *statu
 void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step)
 {
     if (status)
-        mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step, mt_child_complaint(child, status));
+        mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step,
+                      mt_child_complaint(child, status));
 }
 
 /* The runtime's arena is quicker than malloc, but doubles as it grows and gives nothing back. */
@@ -294,8 +295,8 @@ static mt_ort_session *load_stage(const runner *r, const mt_stage *stage)
     const mt_ort_options *options = stage->part ? provider_options(child, stage) : r->options;
     mt_child_check_step(child,
                         stage->path ? child->ort.CreateSession(r->env, stage->path, options, &session)
-                                    : child->ort.CreateSessionFromArray(r->env, stage->model.chars,
-                                                                        stage->model.length, options, &session),
+                                    : child->ort.CreateSessionFromArray(
+                                          r->env, stage->model.chars, stage->model.length, options, &session),
                         "load");
     child->report->last_probe = last_probe;
     child->report->running = true;

@@ -74,7 +74,7 @@ typedef struct mt_ort_op {
       (mt_ort_session *, const void *, const char *const *, mt_ort_value *const *, size_t,                   \
        const char *const *, size_t, mt_ort_value **))                                                        \
     X(10, mt_ort_status *, CreateSessionOptions, (mt_ort_options **))                                        \
-    X(14, mt_ort_status *, EnableProfiling, (mt_ort_options *, const char *)) \
+    X(14, mt_ort_status *, EnableProfiling, (mt_ort_options *, const char *))                                \
     X(17, mt_ort_status *, DisableMemPattern, (mt_ort_options *))                                            \
     X(19, mt_ort_status *, DisableCpuMemArena, (mt_ort_options *))                                           \
     X(23, mt_ort_status *, SetSessionGraphOptimizationLevel, (mt_ort_options *, int))                        \
@@ -103,19 +103,19 @@ typedef struct mt_ort_op {
     X(95, void, ReleaseSession, (mt_ort_session *))                                                          \
     X(96, void, ReleaseValue, (mt_ort_value *))                                                              \
     X(99, void, ReleaseTensorTypeAndShapeInfo, (mt_ort_shape *))                                             \
-    X(110, mt_ort_status *, SessionEndProfiling, (mt_ort_session *, mt_ort_allocator *, char **)) \
+    X(110, mt_ort_status *, SessionEndProfiling, (mt_ort_session *, mt_ort_allocator *, char **))            \
     X(119, mt_ort_status *, CreateEnvWithGlobalThreadPools,                                                  \
       (int, const char *, const mt_ort_threading *, mt_ort_env **))                                          \
     X(120, mt_ort_status *, DisablePerSessionThreads, (mt_ort_options *))                                    \
     X(121, mt_ort_status *, CreateThreadingOptions, (mt_ort_threading **))                                   \
-    X(125, mt_ort_status *, GetAvailableProviders, (char ***, int *)) \
+    X(125, mt_ort_status *, GetAvailableProviders, (char ***, int *))                                        \
     X(130, mt_ort_status *, AddSessionConfigEntry, (mt_ort_options *, const char *, const char *))           \
     X(144, mt_ort_status *, CreateAndRegisterAllocator, (mt_ort_env *, const mt_ort_memory *, const void *)) \
     X(147, mt_ort_status *, SetGlobalIntraOpNumThreads, (mt_ort_threading *, int))                           \
     X(148, mt_ort_status *, SetGlobalInterOpNumThreads, (mt_ort_threading *, int))                           \
     X(149, mt_ort_status *, SetGlobalSpinControl, (mt_ort_threading *, int))                                 \
-    X(192, mt_ort_status *, HasValue, (const mt_ort_value *, int *)) \
-    X(216, mt_ort_status *, SessionOptionsAppendExecutionProvider, \
+    X(192, mt_ort_status *, HasValue, (const mt_ort_value *, int *))                                         \
+    X(216, mt_ort_status *, SessionOptionsAppendExecutionProvider,                                           \
       (mt_ort_options *, const char *, const char *const *, const char *const *, size_t))
 
 typedef struct {

@@ -65,10 +65,11 @@ static const char *find_provider(const mt_child *child, const char *package)
                  names[i]);
     }
     if (package)
-        mt_child_fail(child,
-                      "this ONNX Runtime (%s) has no provider '%s', only %s. Get one with `pip install --target "
-                      "DIR %s`, and set MANTISSA_ORT to DIR/onnxruntime/capi",
-                      child->report->version, child->job->provider, listed, package);
+        mt_child_fail(
+            child,
+            "this ONNX Runtime (%s) has no provider '%s', only %s. Get one with `pip install --target "
+            "DIR %s`, and set MANTISSA_ORT to DIR/onnxruntime/capi",
+            child->report->version, child->job->provider, listed, package);
     mt_child_fail(child,
                   "this ONNX Runtime (%s) has no provider '%s', only %s. Set MANTISSA_ORT to the path of a "
                   "libonnxruntime that was built with it",

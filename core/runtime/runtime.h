@@ -75,8 +75,8 @@ typedef struct {
     const char *file; /* if set, the job is only to load this model with default options (load.h) */
 } mt_job;
 
-/* Fills the fields above `weights`, once the weights, the samples and any parts are set. The main graph is in running
- * order, and lives as long as `arena`. */
+/* Fills the fields above `weights`, once the weights, the samples and any parts are set. The main graph is in
+ * running order, and lives as long as `arena`. */
 mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, mt_error *err);
 
 /* The same for `graph` whole, as the file at `path` holds it, on the job's provider. */
@@ -89,7 +89,7 @@ typedef struct {
     bool lacked_memory, lacked_time;
     bool lacked_provider; /* the runtime does not have it, or it does not start */
     uint32_t part;        /* of the stage that began last */
-    uint32_t last_probe; /* the id of the last one that ran; 0 if none did, or a stage did not load */
+    uint32_t last_probe;  /* the id of the last one that ran; 0 if none did, or a stage did not load */
 } mt_job_outcome;
 
 /* Fills *outcome even when it fails. A cancel unwinds, after the child has been killed. */

@@ -19,12 +19,16 @@ typedef struct {
     mt_stepping stepping;
     mt_shadow shadow;
     mt_trace trace;
+    const mt_conduct *conduct; /* by value of the runnable graph, after a run on a provider */
     bool histograms;
     bool *scope_ran;       /* by scope of the runnable graph */
     mt_measured **values;  /* by its values */
     mt_output_pair *pairs; /* beside the result's `outputs` */
     mt_measurement result;
 } mt_attempt;
+
+/* Makes `trace` for the job of `shadow`, ready to run and to compare with the reference. */
+void mt_attempt_open_trace(mt_attempt *attempt);
 
 /* The type of a tensor of that shape; NULL for one of very high rank. */
 const mt_type *mt_shape_as_run(mt_arena *arena, mt_dtype dtype, uint32_t rank, const int64_t *dims);

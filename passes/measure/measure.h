@@ -5,8 +5,10 @@
 #include "core/backend/backend.h"
 #include "core/graph/graph.h"
 #include "core/numeric/scan.h"
+#include "core/runtime/placement.h"
 #include "passes/args.h"
 #include "passes/measure/channels.h"
+#include "passes/measure/device/conduct.h"
 #include "passes/measure/goal.h"
 
 /* Where the inputs come from. */
@@ -20,6 +22,7 @@ typedef struct {
     mt_input_options inputs;
     mt_dtype as; /* round every f32 value and weight to this; MT_UNKNOWN for the declared types */
     const mt_backend *backend; /* whose arithmetic to predict; NULL rounds only between nodes */
+    const char *provider;      /* the execution provider to really run on (device/device.h), or NULL */
     mt_goal goal;
     size_t steps;      /* how often to run each sample, feeding state back (steps.h); 0 for a plain run */
     const char *state; /* "OUT=IN,...", where names do not show the pairs; or NULL */
@@ -57,6 +60,7 @@ typedef struct {
     const mt_type *shape;  /* as it first ran; NULL for a weight, and beyond 8 axes */
     bool shape_varies;     /* between samples, steps or the trips of a loop */
     bool passed_over;      /* it is an output that the goal does not judge */
+    mt_conduct conduct;    /* of its node, on a provider */
     mt_lengths lengths;
     double felt; /* `reach`, with each term of a sum on the way counted by its size */
     double harm; /* its own node's share of `felt`; all of it, if it tips a decision */
@@ -101,9 +105,11 @@ typedef struct mt_measurement {
     mt_value_id first_nan;     /* the first that has more NaN than the reference has, or MT_NONE */
     mt_value_id reference_nan; /* the first where the reference itself has NaN, or MT_NONE */
     const char *failure; /* why the rounded run stopped early (its outputs' error is then inf), or NULL */
-    const char *runtime_version; /* ONNX Runtime's */
-    const char *input_summary;   /* "x f32[1,3], mask i64[1,16]" */
-    mt_words notes;              /* what the user should know about how it was made */
+    const char *runtime_version;   /* ONNX Runtime's */
+    const char *input_summary;     /* "x f32[1,3], mask i64[1,16]" */
+    const char *provider;          /* on which it really ran, or NULL */
+    const mt_placement *placement; /* there; NULL also after a failure */
+    mt_words notes;                /* what the user should know about how it was made */
 
     mt_goal goal;
     double score; /* the worst sample's; NaN if for some sample nothing was compared */

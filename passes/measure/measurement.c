@@ -6,6 +6,7 @@
 #include "core/graph/tensor_stats.h"
 #include "passes/measure/attempt.h"
 #include "passes/measure/blame/rank.h"
+#include "passes/measure/device/device.h"
 #include "passes/measure/match.h"
 #include "passes/measure/weight_error.h"
 
@@ -78,6 +79,10 @@ static mt_measured *read_tap(mt_attempt *t, const mt_value *value)
         .shape_varies = tap->shape_varies,
     };
     take_error(measured, tap);
+    if (t->conduct)
+        measured->conduct = t->conduct[value->id];
+    if (measured->conduct.kind == MT_KERNEL_FAILS)
+        measured->error = INFINITY;
     return measured;
 }
 
@@ -216,16 +221,30 @@ static mt_status prepare(mt_attempt *t, mt_error *err)
     else
         MT_TRY(mt_make_runnable(t->scratch, graph, &t->runnable, err));
     MT_TRY(mt_steps_bind(t->scratch, baseline->steps, graph, baseline->feeds, &t->stepping, err));
-    mt_rounding rounding = {.on = true, .as = baseline->options.as};
-    MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
     t->matches = mt_match_values(t->scratch, &t->runnable, &baseline->model);
+    t->histograms = mt_graph_value_limit(t->runnable.graph) <= MT_MOST_HISTOGRAMS;
+    return MT_OK;
+}
+
+void mt_attempt_open_trace(mt_attempt *t)
+{
     t->trace = mt_trace_new(t->scratch, t->runnable.graph, &t->shadow, false);
-    mt_trace_set_steps(&t->trace, baseline->steps, &t->stepping);
-    t->trace.job.seconds = baseline->options.seconds;
+    mt_trace_set_steps(&t->trace, t->baseline->steps, &t->stepping);
+    t->trace.job.seconds = t->baseline->options.seconds;
     if (!t->shadow.draws)
         t->trace.job.only = t->samples;
-    t->histograms = mt_graph_value_limit(t->runnable.graph) <= MT_MOST_HISTOGRAMS;
     aim_taps(t);
+}
+
+static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome *outcome, mt_error *err)
+{
+    mt_rounding rounding = {.on = true, .as = t->baseline->options.as};
+    MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
+    mt_attempt_open_trace(t);
+    mt_status status = mt_trace_run(&t->trace, activity, outcome, err);
+    if (status != MT_ERR_RUNTIME || !outcome->last_probe)
+        return status;
+    t->result.failure = mt_arena_strdup(t->lasting, err->message);
     return MT_OK;
 }
 
@@ -233,11 +252,7 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
 {
     MT_TRY(prepare(t, err));
     mt_job_outcome outcome;
-    mt_status status = mt_trace_run(&t->trace, activity, &outcome, err);
-    if (status == MT_ERR_RUNTIME && outcome.last_probe)
-        t->result.failure = mt_arena_strdup(t->lasting, err->message);
-    else
-        MT_TRY(status);
+    MT_TRY((t->baseline->options.provider ? mt_device_run : run_shadow)(t, activity, &outcome, err));
 
     t->scope_ran = MT_NEW_ARRAY(t->scratch, bool, mt_graph_scope_limit(t->runnable.graph));
     t->values = MT_NEW_ARRAY(t->scratch, mt_measured *, mt_graph_value_limit(t->runnable.graph));
@@ -245,6 +260,8 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     note_overflowing_scores(t);
     read_taps(t);
     mt_judge_outputs(t);
+    if (t->conduct)
+        mt_device_note_gap(t);
     weigh(t);
     find_firsts(t,
                 mt_rank_values(t->scratch, t->lasting, &t->runnable, t->values, t->result.failure != NULL));

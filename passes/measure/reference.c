@@ -110,6 +110,10 @@ static mt_status keep_counterparts(mt_arena *arena, const mt_graph *graph, mt_re
 static mt_status check_options(mt_arena *arena, const mt_graph *graph, const mt_measure_options *options,
                                mt_error *err)
 {
+    if (options->provider && (options->as || options->backend))
+        return mt_fail(err, MT_ERR_USAGE,
+                       "--on runs the model as it is, and %s only predicts; give one of them%s",
+                       options->as ? "--as" : "--for", options->as ? ", or convert the model first" : "");
     if (options->state && !options->steps)
         return mt_fail(err, MT_ERR_USAGE, "--state needs --steps");
     if (options->saved && options->steps)
@@ -186,7 +190,9 @@ static mt_status measure(void *context, mt_error *err)
     mt_status status = mt_reference_open(mt_scratch_open(&scratch), asked->graph, asked->reference,
                                          asked->options, &baseline, err);
     if (status == MT_OK)
-        status = mt_reference_measure(&baseline, asked->graph, (mt_id_list){0}, "Running with true rounding",
+        status = mt_reference_measure(&baseline, asked->graph, (mt_id_list){0},
+                                      asked->options->provider ? "Running on the provider"
+                                                               : "Running with true rounding",
                                       asked->out, err);
     if (status == MT_OK && (*asked->out)->failure &&
         !(*asked->out)->first_bad) /* nothing measured explains it */

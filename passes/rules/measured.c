@@ -85,6 +85,30 @@ static const mt_rule drift = {
     .check_graph = check_causes,
 };
 
-static const mt_rule *const rules[] = {&overflow, &underflow, &drift, &mt_rule_low_headroom, NULL};
+static const mt_rule sum_overflow = {
+    .id = "sum-overflow",
+    .severity = MT_ERROR,
+    .summary = "A result fits its type, but the sum on the way to it does not",
+    .help = "The back end adds up in the narrow type, so a mean of 4,096 values of 100 is inf in f16. "
+            "`measure --on` sees it happen.\n"
+            "The fix keeps the node in f32.",
+    .check_graph = check_causes,
+};
+
+static const mt_rule kernel_error = {
+    .id = "kernel-error",
+    .severity = MT_ERROR,
+    .summary = "A provider's result is further from what the node's inputs give than its type explains",
+    .help =
+        "In a run by `measure --on`, the node was compared with an f32 run of itself on the CPU, from the "
+        "provider's own inputs. It is over 1% off (8% in bf16), and a narrow sum does not explain that; or "
+        "it fails to compile or run. It is a warning where no output shows it.\n"
+        "The fix keeps the node in f32, if the provider is right there. `measure` also prints the "
+        "`extract` line that cuts the node out for a bug report.",
+    .check_graph = check_causes,
+};
+
+static const mt_rule *const rules[] = {&overflow, &sum_overflow,         &kernel_error, &underflow,
+                                       &drift,    &mt_rule_low_headroom, NULL};
 
 const mt_rule_group mt_rules_measured = {.title = "Measured", .rules = rules};

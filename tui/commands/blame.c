@@ -2,6 +2,7 @@
 
 #include "core/graph/query.h"
 #include "passes/measure/blame/diagnosis.h"
+#include "passes/measure/device/device.h"
 #include "passes/select.h"
 #include "tui/commands/measuring.h"
 
@@ -78,10 +79,18 @@ static void show_causes(const mt_call *call, const mt_diagnosis *diagnosis)
         mt_json_text(object, "rule", cause->kind->rule);
         mt_json_bool(object, "harmful", cause->harmful);
         mt_json_text(object, "message", cause->message);
+        const char *extract =
+            cause->kind == &mt_cause_kernel_error
+                ? mt_extract_line(call->arena, call->graph, mt_value_producer(call->graph, cause->value))
+                : NULL;
+        if (extract)
+            mt_json_text(object, "extract", extract);
         harmful += cause->harmful;
         if (mt_args_has(call->args, "--all") || (i < MOST_CAUSES_SHOWN && (cause->harmful || !harmful))) {
             mt_say(call->reply, "%s: %s %s", cause->harmful ? "Cause" : "Note",
                    mt_value_origin(call->arena, call->graph, cause->value), cause->message);
+            if (extract)
+                mt_say(call->reply, "  For a bug report: %s", extract);
             shown++;
         }
     }

@@ -26,7 +26,10 @@ static void show_heading(const mt_call *call, const mt_measurement *measurement,
     const char *reference = other  ? other
                             : step ? mt_arena_printf(call->arena, "step %zu (the first that can run)", step)
                                    : "the model as opened";
-    if (measurement->as)
+    if (measurement->provider)
+        mt_say(call->reply, "Run on %s in the declared types, against %s%s", measurement->provider, reference,
+               setup->options.saved ? "" : " in f32 on the CPU");
+    else if (measurement->as)
         mt_say(call->reply, "With every f32 value and weight rounded to %s, against %s",
                mt_dtype_name(measurement->as), reference);
     else
@@ -47,7 +50,7 @@ static void show_first(const mt_call *call, const char *key, const char *title, 
 static void show_firsts(const mt_call *call, const mt_measurement *measurement)
 {
     mt_say_blank(call->reply);
-    if (!measurement->rounded && measurement->output_error == 0)
+    if (!measurement->rounded && measurement->output_error == 0 && !measurement->provider)
         mt_say(call->reply,
                "Nothing is f16 or bf16, so nothing was rounded. `--as f16` asks what would happen.");
     else if (!measurement->first_bad)
@@ -126,8 +129,9 @@ static void show_report(const mt_call *call, const mt_measurement *measurement, 
     if (chosen)
         show_one(call, measurement, chosen);
     mt_say_blank(call->reply);
-    mt_say(call->reply,
-           "Errors are relative L2: exact for outputs, ~ if sampled. Sums inside a node stay f32.");
+    mt_say(call->reply, "Errors are relative L2: exact for outputs, ~ if sampled. %s",
+           measurement->provider ? "Inner values come from a second run, in stages."
+                                 : "Sums inside a node stay f32.");
 }
 
 static void show_dump(const mt_call *call, const mt_measurement *measurement, const char *folder)
@@ -273,6 +277,10 @@ const mt_command mt_command_measure = {
         "ranges and counts are exact; a large inner value's error comes from a sample. Without --inputs, "
         "seeded "
         "inputs are made up.\n\n"
+        "With --on, the model really runs on that execution provider, and each node is compared with an f32 "
+        "run of itself on the provider's own inputs, which tells rounding from a narrow sum from a wrong "
+        "kernel. The report lists what fell back to the CPU, and the Casts that the runtime inserted; JSON "
+        "has `on` and `placement`.\n\n"
         "The metrics are l2, max (the largest absolute error), kl (the mean KL divergence of the softmax "
         "over the last axis) and top1 (the share of rows whose argmax changes). With --steps, the model and "
         "the reference each keep their own cache or state, and a decoder takes the reference's greedy "

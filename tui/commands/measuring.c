@@ -3,6 +3,7 @@
 #include "core/graph/query.h"
 #include "core/runtime/arrays.h"
 #include "passes/measure/steps.h"
+#include "tui/commands/device.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -61,6 +62,7 @@ mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *er
                          lasting_text(call, "--output"),
                          mt_args_number(call->args, "--tolerance", USUAL_TOLERANCE),
                          mt_args_number(call->args, "--headroom", MT_USUAL_HEADROOM)},
+        .options.provider = lasting_text(call, "--on"),
         .options.steps = (size_t)mt_args_int(call->args, "--steps", 0),
         .options.state = lasting_text(call, "--state"),
         .options.seconds = mt_args_number(call->args, "--time-limit", 0),
@@ -104,7 +106,10 @@ void mt_reply_inputs(const mt_call *call, const mt_measurement *measurement, con
     }
     mt_json_text(reply->json, "failure", measurement->failure);
     if (measurement->failure)
-        mt_say(reply, "The rounded run stopped early. %s", measurement->failure);
+        mt_say(reply, "The %s. %s",
+               measurement->provider ? "model does not run" : "rounded run stopped early",
+               measurement->failure);
+    mt_reply_placement(call, measurement);
 }
 
 static double error_of(const mt_measurement *measurement, const mt_value *value)
@@ -170,6 +175,10 @@ json_t *mt_json_measured(mt_arena *arena, json_t *list, const mt_measurement *me
     mt_json_figure(object, "min", measured->min <= measured->max ? measured->min : NAN);
     mt_json_figure(object, "max", measured->min <= measured->max ? measured->max : NAN);
     mt_json_figure(object, "reference_peak", measured->reference_peak);
+    if (measured->conduct.kind) {
+        mt_json_text(object, "conduct", mt_conduct_name(measured->conduct.kind));
+        mt_json_number(object, "node_error", measured->conduct.error);
+    }
     mt_json_count(object, "count", measured->count);
     mt_json_count(object, "nan", measured->nan);
     mt_json_count(object, "inf", measured->inf);

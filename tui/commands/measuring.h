@@ -16,6 +16,7 @@
     {"--state", MT_ARG_TEXT, "OUT=IN,...", "the outputs to feed back, where names do not show them"}, \
     {"--time-limit", MT_ARG_NUMBER, "SECONDS", "stop a run over the samples that takes longer"}, \
     {"--for", MT_ARG_CHOICE, "BACKEND", "predict the arithmetic of this back end", MT_BACKEND_NAMES}, \
+    {"--on", MT_ARG_TEXT, "PROVIDER", "really run there, in the model's own types: cpu, webgpu, cuda, ..."}, \
     {"--metric", MT_ARG_CHOICE, "M", "what the tolerance bounds (l2)", MT_METRIC_NAMES}, \
     {"--output", MT_ARG_VALUE, "NAMES", "judge only these outputs; takes globs"}, \
     {"--headroom", MT_ARG_NUMBER, "X", "how many times over a narrow value should fit its type (4)"}

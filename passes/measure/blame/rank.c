@@ -224,6 +224,9 @@ static void follow_forward(ranker *r, const mt_node *node)
             measured->added_error = overflowed                       ? INFINITY
                                     : measured->error > in.inherited ? measured->error - in.inherited
                                                                      : 0;
+            if (isfinite(measured->error)) /* a run on a provider has seen the node alone */
+                measured->added_error =
+                    fmax(measured->added_error, fmin(measured->conduct.error, measured->error));
         }
         if (!mt_flow_is_conduit(r->flow, node->id))
             follow_decision(r, node, &in, id);

@@ -89,7 +89,7 @@ static const mt_tensor *as_run(const builder *b, const mt_value *weight)
     return converted(arena, round_to ? converted(arena, tensor, round_to) : tensor, MT_F32);
 }
 
-static bool is_large(const mt_tensor *tensor)
+bool mt_weight_is_large(const mt_tensor *tensor)
 {
     return tensor->count > MOST_INLINE_ELEMENTS && mt_tensor_readable(tensor) &&
            tensor->storage != MT_STORED_SPARSE;
@@ -108,7 +108,7 @@ static const char *name_of(const builder *b, mt_value_id id)
     return mt_graph_value(mt_edit_draft(b->edit), id)->name;
 }
 
-static const mt_type *type_of_data(mt_arena *arena, const mt_tensor *tensor)
+const mt_type *mt_type_of_data(mt_arena *arena, const mt_tensor *tensor)
 {
     mt_dim *dims = MT_NEW_ARRAY(arena, mt_dim, tensor->rank);
     for (size_t i = 0; i < tensor->rank; i++)
@@ -123,12 +123,13 @@ static void plan_weight(builder *b, const mt_value *weight)
 {
     const mt_tensor *tensor = as_run(b, weight);
     bool is_sparse = tensor->storage == MT_STORED_SPARSE;
-    if (tensor->dtype == MT_F32 && tensor->storage != MT_STORED_PACKED && (is_large(tensor) || is_sparse)) {
+    if (tensor->dtype == MT_F32 && tensor->storage != MT_STORED_PACKED &&
+        (mt_weight_is_large(tensor) || is_sparse)) {
         b->plans[weight->id].loaded = tensor;
         b->plans[weight->id].load = (uint32_t)b->loads.count;
         MT_PUSH(b->arena, b->loads, tensor);
-    } else if (is_large(tensor) && !weight->output_count) {
-        mt_value_id input = add_input(b, type_of_data(mt_edit_arena(b->edit), tensor));
+    } else if (mt_weight_is_large(tensor) && !weight->output_count) {
+        mt_value_id input = add_input(b, mt_type_of_data(mt_edit_arena(b->edit), tensor));
         MT_PUSH(b->arena, b->shadow->job.weights, (mt_array){name_of(b, input), tensor});
         b->plans[weight->id].stand_in = input;
     } else {
@@ -155,7 +156,7 @@ static mt_value_id readable(builder *b, mt_value_id id)
     value_plan *plan = &b->plans[id];
     if (plan->loaded &&
         (plan->loaded_in != b->end.scope || loads_for_each_reader(mt_graph_value(b->graph, id)))) {
-        const mt_type *type = type_of_data(mt_edit_arena(b->edit), plan->loaded);
+        const mt_type *type = mt_type_of_data(mt_edit_arena(b->edit), plan->loaded);
         plan->loaded_in = b->end.scope;
         plan->stand_in = add_value(b, type);
         mt_edit_declare(b->edit, plan->stand_in, type);

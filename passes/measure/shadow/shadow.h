@@ -49,6 +49,13 @@ mt_dtype mt_rounding_of(const mt_shadow *shadow, const mt_value *value, mt_dtype
 /* Makes every f16 and bf16 type and attribute f32, and gives random operators a seed. Weights are left. */
 mt_status mt_shadow_widen(mt_arena *arena, mt_edit *edit, mt_error *err);
 
+/* Gives `target`, which is the node or a copy of it, the node's f16 and bf16 attributes in f32. */
+void mt_shadow_widen_attributes(mt_edit *edit, const mt_node *node, mt_node_id target);
+
+/* Whether it is fed as an input, of the type that the second gives, and not written into the model. */
+bool mt_weight_is_large(const mt_tensor *tensor);
+const mt_type *mt_type_of_data(mt_arena *arena, const mt_tensor *tensor);
+
 /* Runtimes refuse versions newer than their own, so this claims the oldest opset that means the same. */
 void mt_shadow_lower_opsets(mt_edit *edit);
 

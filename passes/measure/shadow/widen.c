@@ -10,7 +10,7 @@
 /* From here on, the schemas and the revisions show all that a later version of an operator changed. */
 enum { OLDEST_EQUAL_OPSET = 21 };
 
-static void widen_attributes(mt_edit *edit, const mt_node *node)
+void mt_shadow_widen_attributes(mt_edit *edit, const mt_node *node, mt_node_id target)
 {
     mt_arena *arena = mt_edit_arena(edit);
     for (size_t i = 0; i < node->attr_count; i++) {
@@ -25,7 +25,7 @@ static void widen_attributes(mt_edit *edit, const mt_node *node)
         else
             continue;
         attr.origin = NULL;
-        mt_edit_set_attr(edit, node->id, attr);
+        mt_edit_set_attr(edit, target, attr);
     }
 }
 
@@ -50,7 +50,7 @@ mt_status mt_shadow_widen(mt_arena *arena, mt_edit *edit, mt_error *err)
                            "%s reads or makes the bits of a 16-bit float, which a run in f32 cannot follow",
                            mt_node_label(arena, graph, node));
         if (!mt_node_is(node, "Constant"))
-            widen_attributes(edit, node);
+            mt_shadow_widen_attributes(edit, node, node->id);
         if (mt_node_attr(node, "seed"))
             continue;
         if (mt_node_has(node, MT_RANDOM))
