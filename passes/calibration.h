@@ -5,9 +5,18 @@
 
 #include "core/graph/graph.h"
 
+/* What is wanted of one value. With a `length`, it is taken as vectors of that many elements along `axis`. */
+typedef struct {
+    bool wanted;
+    bool products; /* they take length * length floats */
+    int axis;      /* from the end, if below zero */
+    size_t length;
+} mt_watch;
+
 /* A further statistic is a field here that asks for it, and one in mt_observed that holds it. */
 typedef struct {
-    const char *inputs; /* the samples: a file or a folder */
+    const char *inputs;      /* the samples: a file or a folder */
+    const mt_watch *watches; /* by value id; then only ranges and sums are filled in. Or NULL */
 } mt_calibration;
 
 /* One float value over all samples, computed in f32. All zero: it did not run. */
@@ -16,6 +25,9 @@ typedef struct {
     double min, max, peak; /* over its finite elements; the peak is the largest magnitude, or 0 */
     double rms;            /* of a sample of them, or 0; in a function, the least of any call */
     uint64_t not_finite;
+    uint64_t vectors; /* how many the sums are over */
+    float *squares;   /* of each x[k] */
+    float *products;  /* of x[j] * x[k], for j <= k, at j * length + k */
 } mt_observed;
 
 /* *out is by value id of `graph`, and lives in `arena`. */

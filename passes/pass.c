@@ -166,6 +166,40 @@ void mt_rewrite_settle(mt_rewrite *rw, const char *arguments)
     rw->run->plan->settled = mt_arena_strdup(&rw->run->plan->arena, arguments);
 }
 
+/* ---- What needs a run */
+
+static void release_study(void *resource)
+{
+    mt_study *study = resource;
+    if (--study->holders)
+        return;
+    mt_arena_free(&study->arena);
+    free(study);
+}
+
+static void hold_study(mt_plan *plan, mt_study *study)
+{
+    study->holders++;
+    mt_arena_own(&plan->arena, release_study, study);
+    plan->study = study;
+}
+
+mt_study *mt_rewrite_study(mt_rewrite *rw)
+{
+    if (!rw->run->plan->study)
+        hold_study(rw->run->plan, mt_calloc(1, sizeof(mt_study)));
+    return rw->run->plan->study;
+}
+
+const uint8_t *mt_rewrite_keep_fit(mt_rewrite *rw, const mt_fit *fit)
+{
+    mt_arena *arena = mt_edit_arena(rw->edit);
+    mt_fit copy = {mt_arena_strdup(arena, fit->key), mt_arena_copy(arena, fit->bytes, fit->size, 1),
+                   fit->size};
+    MT_PUSH(&rw->run->plan->arena, rw->run->plan->fits, copy);
+    return copy.bytes;
+}
+
 /* ---- Running */
 
 void mt_rewrite_stage(mt_rewrite *rw)
@@ -246,7 +280,7 @@ static mt_status run_and_verify(mt_arena *scratch, mt_plan *plan, mt_error *err)
     MT_TRY(read_choices(scratch, &run, err));
     mt_rewrite rw;
     do {
-        plan->sites.count = plan->skipped.count = plan->notes.count = run.whole_sites = 0;
+        plan->sites.count = plan->skipped.count = plan->notes.count = plan->fits.count = run.whole_sites = 0;
         rw = (mt_rewrite){.graph = plan->base,
                           .edit = mt_edit_begin(scratch, plan->base),
                           .args = &plan->args,
@@ -272,6 +306,7 @@ typedef struct {
     const mt_args *args;
     const mt_plan *earlier; /* if set, --leave is made anew from its sites and `left` */
     const bool *left;
+    mt_study *study; /* or NULL */
     mt_plan *plan;
 } request;
 
@@ -295,6 +330,8 @@ static mt_status fill_plan(void *context, mt_error *err)
     plan->pass = asked->pass;
     plan->base = plan->result = mt_graph_owned_by(&plan->arena, mt_graph_retain(asked->graph));
     copy_args(plan, asked);
+    if (asked->study)
+        hold_study(plan, asked->study);
     mt_scratch scratch;
     mt_status status = run_and_verify(mt_scratch_open(&scratch), plan, err);
     mt_scratch_close(&scratch);
@@ -317,13 +354,20 @@ static mt_status make_plan(request asked, mt_plan **out, mt_error *err)
 mt_status mt_plan_make(const mt_graph *graph, const mt_pass *pass, const mt_args *args, mt_plan **out,
                        mt_error *err)
 {
-    return make_plan((request){.graph = graph, .pass = pass, .args = args}, out, err);
+    return mt_plan_make_reusing(NULL, graph, pass, args, out, err);
+}
+
+mt_status mt_plan_make_reusing(const mt_plan *earlier, const mt_graph *graph, const mt_pass *pass,
+                               const mt_args *args, mt_plan **out, mt_error *err)
+{
+    mt_study *study = earlier && earlier->pass == pass ? earlier->study : NULL;
+    return make_plan((request){graph, pass, args, .study = study}, out, err);
 }
 
 mt_status mt_plan_again(const mt_plan *plan, const mt_graph *base, const bool *left, mt_plan **out,
                         mt_error *err)
 {
-    return make_plan((request){base, plan->pass, &plan->args, plan, left}, out, err);
+    return make_plan((request){base, plan->pass, &plan->args, plan, left, plan->study}, out, err);
 }
 
 void mt_plan_free(mt_plan *plan)

@@ -8,6 +8,7 @@
 
 #include "core/graph/edit.h"
 #include "passes/args.h"
+#include "passes/fits.h"
 
 typedef struct mt_pass mt_pass;
 
@@ -20,6 +21,13 @@ typedef struct {
     bool left; /* by the user */
 } mt_site;
 
+/* What a pass has learnt by running the model. Plans that share one are made one at a time. */
+typedef struct {
+    mt_arena arena;
+    void *state; /* the pass's own */
+    _Atomic unsigned holders;
+} mt_study;
+
 typedef struct mt_plan {
     mt_arena arena;
     const mt_pass *pass;
@@ -29,6 +37,8 @@ typedef struct mt_plan {
     mt_words notes;                        /* what the user should know beyond the sites */
     MT_LIST(const struct mt_plan *) parts; /* of a sequence (sequence.h); none for one pass */
     const char *settled;                   /* see mt_rewrite_settle; or NULL */
+    mt_study *study;                       /* or NULL */
+    mt_fits fits;                          /* those that the result rests on; they live as long as it */
 } mt_plan;
 
 /* What a running pass works with. */
@@ -76,6 +86,12 @@ void mt_rewrite_note(mt_rewrite *rw, const char *format, ...) MT_PRINTF(2, 3);
  * of its own in a recipe. */
 void mt_rewrite_settle(mt_rewrite *rw, const char *arguments);
 
+/* The plan's study: that of the plan which it revises or reuses, or else an empty one. */
+mt_study *mt_rewrite_study(mt_rewrite *rw);
+
+/* Adds a copy to the plan's fits, and returns its bytes. The edit must go on to change something. */
+const uint8_t *mt_rewrite_keep_fit(mt_rewrite *rw, const mt_fit *fit);
+
 /* For a pass that works in stages: infers types, makes the draft `rw->graph`, and begins another edit. */
 void mt_rewrite_stage(mt_rewrite *rw);
 
@@ -90,6 +106,13 @@ mt_status mt_plan_make(const mt_graph *graph, const mt_pass *pass, const mt_args
 /* The same from words: the pass's name, then its arguments. */
 mt_status mt_plan_from_words(const mt_graph *graph, const char *const *words, size_t count, mt_plan **out,
                              mt_error *err);
+
+/* Both, without running the model for what `earlier` (or NULL) has learnt. That is a plan of the same pass
+ * with the same --inputs, on a snapshot of the same opened model. */
+mt_status mt_plan_make_reusing(const mt_plan *earlier, const mt_graph *graph, const mt_pass *pass,
+                               const mt_args *args, mt_plan **out, mt_error *err);
+mt_status mt_plan_from_words_reusing(const mt_plan *earlier, const mt_graph *graph, const char *const *words,
+                                     size_t count, mt_plan **out, mt_error *err);
 
 /* The same pass again on `base`, leaving the sites whose flag is set (one for each of plan->sites). */
 mt_status mt_plan_again(const mt_plan *plan, const mt_graph *base, const bool *left, mt_plan **out,

@@ -46,6 +46,12 @@ mt_status mt_leave_read(mt_arena *arena, const mt_graph *base, const char *word,
 mt_status mt_plan_from_words(const mt_graph *graph, const char *const *words, size_t count, mt_plan **out,
                              mt_error *err)
 {
+    return mt_plan_from_words_reusing(NULL, graph, words, count, out, err);
+}
+
+mt_status mt_plan_from_words_reusing(const mt_plan *earlier, const mt_graph *graph, const char *const *words,
+                                     size_t count, mt_plan **out, mt_error *err)
+{
     const mt_pass *pass = NULL;
     MT_TRY(mt_pass_find(count ? words[0] : "", &pass, err));
     const mt_param *lists[] = {mt_pass_common_params, pass->params, NULL};
@@ -54,7 +60,7 @@ mt_status mt_plan_from_words(const mt_graph *graph, const char *const *words, si
     mt_status status =
         mt_args_parse(mt_scratch_open(&scratch), pass->name, lists, words + 1, count - 1, &args, err);
     if (status == MT_OK)
-        status = mt_plan_make(graph, pass, &args, out, err);
+        status = mt_plan_make_reusing(earlier, graph, pass, &args, out, err);
     mt_scratch_close(&scratch);
     return status;
 }

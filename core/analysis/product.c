@@ -3,11 +3,15 @@
 #include "core/analysis/match.h"
 #include "core/analysis/quant.h"
 #include "core/graph/query.h"
+#include "core/ops/domains.h"
+#include "core/ops/traits.h"
 
 bool mt_is_product(const mt_node *node)
 {
-    return (mt_node_is(node, "MatMul") || mt_node_is(node, "Gemm") || mt_node_is(node, "Conv")) &&
-           node->input_count >= 2 && node->inputs[0] && node->inputs[1];
+    bool projects = mt_node_is_in(node, MT_MICROSOFT, "Attention") ||
+                    mt_node_is_in(node, MT_MICROSOFT, "PackedAttention");
+    return (projects || mt_node_is_any(node, "MatMul Gemm Conv ConvTranspose")) && node->input_count >= 2 &&
+           node->inputs[0] && node->inputs[1];
 }
 
 /* The Transpose that gives a product this operand, or NULL. Exporters often leave one after a weight. */
@@ -32,13 +36,25 @@ const mt_tensor *mt_data_behind(const mt_graph *graph, const mt_value *value)
 
 size_t mt_weight_slot(const mt_graph *graph, const mt_node *node)
 {
-    return mt_node_is(node, "Conv") || mt_data_behind(graph, mt_product_operand(graph, node, 1)) ? 1 : 0;
+    return mt_node_has(node, MT_CONVOLVES | MT_ATTENDS) ||
+                   mt_data_behind(graph, mt_product_operand(graph, node, 1))
+               ? 1
+               : 0;
 }
 
-uint32_t mt_channel_axis(const mt_graph *graph, const mt_node *node, size_t slot, uint32_t rank)
+/* Of the operand as the node reads it. Below zero it counts from the end. */
+static int summed_axis(const mt_node *node, size_t slot)
 {
+    if (mt_node_has(node, MT_CONVOLVES))
+        return slot == 1 && mt_node_is(node, "ConvTranspose") ? 0 : 1;
     bool flipped = mt_node_is(node, "Gemm") && mt_node_int(node, slot ? "transB" : "transA", 0);
-    uint32_t axis = mt_node_is(node, "Conv") ? 0 : (slot == 1) != flipped ? rank - 1 : rank - 2;
+    return (slot == 1) != flipped ? -2 : -1;
+}
+
+static uint32_t axis_as_stored(const mt_graph *graph, const mt_node *node, size_t slot, uint32_t rank,
+                               int read)
+{
+    uint32_t axis = (uint32_t)(read < 0 ? read + (int)rank : read);
     const mt_node *transpose = transpose_before(graph, node, slot);
     if (!transpose)
         return axis;
@@ -46,6 +62,22 @@ uint32_t mt_channel_axis(const mt_graph *graph, const mt_node *node, size_t slot
     bool given = perm && !perm->ref && perm->kind == MT_ATTR_INTS && perm->count == rank &&
                  perm->ints[axis] >= 0 && perm->ints[axis] < rank;
     return given ? (uint32_t)perm->ints[axis] : rank - 1 - axis;
+}
+
+uint32_t mt_summed_axis(const mt_graph *graph, const mt_node *node, size_t slot, uint32_t rank)
+{
+    return rank < 2 ? 0 : axis_as_stored(graph, node, slot, rank, summed_axis(node, slot));
+}
+
+uint32_t mt_channel_axis(const mt_graph *graph, const mt_node *node, size_t slot, uint32_t rank)
+{
+    int summed = summed_axis(node, slot);
+    return axis_as_stored(graph, node, slot, rank, summed < 0 ? -3 - summed : 1 - summed);
+}
+
+int mt_summed_axis_of_other(const mt_node *node, size_t slot)
+{
+    return summed_axis(node, 1 - slot);
 }
 
 static void add_products(mt_arena *arena, const mt_graph *graph, const mt_value *weight, const mt_value *read,

@@ -83,8 +83,8 @@ const mt_tensor *mt_tensor_ints(mt_arena *arena, size_t count, const int64_t *va
 
 static bool is_plain(const mt_recipe *recipe)
 {
-    return !recipe ||
-           (recipe->overflow == MT_OVERFLOW && !recipe->same_bits && !recipe->scales && !recipe->ceiling);
+    return !recipe || (recipe->overflow == MT_OVERFLOW && !recipe->same_bits && !recipe->scales &&
+                       !recipe->ceiling && !recipe->make);
 }
 
 static bool is_exact_widening(const mt_tensor *tensor)
@@ -370,6 +370,10 @@ const void *mt_tensor_view(const mt_tensor *tensor, uint64_t first, size_t count
     assert(first <= tensor->count && count <= tensor->count - first);
     if (count && tensor->storage == MT_STORED_PACKED && first * mt_dtype_row(tensor->dtype)->bits % 8 == 0)
         return tensor->bytes + packed_size(tensor->dtype, first);
+    if (count && tensor->storage == MT_STORED_DERIVED && tensor->recipe->make) {
+        tensor->recipe->make(tensor, first, count, buffer);
+        return buffer;
+    }
     for (size_t done = 0; done < count; done += BLOCK)
         make_block(tensor, first + done, count - done < BLOCK ? count - done : BLOCK,
                    (uint8_t *)buffer + packed_size(tensor->dtype, done));

@@ -21,6 +21,8 @@ typedef enum {
     MT_STORED_STRINGS, /* not readable as numbers */
 } mt_storage;
 
+struct mt_tensor;
+
 /* element = convert(clamp(scale(source element))). All zero is a plain conversion. */
 typedef struct {
     mt_overflow overflow;
@@ -34,6 +36,9 @@ typedef struct {
     bool dequantize;
     /* If `ceiling` is set, magnitudes that are not zero move into [floor, ceiling], keeping their sign. */
     double floor, ceiling;
+    /* If set, this makes any range of the elements instead, in the tensor's own type. */
+    void (*make)(const struct mt_tensor *tensor, uint64_t first, size_t count, uint8_t *out);
+    const void *context;
 } mt_recipe;
 
 /* Results that are dear to compute again. Each is set once, to memory from malloc. */

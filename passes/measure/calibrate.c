@@ -20,6 +20,8 @@ static void add_copy(mt_observed *seen, const mt_tap *tap)
 mt_status mt_calibrate_by_running(mt_arena *arena, const mt_graph *graph, const mt_calibration *asked,
                                   const mt_observed **out, mt_error *err)
 {
+    if (asked->watches)
+        return mt_calibrate_watches(arena, graph, asked, out, err);
     mt_observed *seen = MT_NEW_ARRAY(arena, mt_observed, mt_graph_value_limit(graph));
     mt_scratch scratch;
     mt_reference run;

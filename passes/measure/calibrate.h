@@ -6,4 +6,7 @@
 /* The calibrator that runs the model in ONNX Runtime, as a measurement's reference is run. */
 mt_calibrator mt_calibrate_by_running;
 
+/* Its part for a calibration with `watches`, whose memory does not grow with the samples. */
+mt_calibrator mt_calibrate_watches;
+
 #endif

@@ -3,7 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "passes/hazards/chains.h"
-#include "passes/rewrites/float8/eligible.h"
+#include "passes/rewrites/quantize/eligible.h"
 #include "passes/select.h"
 
 #include <string.h>

@@ -4,10 +4,10 @@
 
 #include "passes/pass.h"
 
-enum { MT_FLOAT8_OPSET = 19, MT_FLOAT8_IR = 9 };
+enum { MT_FLOAT8_OPSET = 19 };
 
-extern const mt_pass mt_pass_fp8_quantize, mt_pass_fp8_reinterpret, mt_pass_fp8_guard, mt_pass_fp8_lower,
-    mt_pass_fp8_repair, mt_pass_fp8_rescale, mt_pass_fp8_requantize, mt_pass_reinterpret;
+extern const mt_pass mt_pass_fp8_reinterpret, mt_pass_fp8_guard, mt_pass_fp8_lower, mt_pass_fp8_repair,
+    mt_pass_fp8_rescale, mt_pass_fp8_requantize, mt_pass_reinterpret;
 
 /* ---- Without a plan. Each rewrites all that it can of the edit's base, and leaves inference to the caller.
  * A node's output keeps its id. Guard first, finish that edit, then lower: lowering hides the scales. */

@@ -161,21 +161,28 @@ void mt_give_scale(const mt_lowering *low, const mt_node *node, size_t slot, con
         drop_unused_scale(edit, old->id);
 }
 
-mt_status mt_admit_float8(mt_rewrite *rw, mt_id_list nodes, mt_error *err)
+mt_status mt_admit_format(mt_rewrite *rw, const char *name, int64_t opset, mt_dtype newest, mt_id_list nodes,
+                          mt_error *err)
 {
-    int64_t opset = mt_standard_opset(rw->graph, MT_MAIN);
-    if (opset < MT_FLOAT8_OPSET)
-        mt_rewrite_note(rw, "the opset rises from %lld to %d, the first with float8", (long long)opset,
-                        MT_FLOAT8_OPSET);
+    int64_t present = mt_standard_opset(rw->graph, MT_MAIN);
+    if (present < opset)
+        mt_rewrite_note(rw, "the opset rises from %lld to %lld, the first with %s", (long long)present,
+                        (long long)opset, name);
     mt_standard_import(rw->edit, MT_MAIN);
-    mt_edit_need_ir(rw->edit, MT_FLOAT8_IR);
-    MT_TRY(mt_raise_opset(rw, MT_FLOAT8_OPSET, err));
+    mt_edit_need_ir(rw->edit, mt_dtype_row(newest)->first_ir);
+    MT_TRY(mt_raise_opset(rw, opset, err));
     for (size_t i = 0; i < nodes.count; i++)
         if (!mt_graph_node(rw->graph, nodes.items[i]))
             return mt_fail(err, MT_ERR_MODEL,
-                           "float8 needs opset 19, and getting there replaces nodes that this pass would "
-                           "change; apply raise-opset --to 19 first");
+                           "%s needs opset %lld, and getting there replaces nodes that this pass would "
+                           "change; apply raise-opset --to %lld first",
+                           name, (long long)opset, (long long)opset);
     return MT_OK;
+}
+
+mt_status mt_admit_float8(mt_rewrite *rw, mt_id_list nodes, mt_error *err)
+{
+    return mt_admit_format(rw, "float8", MT_FLOAT8_OPSET, MT_E4M3FN, nodes, err);
 }
 
 const mt_tensor *mt_float8_zeros(mt_arena *arena, mt_dtype format, uint32_t rank, const int64_t *dims)

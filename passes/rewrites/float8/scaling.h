@@ -46,8 +46,10 @@ void mt_lower_vendor(mt_lowering *low, const mt_node *node);
 /* Gives a node of the base a new constant in `slot`. Other readers of the old one keep it. */
 void mt_give_scale(const mt_lowering *low, const mt_node *node, size_t slot, const mt_tensor *tensor);
 
-/* Raises the model to the opset and the IR version that have float8, with a note, and stages. Fails if that
- * inlines the function of one of `nodes`, which the caller means to rewrite next. */
+/* Raises the model to `opset` and to the IR version that has the type `newest`, with a note, and stages.
+ * Fails if that inlines the function of one of `nodes`, which the caller means to rewrite next. */
+mt_status mt_admit_format(mt_rewrite *rw, const char *name, int64_t opset, mt_dtype newest, mt_id_list nodes,
+                          mt_error *err);
 mt_status mt_admit_float8(mt_rewrite *rw, mt_id_list nodes, mt_error *err);
 
 /* ONNX Runtime 1.24 moves Transposes and the like past a DequantizeLinear. It then fails on a permutation
@@ -60,7 +62,7 @@ bool mt_shield_from_optimiser(const mt_lowering *low, const mt_value *dequantize
  */
 void mt_shield_dequantize(const mt_lowering *low, const mt_node *node, mt_dtype format);
 
-/* A tensor of zeros of a float8 type, for a zero point. */
+/* A tensor of zeros of a type of 8 bits, for a zero point. */
 const mt_tensor *mt_float8_zeros(mt_arena *arena, mt_dtype format, uint32_t rank, const int64_t *dims);
 
 #endif

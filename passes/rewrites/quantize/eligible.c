@@ -1,4 +1,4 @@
-#include "passes/rewrites/float8/eligible.h"
+#include "passes/rewrites/quantize/eligible.h"
 
 #include "core/analysis/product.h"
 #include "core/graph/order.h"
@@ -55,8 +55,15 @@ const char *mt_quantize_refusal(mt_arena *arena, const mt_graph *graph, const mt
     return NULL;
 }
 
+bool mt_fp8_takes_product(const mt_node *node)
+{
+    return mt_is_product(node) && !mt_node_is(node, "ConvTranspose") && !mt_node_has(node, MT_ATTENDS);
+}
+
 bool mt_fp8_can_quantize(mt_arena *arena, const mt_graph *graph, const mt_value *weight)
 {
-    return weight->tensor && mt_products_of(arena, graph, weight).count &&
+    mt_id_list products = mt_products_of(arena, graph, weight);
+    return weight->tensor && products.count &&
+           mt_fp8_takes_product(mt_graph_node(graph, products.items[0])) &&
            !mt_quantize_refusal(arena, graph, weight);
 }

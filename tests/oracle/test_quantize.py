@@ -1,0 +1,192 @@
+"""What `quantize` makes, judged by ONNX Runtime with default options and by numpy."""
+
+import numpy as np
+import onnx
+import pytest
+from harness import applied, arrays, error, findings, mantissa, nodes, normal, report, run, sample, save
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+F = np.float32
+MOST = {"e4m3fn": 0.04, "e5m2fnuz": 0.08, "i8": 0.012, "i4": 0.13, "mxfp8": 0.04, "mxfp4": 0.14, "nvfp4": 0.11}
+LAYERS = {
+    "y = MatMul(x, w)": ((2, 9, 70), (70, 67)),
+    "y = MatMul(w, x)": ((64, 9), (20, 64)),
+    "t = Transpose(w) y = MatMul(x, t)": ((9, 96), (70, 96)),
+    "y = MatMul(x, w) ": ((3, 9, 32), (3, 32, 5)),
+    "y = Gemm<transB=1>(x, w)": ((9, 64), (10, 64)),
+    "y = Gemm<transA=1>(x, w)": ((64, 9), (64, 10)),
+    "y = Conv(x, w)": ((1, 32, 6, 6), (5, 32, 3, 3)),
+    "y = Conv<group=4>(x, w)": ((1, 4, 6, 6), (4, 1, 3, 3)),
+    "y = ConvTranspose(x, w)": ((1, 32, 4, 4), (32, 5, 2, 2)),
+    "y = com.microsoft.Attention<num_heads=2>(x, w, b)": ((1, 5, 32), (32, 96)),
+}
+
+
+class DequantizeLinear(OpRun):
+    """For block-scaled floats, which neither ONNX Runtime's CPU nor onnx's evaluator dequantises."""
+
+    op_domain = ""
+
+    def _run(self, x, scale, zero=None, axis=1, block_size=0, output_dtype=0):
+        scale = scale.astype(F)
+        if block_size:
+            scale = np.repeat(scale, block_size, axis).take(range(x.shape[axis]), axis)
+        return (x.astype(F) * scale,)
+
+
+def outputs(path, to, feeds):
+    if to.startswith(("mx", "nv")):
+        return ReferenceEvaluator(str(path), new_ops=[DequantizeLinear]).run(None, feeds)
+    return run(path, feeds)
+
+
+def layer(folder, body, dtype="float"):
+    shape, weight = LAYERS[body]
+    kind = F if dtype == "float" else np.float16
+    text = f"g ({dtype}{list(shape)} x) => ({dtype}[{','.join('?' * len(shape))}] y) {{{body}}}"
+    bias = {"b": np.zeros(96, kind)} if "Attention" in body else {}
+    path = save(folder / "m.onnx", text, 17, w=kind(normal(*weight) / 8), **bias)
+    if bias:
+        model = onnx.load(path)
+        model.opset_import.add(domain="com.microsoft", version=1)
+        onnx.save(model, path)
+    feeds = {"x": kind(normal(*shape, key=1))}
+    return path, feeds, arrays(folder / "in.npz", **feeds)
+
+
+def operators(path):
+    return [node.op_type for node in nodes(onnx.load(path))]
+
+
+@pytest.mark.parametrize("body", LAYERS)
+def test_each_layer_in_each_format(body, tmp_path):
+    path, feeds, inputs = layer(tmp_path, body)
+    want = run(path, feeds)
+    for to, most in MOST.items():
+        if to.startswith(("mx", "nv")) and ("group" in body or "Attention" in body):
+            continue  # too short for a block; unknown to onnx's evaluator
+        for options in [[], ["--inputs", inputs]] if to in ("i4", "nvfp4", "e4m3fn") else [[]]:
+            out = applied(path, tmp_path, "quantize", "--to", to, *options)
+            assert 0 < error(outputs(out, to, feeds), want) < most * (1.5 if "Attention" in body else 1), (to, options)
+            assert not findings(out, severity=["error"] if to.startswith(("mx", "nv")) else ["error", "warning"])
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+@pytest.mark.parametrize("to", ["e4m3fn", "i8"])
+def test_activations_survive_the_optimiser(to, dtype, tmp_path):
+    kind = F if dtype == "float" else np.float16
+    text = f"""g ({dtype}[1,32,6,6] x) => ({dtype}[8,8] y) {{
+        r = Relu(x) c = Conv(r, w, b) k = Clip(c, low, high) d = Conv(k, v) f = Flatten<axis=2>(d)
+        m = MatMul(f, u) e = Relu(m) y = Gemm(e, t, b)}}"""
+    w = normal(8, 32, 1, 1) / 6
+    w[0] *= 1e-9  # its bias would not fit an integer
+    weights = dict(w=w, b=np.ones(8), low=-1, high=1, v=normal(8, 8, 1, 1), u=abs(normal(36, 8)), t=normal(8, 8))
+    path = save(tmp_path / "m.onnx", text, 17, **{name: kind(value) for name, value in weights.items()})
+    feeds = {"x": kind(normal(1, 32, 6, 6))}
+    inputs = arrays(tmp_path / "in.npz", **feeds)
+    out = applied(path, tmp_path, "quantize", "--to", to, "--activations", "--inputs", inputs)
+    truth = error(run(out, feeds), run(path, feeds))
+    assert operators(out).count("QuantizeLinear") == 4 and truth < 2 * MOST[to]
+    assert report("measure", out, "--against", path, "--inputs", inputs)["error"] == pytest.approx(truth, rel=0.15)
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+@pytest.mark.parametrize("body", ["y = MatMul(x, w)", "t = Transpose(w) y = MatMul(x, t)"])
+def test_both_spellings_of_i4_hold_the_same_numbers(body, dtype, tmp_path):
+    path, feeds, inputs = layer(tmp_path, body, dtype)
+    for options in [], ["--block", 64, "--inputs", inputs]:
+        own, plain = (
+            applied(path, tmp_path, "quantize", "--to", "i4", *options, *more) for more in ([], ["--standard"])
+        )
+        assert operators(own) == ["MatMulNBits"] and "DequantizeLinear" in operators(plain)
+        assert error(run(own, feeds), outputs(plain, "mx", feeds) if dtype == "float" else run(plain, feeds)) < (
+            1e-5 if dtype == "float" else 1e-2
+        )
+
+
+def test_a_large_matrix_is_written_in_pieces(tmp_path):
+    w = normal(2400, 1000)
+    path = save(tmp_path / "m.onnx", "g (float[2,2400] x) => (float[2,1000] y) {y = MatMul(x, w)}", w=w)
+    stored = onnx.load(applied(path, tmp_path, "quantize", "--to", "i4")).graph.initializer
+    codes, scales = map(onnx.numpy_helper.to_array, stored)
+    blocks = w.T.reshape(1000, 75, 32)
+    peaks = np.take_along_axis(blocks, abs(blocks).argmax(-1)[..., None], -1)
+    levels = np.uint8(np.clip(np.rint(blocks / (peaks / -8)), -8, 7) + 8)
+    assert (scales == peaks[..., 0] / -8).all() and (codes == levels[..., ::2] | levels[..., 1::2] << 4).all()
+
+
+def correlated(rows, key):
+    return (normal(rows, 12, key=key) @ normal(12, 128) + 0.5 * normal(rows, 128, key=key)) * np.exp(normal(128))
+
+
+@pytest.mark.parametrize("to", ["i4", "i8", "e4m3fn", "mxfp4", "nvfp4"])
+def test_each_method_does_better_on_unseen_inputs(to, tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[n,128] x) => (float[n,96] y) {y = MatMul(x, w)}", w=normal(128, 96))
+    for key in range(3):
+        arrays(tmp_path / "in" / f"{key}.npz", x=correlated(300, key + 1))
+    unseen, given = {"x": correlated(200, 9)}, ["--inputs", tmp_path / "in"]
+    nearest, weighted, gptq = (
+        error(outputs(applied(path, tmp_path, "quantize", "--to", to, *options), to, unseen), run(path, unseen))
+        for options in ([], [*given, "--gptq-memory", 0], given)
+    )
+    assert weighted < nearest and gptq < 0.5 * weighted
+
+
+@pytest.mark.parametrize("to", ["i4", "i8", "e4m3fn"])
+@pytest.mark.parametrize("head", ["y = Relu(e)", "t = Transpose(w) y = MatMul(e, t)"])
+def test_embeddings_go_on_request(head, to, tmp_path):
+    text = f"g (int64[3] i) => (float[3,?] y) {{e = Gather(w, i) {head}}}"
+    path = save(tmp_path / "m.onnx", text, 17, w=normal(50, 96))
+    assert "--embeddings" in report("preview", path, "quantize", "--to", to)["skipped"][0]["reason"]
+    out, feeds = applied(path, tmp_path, "quantize", "--to", to, "--embeddings"), sample(onnx.load(path))
+    assert 0 < error(run(out, feeds), run(path, feeds)) < 1.5 * MOST[to]
+
+
+def two_layers(folder, key=0):
+    text = "g (float[n,128] x) => (float[n,64] y) {[a] h = MatMul(x, w) r = Relu(h) [b] y = MatMul(r, v)}"
+    path = save(folder / f"m{key}.onnx", text, 17, w=normal(128, 64, key=key), v=normal(64, 64))
+    return path, arrays(folder / "in.npz", x=correlated(200, 1))
+
+
+def test_layers_take_different_formats(tmp_path):
+    path, inputs = two_layers(tmp_path)
+    first = applied(path, tmp_path, "quantize", "--to", "i4", "--only", "a", "--inputs", inputs)
+    assert operators(first) == ["MatMulNBits", "Relu", "MatMul"]
+    both = applied(first, tmp_path, "quantize", "--to", "i8", "--inputs", inputs)
+    assert operators(both) == ["MatMulNBits", "Relu", "DequantizeLinear", "MatMul"]
+    assert error(run(both, inputs), run(path, inputs)) < 0.05
+    left = applied(path, tmp_path, "quantize", "--to", "i8", "--activations", "--inputs", inputs, "--leave", "b")
+    assert operators(left).count("DequantizeLinear") == 2 and operators(left)[-2:] == ["Relu", "MatMul"]
+
+
+def test_branches_and_functions(tmp_path):
+    numbers = ", ".join(f"{x:.3f}" for x in normal(32 * 32))
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 15, "local" : 1]>
+        g (bool c, float[2,32] x) => (float[2,32] y) <float[32,32] w = {{{numbers}}}> {{y = If(c) <
+            then_branch = t () => (float[2,32] a) {{p = MatMul(x, w) q = local.F(p) a = local.F(q)}},
+            else_branch = e () => (float[2,32] b) {{b = MatMul(x, w)}}>}}
+        <domain: "local", opset_import: ["" : 15]> F (i) => (o) {{
+            k = Constant<value = float[32,32] {{{numbers}}}>() o = MatMul(i, k)}}""")
+    onnx.save(model, path := tmp_path / "m.onnx")
+    inputs = arrays(tmp_path / "in.npz", **sample(model))
+    for to, *options in ["i4"], ["i8", "--activations"]:
+        out = applied(path, tmp_path, "quantize", "--to", to, "--inputs", inputs, *options)
+        assert out.stat().st_size < 0.6 * path.stat().st_size
+        assert error(run(out, inputs), run(path, inputs)) < 3 * MOST[to]
+
+
+def test_what_is_skipped_has_a_reason(tmp_path):
+    text = """g (float[2,8] x, float[2,32] z) => (float[2,8] a, float[2,8] b, float[2,8] c) {
+        a = MatMul(x, short) b = MatMul(z, wild) c = Einsum<equation="ij,jk->ik">(x, other)}"""
+    path = save(tmp_path / "m.onnx", text, short=normal(8, 8), wild=np.full((32, 8), np.inf, F), other=normal(8, 8))
+    plan = report("preview", path, "quantize", "--to", "mxfp4")
+    reasons = {site["value"]: site["reason"] for site in plan["skipped"]}
+    assert "fewer than a block" in reasons["short"] and "inf" in reasons["wild"] and "Einsum" in reasons["other"]
+    for words, cause in {
+        "i8 --activations": "needs --inputs",
+        "i4 --block 512": "16 to 256",
+        "nvfp4 --block 32": "of its own",
+        "i4 --activations --inputs x": "weights only",
+    }.items():
+        assert cause in mantissa("preview", path, "quantize", "--to", *words.split(), expect=(2,)).stderr
