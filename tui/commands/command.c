@@ -122,6 +122,8 @@ static mt_status run_call(const mt_command *command, const mt_call *call, mt_err
     mt_status status = command->run(call, err);
     if (status == MT_OK && call->graph && !command->reads_no_weights && !command->needs_no_model)
         status = mt_files_intact(mt_graph_source(call->graph)->files, err);
+    if (reply->partial) /* a search that was stopped ends in its preview */
+        out = NULL;
     if (status == MT_OK && reply->outcome == MT_DID_PROPOSE && (out || call->outer)) /* nobody is asked */
         reply->outcome =
             mt_session_apply(call->session, call->session->preview) ? MT_DID_APPLY : MT_DID_ANSWER;

@@ -3,7 +3,7 @@
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
-#include "passes/measure/tune/search.h"
+#include "passes/measure/blame/shares.h"
 #include "passes/pass.h"
 
 #include <math.h>

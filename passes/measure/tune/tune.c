@@ -1,77 +1,161 @@
-/* The search has two halves: it widens until the tolerance is met, and then narrows back what it can. */
+/* A search sees some of the samples, and its result is then measured on all. If one that was held back
+ * misses, the search runs again on all of them. */
 #include "passes/measure/tune/tune.h"
 
-#include "core/graph/order.h"
-#include "passes/measure/tune/search.h"
+#include "passes/measure/tune/trials.h"
 
 #include <math.h>
 
-static void give_reasons(const mt_tuner *s, mt_plan *plan, bool with_proofs)
+enum {
+    HELD_BACK_PART = 4, /* one sample in so many */
+    RESERVED_PART = 3,  /* one run in so many is for the check and a second search */
+};
+
+typedef struct {
+    mt_trials trials;
+    const mt_graph *reference;
+    mt_id_list held_back;
+    mt_trial chosen;
+} tuner;
+
+static void drop_trials(void *context)
 {
-    for (size_t i = 0; i < plan->skipped.count; i++) {
-        mt_site *site = &plan->skipped.items[i];
-        if (!mt_graph_node(s->graph, site->node) || !s->keep.reasons[site->node] ||
-            (with_proofs && s->narrowed[site->node]))
-            continue;
-        const char *proof = with_proofs ? s->proofs[site->node] : NULL;
-        site->reason = mt_arena_printf(&plan->arena, "%s%s%s", s->keep.reasons[site->node], proof ? "; " : "",
-                                       proof ? proof : "");
+    tuner *t = context;
+    mt_trial_drop(&t->trials.latest);
+    mt_trial_drop(&t->trials.accepted);
+    mt_trial_drop(&t->trials.closest);
+    mt_trial_drop(&t->chosen);
+}
+
+/* A spread, since neighbouring samples tend to be alike. */
+static void divide_samples(tuner *t, bool holds_back)
+{
+    mt_trials *trials = &t->trials;
+    size_t count = trials->baseline.feeds.count, most_runs = trials->options->most_runs;
+    trials->samples.count = t->held_back.count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (holds_back && i && (count - 1 - i) % HELD_BACK_PART == 0)
+            MT_PUSH(trials->arena, t->held_back, i);
+        else
+            MT_PUSH(trials->arena, trials->samples, i);
     }
+    size_t reserve = most_runs / RESERVED_PART;
+    reserve = reserve > MT_TUNE_FEWEST_RUNS ? reserve : MT_TUNE_FEWEST_RUNS;
+    trials->last_run = most_runs - (t->held_back.count ? reserve : 0);
+
+    /* Another input is worse than all of n samples one time in n + 1, so fewer samples need more margin. */
+    double seen = (double)trials->samples.count;
+    trials->aim = trials->options->measure.goal.tolerance * seen / (seen + 1);
 }
 
-/* Keeping everything meets any tolerance, but is no conversion. Nor is narrowing just a few nodes that round
- * nothing, such as those that make a mask of ones. */
-static bool is_conversion(const mt_tuner *s, const mt_trial *trial)
+static mt_status run_search(void *trials, mt_error *err)
 {
-    enum { FEW = 8 }; /* one in so many */
-    mt_narrowness found = mt_narrowness_of(trial->plan->result, s->options->to);
-    bool is_slight = found.narrow_nodes * FEW <= found.nodes && found.narrow_weights * FEW <= found.weights;
-    return found.narrow_nodes && !(is_slight && trial->measurement->output_error == 0);
+    return mt_search_half(trials, err);
 }
 
-static mt_status run_search(mt_tuner *s, mt_error *err)
+/* A second search that is stopped before it finds anything leaves the first one's choice. */
+static mt_status search(tuner *t, mt_error *err)
 {
-    mt_tuning *result = s->result;
-    MT_TRY(mt_reference_open(s->arena, s->graph, s->reference, &s->options->measure, &s->baseline, err));
+    mt_trials *trials = &t->trials;
+    mt_tuning *result = trials->result;
+    mt_status status = mt_guard(run_search, trials, err);
+    result->stopped = status == MT_ERR_CANCELLED;
+    mt_trials_retire(trials);
+    bool found = trials->accepted.plan || (trials->closest.plan && !(result->stopped && t->chosen.plan));
+    if (status != MT_OK && !(result->stopped && (found || t->chosen.plan)))
+        return status;
+    if (!found)
+        return MT_OK;
+
+    result->met = trials->accepted.plan && !trials->accepted.is_pointless;
+    mt_trial *best = result->met || !trials->closest.plan ? &trials->accepted : &trials->closest;
+    mt_trial_drop(&t->chosen);
+    t->chosen = *best;
+    *best = (mt_trial){0};
+    mt_trial_drop(&trials->accepted);
+    mt_trial_drop(&trials->closest);
+    result->searched_score = t->chosen.measurement->score;
+    result->aim = trials->aim;
+    return MT_OK;
+}
+
+static mt_status measure_all_samples(void *context, mt_error *err)
+{
+    tuner *t = context;
+    mt_measurement *all;
+    MT_TRY(mt_reference_measure(&t->trials.baseline, t->chosen.plan->result, (mt_id_list){0},
+                                "Checking the held-back samples", &all, err));
+    mt_measurement_free(t->chosen.measurement);
+    t->chosen.measurement = all;
+    return MT_OK;
+}
+
+static mt_status check_held_back(tuner *t, mt_error *err)
+{
+    mt_tuning *result = t->trials.result;
+    mt_status status = mt_guard(measure_all_samples, t, err);
+    if (status == MT_ERR_CANCELLED) {
+        result->stopped = true;
+        result->met = false;
+        return MT_OK;
+    }
+    MT_TRY(status);
+    const mt_measurement *all = t->chosen.measurement;
+    result->runs++;
+    result->held_back.measured = true;
+    for (size_t i = 0; i < t->held_back.count; i++)
+        if (mt_score_is_worse(all->by_sample[t->held_back.items[i]].score, result->held_back.score))
+            result->held_back.score = all->by_sample[t->held_back.items[i]].score;
+    result->met &= mt_goal_is_met(&all->goal, all->score);
+    return MT_OK;
+}
+
+static mt_status search_and_check(tuner *t, mt_error *err)
+{
+    mt_trials *trials = &t->trials;
+    mt_tuning *result = trials->result;
+    divide_samples(t, trials->options->most_runs / 2 >= MT_TUNE_FEWEST_RUNS);
+    MT_TRY(search(t, err));
+    if (!t->held_back.count)
+        return MT_OK;
+    bool was_met = result->met;
+    MT_TRY(check_held_back(t, err));
+    if (result->met || !was_met || result->stopped)
+        return MT_OK;
+    result->held_back = (mt_held_back){.missed_with = t->chosen.measurement->score};
+    result->ran_out = false;
+    result->wide_error = NAN;
+    divide_samples(t, false);
+    return search(t, err);
+}
+
+static mt_status fill_result(tuner *t, mt_error *err)
+{
+    mt_trials *trials = &t->trials;
+    mt_tuning *result = trials->result;
+    MT_TRY(mt_reference_open(trials->arena, trials->graph, t->reference, &trials->options->measure,
+                             &trials->baseline, err));
     result->runs = 1;
-    uint32_t limit = mt_graph_node_limit(s->graph);
-    s->order = mt_sort_graph(s->arena, s->graph);
-    s->keep = mt_keep_new(s->arena, s->graph);
-    s->costs = mt_costs_of_width(s->arena, s->graph);
-    s->narrowed = MT_NEW_ARRAY(s->arena, bool, limit);
-    s->blame = MT_NEW_ARRAY(s->arena, double, limit);
-    s->proofs = MT_NEW_ARRAY(s->arena, const char *, limit);
-
-    mt_tuner_keep_unmeasured(s);
-    MT_TRY(mt_tuner_try(s, &result->narrow_error, err));
-    bool has_choice = !s->passed.plan && s->latest.plan->result != s->graph;
-    if (!s->passed.plan && !has_choice)
-        result->wide_error = result->narrow_error;
-    if (has_choice)
-        MT_TRY(mt_tuner_widen(s, err));
-    if (has_choice && s->passed.plan)
-        MT_TRY(mt_tuner_narrow(s, err));
-    mt_tuner_retire_latest(s);
-
-    result->met = s->passed.plan && (!s->closest.plan || is_conversion(s, &s->passed));
-    mt_trial *chosen = result->met ? &s->passed : &s->closest;
-    give_reasons(s, chosen->plan, result->met);
-    result->narrowness = mt_narrowness_of(chosen->plan->result, s->options->to);
-    result->plan = chosen->plan;
-    result->measurement = chosen->measurement;
+    result->samples = trials->baseline.feeds.count;
+    MT_TRY(search_and_check(t, err));
+    for (size_t i = 0; i < t->held_back.count; i++)
+        MT_PUSH(&t->chosen.measurement->arena, result->held_back.samples, t->held_back.items[i]);
+    result->narrowness = t->chosen.narrowness;
+    result->plan = t->chosen.plan;
+    result->measurement = t->chosen.measurement;
     result->measurement->runs = result->runs;
-    *chosen = (mt_trial){0};
+    t->chosen = (mt_trial){0};
     return MT_OK;
 }
 
 static mt_status tune(void *context, mt_error *err)
 {
-    mt_tuner *s = context;
+    tuner *t = context;
     mt_scratch scratch;
-    s->arena = mt_scratch_open(&scratch);
+    t->trials.arena = mt_scratch_open(&scratch);
     mt_cleanup cleanup;
-    mt_cleanup_push(&cleanup, mt_tuner_drop_trials, s);
-    mt_status status = run_search(s, err);
+    mt_cleanup_push(&cleanup, drop_trials, t);
+    mt_status status = fill_result(t, err);
     mt_cleanup_pop(&cleanup, true);
     mt_scratch_close(&scratch);
     return status;
@@ -81,6 +165,6 @@ mt_status mt_tune(const mt_graph *graph, const mt_graph *reference, const mt_tun
                   mt_tuning *out, mt_error *err)
 {
     *out = (mt_tuning){.wide_error = NAN};
-    return mt_guard(
-        tune, &(mt_tuner){.graph = graph, .reference = reference, .options = options, .result = out}, err);
+    tuner t = {.trials = {.graph = graph, .options = options, .result = out}, .reference = reference};
+    return mt_guard(tune, &t, err);
 }

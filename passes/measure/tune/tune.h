@@ -1,4 +1,5 @@
-/* The search for the least that must stay wide. */
+/* Searching for the narrowest model that meets a goal. This is what all searches share: the samples that are
+ * held back, the verdict, and being stopped. The searches themselves work through trials.h. */
 #ifndef MT_TUNE_TUNE_H
 #define MT_TUNE_TUNE_H
 
@@ -9,6 +10,9 @@ typedef struct {
     mt_measure_options measure; /* with the goal, which every sample must meet */
     mt_dtype to;                /* f16 or bf16 */
     size_t most_runs;           /* the reference's included; at least MT_TUNE_FEWEST_RUNS */
+    mt_words keep;              /* NODES words: these stay wide whatever the samples show */
+    bool convert_io;            /* these two are `convert`'s */
+    const char *convert_io_of;
 } mt_tune_options;
 
 enum { MT_TUNE_FEWEST_RUNS = 4, MT_TUNE_USUAL_RUNS = 30 };
@@ -19,18 +23,31 @@ typedef struct {
     uint64_t weights, narrow_weights; /* in float elements */
 } mt_narrowness;
 
+/* The samples that no trial saw. */
 typedef struct {
-    mt_plan *plan;               /* of `convert`. Its skipped entries have the search's reasons */
+    mt_id_list samples; /* indices, as in `by_sample`, rising; in the measurement's arena */
+    bool measured;      /* false only if the search was stopped first */
+    double score;       /* the worst one's, by the goal */
+    double missed_with; /* if above 0 or NaN, a first result scored this on them, so they joined the search */
+} mt_held_back;
+
+typedef struct {
+    mt_plan *plan;               /* its skipped entries have the search's reasons */
     mt_measurement *measurement; /* of the plan's result */
-    bool met;                    /* otherwise the plan is the conversion that came closest */
+    bool met;                    /* by every sample. Otherwise the plan is the one that came closest */
+    bool stopped;                /* by the user: the plan is the best so far */
     bool ran_out;                /* of runs, while some kept nodes were still to be tried */
     double narrow_error;         /* with nothing kept */
     double wide_error;           /* with everything kept, or NaN if that was not needed */
-    size_t runs;
+    double searched_score;       /* on the samples that the trials saw */
+    double aim;                  /* a score above this leaves little margin for other inputs */
+    size_t samples, runs;
+    mt_held_back held_back;
     mt_narrowness narrowness; /* of the plan's result */
 } mt_tuning;
 
-/* Unwinds are caught. The caller frees the plan and the measurement. */
+/* Unwinds are caught. Cancelling is a failure only before there is any result. The caller frees the plan and
+ * the measurement. */
 mt_status mt_tune(const mt_graph *graph, const mt_graph *reference, const mt_tune_options *options,
                   mt_tuning *out, mt_error *err);
 

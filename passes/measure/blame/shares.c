@@ -1,10 +1,11 @@
-/* Whose rounding an output's error is. Roundings are taken to be independent, so that their squares add up:
+/* Roundings are taken to be independent, so that their squares add up:
  * a value's squared error is that of its own rounding, and a rest that its node's inputs answer for in
  * proportion to theirs. Followed back from the outputs, this needs no run but the one that was measured. */
+#include "passes/measure/blame/shares.h"
+
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 #include "passes/measure/blame/rank.h"
-#include "passes/measure/tune/search.h"
 
 #include <math.h>
 

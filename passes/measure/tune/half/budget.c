@@ -3,7 +3,8 @@
  * that save least for their cost for as long as the budget lasts. */
 #include "core/analysis/match.h"
 #include "core/graph/query.h"
-#include "passes/measure/tune/search.h"
+#include "passes/measure/blame/shares.h"
+#include "passes/measure/tune/half/search.h"
 
 #include <math.h>
 
@@ -31,11 +32,24 @@ typedef struct {
 
 /* ---- What would help */
 
+/* Keeping the Concat of a cache that comes in narrow would only put Casts on the whole cache. */
+static bool passes_narrow_input(const budget *b, const mt_node *node)
+{
+    for (size_t slot = 0; mt_node_moves_data(node) && slot < node->input_count; slot++) {
+        const mt_value *input = mt_node_input(b->graph, node, slot);
+        if (input && input->is_input && input->scope == MT_MAIN &&
+            mt_compute_type_of(input) == b->search->options->to)
+            return true;
+    }
+    return false;
+}
+
 static void require(budget *b, const mt_node *node, uint32_t share)
 {
     const mt_tuner *s = b->search;
     if (!node || !mt_graph_node(s->graph, node->id) || s->keep.reasons[node->id] ||
-        mt_flow_is_conduit(s->keep.flow, node->id) || mt_node_is(node, "Constant"))
+        mt_flow_is_conduit(s->keep.flow, node->id) || mt_node_is(node, "Constant") ||
+        passes_narrow_input(b, node))
         return;
     option *o = &b->options[node->id];
     if (!o->is_chosen)
@@ -151,14 +165,12 @@ static bool give_up_at(budget *b, double price, double allowed)
 void mt_tuner_keep_within(mt_tuner *s, double allowed)
 {
     mt_scratch scratch;
-    const mt_measurement *measurement = s->latest.measurement;
+    const mt_measurement *measurement = s->seen;
     budget b = {.arena = mt_scratch_open(&scratch), .search = s, .graph = measurement->graph};
     b.flow = mt_flow_of(b.arena, b.graph);
-    b.shares = mt_error_shares(b.arena, measurement, b.flow,
-                               s->options->measure.goal.metric == MT_METRIC_L2
-                                   ? s->options->measure.goal.tolerance * measurement->output_error /
-                                         measurement->score
-                                   : 0);
+    b.shares = mt_error_shares(
+        b.arena, measurement, b.flow,
+        s->options->measure.goal.metric == MT_METRIC_L2 ? sqrt(allowed) * measurement->output_error : 0);
     b.options = MT_NEW_ARRAY(b.arena, option, mt_graph_node_limit(s->graph));
     for (uint32_t i = 0; i < b.shares.count; i++)
         require_neighbours(&b, i);

@@ -1,6 +1,6 @@
 /* The second half of the search narrows back, a group of nodes at a time. A group that cannot go is split by
  * where that very run put the blame. */
-#include "passes/measure/tune/search.h"
+#include "passes/measure/tune/half/search.h"
 
 #include <math.h>
 
@@ -11,21 +11,14 @@ enum {
 
 #define HEAVY_COST 0.5
 #define SMALL_GAIN 0.08  /* of the cost of all that is wide */
+#define NOISE 1.02       /* an error that grows by no more than this factor has not changed */
 #define NEARLY_SPENT 0.7 /* of the tolerance */
-
-static double cost_of(const mt_tuner *s, const uint32_t *nodes, size_t count)
-{
-    double cost = 0;
-    for (size_t i = 0; i < count; i++)
-        cost += s->costs[nodes[i]];
-    return cost;
-}
 
 static void add_candidate(mt_tuner *s, uint32_t *nodes, size_t count, double promise)
 {
     if (count)
         MT_PUSH(s->arena, s->candidates,
-                (mt_tune_node){{nodes, count, count}, promise, cost_of(s, nodes, count)});
+                (mt_tune_node){{nodes, count, count}, promise, mt_tuner_cost(s, nodes, count)});
 }
 
 /* In a large group, a node with much of the model's weights is worth a run of its own. */
@@ -35,6 +28,8 @@ void mt_tuner_close_group(mt_tuner *s, double promise)
     mt_id_list rest = {0};
     for (; s->grouped < s->keep.nodes.count; s->grouped++) {
         uint32_t *node = &s->keep.nodes.items[s->grouped];
+        if (mt_tuner_is_pinned(s, *node) || s->narrowed[*node])
+            continue;
         if (count > FEW_NODES && s->costs[*node] > HEAVY_COST)
             add_candidate(s, mt_arena_copy(s->arena, node, 1, sizeof *node), 1, promise);
         else
@@ -53,13 +48,21 @@ static void note_proof(mt_tuner *s, mt_id_list nodes, double error)
         s->proofs[nodes.items[i]] = proof;
 }
 
-/* They stay narrow if the tolerance is still met. */
+/* Only a large gain may use up the margin. */
+static double bar_for(const mt_tuner *s, mt_id_list nodes)
+{
+    if (mt_tuner_cost(s, nodes.items, nodes.count) > MT_PRICE_OF_MARGIN)
+        return s->tolerance;
+    return fmin(s->tolerance, fmax(s->trials->aim, s->trials->accepted.measurement->score * NOISE));
+}
+
+/* They stay narrow if the trial is accepted. */
 static mt_status try_narrowing(mt_tuner *s, mt_id_list nodes, bool *went, mt_error *err)
 {
     double error;
     mt_tuner_set_narrowed(s, nodes, true);
-    MT_TRY(mt_tuner_try(s, &error, err));
-    *went = error <= s->options->measure.goal.tolerance;
+    MT_TRY(mt_tuner_try(s, bar_for(s, nodes), &error, err));
+    *went = s->was_accepted;
     if (!*went) {
         mt_tuner_set_narrowed(s, nodes, false);
         note_proof(s, nodes, error);
@@ -73,18 +76,21 @@ static mt_status try_narrowing(mt_tuner *s, mt_id_list nodes, bool *went, mt_err
  * So this looks for the longest end of the model that can go, and then leaves the rest as candidates. */
 static mt_status narrow_the_end(mt_tuner *s, const double *earliness, mt_error *err)
 {
-    size_t count = s->keep.nodes.count - s->unmeasured;
-    uint32_t *nodes = mt_arena_copy(s->arena, s->keep.nodes.items + s->unmeasured, count, sizeof *nodes);
+    size_t count = 0;
+    uint32_t *nodes = MT_NEW_ARRAY(s->arena, uint32_t, s->keep.nodes.count);
+    for (size_t i = 0; i < s->keep.nodes.count; i++)
+        if (!mt_tuner_is_pinned(s, s->keep.nodes.items[i]) && !s->narrowed[s->keep.nodes.items[i]])
+            nodes[count++] = s->keep.nodes.items[i];
     mt_tuner_sort(s, (mt_id_list){nodes, count, count}, earliness);
     size_t can_go = 0, too_many = count;
-    while (too_many - can_go > 1 + can_go / SMALL_PART && mt_tuner_runs_left(s)) {
+    while (too_many - can_go > 1 + can_go / SMALL_PART && mt_trials_left(s->trials)) {
         size_t tried = (size_t)sqrt((double)(can_go + 1) * (double)too_many);
         bool went;
         MT_TRY(try_narrowing(s, (mt_id_list){nodes + count - tried, tried - can_go}, &went, err));
         *(went ? &can_go : &too_many) = tried;
     }
 
-    size_t rest = count - can_go, least_blamed = rest > 1 && !mt_tuner_narrows(s, &s->passed);
+    size_t rest = count - can_go, least_blamed = rest > 1 && !s->trials->accepted.narrowness.narrow_nodes;
     mt_tuner_sort(s, (mt_id_list){nodes, rest, rest}, s->blame);
     s->candidates.count = 0;
     add_candidate(s, nodes, rest - least_blamed, MT_UNLIKELY);
@@ -137,7 +143,7 @@ static void split(mt_tuner *s, mt_tune_node failed, const double *earliness)
 
 static bool is_nearly_spent(const mt_tuner *s)
 {
-    return s->passed.measurement->score > NEARLY_SPENT * s->options->measure.goal.tolerance;
+    return s->trials->accepted.measurement->score > NEARLY_SPENT * s->tolerance;
 }
 
 /* Many nodes that were unlikely to go, or for which little of the tolerance is left. */
@@ -158,7 +164,7 @@ static bool is_petty(const mt_tuner *s, mt_tune_node candidate)
 static bool needs_a_run(mt_tuner *s, mt_id_list nodes)
 {
     mt_tuner_set_narrowed(s, nodes, true);
-    bool is_known = mt_tuner_has_missed(s);
+    bool is_known = mt_tuner_has_missed(s, bar_for(s, nodes));
     mt_tuner_set_narrowed(s, nodes, false);
     return !is_known;
 }
@@ -172,9 +178,9 @@ static mt_status narrow_groups(mt_tuner *s, const double *earliness, mt_error *e
         mt_tune_node next = take_most_promising(s);
         bool runs = needs_a_run(s, next.nodes), petty = is_petty(s, next);
         bool doubtful = petty || is_long_shot(s, next), went;
-        if (runs &&
-            (!mt_tuner_runs_left(s) || fruitless > most_runs / 3 || (doubtful && wasted >= most_runs / 10))) {
-            s->result->ran_out = true;
+        if (runs && (!mt_trials_left(s->trials) || fruitless > most_runs / 3 ||
+                     (doubtful && wasted >= most_runs / 10))) {
+            s->trials->result->ran_out = true;
             continue;
         }
         MT_TRY(try_narrowing(s, next.nodes, &went, err));
@@ -192,8 +198,8 @@ mt_status mt_tuner_narrow(mt_tuner *s, mt_error *err)
     for (size_t i = 0; i < s->order.count; i++)
         earliness[s->order.items[i]] = -(double)i;
     mt_tuner_close_group(s, MT_LIKELY);
-    mt_narrowness passed = mt_narrowness_of(s->passed.plan->result, s->options->to);
-    if (passed.narrow_nodes <= passed.nodes / SMALL_PART && s->keep.nodes.count > s->unmeasured)
+    mt_narrowness passed = s->trials->accepted.narrowness;
+    if (passed.narrow_nodes <= passed.nodes / SMALL_PART && s->candidates.count)
         MT_TRY(narrow_the_end(s, earliness, err));
     return narrow_groups(s, earliness, err);
 }

@@ -1,0 +1,137 @@
+/* What stays wide whatever the error on these samples, because they cannot show what other inputs will do. */
+#include "core/graph/query.h"
+#include "passes/measure/headroom.h"
+#include "passes/measure/tune/half/search.h"
+#include "passes/select.h"
+
+#include <math.h>
+
+/* Makes the latest pins part of what is kept. Says whether any of them was narrow. */
+static bool keep_pins(mt_tuner *s)
+{
+    bool any = false;
+    for (; s->pinned < s->pins.nodes.count; s->pinned++) {
+        mt_node_id id = s->pins.nodes.items[s->pinned];
+        any |= !s->keep.reasons[id] || s->narrowed[id];
+        mt_keep_node(&s->keep, mt_graph_node(s->graph, id), s->pins.reasons[id]);
+    }
+    return any;
+}
+
+static void pin_chains(mt_tuner *s, const mt_chains *chains, const bool *scope_ran, const char *preface)
+{
+    mt_id_list nodes = mt_chains_nodes(chains);
+    for (size_t i = 0; i < nodes.count; i++) {
+        const mt_node *node = mt_graph_node(s->graph, nodes.items[i]);
+        if (!scope_ran || !scope_ran[node->scope])
+            mt_keep_node(&s->pins, node,
+                         mt_arena_printf(s->arena, "%s%s", preface, mt_chains_node_reason(chains, node->id)));
+    }
+}
+
+/* A branch that these inputs do not take cannot be measured. There, what the file shows must decide. */
+static void pin_unmeasured(mt_tuner *s)
+{
+    const mt_reference *baseline = &s->trials->baseline;
+    bool *ran = MT_NEW_ARRAY(s->arena, bool, mt_graph_scope_limit(s->graph));
+    ran[MT_MAIN] = true;
+    for (size_t i = 0; i < baseline->model.copies.count; i++) {
+        mt_value_copy pair = baseline->model.copies.items[i];
+        const mt_value *value = mt_graph_value(s->graph, pair.original);
+        if (value && value->producer)
+            ran[value->scope] |= baseline->trace.values[pair.copy].ran;
+    }
+    pin_chains(s, s->hazard_chains, ran, "not run on these inputs; ");
+}
+
+mt_status mt_tuner_start_pins(mt_tuner *s, mt_error *err)
+{
+    for (size_t i = 0; i < s->options->keep.count; i++) {
+        mt_selection asked;
+        MT_TRY(mt_select(s->arena, s->graph, s->options->keep.items[i], &asked, err));
+        for (size_t k = 0; k < asked.nodes.count; k++)
+            mt_keep_node(&s->pins, mt_graph_node(s->graph, asked.nodes.items[k]), MT_ASKED_FOR);
+    }
+    s->hazards = mt_hazards_find(s->arena, s->graph, s->options->to);
+    s->hazard_chains = mt_chains_of(s->arena, s->keep.flow, s->hazards);
+    pin_unmeasured(s);
+    keep_pins(s);
+    return MT_OK;
+}
+
+/* ---- After a trial */
+
+static void pin_lasting_hazards(mt_tuner *s)
+{
+    mt_chains *chains = mt_chains_new(s->arena, s->keep.flow);
+    for (size_t i = 0; i < s->hazards.count; i++)
+        if (!mt_samples_can_clear(s->hazards.items[i].kind) && !mt_tuner_can_clamp(s, &s->hazards.items[i]))
+            mt_chains_add(chains, &s->hazards.items[i]);
+    pin_chains(s, chains, NULL, "");
+}
+
+/* Keeping a node does not widen it, nor an input or an output that the user wants narrow. */
+static bool can_stay_wide(const mt_tuner *s, const mt_value *value)
+{
+    const mt_value *converted = mt_graph_value(s->seen->graph, value->id);
+    if (!converted || mt_compute_type_of(value) == s->options->to)
+        return false;
+    bool is_interface = converted->scope == MT_MAIN && (converted->is_input || converted->output_count);
+    return !is_interface || converted->tensor || mt_compute_type_of(converted) != s->options->to;
+}
+
+/* The reference's peak is over all samples. The trial's own means something only if the trial went well. */
+static void pin_if_too_large(mt_tuner *s, const mt_value *value)
+{
+    const mt_measured *measured = can_stay_wide(s, value) ? s->seen->values[value->id] : NULL;
+    if (!measured || s->pins.followed[value->id] || mt_chains_value_reason(s->masks, value->id))
+        return;
+    double peak =
+        fmax(measured->reference_peak, s->seen->score <= s->tolerance ? mt_measured_peak(measured) : 0);
+    double headroom = s->options->measure.goal.headroom;
+    if (!isfinite(peak) || !mt_lacks_headroom(s->graph, value, peak, s->options->to, headroom))
+        return;
+    size_t before = s->pins.nodes.count;
+    mt_keep_range(&s->pins, s->seen, value->id, s->options->to);
+    const char *reason = mt_arena_printf(s->arena, "'%s' %s", value->name,
+                                         mt_headroom_text(s->arena, peak, s->options->to, headroom));
+    for (size_t i = before; i < s->pins.nodes.count; i++)
+        s->pins.reasons[s->pins.nodes.items[i]] = reason;
+}
+
+static void pin_large_scores(mt_tuner *s)
+{
+    const mt_reference *baseline = &s->trials->baseline;
+    double headroom = s->options->measure.goal.headroom;
+    for (size_t i = 0; i < baseline->model.copies.count; i++) {
+        mt_value_copy pair = baseline->model.copies.items[i];
+        const mt_tap *tap = &baseline->trace.values[pair.copy];
+        const mt_value *value = mt_graph_value(s->graph, pair.original);
+        if (value && tap->has_scores &&
+            mt_lacks_headroom(s->graph, NULL, tap->scores_peak, s->options->to, headroom))
+            mt_keep_node(
+                &s->pins, mt_value_producer(s->graph, value),
+                mt_arena_printf(s->arena, "a score inside it %s",
+                                mt_headroom_text(s->arena, tap->scores_peak, s->options->to, headroom)));
+    }
+}
+
+bool mt_tuner_pin_unsafe(mt_tuner *s)
+{
+    if (s->seen->graph == s->graph)
+        return false;
+    bool has_masks = false;
+    if (!s->masks) {
+        pin_lasting_hazards(s);
+        pin_large_scores(s);
+        has_masks = mt_tuner_keep_masks(s);
+    }
+    MT_EACH_VALUE (value, s->graph)
+        pin_if_too_large(s, value);
+    return keep_pins(s) || has_masks;
+}
+
+bool mt_tuner_is_pinned(const mt_tuner *s, mt_node_id node)
+{
+    return s->pins.reasons[node] || mt_chains_node_reason(s->masks, node);
+}
