@@ -52,6 +52,16 @@ def cancellation(folder):
     return case(folder, text, {"x": normal(64)}, big=F(1500), k=F(1.00001))
 
 
+def detour(folder):
+    """On its way, the number passes nodes that only move it, two of them in an If."""
+    text = """g (float[64] x) => (float[64] y) {a = Add(x, big) r = Reshape(a, square) t = Transpose(r)
+        most = ReduceMax<keepdims=0>(x)
+        c = Greater(most, zero) i = If(c) <then_branch = one () => (float[8,8] p) {p = Transpose(t)},
+        else_branch = other () => (float[8,8] q) {q = Identity(t)}> f = Reshape(i, flat) [sub] d = Sub(f, big)
+        e = Tanh(d) y = Exp(e)}"""
+    return case(folder, text, {"x": normal(64)}, big=F(1500), zero=F(0), square=np.int64([8, 8]), flat=np.int64([64]))
+
+
 def forms(path, folder):
     """A what-if, and the conversion that it stands for."""
     yield path, ("--as", "f16")
@@ -77,7 +87,7 @@ def test_a_decision_is_followed_to_what_tipped_it(make, words, tmp_path):
         assert result["fix_effect"]["after"] < 0.01
 
 
-@pytest.mark.parametrize("make", [top_k, cancellation])
+@pytest.mark.parametrize("make", [top_k, cancellation, detour])
 def test_a_fix_does_what_was_promised(make, tmp_path):
     path, inputs, feeds = make(tmp_path)
     for model, options in forms(path, tmp_path):

@@ -139,26 +139,50 @@ static int larger_first(const void *left, const void *right)
                                 : (a->reader > b->reader) - (a->reader < b->reader);
 }
 
+/* A node that only hands the value on would round it all the same, so this goes on to one that computes. */
+static void keep_side(mt_keep *keep, const mt_node *node, bool upstream)
+{
+    static const char reason[] = "much of the error is its rounding";
+    if (node && (mt_node_moves_data(node) || mt_node_casts(node)))
+        mt_keep_around(keep, node, upstream, !upstream, reason);
+    else
+        mt_keep_node(keep, node, reason);
+}
+
+/* The roundings that more nodes in f32 would spare, the largest first, with their values in the keep's graph.
+ * One between nodes that are kept already is beyond reach, as a weight that was stored narrow is. */
+static mt_shares open_shares(const mt_keep *keep, const mt_measurement *seen)
+{
+    mt_shares all = mt_error_shares(keep->arena, seen, mt_flow_of(keep->arena, seen->graph), 0), open = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        mt_share share = all.items[i];
+        const mt_value *value =
+            original_of(keep->graph, seen->graph, mt_graph_value(seen->graph, share.value));
+        share.value = value ? value->id : MT_NONE;
+        share.reader = mt_graph_node(keep->graph, share.reader) ? share.reader : MT_NONE;
+        bool has_open_producer =
+            value && value->producer && !value->tensor && !keep->reasons[value->producer];
+        if (has_open_producer || (share.reader && !keep->reasons[share.reader]))
+            MT_PUSH(keep->arena, open, share);
+    }
+    if (open.count)
+        qsort(open.items, open.count, sizeof *open.items, larger_first);
+    return open;
+}
+
 /* A node that magnifies errors is seldom where they were made. This spares the roundings that make up
  * `wanted` of the outputs' squared error, each by keeping the nodes on both sides of it. */
-static void keep_largest_shares(mt_keep *keep, const mt_measurement *seen, double wanted)
+static void keep_largest_shares(mt_keep *keep, mt_shares shares, double wanted)
 {
-    const char *reason =
-        mt_arena_strdup(keep->arena, "much of the error is its rounding"); /* marks this call */
-    mt_shares shares = mt_error_shares(keep->arena, seen, mt_flow_of(keep->arena, seen->graph), 0);
-    if (shares.count)
-        qsort(shares.items, shares.count, sizeof *shares.items, larger_first);
+    double total = 0;
+    for (size_t i = 0; i < shares.count; i++)
+        total += shares.items[i].part;
+    wanted = fmin(wanted, most_share * total);
     for (size_t i = 0; i < shares.count && wanted > 0; i++) {
-        const mt_value *value =
-            original_of(keep->graph, seen->graph, mt_graph_value(seen->graph, shares.items[i].value));
-        const mt_node *sides[] = {mt_value_producer(keep->graph, value),
-                                  mt_graph_node(keep->graph, shares.items[i].reader)};
-        bool is_spared = false; /* not if it is beyond reach, as a narrow input is */
-        for (size_t side = 0; side < MT_COUNT(sides); side++) {
-            mt_keep_node(keep, sides[side], reason);
-            is_spared |= sides[side] && keep->reasons[sides[side]->id] == reason;
-        }
-        wanted -= is_spared ? shares.items[i].part : 0;
+        keep_side(keep, mt_value_producer(keep->graph, mt_graph_value(keep->graph, shares.items[i].value)),
+                  true);
+        keep_side(keep, mt_graph_node(keep->graph, shares.items[i].reader), false);
+        wanted -= shares.items[i].part;
     }
 }
 
@@ -171,12 +195,13 @@ static void try_keeping(clinic *c)
     for (unsigned effort = 0; effort <= c->baseline->options.trials && !is_done(c); effort++) {
         const mt_measurement *seen = c->latest ? c->latest : c->measurement;
         size_t before = keep.nodes.count;
+        double score = mt_worst_score(goal, seen, NULL);
+        if (effort && isfinite(score))
+            keep_largest_shares(&keep, open_shares(&keep, seen), 1 - pow(least_gain * aim(c) / score, 2));
         keep_causes(&keep, seen, c->latest ? mt_causes_find(c->arena, seen, goal) : c->diagnosis->causes,
                     effort);
         c->diagnosis->meets_interface |= keep.meets_interface;
-        double score = mt_worst_score(goal, seen, NULL);
-        if (effort && isfinite(score))
-            keep_largest_shares(&keep, seen, fmin(most_share, 1 - pow(least_gain * aim(c) / score, 2)));
+        mt_keep_owners(&keep);
         if (keep.nodes.count > before)
             try_fix(c, (mt_fix){.line = mt_keep_fix(&keep, c->measurement), .kept = keep.nodes});
     }

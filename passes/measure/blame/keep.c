@@ -38,6 +38,28 @@ void mt_keep_node(mt_keep *keep, const mt_node *node, const char *reason)
     MT_PUSH(keep->arena, keep->nodes, node->id);
 }
 
+void mt_keep_owners(mt_keep *keep)
+{
+    const mt_graph *graph = keep->graph;
+    bool *has_kept = MT_NEW_ARRAY(keep->arena, bool, mt_graph_node_limit(graph));
+    bool *has_other = MT_NEW_ARRAY(keep->arena, bool, mt_graph_node_limit(graph));
+    MT_EACH_NODE (node, graph) {
+        bool is_kept = keep->reasons[node->id];
+        if (!is_kept &&
+            (node->body_count || mt_node_has(node, MT_MOVES | MT_CASTS) || !computes_floats(graph, node)))
+            continue;
+        for (const mt_scope *scope = mt_graph_scope(graph, node->scope); scope->owner;
+             scope = mt_graph_scope(graph, scope->parent))
+            (is_kept ? has_kept : has_other)[scope->owner] = true;
+    }
+    MT_EACH_NODE (node, graph) {
+        if (has_kept[node->id] && !has_other[node->id] && !keep->reasons[node->id]) {
+            keep->reasons[node->id] = "all that it computes is kept";
+            MT_PUSH(keep->arena, keep->nodes, node->id);
+        }
+    }
+}
+
 /* ---- Values that do not fit */
 
 bool mt_measured_exceeds(const mt_measured *measured, mt_dtype dtype)

@@ -32,6 +32,9 @@ bool mt_measured_vanishes(const mt_measured *measured, mt_dtype dtype);
 /* The node, with those up to `before` steps before it and `after` steps after it. Moving data is no step. */
 void mt_keep_around(mt_keep *keep, const mt_node *node, unsigned before, unsigned after, const char *reason);
 
+/* Each If or Loop with kept nodes inside, and no others that compute. Its results would stay narrow. */
+void mt_keep_owners(mt_keep *keep);
+
 /* The script line that keeps those nodes in f32, or NULL if there are none, or no pass could. */
 const char *mt_keep_fix(const mt_keep *keep, const mt_measurement *measurement);
 
