@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     const char *inputs;      /* the samples: a file or a folder */
     const mt_watch *watches; /* by value id; then only ranges and sums are filled in. Or NULL */
+    bool sums;               /* `sum_peak` and `sum_terms` */
 } mt_calibration;
 
 /* One float value over all samples, computed in f32. All zero: it did not run. */
@@ -28,6 +29,8 @@ typedef struct {
     uint64_t vectors; /* how many the sums are over */
     float *squares;   /* of each x[k] */
     float *products;  /* of x[j] * x[k], for j <= k, at j * length + k */
+    double sum_peak;  /* inside its node, as core/sums/sum.h has them */
+    uint64_t sum_terms;
 } mt_observed;
 
 /* *out is by value id of `graph`, and lives in `arena`. */

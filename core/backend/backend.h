@@ -44,6 +44,9 @@ typedef struct {
     const char *domain; /* NULL for every operator that sums */
     const char *ops;    /* "MatMul Gemm"; of a vendor's domain, only one */
     mt_sum_lanes *lanes;
+    /* With a transposed second factor, and sizes that are multiples of this, so many products are added to
+     * each other before they join the sum. 0 for none. */
+    unsigned dot;
 } mt_narrow_sum;
 
 typedef struct {

@@ -29,7 +29,8 @@ static unsigned softmax_lanes(size_t results, size_t terms)
 }
 
 static const mt_narrow_sum narrow_sums[] = {
-    {MT_AS_RUN, "", "MatMul Gemm Conv ConvTranspose Einsum CumSum", one_thread},
+    {MT_AS_RUN, "", "MatMul Conv ConvTranspose Einsum CumSum", one_thread},
+    {MT_AS_RUN, "", "Gemm", one_thread, .dot = 4},
     {MT_AS_RUN, "", "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp",
      reduction_lanes},
     {MT_AS_RUN, "", "AveragePool GlobalAveragePool", pool_lanes},

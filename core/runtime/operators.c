@@ -1,4 +1,5 @@
-/* Probe and Load, as custom operators of ONNX Runtime. */
+/* Probe, Load and Sum, as custom operators of ONNX Runtime. */
+#include "core/base/progress.h"
 #include "core/runtime/child.h"
 
 #include <stdlib.h>
@@ -110,6 +111,41 @@ static void compute_load(void *state, mt_ort_context *context)
                    make_output(self->child, context, tensor->dims, tensor->rank));
 }
 
+typedef struct {
+    mt_sum *sum;
+    const mt_tensor *inputs[MT_SUM_INPUTS];
+    float *out;
+} summing;
+
+static mt_status run_sum(void *context, mt_error *err)
+{
+    (void)err;
+    const summing *asked = context;
+    mt_sum_run(asked->sum, asked->inputs, asked->out);
+    return MT_OK;
+}
+
+static void compute_sum(void *state, mt_ort_context *context)
+{
+    const kernel *self = state;
+    const mt_child *child = self->child;
+    int64_t dims[MT_SUM_INPUTS][MT_ORT_MAX_RANK];
+    mt_tensor views[MT_SUM_INPUTS] = {0};
+    summing asked = {&child->job->sums[self->id]};
+    for (size_t i = 0; i < MT_SUM_INPUTS; i++) {
+        const mt_ort_value *input;
+        mt_child_check(child, child->ort.KernelContext_GetInput(context, i, &input));
+        if (mt_child_is_filled(child, input)) {
+            views[i] = mt_child_view(child, input, MT_UNKNOWN, dims[i]);
+            asked.inputs[i] = &views[i];
+        }
+    }
+    asked.out = make_output(child, context, dims[0], views[0].rank);
+    mt_error err;
+    if (mt_barrier(run_sum, &asked, &err) != MT_OK)
+        mt_child_fail(child, "%s", err.message);
+}
+
 static const operator_info *info_of(const mt_ort_op *op)
 {
     return (const operator_info *)op;
@@ -186,12 +222,27 @@ static mt_ort_op operator_computing(void (*compute)(void *state, mt_ort_context 
     };
 }
 
+static size_t sum_input_count(const mt_ort_op *op)
+{
+    (void)op;
+    return MT_SUM_INPUTS;
+}
+
+static int sum_input_type(const mt_ort_op *op, size_t index)
+{
+    (void)op;
+    return index == MT_SUM_INPUTS - 1 ? MT_I64 : MT_F32;
+}
+
 void mt_child_add_operators(const mt_child *child, mt_ort_options *options)
 {
-    static operator_info operators[2]; /* the runtime keeps pointers to them, and a child runs one job */
+    static operator_info operators[3]; /* the runtime keeps pointers to them, and a child runs one job */
     operators[0] =
         (operator_info){operator_computing(compute_probe), child, "Probe", MT_UNKNOWN, MT_ORT_REQUIRED};
     operators[1] = (operator_info){operator_computing(compute_load), child, "Load", MT_F32, MT_ORT_OPTIONAL};
+    operators[2] = (operator_info){operator_computing(compute_sum), child, "Sum", MT_F32, MT_ORT_OPTIONAL};
+    operators[2].base.GetInputTypeCount = sum_input_count;
+    operators[2].base.GetInputType = sum_input_type;
 
     mt_ort_domain *domain;
     mt_child_check(child, child->ort.CreateCustomOpDomain(MT_RUNTIME_DOMAIN, &domain));

@@ -2,16 +2,19 @@
  * crash, or a cancel in the middle of a kernel, ends the child alone. The child is a fork: it reads the
  * mapped weights in place, and what it has to tell goes into shared memory.
  *
- * Two operators of the domain MT_RUNTIME_DOMAIN, each with an integer attribute `id`, call back into our
+ * Three operators of the domain MT_RUNTIME_DOMAIN, each with an integer attribute `id`, call back into our
  * code:
  *
  *     y = Probe(x)      `probe` makes y from x if that is f32. Any other tensor passes unchanged, and `probe`
  *                       sees one of floats: in f64 if it is that, and otherwise as a copy in f32
- *     w = Load(after)   the tensor loads[id] as f32. Its optional input only says how late it may run */
+ *     w = Load(after)   the tensor loads[id] as f32. Its optional input only says how late it may run
+ *     y = Sum(exact, x, w, bias, axes)
+ *                       does sums[id] (core/sums/sum.h), which says what the inputs are */
 #ifndef MT_RUNTIME_RUNTIME_H
 #define MT_RUNTIME_RUNTIME_H
 
 #include "core/runtime/arrays.h"
+#include "core/sums/sum.h"
 
 #define MT_RUNTIME_DOMAIN "mantissa"
 #define MT_CPU_PROVIDER "cpu"
@@ -59,6 +62,7 @@ typedef struct {
     mt_arrays weights; /* inputs that are the same in every run */
     const mt_tensor *const *loads;
     size_t load_count;
+    mt_sum *sums;       /* in shared memory, since each tells what it saw */
     mt_samples samples; /* a run for each; there is at least one, and all have the same names */
     size_t steps;       /* so many samples in a row are the steps of one sequence; 0 is as 1 */
     mt_feedbacks feedback;

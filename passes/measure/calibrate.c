@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* A function's value has a copy for each call. */
-static void add_copy(mt_observed *seen, const mt_tap *tap)
+static void add_copy(mt_observed *seen, const mt_tap *tap, mt_sum_seen sum)
 {
     if (!seen->ran)
         *seen = (mt_observed){true, INFINITY, -INFINITY};
@@ -15,6 +15,8 @@ static void add_copy(mt_observed *seen, const mt_tap *tap)
     double rms = mt_tap_rms(tap);
     seen->rms = seen->rms > 0 ? fmin(seen->rms, rms) : rms;
     seen->not_finite += tap->nan + tap->inf;
+    seen->sum_peak = fmax(seen->sum_peak, sum.peak);
+    seen->sum_terms = sum.terms > seen->sum_terms ? sum.terms : seen->sum_terms;
 }
 
 mt_status mt_calibrate_by_running(mt_arena *arena, const mt_graph *graph, const mt_calibration *asked,
@@ -25,12 +27,13 @@ mt_status mt_calibrate_by_running(mt_arena *arena, const mt_graph *graph, const 
     mt_observed *seen = MT_NEW_ARRAY(arena, mt_observed, mt_graph_value_limit(graph));
     mt_scratch scratch;
     mt_reference run;
-    mt_status status = mt_reference_open(mt_scratch_open(&scratch), graph, graph,
-                                         &(mt_measure_options){.inputs.path = asked->inputs}, &run, err);
+    mt_status status = mt_reference_open(
+        mt_scratch_open(&scratch), graph, graph,
+        &(mt_measure_options){.inputs.path = asked->inputs, .watch_sums = asked->sums}, &run, err);
     for (size_t i = 0; status == MT_OK && i < run.model.copies.count; i++) {
         mt_value_copy pair = run.model.copies.items[i];
         if (run.trace.values[pair.copy].ran)
-            add_copy(&seen[pair.original], &run.trace.values[pair.copy]);
+            add_copy(&seen[pair.original], &run.trace.values[pair.copy], run.trace.job.sums[pair.copy].seen);
     }
     mt_scratch_close(&scratch);
     *out = seen;

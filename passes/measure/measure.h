@@ -23,6 +23,7 @@ typedef struct {
     mt_dtype as; /* round every f32 value and weight to this; MT_UNKNOWN for the declared types */
     const mt_backend *backend; /* whose arithmetic to predict; NULL rounds only between nodes */
     const char *provider;      /* the execution provider to really run on (device/device.h), or NULL */
+    bool watch_sums;           /* in the reference too */
     mt_goal goal;
     size_t steps;      /* how often to run each sample, feeding state back (steps.h); 0 for a plain run */
     const char *state; /* "OUT=IN,...", where names do not show the pairs; or NULL */
@@ -62,8 +63,13 @@ typedef struct {
     bool passed_over;      /* it is an output that the goal does not judge */
     mt_conduct conduct;    /* of its node, on a provider */
     mt_lengths lengths;
-    double felt; /* `reach`, with each term of a sum on the way counted by its size */
-    double harm; /* its own node's share of `felt`; all of it, if it tips a decision */
+    /* The sums inside its node, if that is in f16 or sums narrow (core/sums/sum.h); else zeros. */
+    double sum_peak;
+    uint64_t sum_terms;
+    bool sums_narrow;
+    double sum_error; /* what summing narrow changed, relative L2. `rounding_error` includes it */
+    double felt;      /* `reach`, with each term of a sum on the way counted by its size */
+    double harm;      /* its own node's share of `felt`; all of it, if it tips a decision */
     struct {
         mt_value_id decision, changed; /* the deciding node's output, and the first value that shows it */
     } tipped;                          /* by its small error; else MT_NONE */
@@ -93,6 +99,7 @@ typedef struct mt_measurement {
     mt_arena arena;
     const mt_graph *graph; /* retained */
     mt_dtype as;
+    const mt_backend *backend;        /* that it predicts, or NULL */
     const mt_measured *const *values; /* by value id; NULL for what is not a float, or did not run */
     mt_value_id first_bad;            /* the first value whose error is over 5%, or MT_NONE */
     mt_id_list culprits;              /* nodes, by their harm, the worst first */

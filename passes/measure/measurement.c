@@ -8,6 +8,7 @@
 #include "passes/measure/blame/rank.h"
 #include "passes/measure/device/device.h"
 #include "passes/measure/match.h"
+#include "passes/measure/shadow/sums.h"
 #include "passes/measure/weight_error.h"
 
 #include <math.h>
@@ -58,6 +59,17 @@ static void take_error(mt_measured *measured, const mt_tap *tap)
     measured->reference_rms = mt_reference_rms(tap->error);
 }
 
+static void take_sums(mt_measured *measured, mt_sum_seen seen)
+{
+    measured->sum_peak = seen.peak;
+    measured->sum_terms = seen.terms;
+    measured->sums_narrow = seen.narrow;
+    if (seen.squared_size > 0) {
+        measured->sum_error = sqrt(seen.squared_error / seen.squared_size);
+        measured->rounding_error = hypot(measured->rounding_error, measured->sum_error);
+    }
+}
+
 static mt_measured *read_tap(mt_attempt *t, const mt_value *value)
 {
     const mt_tap *tap = &t->trace.values[value->id];
@@ -83,6 +95,8 @@ static mt_measured *read_tap(mt_attempt *t, const mt_value *value)
         measured->conduct = t->conduct[value->id];
     if (measured->conduct.kind == MT_KERNEL_FAILS)
         measured->error = INFINITY;
+    if (t->shadow.job.sums)
+        take_sums(measured, t->shadow.job.sums[value->id].seen);
     return measured;
 }
 
@@ -119,9 +133,9 @@ static void weigh(mt_attempt *t)
         const mt_value *reference = mt_graph_value(t->baseline->model.graph, t->matches[value->id]);
         mt_dtype round_to = mt_rounding_of(&t->shadow, value, value->tensor->dtype);
         t->values[value->id] = MT_NEW(t->lasting, mt_measured);
-        *t->values[value->id] =
-            mt_measure_weight(value->tensor, round_to, reference ? reference->tensor : NULL,
-                              t->histograms ? MT_NEW(t->lasting, mt_stats) : NULL);
+        *t->values[value->id] = mt_measure_weight(value->tensor, round_to, t->result.backend,
+                                                  reference ? reference->tensor : NULL,
+                                                  t->histograms ? MT_NEW(t->lasting, mt_stats) : NULL);
     }
 }
 
@@ -205,6 +219,10 @@ static void describe_run(mt_attempt *t, const mt_job_outcome *outcome)
 
     for (size_t i = 0; i < t->baseline->notes.count; i++)
         MT_PUSH(t->lasting, result->notes, mt_arena_strdup(t->lasting, t->baseline->notes.items[i]));
+    result->backend = t->shadow.rounding.backend;
+    const char *unpredicted = mt_unpredicted_sums_text(t->lasting, t->runnable.graph, &t->shadow);
+    if (unpredicted)
+        MT_PUSH(t->lasting, result->notes, unpredicted);
     if (t->shadow.guessed)
         MT_PUSH(t->lasting, result->notes,
                 mt_arena_printf(t->lasting,
@@ -238,7 +256,8 @@ void mt_attempt_open_trace(mt_attempt *t)
 
 static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome *outcome, mt_error *err)
 {
-    mt_rounding rounding = {.on = true, .as = t->baseline->options.as};
+    mt_rounding rounding = {
+        .on = true, .as = t->baseline->options.as, .backend = t->baseline->options.backend};
     MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
     mt_attempt_open_trace(t);
     mt_status status = mt_trace_run(&t->trace, activity, outcome, err);

@@ -208,8 +208,11 @@ static void round_elements(mt_tap *tap, const float *in, float *out, size_t coun
 {
     mt_dtype dtype = tap->round_to;
     mt_round_floats(dtype, in, out, count, MT_OVERFLOW);
+    bool flushes = tap->flushes && seen->min_magnitude < mt_dtype_row(dtype)->min_normal;
+    if (flushes)
+        mt_sum_kernels()->round(MT_IN_FLUSHED_F16, out, count);
     bool leaves_range = seen->inf || !isfinite(mt_round(dtype, mt_stats_peak(seen), MT_OVERFLOW));
-    if (!leaves_range && mt_round(dtype, seen->min_magnitude, MT_SATURATE) != 0) {
+    if (!leaves_range && !flushes && mt_round(dtype, seen->min_magnitude, MT_SATURATE) != 0) {
         if (seen->min <= seen->max) {
             seen->min = mt_round(dtype, seen->min, MT_OVERFLOW);
             seen->max = mt_round(dtype, seen->max, MT_OVERFLOW);
@@ -291,6 +294,12 @@ static void on_scores(mt_tap *tap, const mt_tensor *tensor, float *rounded)
 static void on_probe(void *context, uint32_t id, const mt_tensor *tensor, float *rounded)
 {
     const mt_trace *trace = context;
+    if (id == MT_FLUSH_PROBE) {
+        if (tensor->count)
+            memmove(rounded, tensor->bytes, tensor->size);
+        mt_sum_kernels()->round(MT_IN_FLUSHED_F16, rounded, tensor->count);
+        return;
+    }
     if (id >= MT_SCORES_PROBE) {
         on_scores(&trace->values[id - MT_SCORES_PROBE], tensor, rounded);
         return;
@@ -374,6 +383,7 @@ mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *s
         mt_probe probe = shadow->probes.items[i];
         trace.values[probe.value].round_to = probe.round_to;
         trace.values[probe.value].overflow = probe.overflow;
+        trace.values[probe.value].flushes = mt_backend_flushes(shadow->rounding.backend, probe.round_to);
     }
     return trace;
 }

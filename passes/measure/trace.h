@@ -34,6 +34,7 @@ typedef struct {
 typedef struct mt_tap {
     mt_dtype round_to;
     mt_overflow overflow;
+    bool flushes;                   /* subnormals */
     const struct mt_tap *reference; /* or NULL */
     mt_stats *stats;                /* before rounding, or NULL */
 

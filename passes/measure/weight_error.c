@@ -21,7 +21,8 @@ static const mt_tensor *before_conversion(const mt_tensor *tensor)
     return narrowed ? tensor->source : tensor;
 }
 
-static mt_error_sums compare(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference)
+static mt_error_sums compare(const mt_tensor *tensor, mt_dtype round_to, bool flushes,
+                             const mt_tensor *reference)
 {
     mt_error_sums sums = {0};
     uint64_t step = tensor->count <= MT_MOST_EXACT_ELEMENTS ? RUN_LENGTH : (tensor->count / RUN_COUNT) | 1;
@@ -32,6 +33,8 @@ static mt_error_sums compare(const mt_tensor *tensor, mt_dtype round_to, const m
             float rounded[RUN_LENGTH];
             mt_tensor_read(tensor, first, length, MT_F32, rounded);
             mt_round_floats(round_to, rounded, rounded, length, MT_OVERFLOW);
+            if (flushes)
+                mt_sum_kernels()->round(MT_IN_FLUSHED_F16, rounded, length);
             mt_convert(MT_F32, rounded, MT_F64, got, length, MT_OVERFLOW);
         } else {
             mt_tensor_read(tensor, first, length, MT_F64, got);
@@ -42,13 +45,30 @@ static mt_error_sums compare(const mt_tensor *tensor, mt_dtype round_to, const m
     return sums;
 }
 
+/* How many elements are not zero until they are rounded and flushed. */
+static uint64_t count_flushed(const mt_tensor *tensor)
+{
+    uint64_t lost = 0;
+    for (uint64_t first = 0; first < tensor->count; first += RUN_LENGTH) {
+        float block[RUN_LENGTH];
+        size_t length = tensor->count - first < RUN_LENGTH ? (size_t)(tensor->count - first) : RUN_LENGTH;
+        mt_tensor_read(tensor, first, length, MT_F32, block);
+        for (size_t i = 0; i < length; i++)
+            lost += block[i] != 0 && mt_round_in(MT_IN_FLUSHED_F16, block[i]) == 0;
+    }
+    return lost;
+}
+
 /* The range and the counts that `before` has once it is rounded. */
-static void describe_rounded(mt_measured *measured, const mt_tensor *before, const mt_stats *stats)
+static void describe_rounded(mt_measured *measured, const mt_tensor *before, const mt_stats *stats,
+                             bool flushes)
 {
     mt_dtype dtype = measured->rounded_to;
-    if (dtype && dtype != before->dtype) {
+    if (dtype && (dtype != before->dtype || flushes)) {
         measured->loss = mt_tensor_loss(before, dtype);
-        mt_error_sums sums = compare(before, dtype, before);
+        if (flushes)
+            measured->loss.underflow = count_flushed(before);
+        mt_error_sums sums = compare(before, dtype, flushes, before);
         measured->rounding_error = measured->loss.overflow ? INFINITY : mt_error_of(sums);
         measured->reference_rms = mt_reference_rms(sums);
     }
@@ -72,8 +92,8 @@ static void describe_rounded(mt_measured *measured, const mt_tensor *before, con
     }
 }
 
-mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference,
-                              mt_stats *stats)
+mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_backend *backend,
+                              const mt_tensor *reference, mt_stats *stats)
 {
     const mt_tensor *before = before_conversion(tensor);
     mt_stats own, wanted;
@@ -82,7 +102,9 @@ mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const 
         *stats = own;
     mt_measured measured = {.error = NAN, .reference_peak = NAN, .stats = stats};
     measured.rounded_to = round_to || before == tensor ? round_to : tensor->dtype;
-    describe_rounded(&measured, before, &own);
+    bool flushes =
+        mt_backend_flushes(backend, round_to) && own.min_magnitude < mt_dtype_row(round_to)->min_normal;
+    describe_rounded(&measured, before, &own, flushes);
     if (!reference || !mt_tensor_has_stats(reference) || reference->count != tensor->count)
         return measured;
 
@@ -91,7 +113,7 @@ mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const 
     else
         wanted = own;
     measured.reference_peak = mt_stats_peak(&wanted);
-    bool untouched = reference == tensor && (!round_to || round_to == tensor->dtype);
+    bool untouched = reference == tensor && !flushes && (!round_to || round_to == tensor->dtype);
     bool broken = measured.nan + measured.inf > wanted.nan + wanted.inf;
     measured.exact = untouched || broken || tensor->count <= MT_MOST_EXACT_ELEMENTS;
     if (broken)
@@ -99,6 +121,6 @@ mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const 
     else if (reference == before)
         measured.error = measured.rounding_error;
     else
-        measured.error = untouched ? 0 : mt_error_of(compare(tensor, round_to, reference));
+        measured.error = untouched ? 0 : mt_error_of(compare(tensor, round_to, flushes, reference));
     return measured;
 }

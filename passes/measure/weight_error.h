@@ -4,8 +4,8 @@
 
 #include "passes/measure/measure.h"
 
-/* Compares its data with that of `reference`. That and `stats` may be NULL. */
-mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_tensor *reference,
-                              mt_stats *stats);
+/* Compares its data with that of `reference`. That, `backend` and `stats` may be NULL. */
+mt_measured mt_measure_weight(const mt_tensor *tensor, mt_dtype round_to, const mt_backend *backend,
+                              const mt_tensor *reference, mt_stats *stats);
 
 #endif

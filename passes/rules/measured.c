@@ -55,6 +55,20 @@ static const mt_rule overflow = {
     .check_graph = check_causes,
 };
 
+static const mt_rule sum_overflow = {
+    .id = "sum-overflow",
+    .severity = MT_ERROR,
+    .summary = "A result fits f16, but the sum on the way to it does not",
+    .help =
+        "A CPU adds up in f32, so it hides this. WebGPU and many NPUs add up in f16, and there the mean of "
+        "4,096 numbers near 100 is inf. It is an error where `measure --for` predicts, or `measure --on` "
+        "sees, that the damage reaches an output, and a warning where no back end was named. The sums of "
+        "MatMul, Gemm, convolutions, "
+        "reductions, pools and Softmax are watched.\n"
+        "The fix keeps the node in f32, as `tune` does.",
+    .check_graph = check_causes,
+};
+
 static const mt_rule underflow = {
     .id = "underflow",
     .severity = MT_ERROR,
@@ -82,16 +96,6 @@ static const mt_rule drift = {
             "`measure` tries keeping the node and the steps before it in f32, then the nodes whose rounding "
             "makes up most of the error. "
             "A fix is offered only if it was seen to help. `tune` searches further, and for fewer nodes.",
-    .check_graph = check_causes,
-};
-
-static const mt_rule sum_overflow = {
-    .id = "sum-overflow",
-    .severity = MT_ERROR,
-    .summary = "A result fits its type, but the sum on the way to it does not",
-    .help = "The back end adds up in the narrow type, so a mean of 4,096 values of 100 is inf in f16. "
-            "`measure --on` sees it happen.\n"
-            "The fix keeps the node in f32.",
     .check_graph = check_causes,
 };
 

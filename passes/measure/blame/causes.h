@@ -55,7 +55,8 @@ struct mt_cause_kind {
 };
 
 extern const mt_cause_kind mt_cause_overflow, mt_cause_underflow, mt_cause_decision, mt_cause_drift;
-extern const mt_cause_kind mt_cause_kernel_error, mt_cause_device_overflow, mt_cause_device_sum;
+extern const mt_cause_kind mt_cause_sum_overflow, mt_cause_kernel_error, mt_cause_device_overflow,
+    mt_cause_device_sum;
 
 /* The one that does most harm first. `goal` says what is too much. */
 mt_causes mt_causes_find(mt_arena *arena, const mt_measurement *measurement, const mt_goal *goal);

@@ -3,6 +3,7 @@
 #include "core/graph/query.h"
 #include "passes/hazards/hazards.h"
 #include "passes/measure/blame/causes.h"
+#include "passes/measure/blame/sums.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -35,7 +36,9 @@ static void find_overflow(mt_finder *f, const mt_value *value, const mt_measured
     bool stored_as_inf =
         value->tensor && isinf(measured->error) && mt_measured_exceeds(measured, measured->rounded_to);
     uint64_t lost = stored_as_inf ? measured->inf + measured->nan : measured->loss.overflow;
-    if (!lost || inherited || measured->inf + measured->nan == 0)
+    bool in_its_sum = measured->sums_narrow && !mt_measured_exceeds(measured, measured->rounded_to) &&
+                      mt_sum_overflows(f->measurement, value, 1);
+    if (!lost || inherited || in_its_sum || measured->inf + measured->nan == 0)
         return;
     const mt_dtype_info *type = mt_dtype_row(measured->rounded_to);
     double peak = fmax(measured->reference_peak, measured->stats ? mt_stats_peak(measured->stats) : 0);
@@ -132,7 +135,9 @@ static void find_underflow(mt_finder *f, const mt_value *value, const mt_measure
     uint64_t lost = measured->loss.underflow ? measured->loss.underflow
                     : measured->stats        ? measured->stats->zero
                                              : 0;
-    const char *least = mt_arena_strdup(f->arena, mt_number_text(type->min_positive).chars);
+    bool flushes = mt_backend_flushes(f->measurement->backend, measured->rounded_to);
+    const char *least =
+        mt_arena_strdup(f->arena, mt_number_text(flushes ? type->min_normal : type->min_positive).chars);
     mt_cause_add(f, value,
                  fmax(harm, value->tensor ? harm_in_readers(f, value)
                                           : mt_cause_harm(f, measured->reach, measured->felt)),

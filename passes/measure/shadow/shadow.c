@@ -6,6 +6,7 @@
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 #include "passes/measure/shadow/scores.h"
+#include "passes/measure/shadow/sums.h"
 
 /* Weights of up to this many elements are written into the model, where shape inference can read them. */
 enum { MOST_INLINE_ELEMENTS = 128 };
@@ -79,6 +80,20 @@ static const mt_tensor *converted(mt_arena *arena, const mt_tensor *tensor, mt_d
     return tensor->dtype == dtype ? tensor : mt_tensor_derive(arena, tensor, dtype, NULL);
 }
 
+static bool is_flushed(const builder *b, const mt_value *weight)
+{
+    return mt_backend_flushes(b->shadow->rounding.backend,
+                              mt_rounding_of(b->shadow, weight, weight->tensor->dtype));
+}
+
+static const mt_tensor *flushed_copy(mt_arena *arena, const mt_tensor *tensor)
+{
+    float elements[MOST_INLINE_ELEMENTS];
+    mt_tensor_read(tensor, 0, tensor->count, MT_F32, elements);
+    mt_sum_kernels()->round(MT_IN_FLUSHED_F16, elements, tensor->count);
+    return mt_tensor_from(arena, MT_F32, tensor->rank, tensor->dims, MT_F32, elements);
+}
+
 static const mt_tensor *as_run(const builder *b, const mt_value *weight)
 {
     const mt_tensor *tensor = weight->tensor;
@@ -133,7 +148,9 @@ static void plan_weight(builder *b, const mt_value *weight)
         MT_PUSH(b->arena, b->shadow->job.weights, (mt_array){name_of(b, input), tensor});
         b->plans[weight->id].stand_in = input;
     } else {
-        mt_edit_set_tensor(b->edit, weight->id, tensor);
+        bool flushes = is_flushed(b, weight) && mt_tensor_readable(tensor) && !mt_weight_is_large(tensor);
+        mt_edit_set_tensor(b->edit, weight->id,
+                           flushes ? flushed_copy(mt_edit_arena(b->edit), tensor) : tensor);
     }
 }
 
@@ -161,6 +178,12 @@ static mt_value_id readable(builder *b, mt_value_id id)
         plan->stand_in = add_value(b, type);
         mt_edit_declare(b->edit, plan->stand_in, type);
         add_callback(b, "Load", b->anchor, plan->stand_in, plan->load);
+        if (is_flushed(b, mt_graph_value(b->graph, id))) {
+            mt_value_id whole = plan->stand_in;
+            plan->stand_in = add_value(b, type);
+            mt_edit_declare(b->edit, plan->stand_in, type);
+            add_callback(b, "Probe", whole, plan->stand_in, MT_FLUSH_PROBE);
+        }
     }
     return plan->stand_in ? plan->stand_in : id;
 }
@@ -233,6 +256,7 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
     if (scores)
         exact = mt_build_spoilt(b->edit, b->end, exact, scores);
     b->plans[output->id].unrounded = exact;
+    exact = mt_build_sum(b->arena, b->edit, b->end, b->shadow, output, exact);
     add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
     if (runs_as_f32(mt_value_dtype(output)))
         b->anchor = output->id;
@@ -380,6 +404,7 @@ mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding ro
                           mt_shadow *out, mt_error *err)
 {
     *out = (mt_shadow){.rounding = rounding, .sizing = mt_sizing_find(arena, graph)};
+    out->job.sums = mt_shared_alloc(arena, mt_graph_value_limit(graph), sizeof(mt_sum));
     for (size_t s = 0; s < feeds.count; s++)
         MT_PUSH(arena, out->job.samples, (mt_sample){.source = feeds.items[s].source});
     builder b = {

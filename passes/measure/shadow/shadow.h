@@ -8,8 +8,10 @@
 #include "core/runtime/runtime.h"
 
 typedef struct {
-    bool on;     /* off for a reference: f16 and bf16 values stay f32 */
-    mt_dtype as; /* for f32 values, or MT_UNKNOWN */
+    bool on;                   /* off for a reference: f16 and bf16 values stay f32 */
+    mt_dtype as;               /* for f32 values, or MT_UNKNOWN */
+    const mt_backend *backend; /* whose sums and subnormals to follow, or NULL */
+    bool watches_sums;         /* all of them, and not only those in f16 */
 } mt_rounding;
 
 typedef struct {
@@ -17,6 +19,9 @@ typedef struct {
     mt_dtype round_to; /* or MT_UNKNOWN */
     mt_overflow overflow;
 } mt_probe;
+
+/* The id of a probe that only flushes the subnormals of an f16 weight. */
+#define MT_FLUSH_PROBE UINT32_MAX
 
 /* Floats that decide a shape: the operands of a Range, the scales of a Resize, and what is cast to an integer
  * size. A conversion keeps them wide, so a what-if leaves them alone, with the arithmetic done only for them.
@@ -33,8 +38,9 @@ typedef struct {
     mt_sizing sizing;
     mt_job job; /* all but its hooks and its activity */
     MT_LIST(mt_probe) probes;
-    size_t guessed; /* values of unknown type, which were taken to have that of their node's input */
-    bool draws;     /* it has random operators, so that a run depends on the runs before it */
+    size_t guessed;         /* values of unknown type, which were taken to have that of their node's input */
+    mt_id_list unpredicted; /* nodes that the back end sums narrow, in a way that is not known here */
+    bool draws;             /* it has random operators, so that a run depends on the runs before it */
 } mt_shadow;
 
 /* `graph` is runnable (runnable.h), and `feeds` are bound to it (feeds.h). */

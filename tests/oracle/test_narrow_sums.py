@@ -1,0 +1,141 @@
+"""`measure --for` against two oracles: the CPU for what each operator adds up, and WebGPU for how it rounds."""
+
+import numpy as np
+import onnx
+import pytest
+from device import run_on_device
+from harness import arrays, mantissa, normal, report, save
+
+# (a node that reads x, and perhaps w and b; their shapes). WebGPU's result is predicted to the last bit.
+EXACT = [
+    ("MatMul(x, w)", (9, 300), (300, 70)),
+    ("MatMul(x, w)", (2, 1, 70, 96), (3, 96, 5)),
+    ("MatMul(x, w)", (1, 512), (512, 128)),
+    ("Gemm(x, w, b)", (5, 200), (200, 12), (12,)),
+    ("Gemm<transB=1>(x, w)", (5, 201), (13, 201)),
+    ("Conv<pads=[1,0,2,1], strides=[2,1]>(x, w, b)", (2, 16, 9, 8), (12, 16, 3, 3), (12,)),
+    ("Conv(x, w)", (1, 96, 9, 9), (132, 96, 1, 1)),
+    ("Conv<group=8, pads=[2,2,2,2]>(x, w)", (1, 8, 9, 9), (8, 1, 5, 5)),
+    ("ReduceMean<axes=[-1]>(x)", (3, 1000)),
+    ("ReduceMean(x)", (5, 1000)),
+    ("ReduceSumSquare<axes=[0,2]>(x)", (30, 6, 11)),
+    ("ReduceL1<axes=[1]>(x)", (4, 50, 5)),
+    ("ReduceL2<axes=[1]>(x)", (20, 700)),
+    ("GlobalAveragePool(x)", (1, 20, 30, 30)),
+    ("GlobalAveragePool(x)", (1, 130, 20, 20)),
+    ("AveragePool<kernel_shape=[5,5], pads=[1,1,1,1]>(x)", (1, 4, 12, 12)),
+]
+# Its exponentials and its order differ a little, so only the size of the error is predicted.
+ALIKE = [
+    ("Gemm<transB=1>(x, w, b)", (5, 200), (12, 200), (12,)),
+    ("Softmax(x)", (6, 1500)),
+    ("ReduceLogSumExp<axes=[1]>(x)", (200, 300)),
+    ("ConvTranspose<strides=[2,2]>(x, w)", (1, 64, 5, 5), (64, 8, 3, 3)),
+    ("Gemm<transA=1, alpha=0.3, beta=2.0>(x, w, b)", (200, 5), (200, 12), (5, 1)),
+]
+# Whole numbers this small add up exactly in f16, so any misplaced term shows.
+LAYOUTS = [
+    ("MatMul(x, w)", (7,), (2, 7, 3)),
+    ("MatMul(x, w)", (2, 130, 7), (7,)),
+    ("MatMul(x, w)", (3, 4, 5), (2, 1, 5, 70)),
+    ("Gemm<transA=1, transB=1, alpha=2.0, beta=-1.0>(x, w, b)", (6, 70), (3, 6), (70, 1)),
+    ('Conv<auto_pad="SAME_LOWER", strides=[2], group=2>(x, w, b)', (2, 4, 150), (6, 2, 4), (6,)),
+    ('Conv<auto_pad="SAME_UPPER">(x, w)', (1, 2, 3, 4, 5), (130, 2, 2, 2, 2)),
+    ("Conv<dilations=[2,3], pads=[0,1,2,3]>(x, w)", (1, 2, 8, 9), (3, 2, 2, 3)),
+    ("ConvTranspose<strides=[2,3], pads=[1,0,0,1], output_padding=[1,2], group=2>(x, w, b)",
+     (2, 4, 3, 4), (4, 3, 3, 3), (6,)),
+    ("ConvTranspose<strides=[2], output_shape=[8]>(x, w)", (1, 2, 4), (2, 3, 3)),
+    ('ConvTranspose<strides=[2], auto_pad="SAME_UPPER">(x, w)', (1, 2, 4), (2, 3, 3)),
+    ("AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,0,0], count_include_pad=1>(x)", (1, 2, 6, 7)),
+    ("AveragePool<kernel_shape=[3], strides=[2], ceil_mode=1>(x)", (1, 2, 6)),
+    ("LpPool<kernel_shape=[2,2], p=1>(x)", (1, 2, 4, 5)),
+    ("GlobalLpPool(x)", (1, 2, 4, 5)),
+    ("ReduceSum<keepdims=0>(x, axes)", (3, 4, 5)),
+    ("ReduceSum<noop_with_empty_axes=1>(x)", (3, 4)),
+    ("CumSum<reverse=1, exclusive=1>(x, axis)", (3, 4, 5)),
+    ("Softmax<axis=1>(x)", (2, 3, 4)),
+    ("LogSoftmax<axis=0>(x)", (3, 4)),
+]  # fmt: skip
+
+
+def side_by_side(folder, cases, make, name="float16"):
+    """One model that has each case's node on inputs of its own."""
+    feeds, body = {}, []
+    for i, (node, *shapes) in enumerate(cases):
+        op, operands = node.rsplit("(", 1)
+        named = [f"{o}{i}" if len(o) == 1 else o for o in operands[:-1].split(", ")]
+        feeds.update({n: make(shape) for n, shape in zip(named, shapes, strict=False)})
+        body.append(f"y{i} = {op}({', '.join(named)})")
+    inputs = ", ".join(f"{name}{list(v.shape)} {k}" for k, v in feeds.items())
+    outputs = ", ".join(f"{name}[] y{i}" for i in range(len(cases)))
+    path = folder / "m.onnx"
+    text = f"g ({inputs}) => ({outputs}) <int64[2] axes = {{0, -1}}, int32 axis = {{-2}}> {{{' '.join(body)}}}"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}'), path)
+    return path, arrays(folder / "in.npz", **feeds)
+
+
+def predicted(path, inputs, backend):
+    """Each output, and the reference's."""
+    mantissa("measure", path, "--inputs", inputs, "--for", backend, "--dump", path.parent / "dump", expect=(0, 1))
+    sides = [np.load(path.parent / f"dump/{side}.npz") for side in ("model", "reference")]
+    return [[side[f"y{i}"].astype(np.float64) for side in sides] for i in range(len(sides[0]))]
+
+
+def test_webgpu_is_predicted(tmp_path):
+    path, inputs = side_by_side(tmp_path, EXACT + ALIKE, lambda shape: (0.5 + normal(*shape)).astype(np.float16))
+    real = run_on_device(path, inputs)
+    wrong = []
+    for case, (ours, exact), theirs in zip(EXACT + ALIKE, predicted(path, inputs, "webgpu"), real, strict=True):
+        ratio, same = np.linalg.norm(ours - exact) / np.linalg.norm(theirs - exact), np.mean(ours == theirs)
+        if not (same == 1 if case in EXACT else 0.7 < ratio < 1.4):
+            wrong.append((case, ratio, same))
+    assert not wrong
+
+
+def test_each_sum_has_the_right_terms(tmp_path):
+    random = np.random.default_rng(0)
+    path, inputs = side_by_side(tmp_path, LAYOUTS, lambda shape: random.integers(-3, 4, shape).astype(np.float16))
+    for case, (ours, exact) in zip(LAYOUTS, predicted(path, inputs, "strict"), strict=True):
+        assert np.allclose(ours, exact, rtol=2e-3, atol=1e-3), case
+
+
+@pytest.mark.parametrize(("backend", "dtype", "total"), [
+    ("cpu", "f16", 4096), ("cuda", "f16", 4096), ("webgpu", "f16", 2048), ("strict", "f16", 2048),
+    ("webgpu", "bf16", 4096), ("strict", "bf16", 256),
+])  # fmt: skip
+def test_a_sum_of_ones_stops_growing(backend, dtype, total, tmp_path):
+    ones = np.ones((4096, 1), np.float32)
+    path = save(tmp_path / "m.onnx", "g (float[1,4096] x) => (float[1,1] y) {y = MatMul(x, w)}", w=ones)
+    result = report("measure", path, "--as", dtype, "--inputs", arrays(tmp_path / "in.npz", x=ones.T), "--for", backend)
+    assert result["outputs"][0]["max"] == total
+
+
+@pytest.mark.parametrize("size", [1, 200])
+@pytest.mark.parametrize("where", ["weight", "result"])
+def test_strict_flushes_subnormals(where, size, tmp_path):
+    x, w = (1000, 2e-5) if where == "weight" else (0.01, 0.002)
+    text = f"g (float[{size}] x) => (float[{size}] y) {{y = Mul(x, w)}}"
+    path = save(tmp_path / "m.onnx", text, w=np.full(size, w, np.float32))
+    asked = ["measure", path, "--as", "f16", "--inputs", arrays(tmp_path / "in.npz", x=np.full(size, x, np.float32))]
+    assert report(*asked, "--for", "webgpu")["error"] < 0.01
+    flushed = report(*asked, "--for", "strict")
+    assert (flushed["error"], flushed["causes"][0]["rule"]) == (1, "underflow")
+
+
+@pytest.mark.parametrize("node", ["MatMul(x, w)", "Conv(x, w)"])
+def test_a_partial_sum_that_cancels_is_seen_with_no_back_end(node, tmp_path):
+    w = np.repeat(np.float32([100, -100]), 32).reshape((64, 1) if "MatMul" in node else (1, 1, 64))
+    path = save(tmp_path / "m.onnx", f"g (float[1,1,64] x) => (float[1,1,1] y) {{[sum] y = {node}}}", w=w)
+    inputs = arrays(tmp_path / "in.npz", x=np.linspace(30, 31, 64, dtype=np.float32).reshape(1, 1, 64))
+    asked = ["measure", path, "--as", "f16", "--inputs", inputs]
+    plain, narrow = report(*asked, expect=[0]), report(*asked, "--for", "webgpu")
+    assert plain["error"] < 0.02 and float(narrow["error"]) == np.inf
+    assert [(c["node"], c["rule"]) for c in plain["causes"] + narrow["causes"]] == [("sum", "sum-overflow")] * 2
+    assert not report(*asked, "--for", "cuda")["causes"]
+
+
+def test_a_sum_that_is_not_predicted_is_named(tmp_path):
+    path = save(tmp_path / "m.onnx", 'g (float[4,4] x) => (float[4,4] y) {[e] y = Einsum<equation="ij,jk->ik">(x, x)}')
+    assert "Einsum 'e' are not predicted" in " ".join(
+        report("measure", path, "--as", "f16", "--for", "webgpu")["notes"]
+    )
