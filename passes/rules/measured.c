@@ -86,7 +86,8 @@ static const mt_rule drift = {
     .id = "drift",
     .severity = MT_WARNING,
     .summary = "A node adds much of a measured output's error",
-    .help = "In a run by `measure`, an output is over 5% off, and this node is where the error grows, with "
+    .help = "In a run by `measure`, an output is over 5% off or misses --tolerance, and this node is where "
+            "the error grows, with "
             "no overflow or "
             "underflow to explain it. Such a node mostly magnifies the rounding of its inputs: the cosine of "
             "a large angle, "

@@ -27,6 +27,16 @@ def length(folder):
     return case(folder, text, {"d": F([1.5002, 25.25, 30.25])}, k=F(2))
 
 
+def alignment(folder):
+    """As a speech model spreads its phonemes over frames."""
+    text = """g (float[3] d, float[3,4] h) => (float[t,4] y) {[stretch] e = Mul(d, k) [frames] c = Ceil(e)
+        s = ReduceSum<keepdims=0>(c) m = Max(s, k) n = Cast<to=7>(m) r = Range(zero, n, one) f = Cast<to=1>(r)
+        u = Unsqueeze(f, last) ends = CumSum(c, zero) b = Less(u, ends) p = Cast<to=1>(b) z = MatMul(p, h)
+        y = Tanh(z)}"""
+    feeds = {"d": F([1.5002, 25.25, 30.25]), "h": normal(3, 4)}
+    return case(folder, text, feeds, k=F(2), zero=np.int64(0), one=np.int64(1), last=np.int64([1]))
+
+
 def top_k(folder):
     text = """g (float[32] x, float[32,4] rows) => (float[3,4] y) {[score] e = Mul(x, k) [pick] v, i = TopK(e, n)
         [gather] g = Gather(rows, i) y = Tanh(g)}"""
@@ -72,6 +82,7 @@ def forms(path, folder):
     ("make", "words"),
     [
         (length, ["Ceil 'frames'", "'z' has 115 elements where the reference has 116"]),
+        (alignment, ["Ceil 'frames'", "has 115 elements where the reference has 116"]),
         (top_k, ["TopK 'pick'", "'g' is off"]),
         (arg_max, ["ArgMax 'pick'"]),
         (suppression, ["NonMaxSuppression 'pick'", "'y' has 6 elements where the reference has 9"]),

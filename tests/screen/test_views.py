@@ -232,3 +232,8 @@ def test_a_failing_measurement_leads_to_its_cause_and_a_fix_that_helps(tmp_path)
         screen.see("Preview", "(as f16) → ")
         screen.press("Enter")
         screen.gone("off by")
+        screen.enter(":measure --shape n=77 --tolerance 1e-6")
+        screen.see("off by", "Cause:")
+        screen.enter(":measure c")
+        screen.see("─ measure c")
+        assert "off by" in screen.text().splitlines()[0]

@@ -189,6 +189,11 @@ static mt_status setup_of(const mt_call *call, mt_measure_setup *setup, mt_error
     whole.args = &args;
     MT_TRY(mt_call_setup(&whole, setup, err));
     setup->options.as = mt_args_dtype(call->args, "--as", last ? last->as : MT_UNKNOWN);
+    if (last && last->goal.metric == setup->options.goal.metric && call->session->setup.options.gated &&
+        !setup->options.gated) { /* what failed still does */
+        setup->options.gated = true;
+        setup->options.goal.tolerance = last->goal.tolerance;
+    }
     return MT_OK;
 }
 
