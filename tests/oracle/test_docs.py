@@ -2,6 +2,7 @@
 
 - In a `console` block, `$ ` begins a shell command and `> ` continues it. The lines after it must appear in its output,
   where `...` stands for anything, and `(exit N)` gives its exit code if that is not 0.
+- A `shellsession` block is the same for a published model, which a test cannot fetch. Its options must exist.
 - Any other `mantissa ...` in code is run too, wherever it stands. It must succeed, and a pass must find work.
 - A synopsis, which has a placeholder such as MODEL, cannot be run. Its command, pass and options must exist.
 """
@@ -47,6 +48,10 @@ def commands(text):
     for kind, block, indented, span in CODE.findall(text):
         if kind == "console":
             yield from session_commands(block)
+            continue
+        if kind == "shellsession":
+            for command in session_commands(block):
+                assert not (CALL.match(command.line) and unknown_options(command.line)), command.line
             continue
         for line in (block or indented or squeezed(span)).splitlines():
             if CALL.search(line):

@@ -129,6 +129,24 @@ def test_what_is_exported_after_tune_is_the_tuned_model(tmp_path, line):
     assert (tmp_path / "out.onnx").read_bytes() == (tmp_path / "shell.onnx").read_bytes() != path.read_bytes()
 
 
+def test_a_cancelled_preview_of_tune_is_not_lost(tmp_path):
+    nodes = [
+        helper.make_node("Mul", ["x", "k"], ["large"], "grow"),
+        helper.make_node("Tanh", ["large"], ["t"], "squash"),
+        helper.make_node("Neg", ["t"], ["y"]),
+    ]
+    path = save(tmp_path / "m.onnx", nodes, {"k": 1e6}, ["x"], "y")
+    mantissa("tune", path, "--to", "f16", "-o", tmp_path / "shell.onnx")
+    with Screen(tmp_path, path) as screen:
+        screen.see("? help")
+        screen.enter(":tune --to f16")
+        screen.see("Kept wide: Mul and Tanh", "2 kept", "›kept    grow")
+        screen.press("Escape")
+        screen.see("Ctrl-R still applies it")
+        screen.press("C-r")
+        assert screen.export(tmp_path / "out.onnx").read_bytes() == (tmp_path / "shell.onnx").read_bytes()
+
+
 def test_a_script_from_a_pipe_can_be_cancelled_or_awaited(model, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with Screen(tmp_path, model) as screen:

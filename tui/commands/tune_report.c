@@ -259,16 +259,16 @@ static void note_kept(const report *r, mt_node_phrases phrases)
     plan->notes.items[0] = mt_text_string(&note);
 }
 
-static void show_kept(const report *r)
+static mt_node_phrases show_kept(const report *r)
 {
     mt_arena *arena = r->call->arena;
     json_t *json = r->reply->json, *names = mt_json_array(json, "kept"),
            *reasons = mt_json_array(json, "reasons"), *summary = mt_json_array(json, "summary");
     if (!r->kept.count)
-        return;
-    mt_table nodes_table = {.reply = r->reply}, phrases_table = {.reply = r->reply, .right = 2};
+        return (mt_node_phrases){0};
+    mt_table nodes_table = {.reply = r->reply}, phrases_table = {.reply = r->reply, .right = 1};
     mt_table_row(&nodes_table, "Kept wide\tOperator\tWhy");
-    mt_table_row(&phrases_table, "Kept wide\tNodes\tWhy, for the first");
+    mt_table_row(&phrases_table, "Nodes\tKept wide\tWhy, for the first");
     const mt_graph *graph = r->kept.items[r->kept.count - 1]->graph;
     mt_id_list nodes = {0};
     for (size_t i = 0; i < r->kept.count; i++) {
@@ -287,14 +287,14 @@ static void show_kept(const report *r)
         const mt_node_phrase *phrase = &phrases.items[i];
         mt_json_text(summary, NULL, phrase->words);
         if (i < MOST_PHRASES_SHOWN)
-            mt_table_row(&phrases_table, "%s\t%zu\t%s", phrase->words, phrase->count,
+            mt_table_row(&phrases_table, "%zu\t%s\t%s", phrase->count, phrase->words,
                          r->kept.items[phrase->first]->reason);
     }
     mt_say_blank(r->reply);
     mt_table_end(r->kept.count > MOST_KEPT_NAMED ? &phrases_table : &nodes_table);
     if (phrases.count > MOST_PHRASES_SHOWN)
         mt_say(r->reply, "and %zu more groups, which --json lists", phrases.count - MOST_PHRASES_SHOWN);
-    note_kept(r, phrases);
+    return phrases;
 }
 
 /* Of a sequence, only the last part narrows. Its entries end the sequence's. */
@@ -329,13 +329,17 @@ mt_status mt_reply_tuning(const mt_call *call, mt_tuning *tuning, const mt_tune_
     show_held_back(&r);
     show_margins(&r);
     show_search(&r);
-    for (size_t i = 0; i < tuning->plan->notes.count; i++)
-        mt_say(reply, "note: %s", tuning->plan->notes.items[i]);
-    show_kept(&r);
+    mt_node_phrases kept = show_kept(&r);
     show_reopened(&r);
     mt_say_blank(reply);
     mt_reply_inputs(call, tuning->measurement, &options->measure.inputs);
+    for (size_t i = 0; i < tuning->plan->notes.count; i++) {
+        mt_say(reply, "note: %s", tuning->plan->notes.items[i]);
+        mt_json_text(json_object_get(reply->json, "notes"), NULL, tuning->plan->notes.items[i]);
+    }
     mt_reply_outputs(call, tuning->measurement);
+    if (kept.count)
+        note_kept(&r, kept);
 
     reply->negative = !tuning->met || r.is_refused;
     mt_json_bool(reply->json, "met", tuning->met && !r.is_refused);

@@ -3,6 +3,7 @@
 #include "core/graph/query.h"
 #include "core/onnx/metadata.h"
 #include "tui/views/actions.h"
+#include "tui/views/graph.h"
 #include "tui/views/preview.h"
 #include "tui/views/widgets.h"
 
@@ -221,7 +222,8 @@ static void put_site(mt_app *app, mt_page *page, mt_node_id node)
     const mt_site *site = mt_preview_site(app);
     if (!site || mt_preview_spot(app, site).id != node)
         return;
-    mt_page_heading(page, mt_preview_is_on_refusal(app) ? "Skipped " : "Site ");
+    const char *refusal = mt_graph_state_of(app)->was_searched ? "Kept " : "Skipped ";
+    mt_page_heading(page, mt_preview_is_on_refusal(app) ? refusal : "Site ");
     mt_page_wrap(page, MT_PLAIN, 2, mt_printable(&app->frame, site->reason));
 }
 

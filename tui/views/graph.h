@@ -19,6 +19,7 @@ typedef struct {
 
     size_t site;          /* of the preview */
     mt_spot preview_from; /* the selection before it */
+    bool was_searched;    /* a search made it, so what it skips is what was kept */
 } mt_graph_state;
 
 static inline mt_graph_state *mt_graph_state_of(const mt_app *app)

@@ -36,6 +36,11 @@ bool mt_preview_is_on_refusal(const mt_app *app)
     return mt_graph_state_of(app)->site >= app->session->preview->sites.count;
 }
 
+const char *mt_preview_refusal_word(const mt_app *app)
+{
+    return mt_graph_state_of(app)->was_searched ? "kept" : "skipped";
+}
+
 /* A site whose node was only there between two stages of the pass is found by its value. */
 mt_spot mt_preview_spot(const mt_app *app, const mt_site *site)
 {
@@ -102,14 +107,19 @@ bool mt_preview_is_in_the_way(mt_app *app)
     return app->display.result != NULL;
 }
 
-void mt_preview_begin(mt_app *app)
+void mt_preview_begin(mt_app *app, bool was_searched)
 {
+    const mt_plan *plan = app->session->preview;
     mt_graph_state *state = mt_graph_state_of(app);
     state->site = 0;
+    state->was_searched = was_searched;
     state->preview_from = app->display.outline.spot;
     mt_app_show(app, MT_VIEW_GRAPH);
     mt_preview_follow(app);
-    go_to_site(app, state->site < app->session->preview->sites.count ? state->site : 0);
+    if (was_searched && plan->skipped.count)
+        go_to_site(app, plan->sites.count);
+    else
+        go_to_site(app, state->site < plan->sites.count ? state->site : 0);
     measure_if_quick(app);
 }
 
@@ -156,6 +166,19 @@ static void decide(mt_app *app, bool leave, bool all)
     measure_if_quick(app);
 }
 
+/* A search may have taken minutes, so its result goes into the history as a step that was undone. */
+static void put_by(mt_app *app)
+{
+    mt_session *session = app->session;
+    size_t present = session->history.current;
+    mt_history_push(&session->history, session->preview->result,
+                    mt_plan_command(&app->work, session->preview),
+                    mt_plan_effect(&app->work, session->preview));
+    mt_history_jump(&session->history, present);
+    mt_app_say(app, MT_PLAIN, "Cancelled the preview; %s still applies it.",
+               mt_app_key(app, MT_DO_REDO).chars);
+}
+
 static void end_preview(mt_app *app, bool apply)
 {
     mt_session *session = app->session;
@@ -163,6 +186,9 @@ static void end_preview(mt_app *app, bool apply)
         mt_tasks_stop(); /* it replaces the measurement that a check may be reading */
     if (apply && mt_session_apply(session, session->preview))
         mt_app_say_step(app, "Applied", session->history.current);
+    else if (mt_graph_state_of(app)->was_searched && session->preview &&
+             session->preview->result != session->preview->base)
+        put_by(app);
     else
         mt_app_say(app, MT_PLAIN, apply ? "Every site was left; nothing changed." : "Cancelled the preview.");
     mt_session_set_preview(session, NULL);
@@ -180,7 +206,7 @@ static void list_sites(mt_app *app)
         bool refused = i >= plan->sites.count;
         const mt_site *site = mt_preview_entry(plan, i);
         mt_text_printf(&text, "%-8s %s: %s\n",
-                       refused      ? "skipped"
+                       refused      ? mt_preview_refusal_word(app)
                        : site->left ? "left"
                                     : "taken",
                        mt_printable(&app->work, mt_place_name(site->graph, site->node, site->value)),

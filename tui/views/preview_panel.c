@@ -74,7 +74,7 @@ static void put_site(mt_app *app, mt_pen pen, const mt_site *site, bool refused,
                 refused      ? MT_RISKY
                 : site->left ? MT_DIM
                              : MT_GOOD,
-                refused      ? "skipped"
+                refused      ? mt_preview_refusal_word(app)
                 : site->left ? "· leave"
                              : "✓ take");
     const char *name = mt_place_name(site->graph, site->node, site->value);
@@ -97,7 +97,7 @@ static void draw_title(mt_app *app, mt_box *panel)
     if (left)
         mt_putf(&pen, MT_PLAIN, ", %zu left", left);
     if (plan->skipped.count)
-        mt_putf(&pen, MT_RISKY, ", %zu skipped", plan->skipped.count);
+        mt_putf(&pen, MT_RISKY, ", %zu %s", plan->skipped.count, mt_preview_refusal_word(app));
     mt_putf(&pen, MT_DIM, "%s%s ", plan->args.count ? " " : "", mt_args_line(&app->frame, &plan->args));
 }
 
@@ -119,6 +119,10 @@ void mt_preview_panel(mt_app *app, mt_box *box)
            current = mt_graph_state_of(app)->site;
     size_t first = current > (rows - !!rows) / 2 ? current - (rows - !!rows) / 2 : 0;
     first = first + rows > total ? total - rows : first;
+    if (mt_graph_state_of(app)->was_searched && current >= plan->sites.count && first < plan->sites.count) {
+        first = plan->sites.count; /* what was kept leads */
+        rows = first + rows > total ? total - first : rows;
+    }
     int name_width = 1;
     for (size_t i = first; i < first + rows; i++) {
         const mt_site *site = mt_preview_entry(plan, i);

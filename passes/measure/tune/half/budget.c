@@ -9,6 +9,7 @@
 #include <math.h>
 
 enum { MOST_VALUES_FOLLOWED = 32, MOST_FAR_READERS = 64 };
+enum { FEW_ELEMENTS = 1024 }; /* so that a scalar is never much of the weights */
 
 #define COST_OF_ALL_WEIGHTS 2.0
 #define PRICE_STEP 1.25
@@ -122,7 +123,8 @@ static double weights_read(const mt_graph *graph, const mt_node *node)
 
 const double *mt_costs_of_width(mt_arena *arena, const mt_graph *graph)
 {
-    double *costs = MT_NEW_ARRAY(arena, double, mt_graph_node_limit(graph)), all_weights = 1;
+    double *costs = MT_NEW_ARRAY(arena, double, mt_graph_node_limit(graph));
+    double all_weights = FEW_ELEMENTS;
     MT_EACH_VALUE (value, graph)
         all_weights += (double)mt_float_elements(value);
     MT_EACH_NODE (node, graph)

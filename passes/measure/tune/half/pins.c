@@ -54,6 +54,10 @@ mt_status mt_tuner_start_pins(mt_tuner *s, mt_error *err)
     }
     s->hazards = mt_hazards_find(s->arena, s->graph, s->options->to);
     s->hazard_chains = mt_chains_of(s->arena, s->keep.flow, s->hazards);
+    s->squares = mt_chains_new(s->arena, s->keep.flow);
+    for (size_t i = 0; i < s->hazards.count; i++)
+        if (s->hazards.items[i].kind == MT_HAZARD_SQUARE)
+            mt_chains_add(s->squares, &s->hazards.items[i]);
     pin_unmeasured(s);
     keep_pins(s);
     return MT_OK;
@@ -80,6 +84,13 @@ static bool can_stay_wide(const mt_tuner *s, const mt_value *value)
     return !is_interface || converted->tensor || mt_compute_type_of(converted) != s->options->to;
 }
 
+/* What grows 4 times has a square that grows 16 times. */
+static double headroom_for(const mt_tuner *s, const mt_value *value)
+{
+    double headroom = s->options->measure.goal.headroom;
+    return mt_chains_value_reason(s->squares, value->id) ? headroom * headroom : headroom;
+}
+
 /* The reference's peak is over all samples. The trial's own means something only if the trial went well. */
 static void pin_if_too_large(mt_tuner *s, const mt_value *value)
 {
@@ -88,7 +99,7 @@ static void pin_if_too_large(mt_tuner *s, const mt_value *value)
         return;
     double peak =
         fmax(measured->reference_peak, s->seen->score <= s->tolerance ? mt_measured_peak(measured) : 0);
-    double headroom = s->options->measure.goal.headroom;
+    double headroom = headroom_for(s, value);
     if (!isfinite(peak) || !mt_lacks_headroom(s->graph, value, peak, s->options->to, headroom))
         return;
     size_t before = s->pins.nodes.count;

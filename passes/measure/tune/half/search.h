@@ -43,6 +43,7 @@ typedef struct {
     const char *clamped; /* the fills that trials move into range first, as a NODES word; or NULL */
     mt_hazards hazards;
     const mt_chains *hazard_chains;
+    mt_chains *squares;
     const double *costs; /* by node */
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */
