@@ -89,8 +89,7 @@ static const char *read_zero_points(mt_arena *arena, const mt_graph *graph, cons
                : "it has not one zero point for each scale";
 }
 
-const char *mt_quant_recipe(mt_arena *arena, const mt_graph *graph, const mt_quant *quant, uint32_t rank,
-                            const int64_t *dims, mt_recipe *out)
+const char *mt_quant_factors(mt_arena *arena, const mt_graph *graph, const mt_quant *quant, mt_recipe *out)
 {
     bool saturates = quant->scale_kind != MT_SCALE_LOG2 && mt_node_int(quant->node, "saturate", 1);
     *out = (mt_recipe){saturates ? MT_SATURATE : MT_OVERFLOW};
@@ -101,14 +100,19 @@ const char *mt_quant_recipe(mt_arena *arena, const mt_graph *graph, const mt_qua
     const char *problem = mt_quant_misfit(arena, quant);
     if (!problem)
         problem = read_scales(arena, graph, quant, &out->scales);
+    return problem ? problem : read_zero_points(arena, graph, quant, out);
+}
+
+const char *mt_quant_recipe(mt_arena *arena, const mt_graph *graph, const mt_quant *quant, uint32_t rank,
+                            const int64_t *dims, mt_recipe *out)
+{
+    const char *problem = mt_quant_factors(arena, graph, quant, out);
     if (problem)
         return problem;
     int64_t axis = mt_quant_axis(quant, rank);
     if (out->scales->count > 1 && axis >= 0)
         out->slicing = mt_slicing_along(rank, dims, (uint32_t)axis, (uint64_t)quant->block);
-    if (mt_slice_count(&out->slicing) != out->scales->count)
-        return "its scales do not fit its shape";
-    return read_zero_points(arena, graph, quant, out);
+    return mt_slice_count(&out->slicing) == out->scales->count ? NULL : "its scales do not fit its shape";
 }
 
 static const char *read_stored_codes(mt_arena *arena, const mt_graph *graph, const mt_quant *quant,

@@ -22,6 +22,9 @@ const char *mt_quant_read(mt_arena *arena, const mt_graph *graph, const mt_quant
 const char *mt_quant_recipe(mt_arena *arena, const mt_graph *graph, const mt_quant *quant, uint32_t rank,
                             const int64_t *dims, mt_recipe *out);
 
+/* The same without its slicing, where the shape is not known yet. */
+const char *mt_quant_factors(mt_arena *arena, const mt_graph *graph, const mt_quant *quant, mt_recipe *out);
+
 /* The least and the largest number that integer codes under one constant scale can stand for. */
 bool mt_quant_bounds(mt_arena *arena, const mt_graph *graph, const mt_quant *quant, double *low,
                      double *high);

@@ -6,8 +6,9 @@
 #include <string.h>
 
 const mt_pass_family *const mt_pass_families[] = {
-    &mt_family_convert, &mt_family_adapt, &mt_family_quantize, &mt_family_float8,
-    &mt_family_repair,  &mt_family_tidy,  &mt_family_manual,   NULL,
+    &mt_family_convert, &mt_family_adapt,   &mt_family_quantize,
+    &mt_family_float8,  &mt_family_restore, &mt_family_repair,
+    &mt_family_tidy,    &mt_family_manual,  NULL,
 };
 
 const mt_pass *mt_pass_at(size_t index)
