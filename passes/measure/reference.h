@@ -14,6 +14,7 @@ typedef struct {
     mt_trace trace;
     mt_job_outcome outcome;
     bool made_up_inputs;
+    bool in_search; /* many snapshots will be measured, so a provider's narrow sums are not tried in f32 */
     mt_words notes;
 } mt_reference;
 

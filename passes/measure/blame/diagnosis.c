@@ -51,6 +51,7 @@ static bool helps(const clinic *c, double score)
 static double run(clinic *c, const mt_plan *plan, mt_id_list samples)
 {
     mt_reference baseline = *c->baseline;
+    baseline.in_search = true;
     baseline.options.dump = NULL;
     baseline.options.watch = MT_NONE;
     if (strcmp(plan->pass->name, "convert") == 0) /* which makes a what-if real */
@@ -225,6 +226,9 @@ void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measureme
     diagnosis->may_try = baseline->options.trials > 0;
     uint32_t sample = 0;
     if (!(mt_worst_score(&diagnosis->goal, measurement, &sample) > diagnosis->goal.tolerance))
+        return;
+    if (diagnosis->causes.count &&
+        mt_is_wrong_in_f32(&measurement->values[diagnosis->causes.items[0].value->id]->conduct))
         return;
     mt_scratch scratch;
     clinic c = {mt_scratch_open(&scratch), baseline, measurement, diagnosis, .sample = sample};

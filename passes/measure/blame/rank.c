@@ -319,6 +319,25 @@ static void blame_tipping(const ranker *r, const mt_value_id *originals, tipping
     input->harm = input->felt = changed->felt;
 }
 
+/* A sum that overflows or a wrong kernel, which only a provider shows, may be damped on its way and magnified
+ * again. If a good part of the outputs' error can be followed to it, it answers for all. */
+static void blame_misconduct(const ranker *r)
+{
+    static const double least_part = 0.1;
+    const mt_scope *main = mt_graph_scope(r->graph, MT_MAIN);
+    double worst = 0;
+    for (size_t i = 0; i < main->output_count; i++) {
+        const mt_measured *output = r->values[main->outputs[i].value];
+        worst = output && !output->passed_over ? fmax(worst, output->error) : worst;
+    }
+    for (size_t i = 0; i < r->listed.count; i++) {
+        mt_measured *measured = r->values[r->listed.items[i]];
+        if (mt_is_misconduct(&measured->conduct) &&
+            fmin(measured->conduct.error, measured->reach) >= least_part * worst)
+            measured->harm = fmax(measured->harm, worst);
+    }
+}
+
 mt_id_list mt_rank_values(mt_arena *arena, mt_arena *lasting, const mt_runnable *runnable,
                           mt_measured **values, bool stopped)
 {
@@ -366,6 +385,7 @@ mt_id_list mt_rank_values(mt_arena *arena, mt_arena *lasting, const mt_runnable 
     }
     for (size_t i = 0; i < r.tippings.count; i++)
         blame_tipping(&r, runnable->originals, r.tippings.items[i]);
+    blame_misconduct(&r);
     return r.listed;
 }
 

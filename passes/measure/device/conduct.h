@@ -21,6 +21,17 @@ typedef struct {
     const char *complaint; /* the runtime's, about a kernel that fails */
 } mt_conduct;
 
+static inline bool mt_is_wrong_in_f32(const mt_conduct *conduct)
+{
+    return conduct->kind == MT_KERNEL_WRONG && !conduct->right_wide;
+}
+
+/* Whether it is worse than a loss of digits. */
+static inline bool mt_is_misconduct(const mt_conduct *conduct)
+{
+    return conduct->kind >= MT_SUM_OVERFLOWS;
+}
+
 /* "rounding", "narrow-sum", and so on; NULL for one that was not compared. */
 const char *mt_conduct_name(mt_conduct_kind kind);
 

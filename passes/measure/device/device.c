@@ -161,8 +161,7 @@ static bool mark_suspects(const inquiry *q)
 {
     bool found = false;
     MT_EACH_VALUE (value, q->graph) {
-        if (!mt_twins_suspect(&q->twins, value) ||
-            !mt_half_type_of(q->graph, mt_value_producer(q->graph, value)))
+        if (!mt_twins_suspect(&q->twins, q->graph, value, q->t->baseline->in_search))
             continue;
         q->modes[value->producer] |= MT_RUN_ALONE | MT_RUN_ALSO_WIDE;
         found = true;

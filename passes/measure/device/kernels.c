@@ -72,7 +72,7 @@ static void find_conduct(mt_finder *f, mt_conduct_kind kind)
         if (!measured || measured->conduct.kind != kind ||
             mt_value_producer(measurement->graph, value)->callee)
             continue;
-        double harm = fmin(measured->conduct.error, measured->reach);
+        double harm = fmax(fmin(measured->conduct.error, measured->reach), measured->harm);
         if (kind == MT_SUMS_NARROW && f->fails && harm > least_share * f->bound)
             harm = fmax(harm, f->bound * (1 + harm));
         if (kind == MT_KERNEL_WRONG || kind == MT_KERNEL_FAILS)

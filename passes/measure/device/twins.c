@@ -15,6 +15,8 @@ enum { BLOCK = 1024 };
 static const double few_roundings = 2, most_roundings = 10;
 /* In any type. GPUs multiply f32 with as few digits as f16 has. */
 static const double least_wrong = 0.01;
+/* A narrow sum that stays in range is seldom further off. */
+static const double most_by_sums = 0.25;
 /* Of a sum's largest term: where the terms cancel, their order alone decides the result. */
 static const double cancelled = 1e-5;
 
@@ -136,10 +138,12 @@ mt_run_hooks mt_twins_hooks(mt_twins *twins, mt_trace *trace)
 void mt_twins_tell_losses(const mt_twins *twins, mt_trace *trace)
 {
     for (uint32_t id = 0; id < twins->value_limit; id++) {
-        if (!twins->records[id].compared)
+        const record *r = &twins->records[id];
+        if (!r->compared || r->dtype == MT_F32)
             continue;
-        trace->values[id].loss = twins->records[id].loss;
-        trace->values[id].rounding_error = twins->records[id].rounding;
+        trace->values[id].loss = r->loss;
+        trace->values[id].rounding_error = r->rounding;
+        trace->values[id].rounding_error.miss = hypot(r->rounding.miss, r->own.miss);
     }
 }
 
@@ -158,10 +162,13 @@ static bool is_wrong(mt_error_sums sums, mt_dtype dtype)
     return error_of(sums) > fmax(least_wrong, most_roundings * last_place(dtype));
 }
 
-bool mt_twins_suspect(const mt_twins *twins, const mt_value *value)
+bool mt_twins_suspect(const mt_twins *twins, const mt_graph *graph, const mt_value *value, bool trusts_sums)
 {
     const record *r = &twins->records[value->id];
-    return r->compared && is_wrong(r->own, r->dtype);
+    const mt_node *node = mt_value_producer(graph, value);
+    mt_dtype half = r->compared ? mt_half_type_of(graph, node) : MT_UNKNOWN;
+    bool is_like_a_sum = mt_node_has(node, MT_SUMS) && (r->own.broken || error_of(r->own) < most_by_sums);
+    return half && is_wrong(r->own, half) && !(trusts_sums && is_like_a_sum);
 }
 
 static bool is_cancellation(const mt_trace *trace, const mt_node *node, mt_error_sums sums)

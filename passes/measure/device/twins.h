@@ -28,11 +28,13 @@ mt_run_hooks mt_twins_hooks(mt_twins *twins, mt_trace *trace);
 
 /* ---- After the run */
 
-/* A probe sees a value only once it is rounded. This tells the taps what the rounding did. */
+/* A probe sees a value only once it is rounded. This tells the taps what the rounding did, with that
+ * inside the node. */
 void mt_twins_tell_losses(const mt_twins *twins, mt_trace *trace);
 
-/* Whether the value is so far from its twin that its node should run alone, and in f32 too. */
-bool mt_twins_suspect(const mt_twins *twins, const mt_value *value);
+/* Whether the value is so far from its twin that its node should run alone, and in f32 too. With
+ * `trusts_sums`, not if a narrow sum is the likely reason. */
+bool mt_twins_suspect(const mt_twins *twins, const mt_graph *graph, const mt_value *value, bool trusts_sums);
 
 mt_conduct mt_twins_judge(const mt_twins *twins, const mt_trace *trace, const mt_graph *graph,
                           const mt_value *value);

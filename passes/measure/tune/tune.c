@@ -135,6 +135,7 @@ static mt_status fill_result(tuner *t, mt_error *err)
     mt_tuning *result = trials->result;
     MT_TRY(mt_reference_open(trials->arena, trials->graph, t->reference, &trials->options->measure,
                              &trials->baseline, err));
+    trials->baseline.in_search = true;
     result->runs = 1;
     result->samples = trials->baseline.feeds.count;
     MT_TRY(search_and_check(t, err));

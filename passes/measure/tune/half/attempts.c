@@ -237,6 +237,7 @@ static mt_status run_trial(mt_tuner *s, mt_arena *arena, double bar, mt_error *e
         assign_blame(s, arena);
         MT_PUSH(s->arena, s->misses, (mt_miss){key_of_wide_nodes(s), s->seen->score});
     }
+    mt_tuner_heed_provider(s, trial->measurement);
     trial->is_unsafe = mt_tuner_pin_unsafe(s);
     s->was_accepted = s->seen->score <= bar && !trial->is_unsafe;
     if (s->was_accepted)

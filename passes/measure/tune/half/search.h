@@ -52,6 +52,7 @@ typedef struct {
     MT_LIST(mt_miss) misses;
     const mt_measurement *seen; /* of the last trial that ran, until the next */
     bool was_accepted;          /* what mt_tuner_try last tried */
+    bool is_hopeless;           /* a kernel that is wrong in f32 spoils the outputs */
 } mt_tuner;
 
 /* ---- attempts.c */
@@ -94,6 +95,11 @@ bool mt_tuner_is_pinned(const mt_tuner *s, mt_node_id node);
 bool mt_tuner_can_clamp(const mt_tuner *s, const mt_hazard *hazard);
 bool mt_tuner_keep_masks(mt_tuner *s);                      /* says whether any of their nodes was narrow */
 mt_status mt_tuner_clamp_masks(mt_tuner *s, mt_error *err); /* the search's last trial, if any */
+
+/* ---- provider.c */
+
+/* Pins the nodes that a provider gets wrong only when they are narrow, and notes the others in `seen`. */
+void mt_tuner_heed_provider(mt_tuner *s, mt_measurement *seen);
 
 /* ---- widening.c */
 

@@ -130,7 +130,7 @@ mt_status mt_tuner_widen(mt_tuner *s, mt_error *err)
     mt_narrowness start = mt_narrowness_of(s->graph, s->options->to);
     bool is_mostly_wide = start.narrow_nodes * 4 <= start.nodes * 3;
     double error;
-    if (!trials->accepted.plan && is_mostly_wide)
+    if (!trials->accepted.plan && is_mostly_wide && !s->is_hopeless)
         MT_TRY(widen_by_steps(s, err));
     else if (!trials->accepted.plan && s->seen->score <= s->tolerance)
         MT_TRY(mt_tuner_try(s, s->tolerance, &error, err));
