@@ -1,7 +1,7 @@
 /* What no input can make a value exceed, from the weights and the operators alone (docs/bounds.md).
  *
- * A bound holds in exact arithmetic, for finite inputs of the declared shapes. It may be unknown, and is never
- * wrong. A weight that a caller may override counts as an input.
+ * A bound holds in exact arithmetic, for finite inputs of the declared shapes. It may be unknown, and is
+ * never wrong. A weight that a caller may override counts as an input.
  *
  * Nothing is worked out until it is asked for, and then only what the answer depends on: a question goes back
  * no further than the normalisations before it. Answers are kept. One thread asks at a time. Questions read
@@ -44,5 +44,8 @@ bool mt_bounds_were_cut_short(const mt_bounds *bounds);
 
 /* Whether a bound proves that its value fits a float type, with room for the rounding on the way to it. */
 bool mt_bound_fits(double bound, mt_dtype dtype);
+
+/* A finite bound in three digits, rounded up so that it is still one. */
+const char *mt_bound_text(mt_arena *arena, double bound);
 
 #endif

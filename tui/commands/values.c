@@ -1,8 +1,14 @@
-/* `values`: every value with its type. */
+/* `values`: every value with its type, and its bound. */
+#include "core/analysis/bounds.h"
 #include "core/base/progress.h"
 #include "core/graph/query.h"
+#include "core/graph/tensor_stats.h"
 #include "core/infer/infer.h"
 #include "tui/commands/table.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     const mt_call *call;
@@ -12,6 +18,8 @@ typedef struct {
     bool *was_called;       /* by scope */
     const char *scope;      /* the path of the one being listed */
     size_t listed;
+    mt_bounds *bounds;      /* or NULL */
+    size_t results, proved; /* the floats that nodes compute, and those of them that fit f16 */
 } lister;
 
 static const char *kind_of(const mt_value *value)
@@ -19,6 +27,21 @@ static const char *kind_of(const mt_value *value)
     if (value->tensor)
         return "weight";
     return value->producer ? "result" : value->is_input ? "input" : "undefined";
+}
+
+/* Gives the table's cell. */
+static const char *list_bound(lister *out, json_t *entry, const mt_value *value, const mt_type *type)
+{
+    double bound = mt_bound_of(out->bounds, value);
+    bool is_result = value->producer && !value->tensor && mt_is_compute_type(mt_type_leaf(type));
+    out->results += is_result;
+    out->proved += is_result && mt_bound_fits(bound, MT_F16);
+    if (isinf(bound)) {
+        mt_json_null(entry, "bound");
+        return "unknown";
+    }
+    mt_json_number(entry, "bound", bound);
+    return entry ? "" : mt_bound_text(out->call->arena, bound);
 }
 
 static void list_value(lister *out, const mt_value *value, const mt_type *type, const char *scope)
@@ -31,9 +54,14 @@ static void list_value(lister *out, const mt_value *value, const mt_type *type, 
     mt_json_type(arena, entry, type);
     mt_json_text(entry, "kind", kind_of(value));
     mt_json_text(entry, "op", producer ? producer->op : NULL);
-    if (!entry)
+    const char *bound = out->bounds ? list_bound(out, entry, value, type) : NULL;
+    const char *from = producer ? producer->op : kind_of(value);
+    if (!entry && bound)
+        mt_table_row(&out->table, "%s\t%s\t%s\t%s\t%s\t%s", value->name, mt_type_text(arena, type),
+                     mt_shape_text(arena, type), from, bound, scope);
+    else if (!entry)
         mt_table_row(&out->table, "%s\t%s\t%s\t%s\t%s", value->name, mt_type_text(arena, type),
-                     mt_shape_text(arena, type), producer ? producer->op : kind_of(value), scope);
+                     mt_shape_text(arena, type), from, scope);
     if (++out->listed % 4096 == 0)
         mt_progress("Listing", out->listed, 0);
 }
@@ -84,31 +112,81 @@ static void list_scope(lister *out, const mt_scope *scope)
     }
 }
 
+/* A name may hold an equals sign, and a number cannot. */
+static mt_status assume_range(const mt_call *call, mt_bounds *bounds, const char *text, mt_error *err)
+{
+    const char *equals = strrchr(text, '=');
+    char *comma = NULL, *end = NULL;
+    mt_span span = {equals ? strtod(equals + 1, &comma) : NAN, NAN};
+    if (equals && comma > equals + 1 && *comma == ',')
+        span.high = strtod(comma + 1, &end);
+    if (!end || end == comma + 1 || *end || !(span.low <= span.high))
+        return mt_fail(err, MT_ERR_USAGE, "--range takes NAME=LOW,HIGH with LOW not above HIGH, not '%s'",
+                       text);
+    const char *name = mt_arena_strndup(call->arena, text, (size_t)(equals - text));
+    const mt_value *input = mt_graph_resolve(call->graph, MT_MAIN, name);
+    if (!input || !input->is_input || mt_value_constant(call->graph, input))
+        return mt_fail(err, MT_ERR_USAGE, "--range: the model has no input '%s'", name);
+    mt_bounds_assume(bounds, input, span);
+    return MT_OK;
+}
+
+static mt_status start_bounds(lister *out, mt_error *err)
+{
+    const mt_call *call = out->call;
+    mt_words ranges = mt_args_all(call->arena, call->args, "--range");
+    if (!ranges.count && !mt_args_has(call->args, "--bounds"))
+        return MT_OK;
+    mt_scan_weights(call->graph);
+    out->bounds = mt_bounds_new(call->arena, mt_flow_of(call->arena, call->graph), (mt_bounds_effort){0});
+    for (size_t i = 0; i < ranges.count; i++)
+        MT_TRY(assume_range(call, out->bounds, ranges.items[i], err));
+    return MT_OK;
+}
+
 static mt_status run_values(const mt_call *call, mt_error *err)
 {
-    (void)err;
     lister out = {
         .call = call, .list = mt_json_array(call->reply->json, "values"), .table = {.reply = call->reply}};
+    MT_TRY(start_bounds(&out, err));
     out.unproduced = MT_NEW_ARRAY(call->arena, mt_id_list, mt_graph_scope_limit(call->graph));
     out.was_called = MT_NEW_ARRAY(call->arena, bool, mt_graph_scope_limit(call->graph));
     MT_EACH_VALUE (value, call->graph)
         if (!value->producer && (mt_value_is_defined(value) || mt_value_is_used(value)))
             MT_PUSH(call->arena, out.unproduced[value->scope], value->id);
-    mt_table_row(&out.table, "value\ttype\tshape\tfrom\t%s",
+    mt_table_row(&out.table,
+                 out.bounds ? "value\ttype\tshape\tfrom\tbound\t%s" : "value\ttype\tshape\tfrom\t%s",
                  mt_graph_scope_limit(call->graph) > MT_MAIN + 1 ? "scope" : "");
     MT_EACH_SCOPE (scope, call->graph)
         if (scope->kind != MT_SCOPE_BODY && !out.was_called[scope->id])
             list_scope(&out, scope);
     mt_table_end(&out.table);
+    if (out.bounds) {
+        mt_say_blank(call->reply);
+        mt_say(call->reply, "%zu of %zu computed floats are proved to fit f16, for any input%s.", out.proved,
+               out.results, mt_args_has(call->args, "--range") ? " within the ranges" : "");
+    }
     return MT_OK;
 }
 
 const mt_command mt_command_values = {
     .name = "values",
     .summary = "List every value, at every depth, with its type and shape",
-    .help = "Types and shapes are inferred, so the file needs no value_info. A function's values are listed "
-            "once for each call, with the types that they have in that call.\n"
-            "JSON: `values`, each with `name`, `scope` (\"\" in the main graph), `dtype` (null if unknown), "
-            "`shape` (sizes, names or null; null for an unknown rank), `kind` and `op`.",
+    .help =
+        "Types and shapes are inferred, so the file needs no value_info. A function's values are listed "
+        "once for each call, with the types that they have in that call.\n\n"
+        "A bound is a magnitude that the value cannot exceed in exact arithmetic, for any finite input of "
+        "the declared shapes. It comes from the weights and the operators alone; nothing is run.\n\n"
+        "  mantissa values resnet.onnx --bounds --range pixel_values=-3,3\n\n"
+        "JSON: `values`, each with `name`, `scope` (\"\" in the main graph), `dtype` (null if unknown), "
+        "`shape` (sizes, names or null; null for an unknown rank), `kind` and `op`; with --bounds also "
+        "`bound` (null if none is known).",
+    .params =
+        (const mt_param[]){
+            {"--bounds", MT_ARG_FLAG, NULL, "add what no input can make each value exceed"},
+            {"--range", MT_ARG_TEXT, "NAME=LOW,HIGH", "the same, for inputs within this range",
+             .repeats = true},
+            {0},
+        },
     .run = run_values,
 };

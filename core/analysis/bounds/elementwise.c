@@ -31,10 +31,10 @@ static const struct curve {
     const char *op;
     double (*at)(double x);
 } curves[] = {
-    {"Relu", rectified}, {"Sqrt", sqrt},   {"Erf", erf},   {"Sigmoid", logistic},  {"Tanh", tanh},
-    {"Abs", fabs},       {"Exp", exp},     {"Log", log},   {"Softplus", softplus}, {"Softsign", softsign},
-    {"Floor", floor},    {"Ceil", ceil},   {"Round", rint}, {"Sinh", sinh},        {"Cosh", cosh},
-    {"Asinh", asinh},    {"Acosh", acosh}, {"Atan", atan}, {"Atanh", atanh},
+    {"Relu", rectified}, {"Sqrt", sqrt},   {"Erf", erf},    {"Sigmoid", logistic},  {"Tanh", tanh},
+    {"Abs", fabs},       {"Exp", exp},     {"Log", log},    {"Softplus", softplus}, {"Softsign", softsign},
+    {"Floor", floor},    {"Ceil", ceil},   {"Round", rint}, {"Sinh", sinh},         {"Cosh", cosh},
+    {"Asinh", asinh},    {"Acosh", acosh}, {"Atan", atan},  {"Atanh", atanh},
 };
 
 static const struct curve *curve_of(const mt_node *node)
@@ -66,7 +66,8 @@ static mt_fact curve(mt_step *step)
     return mt_fact_map(step->arena, mt_operand(step, 0), along_curve, curve_of(step->node));
 }
 
-static mt_fact with_number(mt_step *step, mt_fact fact, mt_span (*combine)(mt_span a, mt_span b), double number)
+static mt_fact with_number(mt_step *step, mt_fact fact, mt_span (*combine)(mt_span a, mt_span b),
+                           double number)
 {
     return mt_fact_compute(step->arena, fact, combine, mt_fact_of(mt_point(number)));
 }
@@ -87,7 +88,8 @@ static mt_fact leaky(mt_step *step)
 
 static mt_span saturating_below(mt_span x, mt_span alpha)
 {
-    return mt_span_hull(mt_span_max(x, mt_point(0)), mt_span_with_zero(mt_span_multiply(alpha, mt_point(x.low < 0 ? -1 : 0))));
+    return mt_span_hull(mt_span_max(x, mt_point(0)),
+                        mt_span_with_zero(mt_span_multiply(alpha, mt_point(x.low < 0 ? -1 : 0))));
 }
 
 static mt_fact exponential_unit(mt_step *step)
@@ -96,8 +98,10 @@ static mt_fact exponential_unit(mt_step *step)
     double alpha = mt_node_float(step->node, "alpha", is_scaled ? 1.6733 : 1);
     if (!(alpha > 0))
         return mt_fact_of(MT_ANY_SPAN);
-    mt_fact unit = mt_fact_zip(step->arena, mt_operand(step, 0), saturating_below, mt_fact_of(mt_point(alpha)));
-    return with_number(step, unit, mt_span_multiply, is_scaled ? mt_node_float(step->node, "gamma", 1.05071) : 1);
+    mt_fact unit =
+        mt_fact_zip(step->arena, mt_operand(step, 0), saturating_below, mt_fact_of(mt_point(alpha)));
+    return with_number(step, unit, mt_span_multiply,
+                       is_scaled ? mt_node_float(step->node, "gamma", 1.05071) : 1);
 }
 
 /* With its usual steepness, none of them dips below HardSwish. */
@@ -194,12 +198,15 @@ static mt_fact clamp(mt_step *step)
     mt_fact fact = mt_operand(step, 0);
     for (size_t slot = 1; slot < step->node->input_count; slot++)
         if (step->node->inputs[slot])
-            fact = mt_fact_zip(step->arena, fact, mt_node_role(step->node, slot) == MT_LOWER ? mt_span_max : mt_span_min,
+            fact = mt_fact_zip(step->arena, fact,
+                               mt_node_role(step->node, slot) == MT_LOWER ? mt_span_max : mt_span_min,
                                mt_operand(step, slot));
     if (mt_node_attr(step->node, "min"))
-        fact = mt_fact_zip(step->arena, fact, mt_span_max, mt_fact_of(mt_point(mt_node_float(step->node, "min", NAN))));
+        fact = mt_fact_zip(step->arena, fact, mt_span_max,
+                           mt_fact_of(mt_point(mt_node_float(step->node, "min", NAN))));
     if (mt_node_attr(step->node, "max"))
-        fact = mt_fact_zip(step->arena, fact, mt_span_min, mt_fact_of(mt_point(mt_node_float(step->node, "max", NAN))));
+        fact = mt_fact_zip(step->arena, fact, mt_span_min,
+                           mt_fact_of(mt_point(mt_node_float(step->node, "max", NAN))));
     return fact;
 }
 
@@ -240,11 +247,13 @@ static mt_fact quantise(mt_step *step)
     mt_dtype dtype = mt_value_dtype(step->result);
     if (!dtype)
         return mt_fact_of(MT_ANY_SPAN);
-    mt_span codes = mt_span_divide(mt_fact_span(mt_operand(step, 0)), mt_fact_span(mt_operand(step, MT_SCALE_SLOT)));
+    mt_span codes =
+        mt_span_divide(mt_fact_span(mt_operand(step, 0)), mt_fact_span(mt_operand(step, MT_SCALE_SLOT)));
     codes = mt_span_add(codes, mt_fact_span(mt_operand_or(step, MT_ZERO_POINT_SLOT, 0)));
     if (mt_dtype_is_float(dtype))
         codes = or_rounded(codes, &dtype);
-    return mt_fact_of(mt_span_min(mt_span_max(codes, mt_point(mt_dtype_row(dtype)->lowest)), mt_point(mt_dtype_row(dtype)->max)));
+    return mt_fact_of(mt_span_min(mt_span_max(codes, mt_point(mt_dtype_row(dtype)->lowest)),
+                                  mt_point(mt_dtype_row(dtype)->max)));
 }
 
 static mt_fact dequantise(mt_step *step)
@@ -256,7 +265,8 @@ static mt_fact dequantise(mt_step *step)
     }
     if (!has_plain_scale(step->graph, step->node))
         return mt_fact_of(MT_ANY_SPAN);
-    mt_span steps = mt_span_subtract(mt_fact_span(mt_operand(step, 0)), mt_fact_span(mt_operand_or(step, MT_ZERO_POINT_SLOT, 0)));
+    mt_span steps = mt_span_subtract(mt_fact_span(mt_operand(step, 0)),
+                                     mt_fact_span(mt_operand_or(step, MT_ZERO_POINT_SLOT, 0)));
     return mt_fact_of(mt_span_multiply(steps, mt_fact_span(mt_operand(step, MT_SCALE_SLOT))));
 }
 

@@ -76,7 +76,8 @@ mt_span mt_span_divide(mt_span a, mt_span b)
 
 mt_span mt_span_power(mt_span base, mt_span exponent)
 {
-    bool is_whole = exponent.low == exponent.high && isfinite(exponent.low) && exponent.low == floor(exponent.low);
+    bool is_whole =
+        exponent.low == exponent.high && isfinite(exponent.low) && exponent.low == floor(exponent.low);
     bool has_zero = base.low <= 0 && base.high >= 0;
     if ((base.low < 0 && !is_whole) || (has_zero && exponent.low < 0))
         return MT_ANY_SPAN;
@@ -117,7 +118,8 @@ static size_t stride_of(const uint32_t *dims, unsigned axis)
 static bool varies(const mt_fact *fact, size_t stride, size_t size)
 {
     for (size_t block = 0; block < fact->count; block += stride * size)
-        for (const mt_cell *cell = fact->cells + block; cell < fact->cells + block + stride * (size - 1); cell++)
+        for (const mt_cell *cell = fact->cells + block; cell < fact->cells + block + stride * (size - 1);
+             cell++)
             if (cell->low != cell[stride].low || cell->high != cell[stride].high)
                 return true;
     return false;
@@ -137,7 +139,8 @@ mt_fact mt_fact_of_cells(mt_cell *cells, const uint32_t dims[MT_FACT_AXES])
             cells[i] = cells[i / stride * stride * size + i % stride];
     }
     for (size_t i = 1; i < fact.count; i++)
-        fact.all = (mt_cell){(float)least(fact.all.low, cells[i].low), (float)most(fact.all.high, cells[i].high)};
+        fact.all =
+            (mt_cell){(float)least(fact.all.low, cells[i].low), (float)most(fact.all.high, cells[i].high)};
     fact.cells = fact.count > 1 ? cells : NULL;
     return fact;
 }
@@ -209,10 +212,12 @@ static bool is_centred(const mt_fact *fact)
     return true;
 }
 
-/* Constants move and stretch an ellipsoid. One around zero is stretched by any factor, at most by its peak. */
+/* Constants move and stretch an ellipsoid. One around zero is stretched by any factor, at most by its peak.
+ */
 static bool stays_ball(const mt_fact *ball, const mt_fact *other, bool scales)
 {
-    return ball->ball && (other->count == 1 || (other->count == other->dims[0] && other->count == ball->ball)) &&
+    return ball->ball &&
+           (other->count == 1 || (other->count == other->dims[0] && other->count == ball->ball)) &&
            (is_fixed(other) || (scales && is_centred(ball)));
 }
 
@@ -283,7 +288,8 @@ mt_fact mt_fact_permute(mt_arena *arena, mt_fact fact, const uint32_t to[MT_FACT
 mt_fact mt_fact_along(mt_arena *arena, mt_fact fact, int64_t axis)
 {
     enum { NOWHERE = MT_FACT_AXES };
-    uint32_t to[] = {axis >= 0 && axis < NOWHERE ? (uint32_t)axis : NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+    uint32_t to[] = {axis >= 0 && axis < NOWHERE ? (uint32_t)axis : NOWHERE, NOWHERE, NOWHERE, NOWHERE,
+                     NOWHERE};
     return mt_fact_permute(arena, fact, to);
 }
 
@@ -295,7 +301,8 @@ double mt_size_from_last(const mt_type *type, int64_t axis)
                : NAN;
 }
 
-/* The spans repeat with some period in the elements' order. The new shape's last axes must hold whole ones. */
+/* The spans repeat with some period in the elements' order. The new shape's last axes must hold whole ones.
+ */
 mt_fact mt_fact_reshape(mt_arena *arena, mt_fact fact, const mt_type *from, const mt_type *to)
 {
     uint32_t before[MT_FACT_AXES] = {1, 1, 1, 1, 1}, after[MT_FACT_AXES] = {1, 1, 1, 1, 1};

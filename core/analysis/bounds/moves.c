@@ -1,4 +1,5 @@
-/* Operators that move data. A grid follows its channels where the shapes show how, and is merged elsewhere. */
+/* Operators that move data. A grid follows its channels where the shapes show how, and is merged elsewhere.
+ */
 #include "core/analysis/bounds/transfer.h"
 
 #include "core/analysis/match.h"
@@ -36,8 +37,10 @@ static mt_fact copy(mt_step *step)
 
 static mt_fact reshape(mt_step *step)
 {
-    mt_fact fact = mt_fact_reshape(step->arena, mt_operand(step, 0), mt_operand_type(step, 0), step->result->type);
-    return keeps_last_size(step, 0) && fact.count == mt_operand(step, 0).count ? with_same_rows(step, fact) : fact;
+    mt_fact fact =
+        mt_fact_reshape(step->arena, mt_operand(step, 0), mt_operand_type(step, 0), step->result->type);
+    return keeps_last_size(step, 0) && fact.count == mt_operand(step, 0).count ? with_same_rows(step, fact)
+                                                                               : fact;
 }
 
 static mt_fact expand(mt_step *step)
@@ -74,7 +77,9 @@ static mt_fact pick(mt_step *step)
     for (unsigned axis = 0; axis < MT_FACT_AXES; axis++)
         cut |= (uint32_t)(mt_size_from_last(step->result->type, axis) != fact.dims[axis]) << axis;
     fact = mt_fact_merge(step->arena, fact, cut);
-    return mt_size_from_last(step->result->type, 0) == mt_size_from_last(mt_operand_type(step, 0), 0) ? with_same_rows(step, fact) : fact;
+    return mt_size_from_last(step->result->type, 0) == mt_size_from_last(mt_operand_type(step, 0), 0)
+               ? with_same_rows(step, fact)
+               : fact;
 }
 
 static mt_fact look_up(mt_step *step)
@@ -82,23 +87,28 @@ static mt_fact look_up(mt_step *step)
     int64_t axis = mt_axis_from_last(mt_operand_type(step, 0), mt_node_int(step->node, "axis", 0));
     if (axis < 1)
         return mt_fact_whole(mt_operand(step, 0));
-    return with_same_rows(step, mt_fact_merge(step->arena, mt_operand(step, 0), axis < MT_FACT_AXES ? ~0U << axis : 0));
+    return with_same_rows(
+        step, mt_fact_merge(step->arena, mt_operand(step, 0), axis < MT_FACT_AXES ? ~0U << axis : 0));
 }
 
 static mt_fact join(mt_step *step)
 {
-    int64_t axis = mt_node_attr(step->node, "axis") ? mt_axis_from_last(step->result->type, mt_node_int(step->node, "axis", 0)) : -1;
+    int64_t axis = mt_node_attr(step->node, "axis")
+                       ? mt_axis_from_last(step->result->type, mt_node_int(step->node, "axis", 0))
+                       : -1;
     uint32_t joined = axis < 0 ? ~0U : axis < MT_FACT_AXES ? 1U << axis : 0;
     mt_fact fact = mt_fact_merge(step->arena, mt_operand(step, 0), joined);
     for (size_t slot = 1; slot < step->node->input_count; slot++)
-        fact = mt_fact_zip(step->arena, fact, mt_span_hull, mt_fact_merge(step->arena, mt_operand(step, slot), joined));
+        fact = mt_fact_zip(step->arena, fact, mt_span_hull,
+                           mt_fact_merge(step->arena, mt_operand(step, slot), joined));
     return fact;
 }
 
 /* Attention puts zeros in the place of some of its weights. */
 static mt_fact choose(mt_step *step)
 {
-    mt_fact a = mt_operand(step, 1), b = mt_operand(step, 2), fact = mt_fact_zip(step->arena, a, mt_span_hull, b);
+    mt_fact a = mt_operand(step, 1), b = mt_operand(step, 2),
+            fact = mt_fact_zip(step->arena, a, mt_span_hull, b);
     fact.weighs = (a.weighs && mt_span_peak(mt_fact_span(b)) == 0 && keeps_last_size(step, 1)) ||
                   (b.weighs && mt_span_peak(mt_fact_span(a)) == 0 && keeps_last_size(step, 2));
     return fact;

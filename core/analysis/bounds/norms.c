@@ -1,4 +1,5 @@
-/* Normalisations, fused or spelt out. Whatever goes in, N elements come out with a length of sqrt(N) at most. */
+/* Normalisations, fused or spelt out. Whatever goes in, N elements come out with a length of sqrt(N) at most.
+ */
 #include "core/analysis/bounds/transfer.h"
 
 #include "core/analysis/match.h"
@@ -19,7 +20,8 @@ static mt_fact with_gain(mt_step *step, mt_fact fact, mt_fact gain, mt_fact bias
 {
     if (!(mt_node_float(step->node, "epsilon", 0) >= 0))
         return mt_fact_of(MT_ANY_SPAN);
-    return mt_fact_compute(step->arena, mt_fact_compute(step->arena, fact, mt_span_multiply, gain), mt_span_add, bias);
+    return mt_fact_compute(step->arena, mt_fact_compute(step->arena, fact, mt_span_multiply, gain),
+                           mt_span_add, bias);
 }
 
 /* Where the input's shape is not known, a gain for each element of a row still shows its size. */
@@ -62,7 +64,8 @@ static mt_fact skip_norm(mt_step *step)
 static mt_fact by_channel(mt_step *step, size_t slot)
 {
     bool is_vector = mt_type_rank(mt_operand_type(step, slot)) == 1;
-    return mt_fact_along(step->arena, mt_operand(step, slot), is_vector ? mt_axis_from_last(mt_operand_type(step, 0), 1) : -1);
+    return mt_fact_along(step->arena, mt_operand(step, slot),
+                         is_vector ? mt_axis_from_last(mt_operand_type(step, 0), 1) : -1);
 }
 
 static mt_fact instance_norm(mt_step *step)
@@ -84,9 +87,11 @@ static mt_fact batch_norm(mt_step *step)
     if (step->node->output_count > 1 || mt_node_int(step->node, "training_mode", 0))
         return mt_fact_of(MT_ANY_SPAN);
     mt_fact epsilon = mt_fact_of(mt_point(mt_node_float(step->node, "epsilon", 1e-5F)));
-    mt_fact spread = mt_fact_zip(arena, mt_fact_zip(arena, by_channel(step, 4), mt_span_add, epsilon), mt_span_power, mt_fact_of(mt_point(0.5)));
+    mt_fact spread = mt_fact_zip(arena, mt_fact_zip(arena, by_channel(step, 4), mt_span_add, epsilon),
+                                 mt_span_power, mt_fact_of(mt_point(0.5)));
     mt_fact centred = mt_fact_zip(arena, mt_operand(step, 0), mt_span_subtract, by_channel(step, 3));
-    return with_gain(step, mt_fact_zip(arena, centred, mt_span_divide, spread), by_channel(step, 1), by_channel(step, 2));
+    return with_gain(step, mt_fact_zip(arena, centred, mt_span_divide, spread), by_channel(step, 1),
+                     by_channel(step, 2));
 }
 
 /* ---- Spelt out: x / sqrt(mean(x * x) + epsilon), and its like */
@@ -120,8 +125,9 @@ static bool is_operand(const mt_graph *graph, const mt_node *node, size_t slot, 
 {
     const mt_value *operand = source_of(graph, mt_node_input(graph, node, slot));
     const mt_node *a = mt_value_producer(graph, operand), *b = mt_value_producer(graph, x);
-    return operand == x || (mt_node_is(a, "Sub") && mt_node_is(b, "Sub") && a->input_count == 2 && b->input_count == 2 &&
-                            !a->attr_count && !b->attr_count && a->inputs[0] == b->inputs[0] && a->inputs[1] == b->inputs[1]);
+    return operand == x ||
+           (mt_node_is(a, "Sub") && mt_node_is(b, "Sub") && a->input_count == 2 && b->input_count == 2 &&
+            !a->attr_count && !b->attr_count && a->inputs[0] == b->inputs[0] && a->inputs[1] == b->inputs[1]);
 }
 
 static double number_in(const mt_graph *graph, const mt_node *node, size_t slot)
@@ -192,7 +198,8 @@ static bool is_inverse_length(const mt_graph *graph, const mt_node *node, const 
 
 static bool match_norm(const mt_graph *graph, const mt_node *node, mt_fact *out)
 {
-    const mt_value *first = source_of(graph, mt_node_input(graph, node, 0)), *second = source_of(graph, mt_node_input(graph, node, 1));
+    const mt_value *first = source_of(graph, mt_node_input(graph, node, 0)),
+                   *second = source_of(graph, mt_node_input(graph, node, 1));
     if (!first || !second || node->attr_count)
         return false;
     if (mt_node_is(node, "Div"))
@@ -215,7 +222,8 @@ static mt_fact spelt_norm(mt_step *step)
 }
 
 const mt_transfer mt_norm_transfers[] = {
-    {MT_NORMALISES, "LayerNormalization RMSNormalization SimplifiedLayerNormalization", layer_norm, .reads = MT_READS_ALL_BUT_FIRST},
+    {MT_NORMALISES, "LayerNormalization RMSNormalization SimplifiedLayerNormalization", layer_norm,
+     .reads = MT_READS_ALL_BUT_FIRST},
     {MT_NORMALISES, "InstanceNormalization", instance_norm, .reads = MT_READS_ALL_BUT_FIRST},
     {MT_NORMALISES, "GroupNormalization", group_norm, .reads = MT_READS_ALL_BUT_FIRST},
     {MT_NORMALISES, "BatchNormalization", batch_norm},

@@ -12,8 +12,9 @@ static const mt_tensor *weight_of(const mt_step *step, bool *is_flipped)
     const mt_value *value = mt_skip_back(graph, mt_node_input(graph, step->node, 1), MT_COPIES);
     const mt_node *node = mt_value_producer(graph, value);
     const mt_attr *perm = mt_node_is(node, "Transpose") ? mt_node_attr(node, "perm") : NULL;
-    *is_flipped = mt_node_is(node, "Transpose") && mt_type_rank(value->type) == 2 &&
-                  (!perm || (perm->kind == MT_ATTR_INTS && !perm->ref && perm->count == 2 && perm->ints[0] == 1));
+    *is_flipped =
+        mt_node_is(node, "Transpose") && mt_type_rank(value->type) == 2 &&
+        (!perm || (perm->kind == MT_ATTR_INTS && !perm->ref && perm->count == 2 && perm->ints[0] == 1));
     if (*is_flipped)
         value = mt_skip_back(graph, mt_node_input(graph, node, 0), MT_COPIES);
     node = mt_value_producer(graph, value);
@@ -56,7 +57,9 @@ static mt_fact with_weight(mt_step *step, mt_matrix matrix, mt_fact vector, size
     mt_span *spans = MT_NEW_ARRAY(step->arena, mt_span, count);
     for (size_t i = 0; i < count; i++)
         spans[i] = mt_fact_at(&vector, i / taps);
-    return mt_multiply_out(step, &matrix, spans, vector.ball == count, &found) ? mt_fact_zip(step->arena, found, both, counted) : counted;
+    return mt_multiply_out(step, &matrix, spans, vector.ball == count, &found)
+               ? mt_fact_zip(step->arena, found, both, counted)
+               : counted;
 }
 
 static mt_fact with_matrix(mt_step *step, mt_fact a, const mt_tensor *tensor, bool is_flipped, mt_fact weight)
@@ -101,15 +104,17 @@ static mt_fact matrix_product(mt_step *step)
 
 static mt_fact gemm(mt_step *step)
 {
-    bool flips_a = mt_node_int(step->node, "transA", 0), flips_b = mt_node_int(step->node, "transB", 0), is_flipped;
+    bool flips_a = mt_node_int(step->node, "transA", 0), flips_b = mt_node_int(step->node, "transB", 0),
+         is_flipped;
     mt_fact a = flips_a ? mt_fact_whole(mt_operand(step, 0)) : mt_operand(step, 0), b = mt_operand(step, 1);
     mt_fact alpha = mt_fact_of(mt_point(mt_node_float(step->node, "alpha", 1)));
     mt_fact beta = mt_fact_of(mt_point(mt_node_float(step->node, "beta", 1)));
     const mt_tensor *weight = weight_of(step, &is_flipped);
     mt_fact sum = weight && weight->rank == 2
                       ? with_matrix(step, a, weight, is_flipped != flips_b, b)
-                      : by_count(step, a, b, known_size(mt_size_from_last(mt_operand_type(step, 0), flips_a),
-                                                        mt_size_from_last(mt_operand_type(step, 1), !flips_b)));
+                      : by_count(step, a, b,
+                                 known_size(mt_size_from_last(mt_operand_type(step, 0), flips_a),
+                                            mt_size_from_last(mt_operand_type(step, 1), !flips_b)));
     step->sums *= fmax(1, peak_of(alpha));
     return with_bias(step, mt_fact_zip(step->arena, sum, mt_span_multiply, alpha),
                      mt_fact_zip(step->arena, mt_operand_or(step, 2, 0), mt_span_multiply, beta));
@@ -126,9 +131,11 @@ static mt_fact n_bits_product(mt_step *step)
 {
     enum { BIAS = 5 };
     const mt_tensor *weight = mt_decoded_operand(step, step->node, 1);
-    if (!weight || weight->rank != 2 || !isfinite(peak_of(mt_operand(step, 0))) || !mt_step_may_read(step, weight->count))
+    if (!weight || weight->rank != 2 || !isfinite(peak_of(mt_operand(step, 0))) ||
+        !mt_step_may_read(step, weight->count))
         return mt_fact_of(MT_ANY_SPAN);
-    mt_fact sum = with_matrix(step, mt_operand(step, 0), weight, true, mt_fact_of_tensor(step->arena, weight));
+    mt_fact sum =
+        with_matrix(step, mt_operand(step, 0), weight, true, mt_fact_of_tensor(step->arena, weight));
     return with_bias(step, sum, mt_operand_or(step, BIAS, 0));
 }
 
@@ -157,16 +164,19 @@ static mt_fact convolution(mt_step *step)
     bool is_flipped, is_plain = mt_node_is(step->node, "Conv");
     const mt_tensor *weight = is_plain ? weight_of(step, &is_flipped) : NULL;
     mt_fact x = mt_operand(step, 0), w = mt_operand(step, 1), sum;
-    if (weight && weight->count && weight->rank == (uint32_t)channel_axis + 2 && weight->dims[0] % groups == 0 && taps >= 1) {
+    if (weight && weight->count && weight->rank == (uint32_t)channel_axis + 2 &&
+        weight->dims[0] % groups == 0 && taps >= 1) {
         uint32_t to[MT_FACT_AXES];
         for (int32_t axis = 0; axis < MT_FACT_AXES; axis++)
             to[axis] = axis == channel_axis ? 0 : MT_FACT_AXES;
         x = mt_fact_permute(arena, x, to);
         x = may_pad(step->node) ? mt_fact_zip(arena, x, mt_span_hull, mt_fact_of(mt_point(0))) : x;
         size_t rows = (size_t)weight->dims[0];
-        sum = with_weight(step, (mt_matrix){weight, rows, weight->count / rows, false, (size_t)groups}, x, (size_t)taps, w);
+        sum = with_weight(step, (mt_matrix){weight, rows, weight->count / rows, false, (size_t)groups}, x,
+                          (size_t)taps, w);
     } else {
-        double channels = is_plain ? mt_size_from_last(kernel, channel_axis) : mt_size_from_last(kernel, channel_axis + 1) / (double)groups;
+        double channels = is_plain ? mt_size_from_last(kernel, channel_axis)
+                                   : mt_size_from_last(kernel, channel_axis + 1) / (double)groups;
         sum = by_count(step, x, w, channels * taps);
     }
     return mt_fact_along(arena, with_bias(step, sum, mt_operand_or(step, 2, 0)), channel_axis);

@@ -70,13 +70,15 @@ double mt_terms_of(const mt_graph *graph, const mt_node *node)
             terms *= (double)kernel->ints[i];
         return terms;
     }
-    if (mt_node_is(node, "CumSum") && mt_constant_number(graph, mt_node_input(graph, node, 1), MT_KEEPS_ORDER, &axis) &&
+    if (mt_node_is(node, "CumSum") &&
+        mt_constant_number(graph, mt_node_input(graph, node, 1), MT_KEEPS_ORDER, &axis) &&
         fabs(axis) < MOST_AXES)
         return mt_size_from_last(data->type, mt_axis_from_last(data->type, (int64_t)axis));
     if (mt_node_is_any(node, "Softmax LogSoftmax"))
         return mt_node_opset(graph, node) < 13
                    ? size_from(data->type, mt_node_int(node, "axis", 1))
-                   : mt_size_from_last(data->type, mt_axis_from_last(data->type, mt_node_int(node, "axis", -1)));
+                   : mt_size_from_last(data->type,
+                                       mt_axis_from_last(data->type, mt_node_int(node, "axis", -1)));
     if (mt_node_is_any(node, "LayerNormalization RMSNormalization SimplifiedLayerNormalization "
                              "InstanceNormalization GroupNormalization"))
         return mt_normalised_terms(graph, node);
@@ -129,7 +131,8 @@ static mt_fact mean(mt_step *step)
     double terms = mt_terms_of(step->graph, step->node);
     if (mt_dtype_is_integer(mt_value_dtype(step->result)))
         return mt_fact_of(MT_ANY_SPAN);
-    return isnan(terms) ? among(step) : mt_fact_zip(step->arena, sum(step), mt_span_divide, mt_fact_of(mt_point(terms)));
+    return isnan(terms) ? among(step)
+                        : mt_fact_zip(step->arena, sum(step), mt_span_divide, mt_fact_of(mt_point(terms)));
 }
 
 static mt_fact sum_of_squares(mt_step *step)
@@ -161,7 +164,8 @@ static mt_fact largest(mt_step *step)
 static mt_fact pool(mt_step *step)
 {
     int32_t spatial = mt_type_rank(mt_operand_type(step, 0)) - 2;
-    mt_fact fact = mt_fact_merge(step->arena, mt_operand(step, 0), spatial >= 0 && spatial < MT_FACT_AXES ? (1U << spatial) - 1 : ~0U);
+    mt_fact fact = mt_fact_merge(step->arena, mt_operand(step, 0),
+                                 spatial >= 0 && spatial < MT_FACT_AXES ? (1U << spatial) - 1 : ~0U);
     bool adds_zeros = mt_node_int(step->node, "count_include_pad", 0);
     return adds_zeros ? mt_fact_zip(step->arena, fact, mt_span_hull, mt_fact_of(mt_point(0))) : fact;
 }
@@ -196,8 +200,10 @@ static const struct attention {
 static mt_fact attend(mt_step *step)
 {
     for (const struct attention *row = attentions; row < attentions + MT_COUNT(attentions); row++)
-        if (mt_node_is_in(step->node, row->domain, row->op) && !mt_node_input(step->graph, step->node, row->unfollowed))
-            return mt_fact_of(mt_span_with_zero(mt_span_hull(mt_fact_span(mt_operand(step, 2)), mt_fact_span(mt_operand_or(step, row->past, 0)))));
+        if (mt_node_is_in(step->node, row->domain, row->op) &&
+            !mt_node_input(step->graph, step->node, row->unfollowed))
+            return mt_fact_of(mt_span_with_zero(mt_span_hull(
+                mt_fact_span(mt_operand(step, 2)), mt_fact_span(mt_operand_or(step, row->past, 0)))));
     return mt_fact_of(MT_ANY_SPAN);
 }
 
@@ -208,7 +214,8 @@ static mt_fact recur(mt_step *step)
     if (step->result->slot == CELL || mt_node_attr(step->node, "activations"))
         return mt_fact_of(MT_ANY_SPAN);
     bool forgets = step->result->slot == 0 && !mt_node_is(step->node, "GRU");
-    return mt_fact_of(mt_span_hull((mt_span){-1, 1}, forgets ? mt_point(0) : mt_fact_span(mt_operand_or(step, FIRST_STATE, 0))));
+    return mt_fact_of(mt_span_hull(
+        (mt_span){-1, 1}, forgets ? mt_point(0) : mt_fact_span(mt_operand_or(step, FIRST_STATE, 0))));
 }
 
 const mt_transfer mt_reduction_transfers[] = {

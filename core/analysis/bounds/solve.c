@@ -46,13 +46,15 @@ static value_state *state_of(const mt_bounds *bounds, mt_value_id value)
 
 mt_fact mt_operand(const mt_step *step, size_t slot)
 {
-    const value_state *state = state_of(step->bounds, slot < step->node->input_count ? step->node->inputs[slot] : 0);
+    const value_state *state =
+        state_of(step->bounds, slot < step->node->input_count ? step->node->inputs[slot] : 0);
     return state->time ? state->fact : mt_fact_of(MT_ANY_SPAN);
 }
 
 mt_fact mt_operand_or(const mt_step *step, size_t slot, double absent)
 {
-    return mt_node_input(step->graph, step->node, slot) ? mt_operand(step, slot) : mt_fact_of(mt_point(absent));
+    return mt_node_input(step->graph, step->node, slot) ? mt_operand(step, slot)
+                                                        : mt_fact_of(mt_point(absent));
 }
 
 const mt_type *mt_operand_type(const mt_step *step, size_t slot)
@@ -133,7 +135,8 @@ static const mt_transfer *row_of(const mt_graph *graph, const mt_node *node)
 
 static bool reads(const mt_transfer *row, const mt_node *node, size_t slot)
 {
-    if (!node->inputs[slot] || row->reads == MT_READS_NOTHING || (row->reads == MT_READS_ALL_BUT_FIRST && !slot))
+    if (!node->inputs[slot] || row->reads == MT_READS_NOTHING ||
+        (row->reads == MT_READS_ALL_BUT_FIRST && !slot))
         return false;
     mt_operand_role role = mt_node_role(node, slot);
     return role != MT_UNREAD && role != MT_INDEX && role != MT_SIZE && role != MT_SETTING && role != MT_MASK;
@@ -331,7 +334,8 @@ static void answer(mt_bounds *bounds, const mt_value *asked)
         if (state_of(bounds, value->id)->is_open)
             try_join(bounds, value);
         else
-            try_node(bounds, mt_value_producer(bounds->graph, value), mt_id_table_at(&bounds->nodes, value->producer));
+            try_node(bounds, mt_value_producer(bounds->graph, value),
+                     mt_id_table_at(&bounds->nodes, value->producer));
     }
     mt_solver_run(&bounds->solver);
     while (break_cycles(bounds, true) || break_cycles(bounds, false))
@@ -355,7 +359,8 @@ static void forget_omitted_operands(mt_bounds *bounds)
         const mt_scope *function = mt_graph_scope(bounds->graph, node->callee);
         for (size_t slot = 0; function && slot < function->input_count; slot++) {
             const mt_value *formal = mt_graph_value(bounds->graph, function->inputs[slot].value);
-            if (formal && (!mt_node_input(bounds->graph, node, slot) || !mt_flow_is_conduit(bounds->solver.flow, node->id)))
+            if (formal && (!mt_node_input(bounds->graph, node, slot) ||
+                           !mt_flow_is_conduit(bounds->solver.flow, node->id)))
                 settle_span(bounds, formal, MT_ANY_SPAN);
         }
     }
@@ -423,4 +428,10 @@ bool mt_bounds_were_cut_short(const mt_bounds *bounds)
 bool mt_bound_fits(double bound, mt_dtype dtype)
 {
     return bound * rounding_room <= mt_dtype_row(dtype)->max;
+}
+
+const char *mt_bound_text(mt_arena *arena, double bound)
+{
+    double unit = bound > 0 ? pow(10, floor(log10(bound)) - 2) : 1;
+    return mt_arena_printf(arena, bound < 1e5 ? "%g" : "%.3g", ceil(bound / unit - 1e-9) * unit);
 }

@@ -64,6 +64,7 @@ typedef struct {
 
 /* The span of each result, along the last axis, if each term is within its span or all within their ball.
  * False if that is not worked out. Sets step->sums. */
-bool mt_multiply_out(mt_step *step, const mt_matrix *matrix, const mt_span *terms, bool is_ball, mt_fact *out);
+bool mt_multiply_out(mt_step *step, const mt_matrix *matrix, const mt_span *terms, bool is_ball,
+                     mt_fact *out);
 
 #endif

@@ -34,7 +34,8 @@ mt_fact mt_fact_of_tensor(mt_arena *arena, const mt_tensor *tensor)
         is_vector |= dims[axis] == tensor->count;
     }
     bool is_float = mt_tensor_has_stats(tensor);
-    if (is_float && tensor->rank <= MT_FACT_AXES && tensor->count <= (is_vector ? MT_MOST_CELLS : SMALL_TABLE)) {
+    if (is_float && tensor->rank <= MT_FACT_AXES &&
+        tensor->count <= (is_vector ? MT_MOST_CELLS : SMALL_TABLE)) {
         double *numbers = MT_NEW_ARRAY(arena, double, tensor->count);
         mt_cell *cells = MT_NEW_ARRAY(arena, mt_cell, tensor->count);
         mt_tensor_read(tensor, 0, tensor->count, MT_F64, numbers);
@@ -50,7 +51,8 @@ mt_fact mt_fact_of_tensor(mt_arena *arena, const mt_tensor *tensor)
 
 static bool is_settled(const mt_graph *graph, const mt_value *value)
 {
-    return !mt_constant_of(graph, value, MT_COPIES | MT_OR_DEFAULT).tensor || mt_constant_of(graph, value, MT_COPIES).tensor;
+    return !mt_constant_of(graph, value, MT_COPIES | MT_OR_DEFAULT).tensor ||
+           mt_constant_of(graph, value, MT_COPIES).tensor;
 }
 
 /* Whether no caller can override a part of it. */
@@ -88,9 +90,9 @@ typedef struct {
 typedef struct {
     const mt_matrix *matrix;
     bool is_ball;
-    size_t step;             /* between the groups of the next two, which end in zeros */
-    float *centres, *radii;  /* by term */
-    float (*results)[3];     /* as in `sums` */
+    size_t step;            /* between the groups of the next two, which end in zeros */
+    float *centres, *radii; /* by term */
+    float (*results)[3];    /* as in `sums` */
     size_t results_per_job;
 } product;
 
@@ -131,7 +133,8 @@ static void sum_columns(const product *work, size_t first, size_t count)
     sums totals[PIECE / LANES];
     memset(totals, 0, (count + LANES - 1) / LANES * sizeof *totals);
     for (size_t row = 0; row < matrix->rows; row++) {
-        const char *piece = read_piece(matrix->tensor, (uint64_t)row * matrix->columns + first, count, buffer);
+        const char *piece =
+            read_piece(matrix->tensor, (uint64_t)row * matrix->columns + first, count, buffer);
         floats centre = (floats){0} + work->centres[row], radius = (floats){0} + work->radii[row];
         for (size_t i = 0; work->is_ball && i * LANES < count; i++)
             add_terms(&totals[i], load(piece + i * sizeof(floats)), centre, radius, true);
@@ -140,7 +143,9 @@ static void sum_columns(const product *work, size_t first, size_t count)
     }
     for (size_t i = 0; i < count; i++) {
         const sums *total = &totals[i / LANES];
-        memcpy(work->results[first + i], (float[]){total->middle[i % LANES], total->reach[i % LANES], total->spread[i % LANES]}, sizeof *work->results);
+        memcpy(work->results[first + i],
+               (float[]){total->middle[i % LANES], total->reach[i % LANES], total->spread[i % LANES]},
+               sizeof *work->results);
     }
 }
 
@@ -152,10 +157,12 @@ static void sum_row(const product *work, size_t row)
     sums total = {0};
     for (size_t first = 0; first < matrix->columns; first += PIECE) {
         size_t count = matrix->columns - first < PIECE ? matrix->columns - first : PIECE;
-        const char *piece = read_piece(matrix->tensor, (uint64_t)row * matrix->columns + first, count, buffer);
+        const char *piece =
+            read_piece(matrix->tensor, (uint64_t)row * matrix->columns + first, count, buffer);
         const float *centres = work->centres + group + first, *radii = work->radii + group + first;
         for (size_t i = 0; i < count; i += LANES)
-            add_terms(&total, load(piece + i * sizeof(float)), load(centres + i), load(radii + i), work->is_ball);
+            add_terms(&total, load(piece + i * sizeof(float)), load(centres + i), load(radii + i),
+                      work->is_ball);
     }
     for (int lane = 0; lane < LANES; lane++) {
         work->results[row][0] += total.middle[lane];
@@ -220,7 +227,8 @@ bool mt_multiply_out(mt_step *step, const mt_matrix *matrix, const mt_span *term
         spread += share * (reach + spread) + least;
         largest = fmax(largest, (reach + spread) / scale);
         mt_span span = {(middle - spread) / scale, (middle + spread) / scale};
-        cells[i % count] = mt_cell_around(i < count ? span : mt_span_hull(span, (mt_span){cells->low, cells->high}));
+        cells[i % count] =
+            mt_cell_around(i < count ? span : mt_span_hull(span, (mt_span){cells->low, cells->high}));
     }
     step->sums = fmin(step->sums, largest);
     *out = mt_fact_of_cells(cells, (const uint32_t[]){count, 1, 1, 1, 1});
