@@ -1,14 +1,12 @@
 /* `check` and `target`. */
-#include "core/numeric/format.h"
 #include "core/onnx/onnx.h"
 #include "passes/rule.h"
 #include "passes/select.h"
 #include "tui/commands/sarif.h"
 #include "tui/commands/table.h"
+#include "tui/commands/checking.h"
 
 #include <string.h>
-
-#define TARGETS MT_HALF_CHOICES "|" MT_FLOAT8_CHOICES "|f4e2m1|f32|none"
 
 enum { MOST_UNFOLDED = 3 }; /* more findings of one rule become one, with a count */
 
@@ -76,18 +74,21 @@ static void say_findings(const checking *check, const char *path, const mt_findi
         mt_say_blank(reply);
 }
 
+json_t *mt_json_finding(mt_arena *arena, json_t *list, const mt_graph *graph, const mt_finding *finding)
+{
+    json_t *entry = mt_json_object(list, NULL);
+    mt_json_text(entry, "rule", finding->rule->id);
+    mt_json_text(entry, "severity", mt_severity_name(finding->severity));
+    mt_json_place(arena, entry, graph, finding->node, finding->value);
+    mt_json_text(entry, "message", finding->message);
+    mt_json_text(entry, "fix", finding->fix);
+    return entry;
+}
+
 static void list_findings(const checking *check, const char *path, const mt_findings *findings)
 {
-    for (size_t i = 0; i < findings->list.count; i++) {
-        const mt_finding *finding = &findings->list.items[i];
-        json_t *entry = mt_json_object(check->list, NULL);
-        mt_json_text(entry, "file", path);
-        mt_json_text(entry, "rule", finding->rule->id);
-        mt_json_text(entry, "severity", mt_severity_name(finding->severity));
-        mt_json_place(check->call->arena, entry, findings->graph, finding->node, finding->value);
-        mt_json_text(entry, "message", finding->message);
-        mt_json_text(entry, "fix", finding->fix);
-    }
+    for (size_t i = 0; i < findings->list.count; i++)
+        mt_json_text(mt_json_finding(check->call->arena, check->list, findings->graph, &findings->list.items[i]), "file", path);
 }
 
 static mt_status check_graph(checking *check, mt_arena *scratch, const char *path, const mt_graph *graph,
@@ -168,6 +169,14 @@ static mt_status read_rules(const mt_call *call, const char *option, mt_words *i
     return MT_OK;
 }
 
+mt_status mt_call_check_options(const mt_call *call, mt_check_options *out, mt_error *err)
+{
+    *out = (mt_check_options){.target = mt_args_dtype(call->args, "--target", call->session->target),
+                              .measurement = call->graph ? mt_session_measurement(call->session) : NULL};
+    MT_TRY(read_rules(call, "--only", &out->only, err));
+    return read_rules(call, "--ignore", &out->ignore, err);
+}
+
 static mt_status run_check(const mt_call *call, mt_error *err)
 {
     mt_words paths = mt_args_all(call->arena, call->args, "MODEL");
@@ -178,9 +187,7 @@ static mt_status run_check(const mt_call *call, mt_error *err)
         return mt_fail(err, MT_ERR_USAGE, "check: give --json or --sarif, not both");
     checking check = {
         .call = call, .many = paths.count > 1, .list = mt_json_array(call->reply->json, "findings")};
-    check.options.target = mt_args_dtype(call->args, "--target", call->session->target);
-    MT_TRY(read_rules(call, "--only", &check.options.only, err));
-    MT_TRY(read_rules(call, "--ignore", &check.options.ignore, err));
+    MT_TRY(mt_call_check_options(call, &check.options, err));
     const char *fails_on = mt_args_text(call->args, "--fail-on");
     while (fails_on && strcmp(mt_severity_name(check.fails_on), fails_on) != 0)
         check.fails_on++;
@@ -211,7 +218,7 @@ const mt_command mt_command_check = {
             {"MODEL", MT_ARG_PATH,
              .help = "models to check; at the prompt or in a script, the current snapshot by default",
              .repeats = true},
-            {"--target", MT_ARG_DTYPE, "T", "also report what would break in this type", TARGETS},
+            {"--target", MT_ARG_DTYPE, "T", "also report what would break in this type", MT_TARGET_CHOICES},
             {"--fail-on", MT_ARG_CHOICE, "LEVEL", "the mildest finding that makes it exit with 1",
              "error|warning|note"},
             {"--only", MT_ARG_RULE, "RULE", "run only these rules, and list all their findings",
@@ -238,7 +245,7 @@ const mt_command mt_command_target = {
     .summary = "Set the type that the screen, `check` and `weights` measure against",
     .help = "It lasts until the script or the program ends. Without a type, it shows the present one.",
     .params =
-        (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "a float type, or none", .choices = TARGETS}, {0}},
+        (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "a float type, or none", .choices = MT_TARGET_CHOICES}, {0}},
     .needs_no_model = true,
     .needs_session = true,
     .run = run_target,
