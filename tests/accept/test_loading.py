@@ -124,7 +124,7 @@ def test_only_the_named_inputs_and_outputs_change(tmp_path):
         k = MatMul(x, w) present = Concat<axis=0>(past, k) logits = MatMul(present, w)}"""
     path = save(tmp_path / "m.onnx", text, w=normal(8, 8))
     after = onnx.load(applied(path, tmp_path, "convert", "--to", "f16", "--convert-io-of", "pa*,present"))
-    assert interface(after) == ([("x", T.FLOAT), ("past", T.FLOAT16)], [("logits", T.FLOAT), ("present", T.FLOAT16)])
+    assert interface(after) == [[("x", T.FLOAT), ("past", T.FLOAT16)], [("logits", T.FLOAT), ("present", T.FLOAT16)]]
     assert [node.op_type for node in after.graph.node].count("Cast") == 2
     assert (
         "'cache*'"

@@ -169,7 +169,7 @@ def test_lines_for_the_prompt_have_real_options(page):
 def test_what_to_try_on_an_example_works(model):
     [row] = re.findall(rf"^\| `{re.escape(model)}`.*", (EXAMPLES / "README.md").read_text(), re.MULTILINE)
     for line in re.findall(r"`:([^`]+)`", row):
-        codes = (1,) if line.startswith("check") else (0,)
+        codes = (1,) if line.startswith(("check", "diff")) else (0,)
         run(Command(f"echo {shlex.quote(line)} | mantissa script {model} -", codes=codes), EXAMPLES)
 
 

@@ -104,7 +104,8 @@ static const char *rules_of(const char *model)
     const mt_findings *findings = test_check(test_graph(model), MT_F16);
     mt_text rules = {.arena = test_arena()};
     for (size_t i = 0; i < findings->list.count; i++)
-        if (findings->list.items[i].severity != MT_NOTE)
+        if (findings->list.items[i].severity != MT_NOTE && /* a mover may itself lack a kernel */
+            strcmp(findings->list.items[i].rule->id, "will-not-load") != 0)
             mt_text_printf(&rules, "%s%s", rules.length ? " " : "", findings->list.items[i].rule->id);
     return mt_text_string(&rules);
 }

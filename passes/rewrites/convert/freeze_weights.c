@@ -23,7 +23,6 @@ const mt_pass mt_pass_freeze_weights = {
     .help = "From IR 4 on, a weight that is also listed as an input is only a default, which a caller may "
             "override. So `convert` leaves its type, and runtimes cannot fold it. Exports made with "
             "keep_initializers_as_inputs list every weight like that, though nobody feeds them.\n\n"
-            "Each such weight is a site. Leave those that callers do feed.\n\n"
-            "  mantissa preview encoder.onnx freeze-weights",
+            "Each such weight is a site. Leave those that callers do feed.",
     .run = freeze_weights,
 };
