@@ -113,6 +113,7 @@ void mt_session_set_measurement(mt_session *session, mt_measurement *measurement
 {
     replace(&session->measurement, measurement);
     replace(&session->preview_measurement, NULL);
+    session->answer = session->preview_answer = (mt_answer){0};
     session->measurements++;
     session->setup = setup;
     session->baseline =
@@ -149,11 +150,19 @@ mt_status mt_session_measure_preview(mt_session *session, mt_error *err)
     return status;
 }
 
+void mt_session_keep_answer(mt_session *session, mt_answer answer)
+{
+    mt_measurement *owner = session->preview_measurement ? session->preview_measurement : session->measurement;
+    answer.text = mt_arena_strdup(&owner->arena, answer.text);
+    *(session->preview_measurement ? &session->preview_answer : &session->answer) = answer;
+}
+
 void mt_session_set_preview(mt_session *session, mt_plan *plan)
 {
     if (session->preview == plan)
         return;
     replace(&session->preview_measurement, NULL);
+    session->preview_answer = (mt_answer){0};
     mt_plan_free(session->preview);
     session->preview = plan;
 }
@@ -209,9 +218,11 @@ bool mt_session_apply(mt_session *session, const mt_plan *plan)
     }
     mt_measurement *measurement = plan == session->preview ? session->preview_measurement : NULL;
     if (measurement) {
+        mt_answer answer = session->preview_answer;
         session->preview_measurement = NULL;
         mt_session_set_measurement(session, measurement, session->setup,
                                    session->baseline.graph ? session->baseline.seconds : INFINITY);
+        session->answer = answer;
     }
     mt_session_set_preview(session, NULL);
     return changes;

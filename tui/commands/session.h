@@ -21,6 +21,13 @@ typedef struct {
     mt_dtype as;
 } mt_baseline;
 
+/* What the command that made a measurement answered. The text is in the measurement's arena. */
+typedef struct {
+    const char *text; /* NULL if no command made it */
+    bool judged;      /* by a tolerance */
+    bool negative;
+} mt_answer;
+
 /* All zero is a session without a model. */
 typedef struct {
     mt_arena arena;
@@ -33,6 +40,7 @@ typedef struct {
     mt_measure_setup setup;              /* of the last `measure` or `tune` */
     mt_measurement *measurement;         /* the last, of whichever snapshot it names; or NULL */
     mt_measurement *preview_measurement; /* of the preview's result, or NULL */
+    mt_answer answer, preview_answer; /* beside those two */
     size_t measurements; /* how many it has had: a later one may get an earlier one's address */
     mt_baseline baseline;
 
@@ -65,6 +73,9 @@ mt_status mt_session_open_reference(mt_session *session, mt_arena *arena, const 
 /* Takes a measurement of the current snapshot, which took `seconds`, and frees those before. */
 void mt_session_set_measurement(mt_session *session, mt_measurement *measurement, mt_measure_setup setup,
                                 double seconds);
+
+/* Keeps a copy beside the measurement that a command has just made: the preview's, if that has one. */
+void mt_session_keep_answer(mt_session *session, mt_answer answer);
 
 /* Measures the preview's result with the last setup, and first the current snapshot if it is no baseline. */
 mt_status mt_session_measure_preview(mt_session *session, mt_error *err);

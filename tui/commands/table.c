@@ -19,7 +19,7 @@ const mt_command_group *const mt_command_groups[] = {
     GROUP("Running", &mt_command_measure, &mt_command_tune, &mt_command_record),
     GROUP("Changing", &mt_command_preview, &mt_command_apply, &mt_command_fix, &mt_command_undo, &mt_command_redo,
           &mt_command_history, &mt_command_jump),
-    GROUP("Files", &mt_command_export, &mt_command_recipe, &mt_command_script),
+    GROUP("Files", &mt_command_export, &mt_command_recipe, &mt_command_report, &mt_command_script),
     GROUP("Help", &mt_command_help, &mt_command_passes, &mt_command_rules, &mt_command_manual),
     NULL,
 };
