@@ -110,18 +110,31 @@ static mt_status parse(const request *asked, const mt_command *command, mt_call 
     return names_model ? mt_session_open(asked->session, mt_args_text(args, "MODEL"), err) : MT_OK;
 }
 
+/* `report` quotes what `measure` or `tune` said. */
+static void keep_answer(const mt_command *command, const mt_call *call, size_t said_before)
+{
+    const mt_reply *reply = call->reply;
+    if (mt_params_option(mt_params_of(command, NULL).lists, "--tolerance"))
+        mt_session_keep_answer(call->session,
+                               (mt_answer){mt_text_string(&reply->text) + said_before,
+                                           command->changes_model || mt_args_has(call->args, "--tolerance"),
+                                           reply->negative || reply->partial});
+}
+
 static mt_status run_call(const mt_command *command, const mt_call *call, mt_error *err)
 {
     mt_reply *reply = call->reply;
     const char *out = mt_args_text(call->args, "-o");
     MT_TRY(mt_check_outputs(call, err));
-    size_t said_before = reply->text.length;
+    size_t said_before = reply->text.length, measured_before = call->session->measurements;
     bool as_json = !reply->json && mt_args_has(call->args, "--json");
     if (as_json)
         reply->json = mt_json_root(reply);
     mt_status status = command->run(call, err);
     if (status == MT_OK && call->graph && !command->reads_no_weights && !command->needs_no_model)
         status = mt_files_intact(mt_graph_source(call->graph)->files, err);
+    if (status == MT_OK && (call->session->measurements != measured_before || reply->outcome == MT_DID_PROPOSE))
+        keep_answer(command, call, said_before);
     if (reply->partial) /* a search that was stopped ends in its preview */
         out = NULL;
     if (status == MT_OK && reply->outcome == MT_DID_PROPOSE && (out || call->outer)) /* nobody is asked */
