@@ -2,8 +2,8 @@
 
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/ops/traits.h"
 #include "core/infer/popart.h"
+#include "core/ops/traits.h"
 
 #include <string.h>
 
@@ -103,7 +103,8 @@ mt_missing_kernel mt_backend_missing_kernel(const mt_backend *backend, const mt_
 {
     if (node->fault || node->callee)
         return (mt_missing_kernel){0};
-    if (!node->domain[0] && mt_scaled_verdict_of(graph, node) != MT_SCALED_NO) /* PopART's, under a standard name */
+    if (!node->domain[0] &&
+        mt_scaled_verdict_of(graph, node) != MT_SCALED_NO) /* PopART's, under a standard name */
         return (mt_missing_kernel){0};
     int64_t opset = mt_node_opset(graph, node);
     const mt_kernel_gap *end = backend->gaps + backend->gap_count;

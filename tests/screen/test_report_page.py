@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from harness import arrays, mantissa, report, save
+from screens import EXAMPLES, Screen
 
 NAME = """<script>alert(1)</script><img src=x onerror="alert('2')">&amp;</title></svg>\x1b[2J"""
 TAGS = """html head meta title style body h1 h2 div p strong b span code pre br details summary ul ol li
@@ -48,7 +49,7 @@ def test_names_stay_text_in_a_browser(squares, tmp_path):
     document = Document(shown.stdout)
     assert {tag for tag, _ in document.elements} <= set(TAGS)
     assert not [key for _, attrs in document.elements for key in attrs if key in ("src", "href") or key[:2] == "on"]
-    assert NAME.replace("\x1b", "\\x1B") in document.text and "rename y <b>y" in document.text.replace('"', "")
+    assert NAME.replace("\x1b", "\\x1b") in document.text and "rename y <b>y" in document.text.replace('"', "")
     bars = [attrs["class"] for tag, attrs in document.elements if tag == "rect"]
     assert bars == ["bad", "bad", "bad", "narrow"]  # both are far off, and the square alone overflows
 
@@ -58,15 +59,32 @@ def test_names_stay_text_in_a_browser(squares, tmp_path):
     [
         ("", "Not measured."),
         ("measure --inputs {}", "Measured without a tolerance"),
-        ("fix\nmeasure --inputs {} --tolerance 0.01", "Passed"),
-        ("fix\nmeasure --inputs {} --tolerance 0.01\nundo", "Not measured since"),
-        ("apply convert --to f32\ntune --to f16 --inputs {}", "Passed"),
+        ("measure --inputs {0}\nfix\nmeasure --inputs {0} --tolerance 0.01", "Passed"),
+        ("measure --inputs {0}\nfix\nmeasure --inputs {0} --tolerance 0.01\nundo", "Not measured since"),
     ],
 )
 def test_only_a_met_tolerance_of_this_snapshot_passes(lines, verdict, squares, tmp_path):
     path, inputs = squares
     lines = lines.format(inputs) + f"\nreport {tmp_path}/r.html\n"
     assert report("script", path, "-", stdin=lines, expect=[0])["steps"][-1]["verdict"].startswith(verdict)
+
+
+def test_the_page_has_what_tune_said(tmp_path):
+    lines = f"tune --to f16 --inputs {EXAMPLES}/attention-inputs.npz\nreport {tmp_path}/r.html\n"
+    said = mantissa("script", EXAMPLES / "attention.onnx", "-", stdin=lines).stdout.splitlines()[0]
+    text = Document((tmp_path / "r.html").read_text()).text
+    assert said in text and "Passed, at a tolerance of 0.01" in text
+
+
+def test_a_missed_tolerance_fails(squares, tmp_path):
+    path, inputs = squares
+    with Screen(tmp_path, path) as screen:
+        screen.see("f16")
+        screen.enter(f":measure --inputs {inputs} --tolerance 0.01")
+        screen.see("off by")
+        screen.enter(":report r.html")
+        screen.see("wrote r.html")
+    assert "FAILED, at a tolerance of 0.01" in (tmp_path / "r.html").read_text()
 
 
 def test_a_report_does_not_replace_the_model(squares):

@@ -2,9 +2,9 @@
 #include "core/onnx/onnx.h"
 #include "passes/rule.h"
 #include "passes/select.h"
+#include "tui/commands/checking.h"
 #include "tui/commands/sarif.h"
 #include "tui/commands/table.h"
-#include "tui/commands/checking.h"
 
 #include <string.h>
 
@@ -88,7 +88,9 @@ json_t *mt_json_finding(mt_arena *arena, json_t *list, const mt_graph *graph, co
 static void list_findings(const checking *check, const char *path, const mt_findings *findings)
 {
     for (size_t i = 0; i < findings->list.count; i++)
-        mt_json_text(mt_json_finding(check->call->arena, check->list, findings->graph, &findings->list.items[i]), "file", path);
+        mt_json_text(
+            mt_json_finding(check->call->arena, check->list, findings->graph, &findings->list.items[i]),
+            "file", path);
 }
 
 static mt_status check_graph(checking *check, mt_arena *scratch, const char *path, const mt_graph *graph,
@@ -245,7 +247,8 @@ const mt_command mt_command_target = {
     .summary = "Set the type that the screen, `check` and `weights` measure against",
     .help = "It lasts until the script or the program ends. Without a type, it shows the present one.",
     .params =
-        (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "a float type, or none", .choices = MT_TARGET_CHOICES}, {0}},
+        (const mt_param[]){{"T", MT_ARG_DTYPE, .help = "a float type, or none", .choices = MT_TARGET_CHOICES},
+                           {0}},
     .needs_no_model = true,
     .needs_session = true,
     .run = run_target,

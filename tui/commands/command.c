@@ -133,7 +133,8 @@ static mt_status run_call(const mt_command *command, const mt_call *call, mt_err
     mt_status status = command->run(call, err);
     if (status == MT_OK && call->graph && !command->reads_no_weights && !command->needs_no_model)
         status = mt_files_intact(mt_graph_source(call->graph)->files, err);
-    if (status == MT_OK && (call->session->measurements != measured_before || reply->outcome == MT_DID_PROPOSE))
+    if (status == MT_OK &&
+        (call->session->measurements != measured_before || reply->outcome == MT_DID_PROPOSE))
         keep_answer(command, call, said_before);
     if (reply->partial) /* a search that was stopped ends in its preview */
         out = NULL;

@@ -37,7 +37,8 @@ static mt_status run_fix(const mt_call *call, mt_error *err)
     MT_TRY(mt_call_check_options(call, &options, err));
     MT_TRY(mt_fix_all(call->graph, &options, &fixes, err));
     mt_session_set_preview(session, fixes.plan);
-    bool asks = session->on_screen && !call->outer && !mt_args_has(call->args, "-o") && fixes.plan->sites.count;
+    bool asks =
+        session->on_screen && !call->outer && !mt_args_has(call->args, "-o") && fixes.plan->sites.count;
     mt_reply_plan(call->reply, fixes.plan, !asks);
     json_t *lines = mt_json_array(call->reply->json, "commands");
     for (size_t i = 0; i < fixes.plan->parts.count; i++)
@@ -61,7 +62,8 @@ const mt_command mt_command_fix = {
             "with the keys of `check`'s findings.",
     .params =
         (const mt_param[]){
-            {"--only", MT_ARG_RULE, "RULE", "fix only these rules' findings, their notes too", .repeats = true},
+            {"--only", MT_ARG_RULE, "RULE", "fix only these rules' findings, their notes too",
+             .repeats = true},
             {"--ignore", MT_ARG_RULE, "RULE", "leave these rules' findings", .repeats = true},
             {"--target", MT_ARG_DTYPE, "T", "also fix what would break in this type", MT_TARGET_CHOICES},
             {0},

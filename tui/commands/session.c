@@ -152,7 +152,8 @@ mt_status mt_session_measure_preview(mt_session *session, mt_error *err)
 
 void mt_session_keep_answer(mt_session *session, mt_answer answer)
 {
-    mt_measurement *owner = session->preview_measurement ? session->preview_measurement : session->measurement;
+    mt_measurement *owner =
+        session->preview_measurement ? session->preview_measurement : session->measurement;
     answer.text = mt_arena_strdup(&owner->arena, answer.text);
     *(session->preview_measurement ? &session->preview_answer : &session->answer) = answer;
 }

@@ -40,7 +40,7 @@ typedef struct {
     mt_measure_setup setup;              /* of the last `measure` or `tune` */
     mt_measurement *measurement;         /* the last, of whichever snapshot it names; or NULL */
     mt_measurement *preview_measurement; /* of the preview's result, or NULL */
-    mt_answer answer, preview_answer; /* beside those two */
+    mt_answer answer, preview_answer;    /* beside those two */
     size_t measurements; /* how many it has had: a later one may get an earlier one's address */
     mt_baseline baseline;
 

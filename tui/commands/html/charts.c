@@ -89,7 +89,8 @@ static void add_bars(mt_text *page, const chart *what, point_list bars, axis y)
         const point *at = &bars.items[i];
         double figure = what->figure(at->measured), x = LEFT + step * (double)i;
         if (i % label_every == 0)
-            add_label(page, x, TOP + HEIGHT + 17, "start", mt_arena_printf(page->arena, "#%u", at->node_number));
+            add_label(page, x, TOP + HEIGHT + 17, "start",
+                      mt_arena_printf(page->arena, "#%u", at->node_number));
         if (isnan(figure))
             continue;
         double height = fmax(1, height_on(y, figure));
@@ -107,7 +108,8 @@ static void add_chart(mt_text *page, const chart *what, point_list all)
 {
     point_list bars = worst_of_each_bar(page->arena, what, all);
     axis y = axis_for(what, bars);
-    mt_html(page, "<figure><figcaption>{}</figcaption><svg role=\"img\" aria-label=\"{}\"", what->title, what->title);
+    mt_html(page, "<figure><figcaption>{}</figcaption><svg role=\"img\" aria-label=\"{}\"", what->title,
+            what->title);
     mt_text_printf(page, " viewBox=\"0 0 %d %d\">\n", LEFT + WIDTH, TOP + HEIGHT + BOTTOM);
     for (int power = (int)y.high; power >= y.low; power -= (int)ceil((y.high - y.low) / MOST_TICKS)) {
         double tick = pow(10, power), height = height_on(y, tick);
@@ -117,7 +119,8 @@ static void add_chart(mt_text *page, const chart *what, point_list all)
     add_bars(page, what, bars, y);
     if (what->limit) {
         add_level(page, "limit", height_on(y, what->limit));
-        add_label(page, LEFT + WIDTH, TOP - 8, "end", mt_arena_printf(page->arena, "- - -  %s", what->limit_label));
+        add_label(page, LEFT + WIDTH, TOP - 8, "end",
+                  mt_arena_printf(page->arena, "- - -  %s", what->limit_label));
     }
     mt_text_add(page, "</svg></figure>\n");
 }
@@ -160,16 +163,21 @@ void mt_html_charts(mt_text *page, const mt_measurement *measurement)
     }
     if (!all.count)
         return;
-    add_chart(page, &(chart){"Error of each node's result (relative L2)", "error", error_of, is_far_off, MT_BAD_ERROR,
-                             mt_arena_printf(page->arena, "%g%% off", 100 * MT_BAD_ERROR)}, all);
-    chart range = {"Largest magnitude of each node's result, here or in the reference", "peak", peak_of, overflows};
+    add_chart(page,
+              &(chart){"Error of each node's result (relative L2)", "error", error_of, is_far_off,
+                       MT_BAD_ERROR, mt_arena_printf(page->arena, "%g%% off", 100 * MT_BAD_ERROR)},
+              all);
+    chart range = {"Largest magnitude of each node's result, here or in the reference", "peak", peak_of,
+                   overflows};
     if (narrowest && narrowest->max < mt_dtype_row(MT_BF16)->max) {
         range.limit = narrowest->max;
         range.limit_label = mt_arena_printf(page->arena, "%s ends at %g", narrowest->name, narrowest->max);
     }
     add_chart(page, &range, all);
-    mt_html(page, "<p class=\"dim\"><b class=\"narrow\">■</b> rounded to a narrow type, <b class=\"wide\">■</b> wide, "
-                  "<b class=\"bad\">■</b> far off or overflowing. Nodes are in the order of the file{}. Point at a "
-                  "bar for its name.</p>\n",
-            all.count > MOST_BARS ? ", and a bar is the worst of several" : "");
+    mt_html(
+        page,
+        "<p class=\"dim\"><b class=\"narrow\">■</b> rounded to a narrow type, <b class=\"wide\">■</b> wide, "
+        "<b class=\"bad\">■</b> far off or overflowing. Nodes are in the order of the file{}. Point at a "
+        "bar for its name.</p>\n",
+        all.count > MOST_BARS ? ", and a bar is the worst of several" : "");
 }

@@ -13,7 +13,8 @@ enum { MOST_FINDINGS_OF_A_RULE = 200 };
 
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
+    "'unsafe-inline'\">\n"
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
     "<title>{}: mantissa report</title>\n<style>\n"
     ":root { color-scheme: light dark; --bad: #c62828; --risky: #a66300; --good: #217a3c; --narrow: #2f6fd0;"
@@ -43,19 +44,23 @@ static verdict verdict_of(const mt_call *call, const mt_findings *findings)
     const mt_measurement *measurement = mt_session_measurement(call->session);
     if (!measurement)
         return (verdict){findings->counts[MT_ERROR] ? "bad" : "warning",
-                         call->session->measurement ? "Not measured since it last changed." : "Not measured."};
+                         call->session->measurement ? "Not measured since it last changed."
+                                                    : "Not measured."};
     const mt_goal *goal = &measurement->goal;
     const char *figure = mt_arena_printf(
-        call->arena, "the %s is %.2g on %zu %ssample%s%s%s", mt_metric_words(goal->metric), measurement->score,
-        measurement->samples, measurement->made_up_inputs ? "made-up " : "", mt_plural(measurement->samples),
-        measurement->as ? ", with every f32 value rounded to " : "",
+        call->arena, "the %s is %.2g on %zu %ssample%s%s%s", mt_metric_words(goal->metric),
+        measurement->score, measurement->samples, measurement->made_up_inputs ? "made-up " : "",
+        mt_plural(measurement->samples), measurement->as ? ", with every f32 value rounded to " : "",
         measurement->as ? mt_dtype_name(measurement->as) : "");
     if (!call->session->answer.judged)
         return (verdict){isfinite(measurement->score) && !findings->counts[MT_ERROR] ? "warning" : "bad",
                          mt_arena_printf(call->arena, "Measured without a tolerance: %s.", figure)};
     bool met = !call->session->answer.negative;
-    return (verdict){!met || findings->counts[MT_ERROR] ? "bad" : measurement->made_up_inputs ? "warning" : "good",
-                     mt_arena_printf(call->arena, "%s, at a tolerance of %g: %s.", met ? "Passed" : "FAILED", goal->tolerance, figure)};
+    return (verdict){!met || findings->counts[MT_ERROR] ? "bad"
+                     : measurement->made_up_inputs      ? "warning"
+                                                        : "good",
+                     mt_arena_printf(call->arena, "%s, at a tolerance of %g: %s.", met ? "Passed" : "FAILED",
+                                     goal->tolerance, figure)};
 }
 
 static void add_verdict(mt_text *page, const mt_call *call, const mt_findings *findings, mt_dtype target)
@@ -63,8 +68,8 @@ static void add_verdict(mt_text *page, const mt_call *call, const mt_findings *f
     verdict said = verdict_of(call, findings);
     size_t errors = findings->counts[MT_ERROR], warnings = findings->counts[MT_WARNING];
     mt_json_text(call->reply->json, "verdict", said.text);
-    mt_html(page, "<div id=\"verdict\" class=\"{}\"><p><strong>{}</strong></p>\n<p>{}</p></div>\n", said.class,
-            said.text,
+    mt_html(page, "<div id=\"verdict\" class=\"{}\"><p><strong>{}</strong></p>\n<p>{}</p></div>\n",
+            said.class, said.text,
             mt_arena_printf(call->arena, "The checks find %zu error%s and %zu warning%s%s%s.", errors,
                             mt_plural(errors), warnings, mt_plural(warnings), target ? " with target " : "",
                             target ? mt_dtype_name(target) : ""));
@@ -75,18 +80,21 @@ static void add_measurement(mt_text *page, const mt_session *session)
     const mt_measurement *measurement = session->measurement;
     mt_html(page, "<h2>Measurement</h2>\n");
     if (!measurement) {
-        mt_html(page, "<p>None. Run <code>measure</code> or <code>tune</code> before <code>report</code>, at the "
-                      "prompt or in one script.</p>\n");
+        mt_html(page,
+                "<p>None. Run <code>measure</code> or <code>tune</code> before <code>report</code>, at the "
+                "prompt or in one script.</p>\n");
         return;
     }
     if (!mt_session_measurement(session))
-        mt_html(page, "<p class=\"warning\">This is of another snapshot, not of the model as it now stands.</p>\n");
+        mt_html(page,
+                "<p class=\"warning\">This is of another snapshot, not of the model as it now stands.</p>\n");
     mt_html_charts(page, measurement);
     if (session->answer.text)
         mt_html_lines(page, session->answer.text);
 }
 
-static void add_findings_of(mt_text *page, const mt_findings *findings, const mt_rule *rule, mt_severity severity)
+static void add_findings_of(mt_text *page, const mt_findings *findings, const mt_rule *rule,
+                            mt_severity severity)
 {
     size_t count = 0, shown = 0;
     for (size_t i = 0; i < findings->list.count; i++)
@@ -94,15 +102,15 @@ static void add_findings_of(mt_text *page, const mt_findings *findings, const mt
     if (!count)
         return;
     mt_html(page, "<details{}><summary><b class=\"{}\">{}</b> <code>{}</code> ({}): {}</summary><ul>\n",
-            severity != MT_NOTE && count <= 5 ? " open" : "", mt_severity_name(severity), mt_severity_name(severity),
-            rule->id, mt_arena_printf(page->arena, "%zu", count), rule->summary);
+            severity != MT_NOTE && count <= 5 ? " open" : "", mt_severity_name(severity),
+            mt_severity_name(severity), rule->id, mt_arena_printf(page->arena, "%zu", count), rule->summary);
     for (size_t i = 0; i < findings->list.count && shown < MOST_FINDINGS_OF_A_RULE; i++) {
         const mt_finding *finding = &findings->list.items[i];
         if (finding->rule != rule || finding->severity != severity)
             continue;
         shown++;
-        mt_html(page, finding->fix ? "<li>{}<br>Fix: <code>{}</code></li>\n" : "<li>{}</li>\n", finding->message,
-                finding->fix);
+        mt_html(page, finding->fix ? "<li>{}<br>Fix: <code>{}</code></li>\n" : "<li>{}</li>\n",
+                finding->message, finding->fix);
     }
     if (shown < count)
         mt_text_printf(page, "<li class=\"dim\">and %zu more</li>\n", count - shown);
@@ -120,7 +128,8 @@ static void add_findings(mt_text *page, const mt_findings *findings)
 static void add_steps(mt_text *page, const mt_history *history)
 {
     mt_id_list path = mt_history_path(page->arena, history, history->current);
-    mt_html(page, path.count ? "<h2>Steps</h2>\n<ol>\n" : "<h2>Steps</h2>\n<p>None: this is the model as opened.</p>\n");
+    mt_html(page, path.count ? "<h2>Steps</h2>\n<ol>\n"
+                             : "<h2>Steps</h2>\n<p>None: this is the model as opened.</p>\n");
     for (size_t i = 0; i < path.count; i++) {
         const mt_step *step = &history->steps.items[path.items[i]];
         mt_html(page, "<li><span class=\"dim\">{}</span>", step->effect);
@@ -168,11 +177,13 @@ static mt_status run_report(const mt_call *call, mt_error *err)
 const mt_command mt_command_report = {
     .name = "report",
     .summary = "Write the verdict, measurement, findings and steps as one HTML page",
-    .help = "The page stands alone: it has no script and loads nothing. It holds names, paths and figures, but "
-            "no weights and no inputs. After `measure` or `tune`, at the prompt or in the same script, it has "
-            "their report, and charts of error and range along the model. It lists 200 findings of each rule.\n"
-            "JSON: `file` and `verdict`.\n"
-            "  mantissa report encoder.onnx report.html --target f16",
+    .help =
+        "The page stands alone: it has no script and loads nothing. It holds names, paths and figures, but "
+        "no weights and no inputs. After `measure` or `tune`, at the prompt or in the same script, it has "
+        "their report, and charts of error and range along the model. It lists 200 findings of each rule. A "
+        "missed tolerance stops a script, so there, measure without one first.\n"
+        "JSON: `file` and `verdict`.\n"
+        "  mantissa report encoder.onnx report.html --target f16",
     .params =
         (const mt_param[]){
             {"OUT", MT_ARG_PATH, .help = "the page to write", .required = true, .use = MT_WRITES},
