@@ -59,7 +59,7 @@ static axis axis_for(const chart *what, point_list bars)
     double least = what->limit ? what->limit : INFINITY, most = what->limit;
     for (size_t i = 0; i < bars.count; i++) {
         double figure = what->figure(bars.items[i].measured);
-        if (figure > 0 && isfinite(figure)) {
+        if (figure > 0 && (isfinite(figure) || what->limit)) {
             least = fmin(least, figure);
             most = fmax(most, figure);
         }
@@ -137,7 +137,8 @@ static bool is_far_off(const mt_measured *measured)
 
 static double peak_of(const mt_measured *measured)
 {
-    return fmax(fmax(fabs(measured->min), fabs(measured->max)), measured->reference_peak);
+    double own = measured->min <= measured->max ? fmax(-measured->min, measured->max) : NAN;
+    return fmax(own, measured->reference_peak);
 }
 
 static bool overflows(const mt_measured *measured)
