@@ -26,7 +26,7 @@ typedef struct {
     double min, max, peak; /* over its finite elements; the peak is the largest magnitude, or 0 */
     double rms;            /* of a sample of them, or 0; in a function, the least of any call */
     uint64_t not_finite;
-    uint64_t vectors; /* how many the sums are over */
+    uint64_t vectors; /* how many the sums are over; none counts for over 4 times its neighbours' length */
     float *squares;   /* of each x[k] */
     float *products;  /* of x[j] * x[k], for j <= k, at j * length + k */
     double sum_peak;  /* inside its node, as core/sums/sum.h has them */

@@ -47,8 +47,35 @@ static void add_strip(void *context, size_t job, unsigned worker)
     for (size_t j = 0; j < first + lanes; j++) {
         mt_lanes sums = mt_lanes_dot(&a->panel[j / MT_LANES * PANEL].at[j % MT_LANES], MT_LANES,
                                      a->panel[strip * PANEL].at, MT_LANES, a->vectors);
-        for (size_t l = 0; l < lanes; l++)
-            a->tap->seen.products[j * length + first + l] += sums.at[l];
+        float *row = a->tap->seen.products + j * length + first;
+        mt_lanes total = {0};
+        memcpy(&total, row, lanes * sizeof *row);
+        for (size_t l = 0; l < MT_LANES; l++)
+            total.at[l] += sums.at[l];
+        memcpy(row, &total, lanes * sizeof *row);
+    }
+}
+
+static int rising(const void *a, const void *b)
+{
+    float x = *(const float *)a, y = *(const float *)b;
+    return (x > y) - (x < y);
+}
+
+/* A language model's first token can be a thousand times the rest, and the sums would then speak for it alone.
+ */
+static void shorten_outliers(mt_lanes *panel, size_t vectors, size_t strips, const float *squares)
+{
+    enum { MOST_TIMES_MEDIAN = 16 };
+    float sorted[PANEL];
+    memcpy(sorted, squares, vectors * sizeof *sorted);
+    qsort(sorted, vectors, sizeof *sorted, rising);
+    float most = MOST_TIMES_MEDIAN * sorted[vectors / 2];
+    for (size_t v = 0; v < vectors && most > 0; v++) {
+        float factor = squares[v] > most ? sqrtf(most / squares[v]) : 1;
+        for (size_t strip = 0; strip < strips && factor < 1; strip++)
+            for (size_t l = 0; l < MT_LANES; l++)
+                panel[strip * PANEL + v].at[l] *= factor;
     }
 }
 
@@ -64,11 +91,15 @@ static void add_vectors(const calibration *c, tap *t, const mt_tensor *tensor)
     for (uint64_t done = 0; done < total; done += PANEL) {
         addition a = {t, c->panel, total - done < PANEL ? (size_t)(total - done) : PANEL,
                       (length + MT_LANES - 1) / MT_LANES};
+        float squares[PANEL] = {0};
         for (size_t v = 0; v < a.vectors; v++) {
             const float *x = elements + (done + v) / inner * inner * length + (done + v) % inner;
-            for (size_t k = 0; k < length; k++)
+            for (size_t k = 0; k < length; k++) {
                 c->panel[k / MT_LANES * PANEL + v].at[k % MT_LANES] = x[k * inner];
+                squares[v] += x[k * inner] * x[k * inner];
+            }
         }
+        shorten_outliers(c->panel, a.vectors, a.strips, squares);
         for (size_t strip = 0; strip < a.strips; strip++) {
             mt_lanes sums = {0};
             for (const mt_lanes *x = c->panel + strip * PANEL; x < c->panel + strip * PANEL + a.vectors; x++)
@@ -103,7 +134,7 @@ static void on_probe(void *context, uint32_t id, const mt_tensor *tensor, float 
     mt_stats_init(&stats);
     mt_stats_add(&stats, tensor->dtype, tensor->bytes, (size_t)tensor->count);
     widen(&c->taps[id].seen, stats.min, stats.max, stats.nan + stats.inf);
-    if (c->taps[id].watch.length)
+    if (c->taps[id].watch.length && !stats.nan && !stats.inf)
         add_vectors(c, &c->taps[id], tensor);
 }
 

@@ -285,11 +285,33 @@ def measuring(b: Bench) -> Iterator[Row]:
         yield Row("`measure --as f16`", name, ours, beside, times(ours, plain, "that"), "at most 5 times", met)
 
 
+def quantizing(b: Bench) -> Iterator[Row]:
+    job, out = "MatMulNBitsQuantizer", b.out / "out.onnx"
+    words: Command = ["quantize", "--to", "i4", "-o", out]
+    for name in LARGE:
+        ours, peer = b.in_turns(["apply", b.model(name), *words], job, b.model(name), out)
+        goal, met = "3 times faster, under 64 MB", ours.seconds * 3 <= peer.seconds and ours.heap < 64 * MB
+        yield Row("`quantize --to i4`, export", name, ours, f"{job}: {peer}", faster(ours, peer), goal, met)
+
+    model, samples = b.model(LARGE[0]), b.models / "2048-tokens"
+    samples.mkdir(exist_ok=True)
+    for index, ids in enumerate(np.random.default_rng(0).integers(0, 3000, (8, 1, 256))):
+        np.savez(samples / f"{index}.npz", input_ids=ids, attention_mask=np.ones_like(ids))
+    plain = b.peer("plain runs", model, samples)
+    beside = f"ONNX Runtime's run of them: {time_text(plain.seconds)}"
+    ours = b.ours("apply", model, *words, "--inputs", samples, "--gptq-memory", "0")
+    work, met = "the same with 2,048 tokens, without GPTQ", ours.seconds <= 20 * plain.seconds
+    yield Row(work, model.stem, ours, beside, times(ours, plain, "that"), "at most 20 times", met)
+    ours = b.ours("apply", model, *words, "--inputs", samples)
+    yield Row("the same with GPTQ", model.stem, ours, beside, times(ours, plain, "that"))
+
+
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "open": opening,
     "infer": inference,
     "check": scanning,
     "convert": converting,
+    "quantize": quantizing,
     "keys": keys,
     "edit": editing,
     "scaling": scaling,

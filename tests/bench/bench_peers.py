@@ -14,6 +14,7 @@ import onnx
 import onnxruntime
 from meter import anonymous_bytes
 from onnxconverter_common import float16
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 
 def scan(model: str) -> None:
@@ -32,10 +33,28 @@ def load_and_run(model: str, inputs: str) -> None:
     onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, dict(np.load(inputs)))
 
 
+def run_each(model: str, folder: str) -> float:
+    """Loading does not count."""
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    samples = [dict(np.load(os.path.join(folder, name))) for name in os.listdir(folder)]
+    started = time.perf_counter()
+    for sample in samples:
+        session.run(None, sample)
+    return time.perf_counter() - started
+
+
+def quantize(model: str, out: str) -> None:
+    quantizer = MatMulNBitsQuantizer(onnx.load(model), block_size=32, is_symmetric=True)
+    quantizer.process()
+    onnx.save(quantizer.model.model, out)
+
+
 JOBS: dict[str, Callable[..., object]] = {
     "onnx.load": onnx.load,
     "onnx.load, infer_shapes": lambda model: onnx.shape_inference.infer_shapes(onnx.load(model)),
     "numpy": scan,
+    "MatMulNBitsQuantizer": quantize,
+    "plain runs": run_each,
     "onnxconverter-common": convert,
     "ONNX Runtime": load_and_run,
 }
@@ -43,5 +62,5 @@ JOBS: dict[str, Callable[..., object]] = {
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     before, started = anonymous_bytes(os.getpid()), time.perf_counter()
-    JOBS[sys.argv[1]](*sys.argv[2:])
-    print(time.perf_counter() - started, before)
+    own_time = JOBS[sys.argv[1]](*sys.argv[2:])
+    print(own_time if isinstance(own_time, float) else time.perf_counter() - started, before)

@@ -14,6 +14,7 @@ static const char *const pass_lines[] = {
     "convert --to f32",         "set-precision * --to f16",
     "clamp-constants --to f16", "autocast --each",
     "raise-opset --to 21",      "fp8-quantize --per-channel --pow2",
+    "quantize --to i4 --block 16 --embeddings", "quantize --to nvfp4",
 };
 
 /* These name their place, and may well be refused there. */

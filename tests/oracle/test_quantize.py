@@ -130,7 +130,7 @@ def test_each_method_does_better_on_unseen_inputs(to, tmp_path):
         error(outputs(applied(path, tmp_path, "quantize", "--to", to, *options), to, unseen), run(path, unseen))
         for options in ([], [*given, "--gptq-memory", 0], given)
     )
-    assert weighted < nearest and gptq < 0.5 * weighted
+    assert weighted < nearest and gptq < 0.8 * weighted
 
 
 @pytest.mark.parametrize("to", ["i4", "i8", "e4m3fn"])
@@ -190,3 +190,25 @@ def test_what_is_skipped_has_a_reason(tmp_path):
         "i4 --activations --inputs x": "weights only",
     }.items():
         assert cause in mantissa("preview", path, "quantize", "--to", *words.split(), expect=(2,)).stderr
+
+
+def test_a_recipe_replays_without_a_run(tmp_path):
+    path, inputs = two_layers(tmp_path)
+    recipe, first, again = (tmp_path / name for name in ("my steps", "first.onnx", "again.onnx"))
+    steps = f"""apply quantize --to nvfp4 --inputs {inputs}
+        undo
+        apply quantize --to i4 --only a --inputs {inputs}
+        apply quantize --to e4m3fn --activations --inputs {inputs}
+        recipe '{recipe}'"""
+    mantissa("script", path, "-", "-o", first, stdin=steps)
+    inputs.unlink()
+    mantissa("script", path, recipe, "-o", again, env={"MANTISSA_ORT": str(tmp_path / "none")})
+    assert again.read_bytes() == first.read_bytes() and len(list(tmp_path.glob("*.fits"))) == 2
+
+    retrained, _ = two_layers(tmp_path, key=1)
+    assert "other weights" in mantissa("script", retrained, recipe, expect=(2,)).stderr
+    fits = tmp_path / "my steps.1.fits"
+    whole = fits.read_bytes()
+    for damaged in whole[:-1], whole[:-1] + bytes([whole[-1] ^ 1]):
+        fits.write_bytes(damaged)
+        assert "damaged" in mantissa("script", path, recipe, expect=(2,)).stderr

@@ -4,6 +4,7 @@
 #include "core/base/output.h"
 #include "core/base/path.h"
 #include "core/base/progress.h"
+#include "tui/commands/recipe_fits.h"
 #include "tui/commands/table.h"
 
 #include <errno.h>
@@ -189,6 +190,8 @@ static mt_status run_recipe(const mt_call *call, mt_error *err)
     mt_id_list taken = mt_history_path(call->arena, history, history->current);
     const char *path = mt_args_text(call->args, "FILE"),
                *text = mt_recipe_text(call->arena, call->session, taken);
+    if (strcmp(path, "-") != 0)
+        MT_TRY(mt_recipe_save_fits(call, path, taken, &text, err));
     size_t steps = taken.count;
     mt_json_count(call->reply->json, "steps", steps);
     mt_json_text(call->reply->json, "recipe", text);
@@ -207,7 +210,8 @@ const mt_command mt_command_recipe = {
     .summary = "Write the steps that lead to this snapshot as a script",
     .help = "Replayed on the same model, it gives the same bytes, with the same sites taken and left. Nodes "
             "are named, not numbered, wherever they or their results have a name of their own, so it also "
-            "applies to a later export of the model.",
+            "applies to a later export of the model.\n"
+ "What `quantize --inputs` chose goes into FILE.1.fits, FILE.2.fits and so on, which the recipe names in place of the inputs. Those fit only the same weights.",
     .params = (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script to write; - shows it",
                                   .required = true, .use = MT_WRITES},
                                  {"--force", MT_ARG_FLAG, NULL, "allow replacing a model or an input"},

@@ -5,6 +5,7 @@
 #include "core/graph/census.h"
 #include "core/onnx/onnx.h"
 #include "core/runtime/arrays.h"
+#include "tui/commands/recipe_fits.h"
 #include "passes/measure/blame/diagnosis.h"
 #include "passes/measure/runnable.h"
 
@@ -216,6 +217,7 @@ bool mt_session_apply(mt_session *session, const mt_plan *plan)
         mt_history_push(&session->history, plan->result, mt_plan_command(arena, plan),
                         mt_plan_effect(arena, plan));
         mt_scratch_close(&scratch);
+        mt_session_keep_fits(session, plan);
     }
     mt_measurement *measurement = plan == session->preview ? session->preview_measurement : NULL;
     if (measurement) {

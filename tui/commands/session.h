@@ -46,6 +46,7 @@ typedef struct {
 
     const struct mt_call *call; /* the innermost that is running, or NULL */
     mt_words used;              /* the samples and references that commands were given */
+    MT_LIST(struct mt_fitted_line) fitted; /* recipe_fits.h */
     mt_words exports;           /* the paths of its exports */
     size_t step_on_disk;        /* what `path` holds: 0, until an export replaces the model */
     size_t replacements;        /* how often one has */

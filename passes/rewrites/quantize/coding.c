@@ -242,13 +242,14 @@ static void write_codes(const mt_coder *coder, const uint16_t *levels, uint8_t *
         }
 }
 
-/* An input that the samples left silent may not stay so. The root keeps a few huge ones from setting this. */
-static float least_square(const float *squares, size_t length)
+/* Added to every input's square, since one that the samples left quiet may not stay so: without it the fit is
+ * better on them and worse on other data. The root keeps a few huge inputs from setting it. */
+static float assumed_square(const float *squares, size_t length)
 {
     double mean = 0;
     for (size_t k = 0; k < length; k++)
         mean += sqrt((double)squares[k]) / (double)length;
-    return (float)fmax(0.01 * mean * mean, FLT_MIN);
+    return (float)fmax(0.8 * mean * mean, FLT_MIN);
 }
 
 bool mt_code_fit(const mt_scheme *scheme, const mt_inputs_seen *seen, uint8_t *bytes)
@@ -257,7 +258,7 @@ bool mt_code_fit(const mt_scheme *scheme, const mt_inputs_seen *seen, uint8_t *b
     mt_arena *arena = mt_scratch_open(&scratch);
     mt_coder coder = mt_coder_of(scheme);
     size_t length = (size_t)coder.lines.length;
-    float floor = least_square(seen->squares, length), *importance = MT_NEW_ARRAY(arena, float, length);
+    float floor = assumed_square(seen->squares, length), *importance = MT_NEW_ARRAY(arena, float, length);
     float largest = floor;
     for (size_t k = 0; k < length; k++)
         largest = fmaxf(largest, seen->squares[k]);

@@ -138,7 +138,7 @@ static bool gather_sums(mt_arena *arena, const fitting *f, const mt_weight_site 
     for (size_t i = 0; i < site->products.count; i++) {
         const knowledge *known = &f->known->items[site->products.items[i]];
         const mt_observed *seen = known->input;
-        if (!known->has_sums || !seen->vectors || seen->not_finite)
+        if (!known->has_sums || !seen->vectors)
             return false;
         out->squares = i ? sum_of(arena, out->squares, seen->squares, length) : seen->squares;
         out->products = i ? sum_of(arena, out->products, seen->products, length * length) : seen->products;

@@ -61,7 +61,7 @@ bool mt_plan_feedback(mt_arena *arena, const mt_inputs_seen *seen, size_t length
     const uint32_t *order = weakest_first(arena, seen->squares, length);
     float *u = mt_arena_alloc(arena, length, step * sizeof *u);
     /* The fewer the samples, the more of their correlations are chance. */
-    float damping = 0.01F + 0.25F * (float)length / (float)seen->count;
+    float damping = 0.05F + 0.25F * (float)length / (float)seen->count;
     for (size_t k = 0; k < length; k++) {
         u[k * step + k] = seen->squares[order[k]] * (1 + damping) + floor;
         for (size_t j = k + 1; j < length; j++) {
