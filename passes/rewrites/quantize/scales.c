@@ -6,6 +6,18 @@
 #include <math.h>
 #include <string.h>
 
+/* Rows lie too far apart for the processor to foresee the next. */
+static void read_row(const mt_tensor *weight, uint64_t first, size_t count, uint64_t step, float *out)
+{
+    enum { ROWS_AHEAD = 12, CACHE_LINE = 64 };
+    size_t width = weight->dtype == MT_F32 ? sizeof(float) : sizeof(uint16_t);
+    uint64_t ahead = first + ROWS_AHEAD * step;
+    if (weight->storage == MT_STORED_PACKED && ahead + count < weight->count)
+        for (size_t at = 0; at <= count * width; at += CACHE_LINE)
+            __builtin_prefetch(weight->bytes + ahead * width + at);
+    mt_tensor_read(weight, first, count, MT_F32, out);
+}
+
 void mt_lines_read(const mt_tensor *weight, const mt_slicing *lines, uint64_t line, uint64_t first,
                    size_t count, mt_lanes *rows)
 {
@@ -19,7 +31,7 @@ void mt_lines_read(const mt_tensor *weight, const mt_slicing *lines, uint64_t li
         uint64_t adjacent = lines->inner - (line + l) % lines->inner;
         together = adjacent < lanes - l ? (size_t)adjacent : lanes - l;
         for (size_t i = 0; lines->inner > 1 && i < held; i++)
-            mt_tensor_read(weight, start + i * lines->inner, together, MT_F32, &rows[i].at[l]);
+            read_row(weight, start + i * lines->inner, together, lines->inner, &rows[i].at[l]);
         for (size_t i = 0; lines->inner == 1 && i < held; i += RUN) {
             float run[RUN];
             size_t length = held - i < RUN ? held - i : RUN;
