@@ -62,7 +62,8 @@ static int rising(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* A language model's first token can be a thousand times the rest, and the sums would then speak for it alone.
+/* A language model's first token can be a thousand times the rest, and the sums would then speak for it
+ * alone.
  */
 static void shorten_outliers(mt_lanes *panel, size_t vectors, size_t strips, const float *squares)
 {

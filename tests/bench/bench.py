@@ -287,7 +287,7 @@ def measuring(b: Bench) -> Iterator[Row]:
 
 def quantizing(b: Bench) -> Iterator[Row]:
     job, out = "MatMulNBitsQuantizer", b.out / "out.onnx"
-    words: Command = ["quantize", "--to", "i4", "-o", out]
+    words: list[str | Path] = ["quantize", "--to", "i4", "-o", out]
     for name in LARGE:
         ours, peer = b.in_turns(["apply", b.model(name), *words], job, b.model(name), out)
         goal, met = "3 times faster, under 64 MB", ours.seconds * 3 <= peer.seconds and ours.heap < 64 * MB

@@ -10,11 +10,16 @@
 
 /* Beside these, every pass runs with no argument. None starts the runtime without --inputs. */
 static const char *const pass_lines[] = {
-    "convert --to f16",         "convert --to bf16 --convert-io --all",
-    "convert --to f32",         "set-precision * --to f16",
-    "clamp-constants --to f16", "autocast --each",
-    "raise-opset --to 21",      "fp8-quantize --per-channel --pow2",
-    "quantize --to i4 --block 16 --embeddings", "quantize --to nvfp4",
+    "convert --to f16",
+    "convert --to bf16 --convert-io --all",
+    "convert --to f32",
+    "set-precision * --to f16",
+    "clamp-constants --to f16",
+    "autocast --each",
+    "raise-opset --to 21",
+    "fp8-quantize --per-channel --pow2",
+    "quantize --to i4 --block 16 --embeddings",
+    "quantize --to nvfp4",
 };
 
 /* These name their place, and may well be refused there. */

@@ -212,3 +212,22 @@ def test_a_recipe_replays_without_a_run(tmp_path):
     for damaged in whole[:-1], whole[:-1] + bytes([whole[-1] ^ 1]):
         fits.write_bytes(damaged)
         assert "damaged" in mantissa("script", path, recipe, expect=(2,)).stderr
+
+
+def test_a_recipe_of_fp8_quantize_holds_its_peaks(tmp_path):
+    path, inputs = two_layers(tmp_path)
+    recipe, first, again = (tmp_path / name for name in ("steps", "first.onnx", "again.onnx"))
+    mantissa("script", path, "-", "-o", first, stdin=f"apply fp8-quantize --inputs {inputs} --leave a\nrecipe {recipe}")
+    inputs.unlink()
+    mantissa("script", path, recipe, "-o", again)
+    assert again.read_bytes() == first.read_bytes()
+
+
+def test_samples_count_alike_in_any_batch(tmp_path):
+    text = "g (float[n,64] x) => (float[n,8] y) {y = MatMul(x, w)}"
+    path, many = save(tmp_path / "m.onnx", text, w=normal(64, 8)), np.tile(normal(1024, 64), (72, 1))
+    for name, x in {"a": many, "b": many, "c": 9 * normal(4, 64)}.items():  # the first two fill a batch
+        arrays(tmp_path / "in" / f"{name}.npz", x=x)
+    out = applied(path, tmp_path, "quantize", "--to", "e4m3fn", "--activations", "--inputs", tmp_path / "in")
+    (scale,) = (t for t in onnx.load(out).graph.initializer if t.name == "x_scale")
+    assert onnx.numpy_helper.to_array(scale) == pytest.approx(abs(x).max() / 448)

@@ -22,7 +22,8 @@ void mt_session_keep_fits(mt_session *session, const mt_plan *plan)
     for (size_t i = 0; i < plan->args.count; i++)
         if (strcmp(plan->args.items[i].param->name, "--inputs") != 0)
             MT_PUSH(arena, bare.args, plan->args.items[i]);
-    fitted_line kept = {session->history.current, mt_arena_printf(arena, "\n%s\n", mt_plan_command(arena, plan)),
+    fitted_line kept = {session->history.current,
+                        mt_arena_printf(arena, "\n%s\n", mt_plan_command(arena, plan)),
                         mt_plan_command(arena, &bare)};
     for (size_t i = 0; i < plan->fits.count; i++)
         MT_PUSH(arena, kept.fits, plan->fits.items[i]);

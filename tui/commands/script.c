@@ -211,7 +211,8 @@ const mt_command mt_command_recipe = {
     .help = "Replayed on the same model, it gives the same bytes, with the same sites taken and left. Nodes "
             "are named, not numbered, wherever they or their results have a name of their own, so it also "
             "applies to a later export of the model.\n"
- "What `quantize --inputs` chose goes into FILE.1.fits, FILE.2.fits and so on, which the recipe names in place of the inputs. Those fit only the same weights.",
+            "What `quantize --inputs` chose goes into FILE.1.fits, FILE.2.fits and so on, which the recipe "
+            "names in place of the inputs. Those fit only the same weights.",
     .params = (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "the script to write; - shows it",
                                   .required = true, .use = MT_WRITES},
                                  {"--force", MT_ARG_FLAG, NULL, "allow replacing a model or an input"},

@@ -5,9 +5,9 @@
 #include "core/graph/census.h"
 #include "core/onnx/onnx.h"
 #include "core/runtime/arrays.h"
-#include "tui/commands/recipe_fits.h"
 #include "passes/measure/blame/diagnosis.h"
 #include "passes/measure/runnable.h"
+#include "tui/commands/recipe_fits.h"
 
 #include <inttypes.h>
 #include <math.h>

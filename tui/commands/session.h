@@ -44,12 +44,12 @@ typedef struct {
     size_t measurements; /* how many it has had: a later one may get an earlier one's address */
     mt_baseline baseline;
 
-    const struct mt_call *call; /* the innermost that is running, or NULL */
-    mt_words used;              /* the samples and references that commands were given */
+    const struct mt_call *call;            /* the innermost that is running, or NULL */
+    mt_words used;                         /* the samples and references that commands were given */
     MT_LIST(struct mt_fitted_line) fitted; /* recipe_fits.h */
-    mt_words exports;           /* the paths of its exports */
-    size_t step_on_disk;        /* what `path` holds: 0, until an export replaces the model */
-    size_t replacements;        /* how often one has */
+    mt_words exports;                      /* the paths of its exports */
+    size_t step_on_disk;                   /* what `path` holds: 0, until an export replaces the model */
+    size_t replacements;                   /* how often one has */
 } mt_session;
 
 /* On failure the session is as it was. */

@@ -247,7 +247,7 @@ static void note_methods(const fitting *f)
     if (f->weighted)
         mt_rewrite_note(rw, "the inputs chose the scales of %zu weight%s, and the rounding (GPTQ) of %zu%s",
                         f->weighted, mt_plural(f->weighted), f->passed_on,
-                        f->passed_on < f->weighted ? "; --gptq-memory limits that" : "");
+                        f->passed_on < f->weighted ? "; the rest need more --gptq-memory" : "");
     if (rest)
         mt_rewrite_note(
             rw,

@@ -23,6 +23,7 @@ typedef struct {
     bool pow2, calibrated;
     weight_state *states;  /* by value */
     const double *peaks;   /* by value; NULL until they are needed */
+    mt_text peaks_used;    /* as --peaks takes them, each after a comma */
     bool dequantizes_both; /* some product has both operands from a DequantizeLinear */
 } quantizer;
 
@@ -138,6 +139,8 @@ static bool decide_activation(quantizer *q, const mt_node *node, size_t slot)
         mt_skip(rw, node, "'%s' %s", input->name, refusal);
         return false;
     }
+    mt_text_printf(&q->peaks_used, ",%s=%.9g",
+                   mt_term_escape(rw->scratch, mt_value_operand(rw->scratch, rw->graph, input)), peak);
     if (!mt_site_at(rw, node, "'%s' passes through %s: peak %.9g, scale %s", input->name, q->job.format->name,
                     peak, mt_number_text(site.scale).chars))
         return false;
@@ -165,6 +168,19 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
     return MT_OK;
 }
 
+/* So that a recipe needs no run. */
+static void settle_peaks(const quantizer *q)
+{
+    mt_rewrite *rw = q->job.rw;
+    mt_args args = {0};
+    for (const mt_arg *arg = rw->args->items; arg < rw->args->items + rw->args->count; arg++)
+        if (strcmp(arg->param->name, "--inputs") != 0 && strcmp(arg->param->name, "--peaks") != 0)
+            MT_PUSH(rw->scratch, args, *arg);
+    mt_rewrite_settle(rw, mt_arena_printf(rw->scratch, "--peaks %s%s",
+                                          mt_quote(rw->scratch, q->peaks_used.chars + 1),
+                                          mt_args_line(rw->scratch, &args)));
+}
+
 static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     quantizer q = {
@@ -172,6 +188,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
                 .standard = true},
         .pow2 = mt_args_has(rw->args, "--pow2"),
         .calibrated = mt_args_has(rw->args, "--inputs") || mt_args_has(rw->args, "--peaks"),
+        .peaks_used = {.arena = rw->scratch},
         .states = MT_NEW_ARRAY(rw->scratch, weight_state, mt_graph_value_limit(rw->graph)),
     };
     uint64_t visited = 0;
@@ -185,6 +202,8 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (!q.job.weights.count && !q.job.activations.count)
         return MT_OK;
     mt_note_saving(&q.job);
+    if (q.peaks_used.length && mt_args_has(rw->args, "--inputs"))
+        settle_peaks(&q);
     if (q.dequantizes_both)
         mt_rewrite_note(rw,
                         "ONNX Runtime 1.24 mistakes float8 activations for integers as it optimises: load "
