@@ -5,6 +5,9 @@
 
 #include "core/graph/graph.h"
 
+/* How many times over a value seen in samples should fit its type. */
+#define MT_USUAL_HEADROOM 4
+
 /* What is wanted of one value. With a `length`, it is taken as vectors of that many elements along `axis`. */
 typedef struct {
     bool wanted;

@@ -2,6 +2,7 @@
 #ifndef MT_MEASURE_GOAL_H
 #define MT_MEASURE_GOAL_H
 
+#include "passes/calibration.h"
 #include "passes/measure/metrics.h"
 
 /* All zero asks for no relative L2 error in any output. */
@@ -11,8 +12,6 @@ typedef struct {
     double tolerance;    /* for every sample */
     double headroom;     /* how many times over a narrow value should fit its type */
 } mt_goal;
-
-#define MT_USUAL_HEADROOM 4
 
 struct mt_measurement;
 
