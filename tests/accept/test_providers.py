@@ -140,6 +140,16 @@ def test_on_the_cpu_skipped_roundings_are_no_wrong_kernel(tmp_path):
     assert result["on"] == "cpu" and result["placement"]["inserted_casts"] and not result["placement"]["fallbacks"]
 
 
+def test_every_node_without_a_kernel_is_found(tmp_path):
+    chain = " ".join(f"[erf{i}] v{i + 1} = Erf(v{i})" for i in range(4))
+    path = save(tmp_path / "m.onnx", f"g (float[8] v0) => (float[8] v4) {{{chain}}}")
+    narrow = applied(path, tmp_path, "convert", "--to", "bf16", "--all")
+    result = report("measure", narrow, "--against", path, "--on", "cpu")
+    assert result["failure"] and result["keep"] == [f"erf{i}" for i in range(4)]
+    assert ["not tried" in cause["message"] for cause in result["causes"]] == [False, False, True, True]
+    assert result["fix_effect"]["after"] < 0.01
+
+
 def test_a_run_is_no_what_if(tmp_path):
     path, _ = summing("ReduceMean", tmp_path)
     assert "--as" in mantissa("measure", path, "--on", "cpu", "--as", "f16", expect=[2]).stderr

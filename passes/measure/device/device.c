@@ -1,7 +1,7 @@
 #include "passes/measure/device/device.h"
 
+#include "core/diff/compare.h"
 #include "core/graph/query.h"
-#include "core/ops/traits.h"
 #include "core/runtime/load.h"
 #include "passes/measure/device/staged.h"
 
@@ -124,37 +124,80 @@ static mt_id_list nodes_that_may_have_failed(const inquiry *q, const char *messa
 
 static const char *complaint_in(mt_arena *arena, const char *message)
 {
-    static const char lead[] = "Status Message: ";
-    for (const char *at; (at = strstr(message, lead));)
-        message = at + strlen(lead);
+    static const char *const leads[] = {" the model: ", "Status Message: "};
+    for (size_t i = 0; i < MT_COUNT(leads); i++)
+        for (const char *at; (at = strstr(message, leads[i]));)
+            message = at + strlen(leads[i]);
     return mt_arena_strdup(arena, message);
 }
 
-/* Learns from a failed run in stages. True if the next may get further. */
-static bool narrow_down(inquiry *q, const char *message)
+static void run_wide(const inquiry *q, const mt_node *node, const char *complaint)
+{
+    q->complaints[node->id] = complaint;
+    q->modes[node->id] |= MT_RUN_ALONE | MT_RUN_ONLY_WIDE;
+}
+
+static bool is_like(const mt_graph *graph, const mt_node *a, const mt_node *b)
+{
+    if (!mt_node_is_in(a, b->domain, b->op) || a->attr_count != b->attr_count || !mt_has_twin(graph, a) ||
+        mt_half_type_of(graph, a) != mt_half_type_of(graph, b))
+        return false;
+    for (size_t i = 0; i < a->attr_count; i++) {
+        const mt_attr *other = mt_node_attr(b, a->attrs[i].name);
+        if (!other || !mt_attr_same(&a->attrs[i], other))
+            return false;
+    }
+    return true;
+}
+
+/* Each failure costs a run. So once two nodes of a kind have failed, the rest are taken to. */
+static void suspect_its_like(const inquiry *q, const mt_node *failed)
+{
+    size_t failures = 0;
+    MT_EACH_NODE (node, q->graph)
+        failures += q->complaints[node->id] && is_like(q->graph, node, failed);
+    const char *complaint = mt_arena_printf(q->t->lasting, "it was not tried, as two like it fail: %s",
+                                            q->complaints[failed->id]);
+    MT_EACH_NODE (node, q->graph)
+        if (failures > 1 && !q->complaints[node->id] && is_like(q->graph, node, failed))
+            run_wide(q, node, complaint);
+}
+
+/* False if f32 is no way out. */
+static bool blame_failure(const inquiry *q, const mt_node *node, const char *message)
 {
     mt_attempt *t = q->t;
+    bool was_wide = q->complaints[node->id];
+    bool can_widen = !was_wide && mt_has_twin(q->graph, node) && mt_half_type_of(q->graph, node);
+    const char *label = mt_node_label(t->scratch, q->graph, node),
+               *complaint = complaint_in(t->lasting, message);
+    q->complaints[node->id] = NULL;
+    if (can_widen) {
+        run_wide(q, node, complaint);
+        suspect_its_like(q, node);
+    } else if (q->outcome.was_running || q->outcome.crashed || strstr(message, node->op)) {
+        /* Otherwise it may be the opset that the runtime refuses, or the like. */
+        const char *extract =
+            mt_extract_line(t->scratch, t->result.graph, mt_graph_node(t->result.graph, node->id));
+        t->result.failure = mt_arena_printf(t->lasting, "%s fails on %s%s: %s%s%s", label, q->provider,
+                                            was_wide ? ", and in f32 too" : "", complaint,
+                                            extract ? " For a bug report: " : "", extract ? extract : "");
+    }
+    return can_widen;
+}
+
+/* Learns from a failed run in stages. True if the next may get further. */
+static bool narrow_down(const inquiry *q, const char *message)
+{
     mt_id_list nodes = nodes_that_may_have_failed(q, message);
+    if (nodes.count == 1)
+        return blame_failure(q, mt_graph_node(q->graph, nodes.items[0]), message);
     bool has_news = false;
     for (size_t i = 0; i < nodes.count; i++) {
         has_news |= !(q->modes[nodes.items[i]] & MT_RUN_ALONE);
         q->modes[nodes.items[i]] |= MT_RUN_ALONE;
     }
-    if (nodes.count != 1)
-        return has_news;
-    const mt_node *node = mt_graph_node(q->graph, nodes.items[0]);
-    if (!q->outcome.was_running && !q->outcome.crashed && !strstr(message, node->op))
-        return false; /* such as an opset that the runtime does not know */
-
-    bool was_wide = q->complaints[node->id];
-    bool can_widen = !was_wide && mt_has_twin(q->graph, node) && mt_half_type_of(q->graph, node);
-    const char *complaint = complaint_in(t->lasting, message);
-    t->result.failure =
-        mt_arena_printf(t->lasting, "%s fails on %s%s: %s", mt_node_label(t->scratch, q->graph, node),
-                        q->provider, was_wide ? ", and in f32 too" : "", complaint);
-    q->complaints[node->id] = can_widen ? complaint : NULL;
-    q->modes[node->id] |= can_widen ? MT_RUN_ONLY_WIDE : 0;
-    return can_widen;
+    return has_news;
 }
 
 static bool mark_suspects(const inquiry *q)
@@ -243,7 +286,7 @@ void mt_device_note_gap(mt_attempt *t)
         else if (t->result.output_results[i].judged)
             return;
     }
-    if (untouched > least_unexplained && untouched > unexplained_factor * staged)
+    if (!t->result.failure && untouched > least_unexplained && untouched > unexplained_factor * staged)
         MT_PUSH(
             t->lasting, t->result.notes,
             mt_arena_printf(t->lasting,
