@@ -54,6 +54,27 @@ bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const 
     return false;
 }
 
+bool mt_backend_fails(const mt_backend *backend, const mt_graph *graph, const mt_node *node, mt_dtype dtype)
+{
+    const mt_op *op = backend->limits ? mt_op_of(graph, node) : NULL;
+    for (size_t slot = 0; op && slot < node->input_count; slot++)
+        if (mt_op_input(op, slot) && mt_compute_type_of(mt_node_input(graph, node, slot)) &&
+            mt_backend_refuses(backend, graph, node, mt_op_input(op, slot), dtype))
+            return true;
+    return false;
+}
+
+bool mt_backend_falls_back(const mt_backend *backend, const mt_graph *graph, const mt_node *node)
+{
+    if (!mt_compute_type_of(mt_node_input(graph, node, 0)))
+        return false;
+    int64_t opset = mt_node_opset(graph, node);
+    for (const mt_fallback *row = backend->fallbacks; row && row->op; row++)
+        if (row->op[0] == node->op[0] && opset >= row->first && opset <= row->last && mt_node_is(node, row->op))
+            return true;
+    return false;
+}
+
 /* ---- Missing kernels */
 
 /* The first row that is not before the operator's. */

@@ -23,6 +23,12 @@ typedef struct {
     mt_dtype_set types; /* that it lacks */
 } mt_kernel_gap;
 
+/* An operator that a device has no kernel for, on floats, from opset `first` to `last`. */
+typedef struct {
+    const char *op;
+    int first, last;
+} mt_fallback;
+
 /* An operator that must not be given a type: it would not load, would fail, or would compute wrongly. */
 typedef struct {
     mt_evidence evidence;
@@ -72,7 +78,7 @@ typedef struct {
 
 enum { MT_QUIRK_REACH = 12 };
 
-typedef struct {
+typedef struct mt_backend {
     const char *name;         /* as a user would choose it */
     const char *title;        /* for messages */
     const char *version;      /* of the runtime that the facts are from, for messages */
@@ -85,11 +91,14 @@ typedef struct {
     bool flushes_subnormals;          /* of f16, in weights, results and sums */
     const char *arithmetic;           /* in words, after "with": "sums in f32" */
 
+    const mt_kernel_limit *limits; /* an empty one ends them; NULL for none */
+    const mt_fallback *fallbacks;  /* likewise */
+    mt_evidence gap_evidence;      /* for `fallbacks` and `gaps` */
+
+    /* Only the CPU's row has the rest. */
     const mt_kernel_gap *gaps; /* sorted by operator */
     size_t gap_count;
-    mt_evidence gap_evidence;
-    const mt_kernel_limit *limits; /* an empty one ends them */
-    const mt_quirk *quirks;        /* likewise. Only the CPU's row has these, and what follows */
+    const mt_quirk *quirks; /* an empty one ends them */
 
     /* For the passes that choose how to spell float8. An optimiser may take it for integers. */
     struct {
@@ -123,6 +132,12 @@ bool mt_backend_flushes(const mt_backend *backend, mt_dtype dtype);
 /* Whether it cannot load the node, or run it rightly, with this operand in `dtype`. */
 bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const mt_node *node,
                         const mt_formal *formal, mt_dtype dtype);
+
+/* Whether it refuses any of the node's inputs, if those that hold floats are in `dtype`. */
+bool mt_backend_fails(const mt_backend *backend, const mt_graph *graph, const mt_node *node, mt_dtype dtype);
+
+/* Whether the node reads floats, and is left to the CPU. */
+bool mt_backend_falls_back(const mt_backend *backend, const mt_graph *graph, const mt_node *node);
 
 typedef struct {
     const mt_kernel_gap *gap; /* NULL if there is a kernel, or there may be one */

@@ -52,7 +52,7 @@ static bool is_cubic(const mt_graph *graph, const mt_node *node)
 }
 
 static const mt_kernel_limit limits[] = {
-    {MT_AS_RUN, MT_F16, "", "Resize", "X", is_cubic}, /* its shader does not compile */
+    {MT_AS_RUN, MT_F16, "", "Resize", NULL, is_cubic}, /* its shader does not compile */
     {0},
 };
 

@@ -16,6 +16,10 @@ typedef struct {
     mt_sum_end end;
 } mt_sum_form;
 
+const mt_sum_form *mt_sum_form_of(const mt_node *node); /* or NULL */
+
+enum { MT_FIRST_WITH_ONE_SOFTMAX_AXIS = 13 };
+
 struct mt_summing {
     mt_arena *arena;
     mt_sum *sum;

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { ELEMENTS_PER_JOB = 1 << 16, FIRST_WITH_ONE_SOFTMAX_AXIS = 13 };
+enum { ELEMENTS_PER_JOB = 1 << 16 };
 
 #define LOG2_OF_E 1.442695041F
 
@@ -282,7 +282,7 @@ void mt_sum_pool(const mt_summing *run)
 
 void mt_sum_softmax(const mt_summing *run)
 {
-    bool one_axis = run->sum->opset >= FIRST_WITH_ONE_SOFTMAX_AXIS;
+    bool one_axis = run->sum->opset >= MT_FIRST_WITH_ONE_SOFTMAX_AXIS;
     uint64_t axis = axis_bit(run, mt_node_int(run->sum->node, "axis", one_axis ? -1 : 1));
     lines all = lines_along(run, one_axis ? axis : ~(axis - 1));
     if (all.lanes || (double)all.length >= MT_SUM_FLOOR) /* no term is above 1 */

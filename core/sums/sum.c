@@ -26,7 +26,7 @@ static const mt_sum_form forms[] = {
     {"CumSum", mt_sum_running},
 };
 
-static const mt_sum_form *form_of(const mt_node *node)
+const mt_sum_form *mt_sum_form_of(const mt_node *node)
 {
     for (size_t i = 0; i < MT_COUNT(forms); i++)
         if (mt_node_is(node, forms[i].op))
@@ -36,12 +36,12 @@ static const mt_sum_form *form_of(const mt_node *node)
 
 bool mt_sum_is_known(const mt_node *node)
 {
-    return form_of(node) != NULL;
+    return mt_sum_form_of(node) != NULL;
 }
 
 bool mt_sum_is_mean(const mt_node *node)
 {
-    return form_of(node) && form_of(node)->end == MT_END_MEAN;
+    return mt_sum_form_of(node) && mt_sum_form_of(node)->end == MT_END_MEAN;
 }
 
 static void compare(mt_sum_seen *seen, const float *narrow, const float *exact, size_t count)
@@ -67,7 +67,7 @@ void mt_sum_run(mt_sum *sum, const mt_tensor *const inputs[MT_SUM_INPUTS], float
     mt_summing run = {
         .arena = mt_scratch_open(&scratch),
         .sum = sum,
-        .form = form_of(sum->node),
+        .form = mt_sum_form_of(sum->node),
         .kernels = mt_sum_kernels(),
         .x = inputs[1],
         .w = inputs[2],

@@ -254,6 +254,22 @@ void mt_attempt_open_trace(mt_attempt *t)
     aim_taps(t);
 }
 
+/* The shadow can run them, but the back end could not. */
+static void fail_as_predicted(mt_attempt *t)
+{
+    const mt_graph *graph = t->runnable.graph;
+    mt_conduct *conduct = MT_NEW_ARRAY(t->scratch, mt_conduct, mt_graph_value_limit(graph));
+    for (size_t i = t->shadow.failing.count; i-- > 0;) {
+        const mt_node *node = mt_graph_node(graph, t->shadow.failing.items[i]);
+        if (!t->trace.values[node->outputs[0]].ran)
+            continue;
+        conduct[node->outputs[0]] = (mt_conduct){MT_KERNEL_FAILS, INFINITY, true, "its kernel is known to fail"};
+        t->conduct = conduct;
+        t->result.failure = mt_arena_printf(t->lasting, "On %s, %s fails.", t->shadow.rounding.backend->name,
+                                            mt_node_label(t->scratch, graph, node));
+    }
+}
+
 static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome *outcome, mt_error *err)
 {
     mt_rounding rounding = {
@@ -261,6 +277,8 @@ static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome 
     MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
     mt_attempt_open_trace(t);
     mt_status status = mt_trace_run(&t->trace, activity, outcome, err);
+    if (status == MT_OK && t->shadow.failing.count)
+        fail_as_predicted(t);
     if (status != MT_ERR_RUNTIME || !outcome->last_probe)
         return status;
     t->result.failure = mt_arena_strdup(t->lasting, err->message);
@@ -279,7 +297,7 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     note_overflowing_scores(t);
     read_taps(t);
     mt_judge_outputs(t);
-    if (t->conduct)
+    if (t->baseline->options.provider)
         mt_device_note_gap(t);
     weigh(t);
     find_firsts(t,

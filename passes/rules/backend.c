@@ -2,6 +2,7 @@
 #include "core/backend/backend.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
+#include "passes/rules/device.h"
 #include "passes/rules/groups.h"
 
 static const mt_backend *const backend = &mt_backend_ort_cpu;
@@ -25,11 +26,18 @@ static bool is_same_shortage(mt_missing_kernel a, mt_missing_kernel b)
 
 static void report_shortage(mt_lint *lint, shortage found)
 {
+    const mt_backend *device = lint->options->backend;
+    bool expected = mt_missing_kernel_is_expected(backend, found.missing);
+    bool lacks_type = expected && found.missing.dtype && device;
+    if (lacks_type && device->computes_in & MT_DTYPE_BIT(found.missing.dtype))
+        return;
     const char *others = found.others ? mt_arena_printf(lint->arena, " and %zu more", found.others) : "";
     mt_finding *finding = mt_report(lint, found.first, NULL, "%s%s: %s on a CPU %s",
                                     mt_node_label(lint->arena, lint->graph, found.first), others,
                                     backend->version, mt_missing_kernel_text(lint->arena, found.missing));
-    if (mt_missing_kernel_is_expected(backend, found.missing))
+    if (lacks_type && device != backend)
+        finding->message = mt_arena_printf(lint->arena, "%s, and neither has %s", finding->message, device->title);
+    if (expected && !lacks_type)
         finding->severity = MT_NOTE;
 }
 
@@ -93,18 +101,19 @@ static void check_loading(mt_lint *lint)
 static const mt_rule will_not_load = {
     .id = "will-not-load",
     .severity = MT_WARNING,
-    .summary = "The model is valid, but ONNX Runtime on a CPU refuses it",
+    .summary = "The model is valid, but the back end refuses it or has no kernel",
     .help =
         "ONNX allows more than any runtime has kernels for, and ONNX Runtime's optimiser breaks some valid "
         "patterns. The facts are those of version 1.24; another version or another runtime may well load "
         "the model. Where it is plainly meant for one, as with bf16 or a GPU's operators, this is a "
-        "note.\n\n"
+        "note. With `check --for`, the kernels that fail on that back end are reported too.\n\n"
         "Example: there is no f64 kernel for Conv, and none for RoiAlign from opset 22 on.\n\n"
         "'apply work-around' respells a pattern. For a missing kernel, give the node another type with "
         "'set-precision'. The rule speaks only where it is sure: 'export --verify' asks the runtime itself.",
+    .check_node = mt_check_device_kernel,
     .check_graph = check_loading,
 };
 
-static const mt_rule *const rules[] = {&will_not_load, NULL};
+static const mt_rule *const rules[] = {&will_not_load, &mt_rule_long_sum, &mt_rule_cpu_fallback, NULL};
 
 const mt_rule_group mt_rules_backend = {.title = "The runtime", .rules = rules};

@@ -68,8 +68,9 @@ static void say_findings(const checking *check, const char *path, const mt_findi
             mt_text_printf(&summary, "%s%zu %s%s", summary.length ? ", " : "", findings->counts[severity],
                            mt_severity_name(severity), mt_plural(findings->counts[severity]));
     mt_dtype target = check->options.target;
-    mt_say(reply, "%s: %s%s%s", path, summary.length ? summary.chars : "no findings",
-           target ? " with target " : "", target ? mt_dtype_name(target) : "");
+    const mt_backend *backend = check->options.backend;
+    mt_say(reply, "%s: %s%s%s%s%s", path, summary.length ? summary.chars : "no findings",
+           target ? " with target " : "", target ? mt_dtype_name(target) : "", backend ? " for " : "", backend ? backend->name : "");
     if (check->many && findings->list.count)
         mt_say_blank(reply);
 }
@@ -174,6 +175,7 @@ static mt_status read_rules(const mt_call *call, const char *option, mt_words *i
 mt_status mt_call_check_options(const mt_call *call, mt_check_options *out, mt_error *err)
 {
     *out = (mt_check_options){.target = mt_args_dtype(call->args, "--target", call->session->target),
+                              .backend = mt_backend_named(mt_args_text(call->args, "--for")),
                               .measurement = call->graph ? mt_session_measurement(call->session) : NULL};
     MT_TRY(read_rules(call, "--only", &out->only, err));
     return read_rules(call, "--ignore", &out->ignore, err);
@@ -221,6 +223,7 @@ const mt_command mt_command_check = {
              .help = "models to check; at the prompt or in a script, the current snapshot by default",
              .repeats = true},
             {"--target", MT_ARG_DTYPE, "T", "also report what would break in this type", MT_TARGET_CHOICES},
+            {"--for", MT_ARG_CHOICE, "BACKEND", "also report the kernels and long sums of this back end", MT_BACKEND_NAMES},
             {"--fail-on", MT_ARG_CHOICE, "LEVEL", "the mildest finding that makes it exit with 1",
              "error|warning|note"},
             {"--only", MT_ARG_RULE, "RULE", "run only these rules, and list all their findings",

@@ -35,6 +35,8 @@ static void show_heading(const mt_call *call, const mt_measurement *measurement,
     else
         mt_say(call->reply, "With true rounding to the declared types, against %s%s", reference,
                setup->options.saved ? "" : " in f32");
+    if (measurement->backend)
+        mt_say(call->reply, "Predicted for %s", mt_arithmetic_text(call->arena, measurement));
     mt_json_text(call->reply->json, "as", measurement->as ? mt_dtype_name(measurement->as) : NULL);
     mt_json_number(call->reply->json, "error", measurement->output_error);
 }

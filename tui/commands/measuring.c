@@ -82,6 +82,19 @@ mt_short_text mt_error_text(double error, bool exact)
     return text;
 }
 
+const char *mt_arithmetic_text(mt_arena *arena, const mt_measurement *measurement)
+{
+    static const char *const grounds[] = {
+        [MT_AS_READ] = "read in its source, not run", [MT_AS_RUN] = "as probed", [MT_AS_FEARED] = "the worst case"};
+    const mt_backend *backend = measurement->backend;
+    if (measurement->provider)
+        return mt_arena_printf(arena, "%s, where it really ran", measurement->provider);
+    if (!backend)
+        return "sums in f32, as on a CPU or with CUDA";
+    return mt_arena_printf(arena, "%s (%s), with %s", backend->name, grounds[backend->arithmetic_evidence],
+                           backend->arithmetic);
+}
+
 void mt_reply_inputs(const mt_call *call, const mt_measurement *measurement, const mt_input_options *inputs)
 {
     mt_reply *reply = call->reply;
@@ -104,10 +117,11 @@ void mt_reply_inputs(const mt_call *call, const mt_measurement *measurement, con
         mt_say(reply, "%s", measurement->notes.items[i]);
         mt_json_text(notes, NULL, measurement->notes.items[i]);
     }
+    mt_json_text(reply->json, "for", measurement->backend ? measurement->backend->name : NULL);
     mt_json_text(reply->json, "failure", measurement->failure);
     if (measurement->failure)
         mt_say(reply, "The %s. %s",
-               measurement->provider ? "model does not run" : "rounded run stopped early",
+               measurement->provider || measurement->backend ? "model does not run" : "rounded run stopped early",
                measurement->failure);
     mt_reply_placement(call, measurement);
 }
@@ -175,6 +189,11 @@ json_t *mt_json_measured(mt_arena *arena, json_t *list, const mt_measurement *me
     mt_json_figure(object, "min", measured->min <= measured->max ? measured->min : NAN);
     mt_json_figure(object, "max", measured->min <= measured->max ? measured->max : NAN);
     mt_json_figure(object, "reference_peak", measured->reference_peak);
+    if (measured->sum_terms) {
+        mt_json_count(object, "sum_terms", measured->sum_terms);
+        mt_json_figure(object, "sum_peak", measured->sum_peak > 0 ? measured->sum_peak : NAN);
+        mt_json_figure(object, "sum_error", measured->sums_narrow ? measured->sum_error : NAN);
+    }
     if (measured->conduct.kind) {
         mt_json_text(object, "conduct", mt_conduct_name(measured->conduct.kind));
         mt_json_number(object, "node_error", measured->conduct.error);

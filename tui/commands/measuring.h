@@ -25,6 +25,9 @@
 /* The call's MT_INPUT_PARAMS, --tolerance and --against, with their text in the session's arena. */
 mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *err);
 
+/* What its figures hold for, to follow "for". */
+const char *mt_arithmetic_text(mt_arena *arena, const mt_measurement *measurement);
+
 /* Where the inputs came from, and the notes. */
 void mt_reply_inputs(const mt_call *call, const mt_measurement *measurement, const mt_input_options *inputs);
 

@@ -100,6 +100,16 @@ static const char *verdict_of(const report *r)
                            figures);
 }
 
+static void show_arithmetic(const report *r)
+{
+    const mt_measurement *measurement = r->tuning->measurement;
+    const char *arithmetic = mt_arithmetic_text(r->call->arena, measurement);
+    mt_json_text(r->reply->json, "arithmetic", arithmetic);
+    mt_say(r->reply, "That holds for %s.", arithmetic);
+    if (!measurement->backend && !measurement->provider && r->options->to == MT_F16)
+        mt_say(r->reply, "Browsers and many NPUs sum in f16, and are further off: see `--for webgpu` and `--for strict`.");
+}
+
 static void show_way_out(const report *r)
 {
     const mt_tuning *tuning = r->tuning;
@@ -325,6 +335,7 @@ mt_status mt_reply_tuning(const mt_call *call, mt_tuning *tuning, const mt_tune_
     MT_TRY(run_checks(&r, err));
     find_kept(&r);
     mt_say(reply, "%s", verdict_of(&r));
+    show_arithmetic(&r);
     mt_text_add(&reply->text, r.load_text);
     show_held_back(&r);
     show_margins(&r);

@@ -10,6 +10,7 @@ typedef struct {
     mt_value_id value;
     mt_node_id reader; /* MT_NONE where the value leaves its scope */
     double part;
+    bool is_inner; /* of the sums inside the value's producer, which alone need be wide to spare it */
 } mt_share;
 
 typedef MT_LIST(mt_share) mt_shares;

@@ -5,6 +5,7 @@
 #include "core/graph/query.h"
 #include "core/sums/sum.h"
 #include "passes/measure/blame/causes.h"
+#include "passes/measure/headroom.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -21,6 +22,14 @@ bool mt_sum_overflows(const mt_measurement *measurement, const mt_value *value, 
     return mt_overflows(MT_F16, fmax(measured->sum_peak * headroom, divisor));
 }
 
+const char *mt_sum_text(mt_arena *arena, const mt_measured *measured, double headroom)
+{
+    if (!mt_overflows(MT_F16, measured->sum_peak * headroom))
+        return mt_arena_printf(arena, "its sum is divided by %" PRIu64 ", beyond f16's 65504", measured->sum_terms);
+    return mt_arena_printf(arena, "its sum of %" PRIu64 " terms %s", measured->sum_terms,
+                           mt_headroom_text(arena, measured->sum_peak, MT_F16, headroom));
+}
+
 static bool result_fits(const mt_measured *measured)
 {
     return !mt_measured_exceeds(measured, measured->rounded_to) &&
@@ -35,13 +44,8 @@ static void find_overflows(mt_finder *f)
         const mt_measured *measured = measurement->values[value->id];
         if (!mt_sum_overflows(measurement, value, 1) || !result_fits(measured))
             continue;
-        const char *size =
-            mt_overflows(MT_F16, measured->sum_peak)
-                ? mt_arena_printf(f->arena, "its sum of %" PRIu64 " terms reaches %s", measured->sum_terms,
-                                  mt_number_text(measured->sum_peak).chars)
-                : mt_arena_printf(f->arena, "its sum is divided by %" PRIu64, measured->sum_terms);
         mt_cause_add(f, value, measured->sums_narrow ? measured->reach : 0,
-                     mt_arena_printf(f->arena, "fits, but %s, beyond f16's 65504%s", size,
+                     mt_arena_printf(f->arena, "fits, but %s%s", mt_sum_text(f->arena, measured, 1),
                                      measured->sums_narrow ? "" : ": a device that sums in f16 would fail"));
     }
 }

@@ -9,4 +9,7 @@
  * none, any device may be meant. */
 bool mt_sum_overflows(const mt_measurement *measurement, const mt_value *value, double headroom);
 
+/* For such a value: "its sum of 4096 terms reaches 4.1e5, beyond f16's 65504". */
+const char *mt_sum_text(mt_arena *arena, const mt_measured *measured, double headroom);
+
 #endif

@@ -35,14 +35,20 @@ const char *mt_extract_line(mt_arena *arena, const mt_graph *graph, const mt_nod
                            mt_quote(arena, mt_text_string(&to)));
 }
 
+/* A kernel that fails may also be predicted. */
+static const char *device_of(const mt_measurement *measurement)
+{
+    return measurement->provider ? measurement->provider : measurement->backend->name;
+}
+
 static const char *kernel_message(const mt_finder *f, const mt_value *value, const mt_conduct *conduct)
 {
     const mt_graph *graph = f->measurement->graph;
-    const char *provider = f->measurement->provider;
+    const char *provider = device_of(f->measurement);
     mt_dtype half = mt_half_type_of(graph, mt_value_producer(graph, value));
     if (conduct->kind == MT_KERNEL_FAILS)
         return mt_arena_printf(f->arena, "cannot be computed on %s in %s, but can in f32: %s", provider,
-                               mt_dtype_name(half), conduct->complaint);
+                               mt_dtype_name(half ? half : f->measurement->as), conduct->complaint);
     const char *fault = isinf(conduct->error) ? "has NaN, inf or another shape, unlike"
                                               : mt_arena_printf(f->arena, "is %.2g off from", conduct->error);
     return mt_arena_printf(f->arena, "%s what its own inputs give: %s's kernel is wrong%s", fault, provider,
@@ -103,7 +109,7 @@ static void keep_alone(mt_keep *keep, const mt_measurement *measurement, const m
 {
     (void)effort;
     mt_keep_node(keep, mt_value_producer(keep->graph, value),
-                 mt_arena_printf(keep->arena, "%s does not compute it rightly in %s", measurement->provider,
+                 mt_arena_printf(keep->arena, "%s does not compute it rightly in %s", device_of(measurement),
                                  mt_dtype_name(rounded_to ? rounded_to : MT_F32)));
 }
 

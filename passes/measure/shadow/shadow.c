@@ -256,6 +256,10 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
     if (scores)
         exact = mt_build_spoilt(b->edit, b->end, exact, scores);
     b->plans[output->id].unrounded = exact;
+    const mt_backend *backend = b->shadow->rounding.backend;
+    if (backend && !output->slot &&
+        mt_backend_fails(backend, b->graph, node, mt_rounding_of(b->shadow, output, dtype)))
+        MT_PUSH(b->arena, b->shadow->failing, node->id);
     exact = mt_build_sum(b->arena, b->edit, b->end, b->shadow, output, exact);
     add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
     if (runs_as_f32(mt_value_dtype(output)))

@@ -39,6 +39,7 @@ typedef struct {
     mt_job job; /* all but its hooks and its activity */
     MT_LIST(mt_probe) probes;
     size_t guessed;         /* values of unknown type, which were taken to have that of their node's input */
+    mt_id_list failing;     /* nodes that the back end cannot run in their type */
     mt_id_list unpredicted; /* nodes that the back end sums narrow, in a way that is not known here */
     bool draws;             /* it has random operators, so that a run depends on the runs before it */
 } mt_shadow;

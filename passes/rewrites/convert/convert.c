@@ -1,8 +1,10 @@
 #include "core/analysis/constant.h"
+#include "core/analysis/match.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "core/ops/traits.h"
+#include "core/sums/length.h"
 #include "passes/rewrites/convert/passes.h"
 #include "passes/rewrites/repair/repair.h"
 #include "passes/rewrites/retype/retype.h"
@@ -130,30 +132,79 @@ static mt_status choose_io(mt_rewrite *rw, mt_retype_request *request, mt_error 
     return MT_OK;
 }
 
-static mt_status convert(mt_rewrite *rw, mt_error *err)
+static mt_status select_all(mt_rewrite *rw, const char *option, mt_selection *out, mt_error *err)
 {
-    mt_selection kept = {0};
-    mt_words lists = mt_args_all(rw->scratch, rw->args, "--keep");
+    mt_words lists = mt_args_all(rw->scratch, rw->args, option);
     mt_text terms = {.arena = rw->scratch};
     for (size_t i = 0; i < lists.count; i++)
         mt_text_printf(&terms, "%s%s", i ? "," : "", lists.items[i]);
-    if (lists.count)
-        MT_TRY(mt_select(rw->scratch, rw->graph, mt_text_string(&terms), &kept, err));
+    return lists.count ? mt_select(rw->scratch, rw->graph, mt_text_string(&terms), out, err) : MT_OK;
+}
 
+static void add_large_weights(mt_rewrite *rw, const mt_node *node, mt_id_list *out)
+{
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        const mt_value *weight =
+            mt_skip_back(rw->graph, mt_node_input(rw->graph, node, slot), MT_KEEPS_ALL | MT_CASTS);
+        if (weight && weight->tensor && weight->tensor->count > MT_SMALL_WEIGHT && mt_compute_type_of(weight))
+            MT_PUSH(rw->scratch, *out, weight->id);
+    }
+}
+
+/* The weights of the nodes that stay wide only for how they compute, if they fit and no kept node reads them. */
+static mt_id_list weights_to_narrow(mt_rewrite *rw, const mt_retype_request *request, mt_id_list kept,
+                                    mt_id_list computed_wide)
+{
+    mt_id_list wanted = {0}, held = {0}, chosen = {0};
+    if (!computed_wide.count && !request->backend)
+        return chosen;
+    MT_EACH_NODE (node, rw->graph) {
+        if (mt_ids_contain(&kept, node->id) || !mt_site_wanted(rw, node))
+            add_large_weights(rw, node, &held);
+        else if (mt_ids_contain(&computed_wide, node->id) ||
+                 (request->avoid_hazards && mt_sum_is_long(request->backend, rw->graph, node, request->target)))
+            add_large_weights(rw, node, &wanted);
+    }
+    mt_ids_sort_unique(&held);
+    mt_ids_sort_unique(&wanted);
+    for (size_t i = 0; i < wanted.count; i++) {
+        const mt_tensor *tensor = mt_graph_value(rw->graph, wanted.items[i])->tensor;
+        if (!mt_ids_contain(&held, wanted.items[i]) && mt_tensor_has_stats(tensor) &&
+            !mt_tensor_loss(tensor, request->target).overflow)
+            MT_PUSH(rw->scratch, chosen, wanted.items[i]);
+    }
+    return chosen;
+}
+
+static mt_status convert(mt_rewrite *rw, mt_error *err)
+{
+    mt_selection kept = {0}, computed_wide = {0};
+    MT_TRY(select_all(rw, "--keep", &kept, err));
+    MT_TRY(select_all(rw, "--compute-wide", &computed_wide, err));
     mt_retype_request request = {
         .target = mt_args_dtype(rw->args, "--to", MT_F16),
         .whole_model = true,
-        .nodes = kept.nodes,
+        .backend = mt_backend_named(mt_args_text(rw->args, "--for")),
         .avoid_hazards = !mt_args_has(rw->args, "--all"),
         .convert_io = mt_args_has(rw->args, "--convert-io"),
     };
+    if (request.backend && request.backend != &mt_backend_ort_cpu &&
+        !(request.backend->computes_in & MT_DTYPE_BIT(request.target)))
+        return mt_fail(err, MT_ERR_USAGE, "%s does not compute in %s", request.backend->title,
+                       mt_dtype_name(request.target));
+    for (size_t i = 0; i < kept.nodes.count; i++)
+        MT_PUSH(rw->scratch, request.nodes, kept.nodes.items[i]);
+    for (size_t i = 0; i < computed_wide.nodes.count; i++)
+        MT_PUSH(rw->scratch, request.nodes, computed_wide.nodes.items[i]);
+    mt_ids_sort_unique(&request.nodes);
     mt_repair_types(rw);
     const char *reason = mt_has_functions(rw->graph) ? reason_to_inline(rw->graph, request.target) : NULL;
-    if (reason && !has_choice_in_functions(rw, &kept.nodes)) {
+    if (reason && !has_choice_in_functions(rw, &request.nodes)) {
         MT_TRY(mt_inline_functions(rw, err));
         mt_rewrite_note(rw, "the model's functions are inlined, because %s", reason);
     }
     MT_TRY(choose_io(rw, &request, err));
+    request.narrow_weights = weights_to_narrow(rw, &request, kept.nodes, computed_wide.nodes);
     const mt_graph *before = rw->graph;
     MT_TRY(mt_retype(rw, &request, err));
     if (rw->graph != before && mt_dtype_is_half(request.target))
@@ -179,6 +230,9 @@ const mt_pass mt_pass_convert = {
         "of squares, and floats used as positions. Nodes that only move data follow their neighbours. "
         "Nothing is clamped, and a note counts the weights' elements that overflow or flush to zero. "
         "What only running the model shows is for measure and tune to find.\n\n"
+        "With --for, a node whose kernel fails on that back end stays wide. Unless --all is given, so does one "
+        "that `check --for` reports as a long sum; its weight is stored in T and cast, as with --compute-wide, "
+        "so the file is as small as before.\n\n"
         "Each node that changes is a site; leaving it keeps it as it is. Each node that stays is listed "
         "with its reason.\n\n"
         "  mantissa apply encoder.onnx convert --to f16 --keep 'op:Softmax,/classifier/*' -o half.onnx",
@@ -189,6 +243,9 @@ const mt_pass mt_pass_convert = {
             {"--convert-io-of", MT_ARG_TEXT, "NAMES",
              "change only these inputs and outputs: globs, with commas"},
             {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay wide", .repeats = true},
+            {"--compute-wide", MT_ARG_NODES, "NODES", "these stay wide, but their large weights are stored in T",
+             .repeats = true},
+            {"--for", MT_ARG_CHOICE, "BACKEND", "keep wide what fails there, and its long sums", MT_BACKEND_NAMES},
             {"--all", MT_ARG_FLAG, NULL, "convert even what the file shows to be unsafe"},
             {0},
         },

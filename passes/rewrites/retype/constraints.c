@@ -1,6 +1,7 @@
 /* The first step of retyping: which operands must share a type, and what each such group wants. */
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
+#include "core/sums/length.h"
 #include "passes/loadable.h"
 #include "passes/rewrites/retype/casting.h"
 #include "passes/rewrites/retype/operands.h"
@@ -93,7 +94,7 @@ static const char *refusal(mt_typing *typing, const mt_node *node, const mt_op *
     mt_group *group = mt_typing_find(typing, mt_typing_slots(typing, node->id)[index]);
     if (group->before == typing->request->target)
         return NULL;
-    mt_retyping change = {typing->request->target, typing->opset_ceiling};
+    mt_retyping change = {typing->request->target, typing->opset_ceiling, typing->request->backend};
     return mt_operand_refusal(typing->arena, typing->graph, node,
                               mt_operand_at(typing->graph, node, op, index), op, change, &group->opset);
 }
@@ -216,6 +217,15 @@ static const char *keep_refused(mt_typing *typing, const mt_node *node, const mt
     return NULL;
 }
 
+static const char *hazard_at(const mt_typing *typing, const mt_node *node)
+{
+    const mt_retype_request *request = typing->request;
+    const char *reason = mt_chains_node_reason(typing->chains, node->id);
+    if (!reason && mt_sum_is_long(request->backend, typing->graph, node, request->target))
+        return mt_long_sum_text(typing->arena, request->backend, typing->graph, node, request->target);
+    return reason;
+}
+
 /* Gives the reason why all of its operands must stay exactly as they are, or NULL. */
 static const char *group_operator(mt_typing *typing, const mt_node *node, bool is_free)
 {
@@ -231,7 +241,7 @@ static const char *group_operator(mt_typing *typing, const mt_node *node, bool i
     const char *refused = is_free ? keep_refused(typing, node, op) : NULL;
     for (size_t i = 0; refused && i < mt_operand_count(node); i++)
         mt_typing_keep_wide(typing, mt_typing_slots(typing, node->id)[i], refused);
-    const char *hazard = is_free && typing->chains ? mt_chains_node_reason(typing->chains, node->id) : NULL;
+    const char *hazard = is_free && typing->chains ? hazard_at(typing, node) : NULL;
     if (hazard)
         restrain_all(typing, node, mt_typing_keep_wide, hazard);
     tie_elements(typing, node);

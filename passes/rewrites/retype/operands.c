@@ -1,6 +1,5 @@
 #include "passes/rewrites/retype/operands.h"
 
-#include "core/backend/backend.h"
 #include "core/graph/query.h"
 
 #include <string.h>
@@ -94,9 +93,11 @@ const char *mt_operand_refusal(mt_arena *arena, const mt_graph *graph, const mt_
         return mt_arena_printf(arena, "%s takes no %s%s at opset %lld", op->name, mt_dtype_name(target),
                                mt_value_is_wrapped(operand.value) ? " sequence or optional" : "",
                                (long long)mt_node_opset(graph, node));
-    if (operand.formal && mt_backend_refuses(&mt_backend_ort_cpu, graph, node, operand.formal, target))
-        return mt_arena_printf(arena, "ONNX Runtime's CPU build fails on this %s in %s", op->name,
-                               mt_dtype_name(target));
+    const mt_backend *backends[] = {&mt_backend_ort_cpu, change.backend};
+    for (size_t i = 0; operand.formal && i < MT_COUNT(backends) && backends[i]; i++)
+        if (mt_backend_refuses(backends[i], graph, node, operand.formal, target))
+            return mt_arena_printf(arena, "%s fails on this %s in %s", backends[i]->title, op->name,
+                                   mt_dtype_name(target));
     if (mt_node_is(node, "MeanVarianceNormalization") && target != MT_F32)
         return "ONNX defines it with f32 constants, so its checker refuses any other type";
     const char *attr = operand.is_output ? mt_op_type_attr(op, operand.slot) : NULL;

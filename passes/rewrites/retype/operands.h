@@ -2,7 +2,7 @@
 #ifndef MT_RETYPE_OPERANDS_H
 #define MT_RETYPE_OPERANDS_H
 
-#include "core/ops/schema.h"
+#include "core/backend/backend.h"
 
 /* A node's operands are numbered together: its inputs, then its outputs. */
 typedef struct {
@@ -38,6 +38,7 @@ enum { MT_BF16_LAST_OPSET = 22 };
 typedef struct {
     mt_dtype target;
     int opset_ceiling;
+    const mt_backend *backend; /* that the result is for, besides the CPU; or NULL */
 } mt_retyping;
 
 /* Why the operand cannot change, by the schema or the back end. Otherwise NULL, and *needed_opset is raised

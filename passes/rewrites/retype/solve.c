@@ -249,7 +249,14 @@ static void solve_source(mt_typing *typing, const mt_value *value, mt_group *gro
 {
     mt_dtype target = typing->request->target;
     mt_dtype dtype = value->tensor ? type_for_weight(typing, value, asked) : widest_type(asked.types);
-    if (asked.is_new) {
+    bool is_unsafe = typing->chains && mt_chains_value_reason(typing->chains, value->id);
+    if (dtype != target && is_wide(typing, group->before) && !asked.as_output && !is_unsafe &&
+        mt_ids_contain(&typing->request->narrow_weights, value->id)) {
+        if (typing->opset_ceiling ||
+            mt_site_at_value(typing->rw, value, "the weight is stored as %s, and cast for its wide readers",
+                             mt_dtype_name(target)))
+            group->after = target;
+    } else if (asked.is_new) {
         group->after = dtype;
     } else if (typing->request->whole_model && dtype == target && group->before != target) {
         /* It was cast to the target all along. */

@@ -127,7 +127,4 @@ static inline bool mt_group_changed(const mt_group *group)
     return group->after != group->before;
 }
 
-/* A weight of at most this many elements is stored once for each type that is read. A larger one is cast. */
-enum { MT_SMALL_WEIGHT = 1024 };
-
 #endif

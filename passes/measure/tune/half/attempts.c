@@ -127,7 +127,7 @@ void mt_tuner_sort(mt_tuner *s, mt_id_list nodes, const double *scores_by_node)
 
 static uint64_t key_of_wide_nodes(const mt_tuner *s)
 {
-    uint64_t key = 0;
+    uint64_t key = s->stores_narrow;
     for (size_t i = 0; i < s->order.count; i++)
         if (mt_tuner_is_wide(s, s->order.items[i]))
             key = (key ^ key >> 29 ^ s->order.items[i]) * 0x9e3779b97f4a7c15U;
@@ -171,10 +171,14 @@ static mt_status convert(const mt_tuner *s, mt_arena *arena, const mt_graph *gra
                          mt_error *err)
 {
     const mt_tune_options *options = s->options;
-    mt_id_list wide = {0};
+    mt_id_list wide = {0}, computed_wide = {0};
     for (size_t i = 0; i < s->order.count; i++) {
         const char *pin = s->pins.reasons[s->order.items[i]];
-        if (mt_tuner_is_wide(s, s->order.items[i]) && !(pin && strcmp(pin, MT_ASKED_FOR) == 0))
+        if (!mt_tuner_is_wide(s, s->order.items[i]) || (pin && strcmp(pin, MT_ASKED_FOR) == 0))
+            continue;
+        if (s->stores_narrow && !mt_chains_node_reason(s->hazard_chains, s->order.items[i]))
+            MT_PUSH(arena, computed_wide, s->order.items[i]);
+        else
             MT_PUSH(arena, wide, s->order.items[i]);
     }
     mt_words words = {0};
@@ -189,6 +193,10 @@ static mt_status convert(const mt_tuner *s, mt_arena *arena, const mt_graph *gra
         add_option(arena, &words, "--keep", options->keep.items[i]);
     if (wide.count)
         add_option(arena, &words, "--keep", mt_float_nodes_word(arena, s->keep.flow, wide));
+    if (computed_wide.count)
+        add_option(arena, &words, "--compute-wide", mt_float_nodes_word(arena, s->keep.flow, computed_wide));
+    if (options->measure.backend)
+        add_option(arena, &words, "--for", options->measure.backend->name);
     return mt_plan_from_words(graph, words.items, words.count, plan, err);
 }
 

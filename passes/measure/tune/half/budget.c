@@ -5,6 +5,7 @@
 #include "core/graph/query.h"
 #include "passes/measure/blame/shares.h"
 #include "passes/measure/tune/half/search.h"
+#include "passes/rewrites/retype/retype.h"
 
 #include <math.h>
 
@@ -12,6 +13,7 @@ enum { MOST_VALUES_FOLLOWED = 32, MOST_FAR_READERS = 64 };
 enum { FEW_ELEMENTS = 1024 }; /* so that a scalar is never much of the weights */
 
 #define COST_OF_ALL_WEIGHTS 2.0
+#define COST_OF_CASTING_THEM 0.2 /* where they are stored narrow all the same */
 #define PRICE_STEP 1.25
 #define LOWEST_PRICE 1e-6 /* in budgets for a cost of 1 */
 
@@ -91,6 +93,8 @@ static void require_neighbours(budget *b, uint32_t share)
     mt_value_id rounded = b->shares.items[share].value;
     const mt_node *reader = mt_graph_node(b->graph, b->shares.items[share].reader);
     require(b, mt_value_producer(b->graph, mt_graph_value(b->graph, rounded)), share);
+    if (b->shares.items[share].is_inner)
+        return;
     trail t = {0};
     if (!reader || mt_flow_is_conduit(b->flow, reader->id))
         follow_edges(b, &t, rounded);
@@ -121,15 +125,16 @@ static double weights_read(const mt_graph *graph, const mt_node *node)
     return elements;
 }
 
-const double *mt_costs_of_width(mt_arena *arena, const mt_graph *graph)
+const double *mt_costs_of_width(mt_arena *arena, const mt_graph *graph, bool stores_narrow)
 {
+    double of_weights = stores_narrow ? COST_OF_CASTING_THEM : COST_OF_ALL_WEIGHTS;
     double *costs = MT_NEW_ARRAY(arena, double, mt_graph_node_limit(graph));
     double all_weights = FEW_ELEMENTS;
     MT_EACH_VALUE (value, graph)
         all_weights += (double)mt_float_elements(value);
     MT_EACH_NODE (node, graph)
         costs[node->id] =
-            1.0 / mt_graph_node_count(graph) + COST_OF_ALL_WEIGHTS * weights_read(graph, node) / all_weights;
+            1.0 / mt_graph_node_count(graph) + of_weights * weights_read(graph, node) / all_weights;
     return costs;
 }
 
@@ -164,6 +169,34 @@ static bool give_up_at(budget *b, double price, double allowed)
     return any_affordable;
 }
 
+static bool sums_narrow(const budget *b, mt_node_id node)
+{
+    for (size_t i = 0; i < b->options[node].shares.count; i++)
+        if (b->shares.items[b->options[node].shares.items[i]].is_inner)
+            return true;
+    return false;
+}
+
+/* While weights are stored narrow, no choice of nodes spares their rounding. If that would take over half of
+ * the budget, the weights of wide nodes stay wide from here on. */
+static void spend_on_weights(budget *b, double allowed)
+{
+    mt_tuner *s = b->search;
+    double spent = 0;
+    for (size_t i = 0; i < b->shares.count; i++)
+        if (mt_float_elements(mt_graph_value(b->graph, b->shares.items[i].value)) > MT_SMALL_WEIGHT)
+            spent += b->shares.items[i].part;
+    if (spent > allowed / 2) {
+        s->stores_narrow = false;
+        s->costs = mt_costs_of_width(s->arena, s->graph, false);
+        return;
+    }
+    b->spent = spent;
+    for (size_t i = 0; i < b->shares.count; i++)
+        if (mt_float_elements(mt_graph_value(b->graph, b->shares.items[i].value)) > MT_SMALL_WEIGHT)
+            b->shares.items[i].part = 0;
+}
+
 void mt_tuner_keep_within(mt_tuner *s, double allowed)
 {
     mt_scratch scratch;
@@ -174,6 +207,8 @@ void mt_tuner_keep_within(mt_tuner *s, double allowed)
         b.arena, measurement, b.flow,
         s->options->measure.goal.metric == MT_METRIC_L2 ? sqrt(allowed) * measurement->output_error : 0);
     b.options = MT_NEW_ARRAY(b.arena, option, mt_graph_node_limit(s->graph));
+    if (s->stores_narrow)
+        spend_on_weights(&b, allowed);
     for (uint32_t i = 0; i < b.shares.count; i++)
         require_neighbours(&b, i);
     double price = LOWEST_PRICE * fmax(allowed, LOWEST_PRICE);
@@ -185,7 +220,8 @@ void mt_tuner_keep_within(mt_tuner *s, double allowed)
         if (o->is_chosen)
             mt_keep_node(&s->keep, mt_graph_node(s->graph, b.nodes.items[i]),
                          mt_arena_printf(s->arena,
-                                         "rounding around it causes about %.2g%% of an error of %.2g",
+                                         "%s about %.2g%% of an error of %.2g",
+                                         sums_narrow(&b, b.nodes.items[i]) ? "its narrow sums cause" : "rounding around it causes",
                                          100 * saving_of(&b, o), measurement->output_error));
     }
     mt_scratch_close(&scratch);

@@ -1,5 +1,6 @@
 /* What stays wide whatever the error on these samples, because they cannot show what other inputs will do. */
 #include "core/graph/query.h"
+#include "passes/measure/blame/sums.h"
 #include "passes/measure/headroom.h"
 #include "passes/measure/tune/half/search.h"
 #include "passes/select.h"
@@ -127,6 +128,19 @@ static void pin_large_scores(mt_tuner *s)
     }
 }
 
+/* With no back end named, the result may be for one that sums in f16. */
+static void pin_large_sum(mt_tuner *s, const mt_value *value)
+{
+    const mt_node *node = mt_value_producer(s->graph, value);
+    const mt_node *converted = node ? mt_graph_node(s->seen->graph, node->id) : NULL;
+    const mt_value *result = converted ? mt_node_output(s->seen->graph, converted, value->slot) : NULL;
+    double headroom = s->options->measure.goal.headroom;
+    if (result && mt_compute_type_of(value) != s->options->to && mt_sum_overflows(s->seen, result, headroom))
+        mt_keep_node(&s->pins, node,
+                     mt_arena_printf(s->arena, "sum-overflow: %s",
+                                     mt_sum_text(s->arena, s->seen->values[result->id], headroom)));
+}
+
 bool mt_tuner_pin_unsafe(mt_tuner *s)
 {
     if (s->seen->graph == s->graph)
@@ -137,8 +151,10 @@ bool mt_tuner_pin_unsafe(mt_tuner *s)
         pin_large_scores(s);
         has_masks = mt_tuner_keep_masks(s);
     }
-    MT_EACH_VALUE (value, s->graph)
+    MT_EACH_VALUE (value, s->graph) {
         pin_if_too_large(s, value);
+        pin_large_sum(s, value);
+    }
     return keep_pins(s) || has_masks;
 }
 

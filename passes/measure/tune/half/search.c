@@ -8,6 +8,7 @@ mt_status mt_search_half(mt_trials *trials, mt_error *err)
     mt_arena *arena = trials->arena;
     const mt_graph *graph = trials->graph;
     uint32_t limit = mt_graph_node_limit(graph);
+    bool is_for_device = trials->options->measure.backend || trials->options->measure.provider;
     mt_tuner s = {
         .trials = trials,
         .arena = arena,
@@ -17,7 +18,8 @@ mt_status mt_search_half(mt_trials *trials, mt_error *err)
         .order = mt_sort_graph(arena, graph),
         .keep = mt_keep_new(arena, graph),
         .pins = mt_keep_new(arena, graph),
-        .costs = mt_costs_of_width(arena, graph),
+        .stores_narrow = is_for_device,
+        .costs = mt_costs_of_width(arena, graph, is_for_device),
         .narrowed = MT_NEW_ARRAY(arena, bool, limit),
         .blame = MT_NEW_ARRAY(arena, double, limit),
         .proofs = MT_NEW_ARRAY(arena, const char *, limit),

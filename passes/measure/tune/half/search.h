@@ -44,6 +44,7 @@ typedef struct {
     mt_hazards hazards;
     const mt_chains *hazard_chains;
     mt_chains *squares;
+    bool stores_narrow;  /* the weights of wide nodes, as with `convert --compute-wide` */
     const double *costs; /* by node */
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */
@@ -114,7 +115,7 @@ mt_status mt_tuner_narrow(mt_tuner *s, mt_error *err);
 /* ---- budget.c */
 
 /* By node: what keeping it wide costs. All the nodes together cost 1, and all the weights 2 more. */
-const double *mt_costs_of_width(mt_arena *arena, const mt_graph *graph);
+const double *mt_costs_of_width(mt_arena *arena, const mt_graph *graph, bool stores_narrow);
 
 /* Keeps the cheapest nodes that should leave no more than the part `allowed` of `seen`'s squared error. */
 void mt_tuner_keep_within(mt_tuner *s, double allowed);

@@ -47,6 +47,7 @@ static void keep_culprits(mt_tuner *s, unsigned round)
 
 static void keep_everything(mt_tuner *s)
 {
+    s->stores_narrow = false;
     MT_EACH_NODE (node, s->graph)
         mt_keep_node(&s->keep, node, "keeping only the worst nodes did not meet the tolerance");
 }
