@@ -20,10 +20,10 @@ typedef struct {
 typedef MT_LIST(mt_finding) mt_finding_list;
 
 typedef struct {
-    mt_dtype target;       /* also report what would break in this type; MT_UNKNOWN for none */
+    mt_dtype target;                  /* also report what would break in this type; MT_UNKNOWN for none */
     const struct mt_backend *backend; /* also report what this one would get wrong; or NULL */
-    bool quick;            /* leave out the rules that scan weights, and each check_graph */
-    mt_words only, ignore; /* rule ids */
+    bool quick;                       /* leave out the rules that scan weights, and each check_graph */
+    mt_words only, ignore;            /* rule ids */
     const struct mt_measurement *measurement; /* of this snapshot, or NULL */
 } mt_check_options;
 

@@ -66,11 +66,13 @@ bool mt_backend_fails(const mt_backend *backend, const mt_graph *graph, const mt
 
 bool mt_backend_falls_back(const mt_backend *backend, const mt_graph *graph, const mt_node *node)
 {
-    if (!mt_compute_type_of(mt_node_input(graph, node, 0)))
+    if (!backend || !backend->fallbacks || !mt_compute_type_of(mt_node_input(graph, node, 0)) ||
+        mt_node_has(node, MT_COPIES | MT_INSPECTS)) /* these are optimised away */
         return false;
     int64_t opset = mt_node_opset(graph, node);
-    for (const mt_fallback *row = backend->fallbacks; row && row->op; row++)
-        if (row->op[0] == node->op[0] && opset >= row->first && opset <= row->last && mt_node_is(node, row->op))
+    for (const mt_fallback *row = backend->fallbacks; row->op; row++)
+        if (row->op[0] == node->op[0] && opset >= row->first && opset <= row->last &&
+            mt_node_is(node, row->op))
             return true;
     return false;
 }

@@ -136,7 +136,7 @@ bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const 
 /* Whether it refuses any of the node's inputs, if those that hold floats are in `dtype`. */
 bool mt_backend_fails(const mt_backend *backend, const mt_graph *graph, const mt_node *node, mt_dtype dtype);
 
-/* Whether the node reads floats, and is left to the CPU. */
+/* Whether the node reads floats, and is left to the CPU, where it sums wide. `backend` may be NULL. */
 bool mt_backend_falls_back(const mt_backend *backend, const mt_graph *graph, const mt_node *node);
 
 typedef struct {

@@ -1,10 +1,11 @@
-/* The row of ONNX Runtime's WebGPU provider, which browsers run, as of version 1.27. */
+/* The row of ONNX Runtime's WebGPU provider, which browsers run, as of version 1.27. Its tables are probed.
+ * The order of its sums was read in its shaders, and a test holds the predictions to the provider's bits. */
 #include "core/backend/backend.h"
 #include "core/graph/query.h"
 
 #include <string.h>
 
-/* ---- Sums. A workgroup shares a long one, each thread taking every so-manieth term. */
+/* ---- Sums. A workgroup shares a long one, its threads taking the terms in turn. */
 
 static unsigned one_thread(size_t results, size_t terms)
 {
@@ -28,20 +29,13 @@ static unsigned softmax_lanes(size_t results, size_t terms)
     return (results == 1 ? 256U : 64U) * (terms % 4 == 0 ? 4 : terms % 2 == 0 ? 2 : 1);
 }
 
-static const mt_narrow_sum narrow_sums[] = {
-    {MT_AS_RUN, "", "MatMul Conv ConvTranspose Einsum CumSum", one_thread},
-    {MT_AS_RUN, "", "Gemm", one_thread, .dot = 4},
-    {MT_AS_RUN, "", "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp",
-     reduction_lanes},
-    {MT_AS_RUN, "", "AveragePool GlobalAveragePool", pool_lanes},
-    {MT_AS_RUN, "", "Softmax", softmax_lanes},
-    {MT_AS_READ, "com.microsoft", "FusedConv", one_thread},
-    {MT_AS_READ, "com.microsoft", "MatMulNBits", one_thread},
-    {MT_AS_READ, "com.microsoft", "Attention", one_thread},
-    {MT_AS_READ, "com.microsoft", "MultiHeadAttention", one_thread},
-    {MT_AS_READ, "com.microsoft", "GroupQueryAttention", one_thread},
-    {0},
-};
+#define FUSED(op)                                   \
+    {                                               \
+        MT_AS_READ, "com.microsoft", op, one_thread \
+    }
+#define SUMS_AS_READ                                                                           \
+    FUSED("FusedConv"), FUSED("MatMulNBits"), FUSED("Attention"), FUSED("MultiHeadAttention"), \
+        FUSED("GroupQueryAttention")
 
 /* ---- Kernels */
 
@@ -51,10 +45,7 @@ static bool is_cubic(const mt_graph *graph, const mt_node *node)
     return strcmp(mt_node_string(node, "mode", ""), "cubic") == 0;
 }
 
-static const mt_kernel_limit limits[] = {
-    {MT_AS_RUN, MT_F16, "", "Resize", NULL, is_cubic}, /* its shader does not compile */
-    {0},
-};
+#include "core/backend/webgpu_probed.inc"
 
 const mt_backend mt_backend_webgpu = {
     .name = "webgpu",
@@ -63,6 +54,9 @@ const mt_backend mt_backend_webgpu = {
     .computes_in = MT_DTYPE_BIT(MT_F32) | MT_DTYPE_BIT(MT_F16),
     .arithmetic_evidence = MT_AS_RUN,
     .narrow_sums = narrow_sums,
+    .flushes_subnormals = FLUSHES_SUBNORMALS,
     .arithmetic = "products, reductions, pools and Softmax summed in f16",
     .limits = limits,
+    .fallbacks = fallbacks,
+    .gap_evidence = MT_AS_RUN,
 };

@@ -77,11 +77,11 @@ static bool sums_raw_exponentials(const mt_node *node)
 bool mt_sum_is_long(const mt_backend *backend, const mt_graph *graph, const mt_node *node, mt_dtype dtype)
 {
     const mt_narrow_sum *sum = mt_backend_narrow_sum(backend, node, dtype);
-    if (!sum || !mt_sum_is_known(node))
+    if (!sum || !mt_sum_is_known(node) || mt_backend_falls_back(backend, graph, node))
         return false;
     const mt_dtype_info *type = mt_dtype_row(dtype);
     double terms = terms_of(graph, node), most = ldexp(1, type->mantissa_bits);
-    if (mt_node_has(node, MT_SOFTMAX)) { /* no term is above 1, so only each lane's share counts */
+    if (mt_node_has(node, MT_SOFTMAX)) {   /* no term is above 1, so only each lane's share counts */
         unsigned lanes = sum->lanes(2, 1); /* the fewest */
         return isnan(terms) ? lanes == 1 : terms > fmin(most * lanes, type->max);
     }

@@ -4,9 +4,9 @@
 
 #include "core/backend/backend.h"
 
-/* Whether the back end would add up in `dtype` so many terms that the sum may overflow or lose its later ones:
- * more than 2 to the number of the type's fraction bits, or a number that the file does not fix. Looks no
- * further than the node's operands. `backend` may be NULL. */
+/* Whether the back end would add up in `dtype` so many terms that the sum may overflow or lose its later
+ * ones: more than 2 to the number of the type's fraction bits, or a number that the file does not fix. Looks
+ * no further than the node's operands. `backend` may be NULL. */
 bool mt_sum_is_long(const mt_backend *backend, const mt_graph *graph, const mt_node *node, mt_dtype dtype);
 
 /* For such a node: "webgpu adds up its 1500 terms in f16". */

@@ -263,7 +263,8 @@ static void fail_as_predicted(mt_attempt *t)
         const mt_node *node = mt_graph_node(graph, t->shadow.failing.items[i]);
         if (!t->trace.values[node->outputs[0]].ran)
             continue;
-        conduct[node->outputs[0]] = (mt_conduct){MT_KERNEL_FAILS, INFINITY, true, "its kernel is known to fail"};
+        conduct[node->outputs[0]] =
+            (mt_conduct){MT_KERNEL_FAILS, INFINITY, true, "its kernel is known to fail"};
         t->conduct = conduct;
         t->result.failure = mt_arena_printf(t->lasting, "On %s, %s fails.", t->shadow.rounding.backend->name,
                                             mt_node_label(t->scratch, graph, node));

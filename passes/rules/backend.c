@@ -36,7 +36,8 @@ static void report_shortage(mt_lint *lint, shortage found)
                                     mt_node_label(lint->arena, lint->graph, found.first), others,
                                     backend->version, mt_missing_kernel_text(lint->arena, found.missing));
     if (lacks_type && device != backend)
-        finding->message = mt_arena_printf(lint->arena, "%s, and neither has %s", finding->message, device->title);
+        finding->message =
+            mt_arena_printf(lint->arena, "%s, and neither has %s", finding->message, device->title);
     if (expected && !lacks_type)
         finding->severity = MT_NOTE;
 }

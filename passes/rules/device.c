@@ -52,7 +52,7 @@ static void check_length(mt_lint *lint, const mt_node *node)
 static void check_fallback(mt_lint *lint, const mt_node *node)
 {
     const mt_backend *backend = lint->options->backend;
-    if (backend && mt_backend_falls_back(backend, lint->graph, node))
+    if (mt_backend_falls_back(backend, lint->graph, node))
         mt_report(lint, node, NULL, "%s will run on the CPU: %s has no %s at opset %lld",
                   mt_node_label(lint->arena, lint->graph, node), backend->title, node->op,
                   (long long)mt_node_opset(lint->graph, node));
@@ -62,11 +62,12 @@ const mt_rule mt_rule_long_sum = {
     .id = "long-sum",
     .severity = MT_WARNING,
     .summary = "The back end adds up many terms in a narrow type",
-    .help = "With `check --for`. In f16 a running sum of ones stops at 2,048, and the mean of 4,096 numbers near "
-            "100 is inf. A sum is reported if it has over 1,024 terms (128 in bf16), or if the file does not fix "
-            "how many. A Softmax may be as many times longer as the back end has threads for it.\n\n"
-            "The fix computes the node in f32. Shapes cannot show whether that is needed, nor that a shorter "
-            "sum is safe: `measure --for` does.",
+    .help =
+        "With `check --for`. In f16 a running sum of ones stops at 2,048, and the mean of 4,096 numbers near "
+        "100 is inf. A sum is reported if it has over 1,024 terms (128 in bf16), or if the file does not fix "
+        "how many. A Softmax may be as many times longer as the back end has threads for it.\n\n"
+        "The fix computes the node in f32. Shapes cannot show whether that is needed, nor that a shorter "
+        "sum is safe: `measure --for` does.",
     .check_node = check_length,
 };
 
@@ -74,8 +75,9 @@ const mt_rule mt_rule_cpu_fallback = {
     .id = "cpu-fallback",
     .severity = MT_NOTE,
     .summary = "The back end has no kernel for a node, and leaves it to the CPU",
-    .help = "With `check --for webgpu`. The result is right, but the node's floats are copied from the device "
-            "and back in each run. Only standard operators on floats are known, and the optimiser may fuse "
-            "some of them away: `measure --on` lists what really ran where.",
+    .help =
+        "With `check --for webgpu`. The result is right, but the node's floats are copied from the device "
+        "and back in each run. Only standard operators on floats are known, and the optimiser may fuse "
+        "some of them away: `measure --on` lists what really ran where.",
     .check_node = check_fallback,
 };

@@ -1,10 +1,17 @@
 """`measure --for` against two oracles: the CPU for what each operator adds up, and WebGPU for how it rounds."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
-from device import run_on_device
-from harness import arrays, mantissa, normal, report, save
+from device import device_env, run_on_device
+from harness import T, applied, arrays, computing_in, error, findings, mantissa, normal, report, run, save
+
+ROOT = Path(__file__).parents[2]
 
 # (a node that reads x, and perhaps w and b; their shapes). WebGPU's result is predicted to the last bit.
 EXACT = [
@@ -92,6 +99,12 @@ def test_webgpu_is_predicted(tmp_path):
     assert not wrong
 
 
+def test_the_row_is_what_the_probe_finds():
+    env = {**os.environ, **device_env()}
+    probed = subprocess.run([sys.executable, ROOT / "tools/probe_webgpu.py"], env=env, capture_output=True, text=True)
+    assert probed.stdout == (ROOT / "core/backend/webgpu_probed.inc").read_text(), probed.stderr[-400:]
+
+
 def test_each_sum_has_the_right_terms(tmp_path):
     random = np.random.default_rng(0)
     path, inputs = side_by_side(tmp_path, LAYOUTS, lambda shape: random.integers(-3, 4, shape).astype(np.float16))
@@ -139,3 +152,75 @@ def test_a_sum_that_is_not_predicted_is_named(tmp_path):
     assert "Einsum 'e' are not predicted" in " ".join(
         report("measure", path, "--as", "f16", "--for", "webgpu")["notes"]
     )
+
+
+# ---- What the file alone shows, and tuning
+
+
+def long_product(folder):
+    text = """g (float[8,4096] x) => (float[8,16] y) {
+        [long] a = MatMul(x, w) [relu] b = Relu(a) [short] c = MatMul(b, v) [softmax] y = Softmax(c)}"""
+    path = save(folder / "m.onnx", text, w=(1 + normal(4096, 16) / 10) / 4096, v=normal(16, 16))
+    return path, arrays(folder / "in.npz", x=1 + normal(8, 4096) / 10)
+
+
+def wide_nodes(path):
+    return {node.name for node in computing_in(onnx.load(path), T.FLOAT)}
+
+
+@pytest.mark.parametrize("command", ["convert", "tune"])
+def test_a_long_product_computes_wide_from_a_narrow_weight(command, tmp_path):
+    path, inputs = long_product(tmp_path)
+    out = tmp_path / "half.onnx"
+    how = ["apply", path, "convert"] if command == "convert" else ["tune", path, "--inputs", inputs]
+    mantissa(*how, "--to", "f16", "--for", "webgpu", "-o", out)
+    assert wide_nodes(out) == {"long"}
+    assert out.stat().st_size < 0.52 * path.stat().st_size
+    assert error(run_on_device(out, inputs), run(path, inputs)) < 0.01
+
+
+def test_a_kept_node_or_a_large_element_keeps_its_weight_wide(tmp_path):
+    path, _ = long_product(tmp_path)
+    kept = applied(path, tmp_path, "convert", "--to", "f16", "--for", "webgpu", "--keep", "long")
+    assert kept.stat().st_size > 0.99 * path.stat().st_size
+    text = "g (float[1,2048] x) => (float[1,1] y) {[long] y = MatMul(x, w)}"
+    path = save(tmp_path / "large.onnx", text, w=1e5 * normal(2048, 1))
+    out = applied(path, tmp_path, "convert", "--to", "f16", "--all", "--compute-wide", "long")
+    assert onnx.load(out).graph.initializer[0].data_type == T.FLOAT
+
+
+def test_the_verdict_names_its_arithmetic(tmp_path):
+    path, inputs = long_product(tmp_path)
+    asked = ["tune", path, "--to", "f16", "--inputs", inputs, "-o", tmp_path / "half.onnx"]
+    assert "That holds for sums in f32" in mantissa(*asked).stdout
+    assert "not run" in report(*asked, "--for", "cuda")["arithmetic"]
+
+
+def test_check_reads_the_shapes(tmp_path):
+    text = """g (float[1,4,H,W] x, float[1,4,8,8] s, float[2,3000] t) => (float[] a, float[] b, float[] c, float[] d) {
+        [open] a = GlobalAveragePool(x) [small] b = GlobalAveragePool(s) [soft] c = Softmax(t) [sign] d = Sign(s)}"""
+    path = tmp_path / "m.onnx"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}'), path)
+
+    def found(*args):
+        rules = ("--only", "long-sum,cpu-fallback")
+        return {(f["rule"], f["node"]) for f in findings(path, "--target", "f16", *rules, *args)}
+
+    assert found() == found("--for", "cuda") == set()
+    assert found("--for", "webgpu") == {("long-sum", "open"), ("cpu-fallback", "sign")}
+    assert found("--for", "strict") == {("long-sum", "open"), ("long-sum", "soft")}
+
+
+def test_a_kernel_that_fails_is_reported_predicted_and_avoided(tmp_path):
+    text = """g (float[1,1,4,4] x) => (float[1,1,8,8] y) <float[4] scales = {1, 1, 2, 2}> {
+        [abs] a = Abs(x) [cubic] r = Resize<mode="cubic">(a, "", scales) [neg] y = Neg(r)}"""
+    path, inputs = save(tmp_path / "m.onnx", text), arrays(tmp_path / "in.npz", x=normal(1, 1, 4, 4))
+    plain = applied(path, tmp_path, "convert", "--to", "f16")
+    [finding] = findings(plain, "--for", "webgpu", severity=["error"])
+    assert (finding["rule"], finding["node"]) == ("will-not-load", "cubic")
+    result = report("measure", plain, "--against", path, "--inputs", inputs, "--for", "webgpu")
+    assert (float(result["error"]), result["causes"][0]["node"]) == (np.inf, "cubic")
+    mantissa("script", plain, "-", "-o", tmp_path / "fixed.onnx", stdin=result["fix"] + "\n")
+    assert wide_nodes(tmp_path / "fixed.onnx") == {"cubic"}
+    out = applied(path, tmp_path, "convert", "--to", "f16", "--for", "webgpu")
+    assert wide_nodes(out) == {"cubic"} and error(run_on_device(out, inputs), run(path, inputs)) < 0.01

@@ -70,7 +70,8 @@ static void say_findings(const checking *check, const char *path, const mt_findi
     mt_dtype target = check->options.target;
     const mt_backend *backend = check->options.backend;
     mt_say(reply, "%s: %s%s%s%s%s", path, summary.length ? summary.chars : "no findings",
-           target ? " with target " : "", target ? mt_dtype_name(target) : "", backend ? " for " : "", backend ? backend->name : "");
+           target ? " with target " : "", target ? mt_dtype_name(target) : "", backend ? " for " : "",
+           backend ? backend->name : "");
     if (check->many && findings->list.count)
         mt_say_blank(reply);
 }
@@ -223,7 +224,8 @@ const mt_command mt_command_check = {
              .help = "models to check; at the prompt or in a script, the current snapshot by default",
              .repeats = true},
             {"--target", MT_ARG_DTYPE, "T", "also report what would break in this type", MT_TARGET_CHOICES},
-            {"--for", MT_ARG_CHOICE, "BACKEND", "also report the kernels and long sums of this back end", MT_BACKEND_NAMES},
+            {"--for", MT_ARG_CHOICE, "BACKEND", "also report the kernels and long sums of this back end",
+             MT_BACKEND_NAMES},
             {"--fail-on", MT_ARG_CHOICE, "LEVEL", "the mildest finding that makes it exit with 1",
              "error|warning|note"},
             {"--only", MT_ARG_RULE, "RULE", "run only these rules, and list all their findings",

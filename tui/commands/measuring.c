@@ -84,8 +84,9 @@ mt_short_text mt_error_text(double error, bool exact)
 
 const char *mt_arithmetic_text(mt_arena *arena, const mt_measurement *measurement)
 {
-    static const char *const grounds[] = {
-        [MT_AS_READ] = "read in its source, not run", [MT_AS_RUN] = "as probed", [MT_AS_FEARED] = "the worst case"};
+    static const char *const grounds[] = {[MT_AS_READ] = "read in its source, not run",
+                                          [MT_AS_RUN] = "as probed",
+                                          [MT_AS_FEARED] = "the worst case"};
     const mt_backend *backend = measurement->backend;
     if (measurement->provider)
         return mt_arena_printf(arena, "%s, where it really ran", measurement->provider);
@@ -121,7 +122,8 @@ void mt_reply_inputs(const mt_call *call, const mt_measurement *measurement, con
     mt_json_text(reply->json, "failure", measurement->failure);
     if (measurement->failure)
         mt_say(reply, "The %s. %s",
-               measurement->provider || measurement->backend ? "model does not run" : "rounded run stopped early",
+               measurement->provider || measurement->backend ? "model does not run"
+                                                             : "rounded run stopped early",
                measurement->failure);
     mt_reply_placement(call, measurement);
 }

@@ -107,7 +107,9 @@ static void show_arithmetic(const report *r)
     mt_json_text(r->reply->json, "arithmetic", arithmetic);
     mt_say(r->reply, "That holds for %s.", arithmetic);
     if (!measurement->backend && !measurement->provider && r->options->to == MT_F16)
-        mt_say(r->reply, "Browsers and many NPUs sum in f16, and are further off: see `--for webgpu` and `--for strict`.");
+        mt_say(
+            r->reply,
+            "Browsers and many NPUs sum in f16, and are further off: see `--for webgpu` and `--for strict`.");
 }
 
 static void show_way_out(const report *r)

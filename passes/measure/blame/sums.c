@@ -25,7 +25,8 @@ bool mt_sum_overflows(const mt_measurement *measurement, const mt_value *value, 
 const char *mt_sum_text(mt_arena *arena, const mt_measured *measured, double headroom)
 {
     if (!mt_overflows(MT_F16, measured->sum_peak * headroom))
-        return mt_arena_printf(arena, "its sum is divided by %" PRIu64 ", beyond f16's 65504", measured->sum_terms);
+        return mt_arena_printf(arena, "its sum is divided by %" PRIu64 ", beyond f16's 65504",
+                               measured->sum_terms);
     return mt_arena_printf(arena, "its sum of %" PRIu64 " terms %s", measured->sum_terms,
                            mt_headroom_text(arena, measured->sum_peak, MT_F16, headroom));
 }

@@ -18,7 +18,9 @@ mt_value_id mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shad
     if (output->slot || !(own == MT_F32 || mt_dtype_is_half(own)) || !mt_node_has(node, MT_SUMS))
         return exact;
     mt_dtype dtype = mt_rounding_of(shadow, output, own);
-    const mt_narrow_sum *narrow = mt_backend_narrow_sum(shadow->rounding.backend, node, dtype);
+    const mt_backend *backend = shadow->rounding.backend;
+    const mt_narrow_sum *narrow =
+        mt_backend_falls_back(backend, graph, node) ? NULL : mt_backend_narrow_sum(backend, node, dtype);
     if (!mt_sum_is_known(node) || node->fault) {
         if (narrow)
             MT_PUSH(arena, shadow->unpredicted, node->id);
@@ -27,7 +29,7 @@ mt_value_id mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shad
     if (!narrow && dtype != MT_F16 && !shadow->rounding.watches_sums)
         return exact;
     shadow->job.sums[output->id] =
-        (mt_sum){node, mt_node_opset(graph, node), narrow, arithmetic_of(shadow->rounding.backend, dtype)};
+        (mt_sum){node, mt_node_opset(graph, node), narrow, arithmetic_of(backend, dtype)};
 
     mt_value_id inputs[MT_SUM_INPUTS] = {exact};
     for (size_t slot = 0; slot < node->input_count && slot < MT_SUM_FLOATS; slot++) {

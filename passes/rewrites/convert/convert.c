@@ -151,7 +151,8 @@ static void add_large_weights(mt_rewrite *rw, const mt_node *node, mt_id_list *o
     }
 }
 
-/* The weights of the nodes that stay wide only for how they compute, if they fit and no kept node reads them. */
+/* The weights of the nodes that stay wide only for how they compute, if they fit and no kept node reads them.
+ */
 static mt_id_list weights_to_narrow(mt_rewrite *rw, const mt_retype_request *request, mt_id_list kept,
                                     mt_id_list computed_wide)
 {
@@ -162,7 +163,8 @@ static mt_id_list weights_to_narrow(mt_rewrite *rw, const mt_retype_request *req
         if (mt_ids_contain(&kept, node->id) || !mt_site_wanted(rw, node))
             add_large_weights(rw, node, &held);
         else if (mt_ids_contain(&computed_wide, node->id) ||
-                 (request->avoid_hazards && mt_sum_is_long(request->backend, rw->graph, node, request->target)))
+                 (request->avoid_hazards &&
+                  mt_sum_is_long(request->backend, rw->graph, node, request->target)))
             add_large_weights(rw, node, &wanted);
     }
     mt_ids_sort_unique(&held);
@@ -230,8 +232,10 @@ const mt_pass mt_pass_convert = {
         "of squares, and floats used as positions. Nodes that only move data follow their neighbours. "
         "Nothing is clamped, and a note counts the weights' elements that overflow or flush to zero. "
         "What only running the model shows is for measure and tune to find.\n\n"
-        "With --for, a node whose kernel fails on that back end stays wide. Unless --all is given, so does one "
-        "that `check --for` reports as a long sum; its weight is stored in T and cast, as with --compute-wide, "
+        "With --for, a node whose kernel fails on that back end stays wide. Unless --all is given, so does "
+        "one "
+        "that `check --for` reports as a long sum; its weight is stored in T and cast, as with "
+        "--compute-wide, "
         "so the file is as small as before.\n\n"
         "Each node that changes is a site; leaving it keeps it as it is. Each node that stays is listed "
         "with its reason.\n\n"
@@ -243,9 +247,10 @@ const mt_pass mt_pass_convert = {
             {"--convert-io-of", MT_ARG_TEXT, "NAMES",
              "change only these inputs and outputs: globs, with commas"},
             {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay wide", .repeats = true},
-            {"--compute-wide", MT_ARG_NODES, "NODES", "these stay wide, but their large weights are stored in T",
-             .repeats = true},
-            {"--for", MT_ARG_CHOICE, "BACKEND", "keep wide what fails there, and its long sums", MT_BACKEND_NAMES},
+            {"--compute-wide", MT_ARG_NODES, "NODES",
+             "these stay wide, but their large weights are stored in T", .repeats = true},
+            {"--for", MT_ARG_CHOICE, "BACKEND", "keep wide what fails there, and its long sums",
+             MT_BACKEND_NAMES},
             {"--all", MT_ARG_FLAG, NULL, "convert even what the file shows to be unsafe"},
             {0},
         },

@@ -17,7 +17,8 @@ typedef struct {
     bool convert_io;    /* the model's inputs and outputs change too: */
     mt_id_list only_io; /* these values, by rising id; all if there are none */
     const mt_backend *backend; /* what fails there stays, and with `avoid_hazards` its long sums; or NULL */
-    mt_id_list narrow_weights; /* by rising id: stored in the target type, even where their readers stay wide */
+    mt_id_list
+        narrow_weights; /* by rising id: stored in the target type, even where their readers stay wide */
 } mt_retype_request;
 
 /* Raises the opset where bf16 needs it. Each node that changes is a site, and each that does not is a skip.

@@ -219,9 +219,9 @@ void mt_tuner_keep_within(mt_tuner *s, double allowed)
         const option *o = &b.options[b.nodes.items[i]];
         if (o->is_chosen)
             mt_keep_node(&s->keep, mt_graph_node(s->graph, b.nodes.items[i]),
-                         mt_arena_printf(s->arena,
-                                         "%s about %.2g%% of an error of %.2g",
-                                         sums_narrow(&b, b.nodes.items[i]) ? "its narrow sums cause" : "rounding around it causes",
+                         mt_arena_printf(s->arena, "%s about %.2g%% of an error of %.2g",
+                                         sums_narrow(&b, b.nodes.items[i]) ? "its narrow sums cause"
+                                                                           : "rounding around it causes",
                                          100 * saving_of(&b, o), measurement->output_error));
     }
     mt_scratch_close(&scratch);
