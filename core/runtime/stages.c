@@ -146,14 +146,15 @@ static const mt_type *without_shape(mt_arena *arena, const mt_type *type)
                                    : mt_type_wrap(arena, type->kind, without_shape(arena, type->inner));
 }
 
-/* A provider chooses its layouts, and so its kernels, by the rank. */
+/* A provider chooses its layouts, and so its kernels, by the rank. A list of sizes keeps its length too,
+ * since ONNX takes one of unknown length for empty. */
 static const mt_type *port_type(const cutter *c, const mt_type *type)
 {
     if (!c->job->provider || type->kind != MT_TENSOR || type->rank <= 0)
         return without_shape(c->scratch, type);
     mt_dim *dims = MT_NEW_ARRAY(c->scratch, mt_dim, (size_t)type->rank);
     for (int32_t i = 0; i < type->rank; i++)
-        dims[i].size = -1;
+        dims[i].size = type->rank == 1 && type->dtype == MT_I64 ? type->dims[i].size : -1;
     return mt_type_tensor(c->scratch, type->dtype, type->rank, dims);
 }
 

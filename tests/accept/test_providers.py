@@ -77,8 +77,9 @@ def test_a_wrong_kernel_is_named_and_cut_out(tmp_path):
 
 
 def test_a_node_that_does_not_compile_is_named_and_kept_wide(tmp_path):
-    text = """g (float[1,2,5,5] x) => (float[1,2,10,10] y) <float[4] scales = {1,1,2,2}> {
-        a = Tanh(x) b = Resize<mode="cubic">(a, , scales) c = Mul(b, b) y = Add(c, b)}"""
+    text = """g (float[1,2,5,5] x) => (float[1,2,10,10] y) <int64[4] scales = {1,1,2,2}> {
+        a = Tanh(x) size = Shape(x) twice = Mul(size, scales) b = Resize<mode="cubic">(a, , , twice)
+        c = Mul(b, b) y = Add(c, b)}"""
     path, inputs = save(tmp_path / "m.onnx", text, opset=19), arrays(tmp_path / "in.npz", x=normal(1, 2, 5, 5))
     narrow = halved(path)
     result = on_webgpu("measure", narrow, "--against", path, "--inputs", inputs)

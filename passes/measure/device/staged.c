@@ -279,6 +279,7 @@ mt_status mt_staged_build(mt_arena *arena, const mt_graph *graph, const char *pr
     };
     mt_edit_set_opset(b.edit, MT_MAIN, MT_RUNTIME_DOMAIN, 1);
     plan_inputs(&b);
+    MT_PUSH(arena, b.parts, ON_CPU); /* for MT_NONE */
     end_stretch(&b, ON_CPU);
     rebuild_scope(&b, mt_graph_scope(graph, MT_MAIN));
     MT_EACH_NODE (node, graph)
