@@ -93,8 +93,10 @@ static mt_measured *read_tap(mt_attempt *t, const mt_value *value)
     take_error(measured, tap);
     if (t->conduct)
         measured->conduct = t->conduct[value->id];
-    if (measured->conduct.kind == MT_KERNEL_FAILS)
+    if (measured->conduct.kind == MT_KERNEL_FAILS) {
         measured->error = INFINITY;
+        measured->exact = true;
+    }
     if (t->shadow.job.sums)
         take_sums(measured, t->shadow.job.sums[value->id].seen);
     return measured;
