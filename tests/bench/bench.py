@@ -283,6 +283,13 @@ def measuring(b: Bench) -> Iterator[Row]:
         plain = b.peer("ONNX Runtime", b.model(name), inputs)
         beside, met = f"ONNX Runtime's load and run: {plain}", ours.seconds <= 5 * plain.seconds
         yield Row("`measure --as f16`", name, ours, beside, times(ours, plain, "that"), "at most 5 times", met)
+        predicted = b.ours(
+            "measure", b.model(name), "--as", "f16", "--inputs", inputs, "--for", "webgpu", "--trials", "0"
+        )
+        outcome, met = times(predicted, ours, "that"), predicted.seconds <= 5 * ours.seconds
+        yield Row(
+            "`measure --for webgpu`", name, predicted, f"without `--for`: {ours}", outcome, "at most 5 times", met
+        )
 
 
 def quantizing(b: Bench) -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """`measure --for` against two oracles: the CPU for what each operator adds up, and WebGPU for how it rounds."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import onnx
 import pytest
 from device import device_env, run_on_device
 from harness import T, applied, arrays, computing_in, error, findings, mantissa, normal, report, run, save
+from terminal import Terminal
 
 ROOT = Path(__file__).parents[2]
 
@@ -224,3 +226,20 @@ def test_a_kernel_that_fails_is_reported_predicted_and_avoided(tmp_path):
     assert wide_nodes(tmp_path / "fixed.onnx") == {"cubic"}
     out = applied(path, tmp_path, "convert", "--to", "f16", "--for", "webgpu")
     assert wide_nodes(out) == {"cubic"} and error(run_on_device(out, inputs), run(path, inputs)) < 0.01
+
+
+def test_the_screen_changes_the_back_end_and_shows_both_errors(tmp_path):
+    path, inputs = long_product(tmp_path)
+    half = applied(path, tmp_path, "convert", "--to", "f16")
+    with Terminal(
+        tmp_path, half, env="LC_ALL=C.UTF-8 " + " ".join(f"{k}={v}" for k, v in device_env().items())
+    ) as screen:
+        screen.see("no problems")
+        screen.press("B")
+        screen.see("for webgpu", "1 warning")
+        screen.press("m")
+        screen.see(":measure --for webgpu")
+        screen.enter(f" --inputs {inputs} --on webgpu --trials 0")
+        screen.see("first bad", "predicted")
+        real, predicted = map(float, re.search(r"output +(\S+) +(\S+) +y", screen.text()).groups())
+    assert real > 0.05 and predicted == pytest.approx(real, rel=0.1)

@@ -178,6 +178,7 @@ mt_status mt_call_check_options(const mt_call *call, mt_check_options *out, mt_e
     *out = (mt_check_options){.target = mt_args_dtype(call->args, "--target", call->session->target),
                               .backend = mt_backend_named(mt_args_text(call->args, "--for")),
                               .measurement = call->graph ? mt_session_measurement(call->session) : NULL};
+    out->backend = out->backend ? out->backend : call->session->backend;
     MT_TRY(read_rules(call, "--only", &out->only, err));
     return read_rules(call, "--ignore", &out->ignore, err);
 }

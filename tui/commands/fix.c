@@ -66,6 +66,8 @@ const mt_command mt_command_fix = {
              .repeats = true},
             {"--ignore", MT_ARG_RULE, "RULE", "leave these rules' findings", .repeats = true},
             {"--target", MT_ARG_DTYPE, "T", "also fix what would break in this type", MT_TARGET_CHOICES},
+            {"--for", MT_ARG_CHOICE, "BACKEND", "also fix what would fail on this back end",
+             MT_BACKEND_NAMES},
             {0},
         },
     .changes_model = true,

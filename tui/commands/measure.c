@@ -133,7 +133,9 @@ static void show_report(const mt_call *call, const mt_measurement *measurement, 
     mt_say_blank(call->reply);
     mt_say(call->reply, "Errors are relative L2: exact for outputs, ~ if sampled. %s",
            measurement->provider ? "Inner values come from a second run, in stages."
-                                 : "Sums inside a node stay f32.");
+           : measurement->backend && measurement->backend->narrow_sums
+               ? "A real device may add up in another order."
+               : "Sums inside a node stay f32.");
 }
 
 static void show_dump(const mt_call *call, const mt_measurement *measurement, const char *folder)
@@ -210,6 +212,22 @@ static mt_status prepare_dump(const mt_call *call, const char *folder, mt_error 
     return MT_OK;
 }
 
+/* With both --on and --for, the prediction follows the real run, and the session keeps the two. */
+static mt_status predict_too(const mt_call *call, const mt_graph *reference, mt_measure_setup setup,
+                             const mt_measurement *real, mt_error *err)
+{
+    double start = mt_seconds();
+    mt_measurement *predicted;
+    setup.options.provider = NULL;
+    MT_TRY(mt_measure(call->graph, reference, &setup.options, &predicted, err));
+    mt_session_set_measurement(call->session, predicted, setup, mt_seconds() - start);
+    mt_json_text(call->reply->json, "for", predicted->backend->name);
+    mt_json_figure(call->reply->json, "predicted_error", predicted->output_error);
+    mt_say(call->reply, "The error is %.2g on %s, and %.2g as predicted for %s.", real->output_error,
+           real->provider, predicted->output_error, predicted->backend->name);
+    return MT_OK;
+}
+
 static mt_status run(const mt_call *call, mt_error *err)
 {
     double start = mt_seconds();
@@ -240,7 +258,10 @@ static mt_status run(const mt_call *call, mt_error *err)
         show_dump(call, measurement, options.dump);
     if (mt_args_has(call->args, "--tolerance"))
         mt_reply_gate(call, measurement);
-    mt_cleanup_pop(&cleanup, false);
+    mt_status status =
+        options.provider && options.backend ? predict_too(call, reference, setup, measurement, err) : MT_OK;
+    mt_cleanup_pop(&cleanup, status != MT_OK);
+    MT_TRY(status);
     mt_session_set_measurement(call->session, measurement, setup, mt_seconds() - start);
     if (!chosen && !options.dump && !mt_args_has(call->args, "--all") && !mt_args_has(call->args, "--top") &&
         !mt_args_has(call->args, "--tolerance"))
@@ -272,7 +293,9 @@ const mt_command mt_command_measure = {
         "Runs the model twice in ONNX Runtime, on the CPU. The reference is the model as it was opened, "
         "with its f16 and bf16 values computed in f32. In the second run each value is rounded to its "
         "declared type, so "
-        "an overflow that the CPU would hide shows. Sums inside one node stay f32.\n\n"
+        "an overflow that the CPU would hide shows. Sums inside one node stay f32, unless --for names a back "
+        "end that does them in the narrow type: webgpu, or strict, which also flushes subnormals. JSON then "
+        "has `for`, and with --on too, `predicted_error`.\n\n"
         "The report gives each output's error, the first value that is over 5% off, the first NaN, the "
         "nodes that do most harm to an output, and the causes. If the model fails, fixes are tried on a "
         "copy, and one is "

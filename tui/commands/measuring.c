@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #define USUAL_TOLERANCE 0.01
 
@@ -54,6 +55,11 @@ mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *er
     for (size_t i = 0; i < call->args->count; i++)
         if (mt_params_option((const mt_param *const[]){input_params, NULL}, call->args->items[i].param->name))
             MT_PUSH(call->arena, chosen, call->args->items[i]);
+    mt_args of_samples = {0};
+    for (size_t i = 0; i < chosen.count; i++)
+        if (strcmp(chosen.items[i].param->name, "--for") != 0 &&
+            strcmp(chosen.items[i].param->name, "--on") != 0)
+            MT_PUSH(call->arena, of_samples, chosen.items[i]);
     const char *against = lasting_text(call, "--against");
     *out = (mt_measure_setup){
         .options.inputs = input_options(call),
@@ -69,8 +75,11 @@ mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *er
         .options.gated = mt_args_has(call->args, "--tolerance"),
         .options.saved = against && mt_path_holds_arrays(against) ? against : NULL,
         .input_args = chosen.count ? mt_args_line(&call->session->arena, &chosen) : NULL,
+        .sample_args = mt_args_line(&call->session->arena, &of_samples),
         .against = against,
     };
+    if (call->session->on_screen && out->options.backend)
+        call->session->backend = out->options.backend;
     return MT_OK;
 }
 

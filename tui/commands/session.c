@@ -31,7 +31,9 @@ static mt_status open_model(void *context, mt_error *err)
 
 mt_status mt_session_open(mt_session *session, const char *path, mt_error *err)
 {
-    opening attempt = {.fresh = {.on_screen = session->on_screen, .target = session->target}, .path = path};
+    opening attempt = {
+        .fresh = {.on_screen = session->on_screen, .target = session->target, .backend = session->backend},
+        .path = path};
     mt_status status = mt_guard(open_model, &attempt, err);
     mt_session_close(status == MT_OK ? session : &attempt.fresh);
     if (status == MT_OK)
@@ -43,6 +45,7 @@ void mt_session_close(mt_session *session)
 {
     mt_plan_free(session->preview);
     mt_measurement_free(session->measurement);
+    mt_measurement_free(session->counterpart);
     mt_measurement_free(session->preview_measurement);
     mt_history_free(&session->history);
     mt_arena_free(&session->arena);
@@ -109,9 +112,30 @@ static void replace(mt_measurement **slot, mt_measurement *measurement)
     *slot = measurement;
 }
 
+static bool same_text(const char *a, const char *b)
+{
+    return strcmp(a ? a : "", b ? b : "") == 0;
+}
+
+static void keep_counterpart(mt_session *session, const mt_measurement *next, mt_measure_setup setup)
+{
+    const mt_measurement *last = session->measurement;
+    bool is_alike = last && last->graph == next->graph && last->as == next->as &&
+                    session->baseline.graph == last->graph &&
+                    same_text(setup.sample_args, session->setup.sample_args) &&
+                    same_text(setup.against, session->setup.against);
+    if (!is_alike) {
+        replace(&session->counterpart, NULL);
+    } else if (!last->provider != !next->provider) {
+        replace(&session->counterpart, session->measurement);
+        session->measurement = NULL;
+    }
+}
+
 void mt_session_set_measurement(mt_session *session, mt_measurement *measurement, mt_measure_setup setup,
                                 double seconds)
 {
+    keep_counterpart(session, measurement, setup);
     replace(&session->measurement, measurement);
     replace(&session->preview_measurement, NULL);
     session->answer = session->preview_answer = (mt_answer){0};
@@ -167,11 +191,6 @@ void mt_session_set_preview(mt_session *session, mt_plan *plan)
     session->preview_answer = (mt_answer){0};
     mt_plan_free(session->preview);
     session->preview = plan;
-}
-
-static bool same_text(const char *a, const char *b)
-{
-    return strcmp(a ? a : "", b ? b : "") == 0;
 }
 
 mt_outcome mt_session_propose(mt_session *session, mt_plan *plan, mt_measurement *measurement,

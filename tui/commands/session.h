@@ -10,8 +10,9 @@
 /* How a measurement was asked for, so that it can be repeated. The text is in the session's arena. */
 typedef struct {
     mt_measure_options options;
-    const char *input_args; /* the options that chose the inputs, as words of a line; or NULL */
-    const char *against;    /* the reference's file; NULL for mt_session_reference */
+    const char *input_args;  /* the options that chose the inputs, as words of a line; or NULL */
+    const char *sample_args; /* the same without --for and --on */
+    const char *against;     /* the reference's file; NULL for mt_session_reference */
 } mt_measure_setup;
 
 /* What the error of a preview is held against. */
@@ -33,12 +34,16 @@ typedef struct {
     mt_arena arena;
     const char *path; /* as the user gave it */
     mt_history history;
-    bool on_screen;   /* a person is watching: commands that search end in a preview, not in a change */
-    mt_dtype target;  /* what `check` and `weights` assume without --target; MT_UNKNOWN for none */
-    mt_plan *preview; /* from the last `preview` or `tune`, until the snapshot changes; or NULL */
+    bool on_screen;  /* a person is watching: commands that search end in a preview, not in a change */
+    mt_dtype target; /* what `check` and `weights` assume without --target; MT_UNKNOWN for none */
+    const mt_backend *backend; /* what the screen, and `check` on it, assume without --for; or NULL */
+    mt_plan *preview;          /* from the last `preview` or `tune`, until the snapshot changes; or NULL */
 
-    mt_measure_setup setup;              /* of the last `measure` or `tune` */
-    mt_measurement *measurement;         /* the last, of whichever snapshot it names; or NULL */
+    mt_measure_setup setup;      /* of the last `measure` or `tune` */
+    mt_measurement *measurement; /* the last, of whichever snapshot it names; or NULL */
+    /* Of the same snapshot and samples: a prediction if that one ran on a provider, and the reverse; or NULL.
+     */
+    mt_measurement *counterpart;
     mt_measurement *preview_measurement; /* of the preview's result, or NULL */
     mt_answer answer, preview_answer;    /* beside those two */
     size_t measurements; /* how many it has had: a later one may get an earlier one's address */

@@ -282,10 +282,31 @@ static void next_target(mt_app *app)
         mt_app_say(app, MT_PLAIN, "No target: findings are about the model as it is.");
 }
 
-/* The inputs of the last run, so that they need not be typed again. */
-static const char *input_options(const mt_app *app)
+static void next_backend(mt_app *app)
 {
-    return app->session->setup.input_args ? app->session->setup.input_args : "";
+    static const mt_backend *const round[] = {&mt_backend_webgpu, &mt_backend_cuda, &mt_backend_strict,
+                                              &mt_backend_ort_cpu, NULL};
+    size_t at = 0;
+    while (round[at] && round[at] != app->session->backend)
+        at++;
+    const mt_backend *backend = app->session->backend = round[(at + 1) % MT_COUNT(round)];
+    if (backend)
+        mt_app_say(app, MT_PLAIN, "For %s: %s.", backend->name, backend->arithmetic);
+    else
+        mt_app_say(app, MT_PLAIN, "No back end: values are rounded between nodes, and sums stay f32.");
+}
+
+/* The back end, and the inputs and the provider of the last run, so that they need not be typed again. */
+static const char *input_options(mt_app *app)
+{
+    const mt_session *session = app->session;
+    mt_text text = {.arena = &app->work};
+    mt_text_add(&text, session->setup.sample_args ? session->setup.sample_args : "");
+    if (session->backend)
+        mt_text_printf(&text, " --for %s", session->backend->name);
+    if (session->setup.options.provider)
+        mt_text_printf(&text, " --on %s", mt_quote(&app->work, session->setup.options.provider));
+    return mt_text_string(&text);
 }
 
 static void measure(mt_app *app)
@@ -344,6 +365,7 @@ static const struct {
     [MT_DO_NEXT_VIEW] = {next_view, true},
     [MT_DO_PREVIOUS_VIEW] = {previous_view, true},
     [MT_DO_TARGET] = {next_target, true},
+    [MT_DO_BACKEND] = {next_backend, true},
     [MT_DO_MEASURE] = {measure, true},
     [MT_DO_TUNE] = {tune, true},
     [MT_DO_FIRST_BAD] = {first_bad, true},

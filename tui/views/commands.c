@@ -60,6 +60,7 @@ static mt_status run_open(const mt_call *call, mt_error *err)
         mt_journal_drop(&app->journal);
     opened.on_screen = true;
     opened.target = app->session->target;
+    opened.backend = app->session->backend;
     mt_app_clear_display(app);
     mt_session_close(app->session);
     *app->session = opened;

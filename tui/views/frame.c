@@ -40,6 +40,10 @@ static void put_status(const mt_app *app, mt_pen *pen)
         mt_putf(pen, mt_dtype_style(app->session->target) | MT_BOLD, "%s  ",
                 mt_dtype_name(app->session->target));
     }
+    if (app->session->backend) {
+        mt_put(pen, MT_DIM, "for ");
+        mt_putf(pen, MT_BOLD, "%s  ", app->session->backend->name);
+    }
     if (display->result) { /* the findings are of the snapshot, and the rest of the header is not */
         mt_put(pen, MT_ACCENT | MT_BOLD, "preview, not applied  ");
         return;

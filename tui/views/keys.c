@@ -58,6 +58,7 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_PREVIOUS_VIEW] = {"previous-view", "Shift-Tab", "previous", "the previous view"},
 
     [MT_DO_TARGET] = {"target", "t", "target", "change the target: f16, bf16, the float8s, none"},
+    [MT_DO_BACKEND] = {"backend", "B", "back end", "change the back end: webgpu, cuda, strict, cpu, none"},
     [MT_DO_MEASURE] = {"measure", "m", "measure", "measure with true rounding; a preview too"},
     [MT_DO_FIRST_BAD] = {"first-bad", "b", "first bad", "go to the first bad value of the measurement"},
     [MT_DO_TUNE] = {"tune", "T", "tune", "search for the least that must stay wide"},

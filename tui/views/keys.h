@@ -91,6 +91,7 @@ typedef enum {
     MT_DO_PREVIOUS_VIEW,
 
     MT_DO_TARGET,
+    MT_DO_BACKEND,
     MT_DO_MEASURE,
     MT_DO_FIRST_BAD,
     MT_DO_TUNE,

@@ -1,13 +1,14 @@
 /* The measurement: the outputs' errors, and the nodes ranked by the harm that each does to them. */
 #include "core/graph/query.h"
 #include "passes/measure/blame/diagnosis.h"
+#include "tui/commands/measuring.h"
 #include "tui/views/actions.h"
 #include "tui/views/detail.h"
 #include "tui/views/widgets.h"
 
 #include <math.h>
 
-enum { FIGURE_WIDTH = 8, OP_WIDTH = 14, OUTPUTS_SHOWN = 4 };
+enum { FIGURE_WIDTH = 8, SIDE_WIDTH = 11, OP_WIDTH = 14, OUTPUTS_SHOWN = 4 };
 
 static size_t count(const mt_app *app)
 {
@@ -24,6 +25,23 @@ static const mt_node *culprit(const mt_app *app, size_t row)
 static const char *label(mt_app *app, size_t row)
 {
     return mt_display_name(mt_app_measurement(app)->graph, culprit(app, row));
+}
+
+/* With one, each error has a second column. A preview has none. */
+static const mt_measurement *counterpart_of(const mt_app *app)
+{
+    return mt_app_measurement(app) == app->session->measurement ? app->session->counterpart : NULL;
+}
+
+static const char *side_of(const mt_measurement *measurement)
+{
+    return measurement->provider ? "real" : "predicted";
+}
+
+static double counterpart_error(const mt_app *app, const mt_value *value)
+{
+    const mt_measured *measured = value ? counterpart_of(app)->values[value->id] : NULL;
+    return measured ? measured->error : NAN;
 }
 
 static void put_diagnosis(mt_app *app, mt_page *page, const mt_diagnosis *diagnosis)
@@ -48,14 +66,23 @@ static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measur
 {
     const mt_graph *graph = measurement->graph;
     const mt_scope *main = mt_graph_scope(graph, MT_MAIN);
+    const mt_measurement *other = counterpart_of(app);
+    if (other) {
+        mt_put_left(mt_page_line(page), 9, MT_DIM, "");
+        mt_put_left(&page->pen, SIDE_WIDTH, MT_DIM, side_of(measurement));
+        mt_put_left(&page->pen, SIDE_WIDTH, MT_DIM, side_of(other));
+    }
     for (size_t i = 0; i < main->output_count && i < OUTPUTS_SHOWN; i++) {
         const mt_value *output = mt_graph_value(graph, main->outputs[i].value);
         const mt_measured *measured = mt_app_measured(app, output);
         if (!measured)
             continue;
         mt_put_left(mt_page_line(page), 9, MT_DIM, "output");
-        mt_put_left(&page->pen, FIGURE_WIDTH, mt_error_style(measured->error) | MT_BOLD,
+        mt_put_left(&page->pen, other ? SIDE_WIDTH : FIGURE_WIDTH, mt_error_style(measured->error) | MT_BOLD,
                     mt_error_cell(measured->error).chars);
+        if (other)
+            mt_put_left(&page->pen, SIDE_WIDTH, MT_PLAIN,
+                        mt_error_cell(counterpart_error(app, output)).chars);
         mt_put(&page->pen, MT_PLAIN, output->name);
     }
     if (main->output_count > OUTPUTS_SHOWN)
@@ -70,9 +97,9 @@ static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measur
         page, MT_DIM, 0,
         mt_arena_printf(&app->frame,
                         "Relative L2 on %zu %ssample%s. The outputs' errors are exact and others may be "
-                        "sampled; sums inside one node stay f32.",
+                        "sampled. They hold for %s.",
                         measurement->samples, measurement->made_up_inputs ? "made-up " : "",
-                        mt_plural(measurement->samples)));
+                        mt_plural(measurement->samples), mt_arithmetic_text(&app->frame, measurement)));
     if (measurement->failure) {
         mt_page_line(page);
         mt_page_wrap(
@@ -95,6 +122,10 @@ static void put_row(mt_app *app, mt_pen pen, size_t row, int name_width)
     mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(harm) | MT_BOLD, mt_error_cell(harm).chars);
     mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(added), mt_error_cell(added).chars);
     mt_put_right(&pen, FIGURE_WIDTH, mt_error_style(error), mt_error_cell(error).chars);
+    if (counterpart_of(app)) {
+        double other = counterpart_error(app, mt_measured_output(mt_app_measurement(app), node));
+        mt_put_right(&pen, SIDE_WIDTH, mt_error_style(other), mt_error_cell(other).chars);
+    }
     pen.x++;
     mt_put_left(&pen, OP_WIDTH, MT_PLAIN, node->op);
     mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, label(app, row), NULL, 0, name_width));
@@ -123,6 +154,8 @@ static void draw(mt_app *app, mt_box box)
     mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "harm");
     mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "adds");
     mt_put_right(&heads, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, "error");
+    if (counterpart_of(app))
+        mt_put_right(&heads, SIDE_WIDTH, MT_DIM | MT_UNDERLINED, side_of(counterpart_of(app)));
     heads.x++;
     mt_put_left(&heads, OP_WIDTH, MT_DIM | MT_UNDERLINED, "operator");
     int rows = mt_list_fit(app, box, count(app)), name_width = mt_pen_room(&heads);
@@ -150,8 +183,8 @@ const mt_view mt_measured_view = {
     .title = "Measured",
     .opener = MT_DO_MEASURED,
     .choose_hint = "go to node",
-    .hints = {MT_DO_CHOOSE, MT_DO_FIRST_BAD, MT_DO_MEASURE, MT_DO_TUNE, MT_DO_REPORT, MT_DO_SEARCH,
-              MT_DO_CLOSE, MT_DO_HELP},
+    .hints = {MT_DO_CHOOSE, MT_DO_FIRST_BAD, MT_DO_MEASURE, MT_DO_TUNE, MT_DO_BACKEND, MT_DO_REPORT,
+              MT_DO_SEARCH, MT_DO_CLOSE, MT_DO_HELP},
     .draw = draw,
     .act = act,
     .count = count,

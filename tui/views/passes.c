@@ -32,6 +32,8 @@ static const char *ready_line(mt_app *app, const mt_pass *pass)
     mt_text_add(&line, pass->name);
     mt_dtype target = app->session->target;
     for (const mt_param *param = pass->params; param && param->name; param++) {
+        if (app->session->backend && strcmp(param->name, "--for") == 0)
+            mt_text_printf(&line, " --for %s", app->session->backend->name);
         if (!param->required)
             continue;
         mt_dtype dtype = target && offers(param, target) ? target : MT_F16;

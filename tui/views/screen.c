@@ -98,10 +98,10 @@ void mt_app_sync(mt_app *app)
         display->graph = graph;
         display->result = result;
     }
-    mt_analysis_set(&display->forecast, (mt_subject){result, session->target, NULL});
-    if (mt_analysis_set(
-            &display->analysis,
-            (mt_subject){graph, session->target, mt_session_measurement(session), session->measurements})) {
+    mt_analysis_set(&display->forecast, (mt_subject){result, session->target, .backend = session->backend});
+    if (mt_analysis_set(&display->analysis,
+                        (mt_subject){graph, session->target, mt_session_measurement(session),
+                                     session->measurements, session->backend})) {
         mt_finding_groups_set(&display->grouped, NULL);
         if (!moved)
             show_findings(display);

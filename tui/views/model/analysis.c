@@ -5,8 +5,8 @@
 
 static bool same_subject(mt_subject a, mt_subject b)
 {
-    return a.graph == b.graph && a.target == b.target && a.measurement == b.measurement &&
-           a.measurement_number == b.measurement_number;
+    return a.graph == b.graph && a.target == b.target && a.backend == b.backend &&
+           a.measurement == b.measurement && a.measurement_number == b.measurement_number;
 }
 
 static mt_status count_sites(mt_analysis *analysis, mt_error *err)
@@ -31,7 +31,8 @@ static mt_status run_work(void *context, mt_error *err)
 {
     mt_analysis *analysis = context;
     mt_subject subject = analysis->work.subject;
-    mt_check_options options = {.target = subject.target, .quick = analysis->work.kind == MT_WORK_QUICK};
+    mt_check_options options = {
+        .target = subject.target, .backend = subject.backend, .quick = analysis->work.kind == MT_WORK_QUICK};
     options.measurement = options.quick ? NULL : subject.measurement;
     switch (analysis->work.kind) {
     case MT_WORK_PASS:
@@ -112,7 +113,7 @@ static void adopt_findings(mt_analysis *analysis)
 {
     mt_last_check *last = last_check(analysis, analysis->work.kind);
     mt_findings *old = last->findings;
-    *last = (mt_last_check){analysis->work.findings, analysis->subject.target};
+    *last = (mt_last_check){analysis->work.findings, analysis->subject.target, analysis->subject.backend};
     analysis->work.findings = old;
     analysis->findings = last->findings;
     analysis->complete = analysis->work.kind == MT_WORK_FULL;
@@ -159,7 +160,7 @@ static void begin_work(mt_analysis *analysis, mt_work_kind kind, size_t pass)
         analysis->work.line = memcpy(mt_calloc(size, 1), analysis->passes.items[pass].line, size);
     }
     const mt_last_check *last = last_check(analysis, kind);
-    if (last && last->target == analysis->subject.target)
+    if (last && last->target == analysis->subject.target && last->backend == analysis->subject.backend)
         analysis->work.previous = last->findings;
     analysis->work.kind = kind;
     analysis->work.pass = pass;

@@ -13,6 +13,7 @@ typedef struct {
     mt_dtype target;
     const struct mt_measurement *measurement; /* borrowed: halt the analysis before freeing it */
     size_t measurement_number;                /* tells apart two at one address */
+    const struct mt_backend *backend;
 } mt_subject;
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
 typedef struct {
     mt_findings *findings; /* or NULL */
     mt_dtype target;
+    const struct mt_backend *backend;
 } mt_last_check;
 
 typedef enum { MT_WORK_NONE, MT_WORK_QUICK, MT_WORK_PASS, MT_WORK_FULL, MT_WORK_WEIGHTS } mt_work_kind;

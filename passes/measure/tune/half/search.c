@@ -3,6 +3,13 @@
 
 #include "core/graph/order.h"
 
+/* A device's roundings are other draws than the predicted ones, so its error differs by a tenth or so. */
+static double tolerance_of(const mt_measure_options *measure)
+{
+    bool predicts_sums = measure->backend && measure->backend->narrow_sums && !measure->provider;
+    return measure->goal.tolerance * (predicts_sums ? 0.85 : 1);
+}
+
 mt_status mt_search_half(mt_trials *trials, mt_error *err)
 {
     mt_arena *arena = trials->arena;
@@ -14,7 +21,7 @@ mt_status mt_search_half(mt_trials *trials, mt_error *err)
         .arena = arena,
         .graph = graph,
         .options = trials->options,
-        .tolerance = trials->options->measure.goal.tolerance,
+        .tolerance = tolerance_of(&trials->options->measure),
         .order = mt_sort_graph(arena, graph),
         .keep = mt_keep_new(arena, graph),
         .pins = mt_keep_new(arena, graph),
