@@ -110,10 +110,10 @@ static mt_status keep_counterparts(mt_arena *arena, const mt_graph *graph, mt_re
 static mt_status check_options(mt_arena *arena, const mt_graph *graph, const mt_measure_options *options,
                                mt_error *err)
 {
-    if (options->provider && (options->as || options->backend))
+    if (options->provider && options->as)
         return mt_fail(err, MT_ERR_USAGE,
-                       "--on runs the model as it is, and %s only predicts; give one of them%s",
-                       options->as ? "--as" : "--for", options->as ? ", or convert the model first" : "");
+                       "--on runs the model as it is, and --as only predicts; give one of them, or convert "
+                       "the model first");
     if (options->state && !options->steps)
         return mt_fail(err, MT_ERR_USAGE, "--state needs --steps");
     if (options->saved && options->steps)
