@@ -34,6 +34,16 @@ static const char *module_of(mt_arena *arena, const mt_node *node)
                : "";
 }
 
+const char *mt_node_place_in_layer(mt_arena *arena, const mt_node *node)
+{
+    const char *module = module_of(arena, node), *leaf = strrchr(node->name, '/');
+    size_t start = strcspn(module, DIGITS);
+    return module[start]
+               ? mt_arena_printf(arena, "%.*s#%s %s", (int)start, module,
+                                 module + start + strspn(module + start, DIGITS), leaf ? leaf : node->op)
+               : NULL;
+}
+
 static int compare_texts(const void *left, const void *right)
 {
     return strcmp(*(const char *const *)left, *(const char *const *)right);

@@ -10,6 +10,9 @@
  * order. */
 const char *mt_float_nodes_word(mt_arena *arena, const mt_flow *flow, mt_id_list nodes);
 
+/* Text that is the same for the same node of each repeated layer; NULL if its module has no number. */
+const char *mt_node_place_in_layer(mt_arena *arena, const mt_node *node);
+
 typedef struct {
     const char *words; /* "all of /dp/", "Pow and ReduceMean in /layers.{2-29}/norm/" */
     size_t count;

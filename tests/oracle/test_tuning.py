@@ -105,8 +105,8 @@ def test_a_narrow_cache_has_no_casts(tmp_path):
     }
 
 
-def test_layers_are_summed_up_and_globs_are_exact(tmp_path):
-    """Layers 2 to 12 square a large number, and all of /dp/ is large."""
+def test_layers_are_kept_alike_and_summed_up_and_globs_are_exact(tmp_path):
+    """Only layers 2 to 12 square a large number, and all of /dp/ is large."""
     layers = " ".join(
         f"g{i} = Mul(h{i}, {'big' if i > 1 else 'one'}) s{i} = Mul(g{i}, g{i}) r{i} = Sqrt(s{i}) h{i + 1} = Tanh(r{i})"
         for i in range(13)
@@ -119,7 +119,7 @@ def test_layers_are_summed_up_and_globs_are_exact(tmp_path):
         node.name = name
     onnx.save(model, path)
     result, narrow = tuned(path, arrays(tmp_path / "in.npz", h0=F([1, 2])))
-    assert result["summary"] == ["Mul and Sqrt in /layers.{2-12}/", "all of /dp/"]
-    assert len(result["kept"]) == 25 and result["command"].count(",") == 4 and "/dp/*" in result["command"]
+    assert result["summary"] == ["Mul and Sqrt in /layers.{0-12}/", "all of /dp/"]
+    assert len(result["kept"]) == 29 and result["command"].count(",") == 2 and "/dp/*" in result["command"]
     mantissa("script", path, "-", "-o", tmp_path / "again.onnx", stdin=result["command"])
     assert (tmp_path / "again.onnx").read_bytes() == narrow.read_bytes()

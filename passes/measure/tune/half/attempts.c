@@ -176,7 +176,8 @@ static mt_status convert(const mt_tuner *s, mt_arena *arena, const mt_graph *gra
         const char *pin = s->pins.reasons[s->order.items[i]];
         if (!mt_tuner_is_wide(s, s->order.items[i]) || (pin && strcmp(pin, MT_ASKED_FOR) == 0))
             continue;
-        if (s->stores_narrow && !mt_chains_node_reason(s->hazard_chains, s->order.items[i]))
+        if ((s->stores_narrow || s->is_precaution[s->order.items[i]]) &&
+            !mt_chains_node_reason(s->hazard_chains, s->order.items[i]))
             MT_PUSH(arena, computed_wide, s->order.items[i]);
         else
             MT_PUSH(arena, wide, s->order.items[i]);

@@ -76,13 +76,21 @@ static void pin_lasting_hazards(mt_tuner *s)
 }
 
 /* Keeping a node does not widen it, nor an input or an output that the user wants narrow. */
-static bool can_stay_wide(const mt_tuner *s, const mt_value *value)
+bool mt_tuner_can_stay_wide(const mt_tuner *s, const mt_value *value)
 {
     const mt_value *converted = mt_graph_value(s->seen->graph, value->id);
     if (!converted || mt_compute_type_of(value) == s->options->to)
         return false;
     bool is_interface = converted->scope == MT_MAIN && (converted->is_input || converted->output_count);
     return !is_interface || converted->tensor || mt_compute_type_of(converted) != s->options->to;
+}
+
+void mt_tuner_pin_around(mt_tuner *s, const mt_value *value, const char *reason)
+{
+    size_t before = s->pins.nodes.count;
+    mt_keep_range(&s->pins, s->seen, value->id, s->options->to);
+    for (size_t i = before; i < s->pins.nodes.count; i++)
+        s->pins.reasons[s->pins.nodes.items[i]] = reason;
 }
 
 /* What grows 4 times has a square that grows 16 times. */
@@ -95,7 +103,7 @@ static double headroom_for(const mt_tuner *s, const mt_value *value)
 /* The reference's peak is over all samples. The trial's own means something only if the trial went well. */
 static void pin_if_too_large(mt_tuner *s, const mt_value *value)
 {
-    const mt_measured *measured = can_stay_wide(s, value) ? s->seen->values[value->id] : NULL;
+    const mt_measured *measured = mt_tuner_can_stay_wide(s, value) ? s->seen->values[value->id] : NULL;
     if (!measured || s->pins.followed[value->id] || mt_chains_value_reason(s->masks, value->id))
         return;
     double peak =
@@ -103,12 +111,9 @@ static void pin_if_too_large(mt_tuner *s, const mt_value *value)
     double headroom = headroom_for(s, value);
     if (!isfinite(peak) || !mt_lacks_headroom(s->graph, value, peak, s->options->to, headroom))
         return;
-    size_t before = s->pins.nodes.count;
-    mt_keep_range(&s->pins, s->seen, value->id, s->options->to);
-    const char *reason = mt_arena_printf(s->arena, "'%s' %s", value->name,
-                                         mt_headroom_text(s->arena, peak, s->options->to, headroom));
-    for (size_t i = before; i < s->pins.nodes.count; i++)
-        s->pins.reasons[s->pins.nodes.items[i]] = reason;
+    mt_tuner_pin_around(s, value,
+                        mt_arena_printf(s->arena, "'%s' %s", value->name,
+                                        mt_headroom_text(s->arena, peak, s->options->to, headroom)));
 }
 
 static void pin_large_scores(mt_tuner *s)
@@ -155,6 +160,7 @@ bool mt_tuner_pin_unsafe(mt_tuner *s)
         pin_if_too_large(s, value);
         pin_large_sum(s, value);
     }
+    mt_tuner_pin_twins(s);
     return keep_pins(s) || has_masks;
 }
 

@@ -27,6 +27,7 @@ mt_status mt_search_half(mt_trials *trials, mt_error *err)
         .pins = mt_keep_new(arena, graph),
         .stores_narrow = is_for_device,
         .costs = mt_costs_of_width(arena, graph, is_for_device),
+        .is_precaution = MT_NEW_ARRAY(arena, bool, limit),
         .narrowed = MT_NEW_ARRAY(arena, bool, limit),
         .blame = MT_NEW_ARRAY(arena, double, limit),
         .proofs = MT_NEW_ARRAY(arena, const char *, limit),

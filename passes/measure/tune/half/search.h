@@ -46,6 +46,7 @@ typedef struct {
     mt_chains *squares;
     bool stores_narrow;  /* the weights of wide nodes, as with `convert --compute-wide` */
     const double *costs; /* by node */
+    bool *is_precaution; /* by node: pinned for a twin's sake, so its weights are stored narrow */
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */
     const char **proofs; /* by node: what narrowing it did */
@@ -88,8 +89,17 @@ mt_status mt_tuner_start_pins(mt_tuner *s, mt_error *err);
  * Says whether any of that was narrow. */
 bool mt_tuner_pin_unsafe(mt_tuner *s);
 
+bool mt_tuner_can_stay_wide(const mt_tuner *s, const mt_value *value);
+void mt_tuner_pin_around(mt_tuner *s, const mt_value *value,
+                         const char *reason); /* its producer and readers */
+
 /* Whether narrowing back must leave it alone. */
 bool mt_tuner_is_pinned(const mt_tuner *s, mt_node_id node);
+
+/* ---- twins.c */
+
+/* Pins, in every layer, what `seen` shows to overflow in any. */
+void mt_tuner_pin_twins(mt_tuner *s);
 
 /* ---- masks.c */
 
