@@ -21,7 +21,7 @@ typedef struct mt_bounds mt_bounds;
 /* All zero is no limit. Beyond a limit bounds are looser, and as sound. */
 typedef struct {
     uint32_t reach;    /* the values that one question may look at */
-    uint64_t elements; /* of weights, that all questions together may multiply out */
+    uint64_t elements; /* the work of all questions together, in weights' elements read */
 } mt_bounds_effort;
 
 mt_bounds *mt_bounds_new(mt_arena *arena, const mt_flow *flow, mt_bounds_effort effort);
@@ -38,6 +38,9 @@ double mt_bound_of(mt_bounds *bounds, const mt_value *value);
 /* A magnitude that no sum inside the node exceeds, whatever the order of its terms: a product's partial sums,
  * a mean's total, a normalisation's sum of squares. 0 without MT_SUMS; inf if none is known. */
 double mt_bound_of_sums(mt_bounds *bounds, const mt_node *node);
+
+/* How many elements make one sum of a reduction, a pool, a softmax or a normalisation; NaN if not known. */
+double mt_terms_of(const mt_graph *graph, const mt_node *node);
 
 /* Whether a limit on the elements has made some bound looser. */
 bool mt_bounds_were_cut_short(const mt_bounds *bounds);

@@ -2,6 +2,7 @@
 #ifndef MT_HAZARDS_SEARCH_H
 #define MT_HAZARDS_SEARCH_H
 
+#include "core/analysis/bounds.h"
 #include "core/analysis/constant.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
@@ -14,6 +15,7 @@ typedef struct {
     const mt_flow *flow;
     mt_dtype target; /* MT_UNKNOWN: the model as it is */
     mt_hazards found;
+    mt_bounds *bounds; /* NULL until a finder needs them */
 } mt_hazard_search;
 
 /* How one kind of hazard is found among nodes. */

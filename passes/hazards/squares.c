@@ -2,94 +2,40 @@
  * activations do reach, and the division that follows turns the inf into a finite, wrong result. */
 #include "passes/hazards/search.h"
 
-#include "core/graph/tensor_stats.h"
-
 #include <math.h>
 
 static const double unreachable_activation = 1e15;
 static const double least_comforting_peak = 0.25;
-enum { MOST_NODES = 24, USUAL_TERMS = 1024 };
+static const mt_bounds_effort effort = {.reach = 256, .elements = 1 << 22}; /* hazards follow every edit */
+enum { USUAL_TERMS = 1024 };
 
-static double peak_of(const mt_flow *flow, const mt_value *value, int *budget);
-
-static double peak_of_input(const mt_flow *flow, const mt_node *node, size_t slot, int *budget)
-{
-    return peak_of(flow, mt_node_input(flow->graph, node, slot), budget);
-}
-
-static double peak_of_clip(const mt_flow *flow, const mt_node *clip, int *budget)
-{
-    double low =
-        clip->input_count > 1 ? peak_of_input(flow, clip, 1, budget) : mt_node_float(clip, "min", INFINITY);
-    double high =
-        clip->input_count > 2 ? peak_of_input(flow, clip, 2, budget) : mt_node_float(clip, "max", INFINITY);
-    return fmax(fabs(low), fabs(high));
-}
-
-/* Of a constant, or of what a node computes. The peak of a table of embeddings says nothing of its small
- * rows, so only single numbers count. */
-static double peak_of_source(const mt_flow *flow, const mt_value *value, int *budget)
-{
-    double number;
-    if (mt_constant_number(flow->graph, value, MT_FILLS, &number))
-        return isnan(number) ? INFINITY : fabs(number);
-    const mt_node *node = mt_value_producer(flow->graph, value);
-    const mt_meaning *meaning = mt_meaning_of(node);
-    if (meaning->traits & MT_BOUNDED)
-        return fmax(-meaning->low, meaning->high);
-    if (mt_node_is(node, "Clip"))
-        return peak_of_clip(flow, node, budget);
-    if (mt_node_is(node, "Div") &&
-        mt_constant_number(flow->graph, mt_node_input(flow->graph, node, 1), MT_ANY_WAY, &number) &&
-        number != 0)
-        return peak_of_input(flow, node, 0, budget) / fabs(number);
-    bool adds = (meaning->traits & MT_ADDS) && !node->attr_count, multiplies = mt_node_is(node, "Mul");
-    if (!adds && !multiplies && !(meaning->traits & (MT_SIGNS | MT_CLAMPS)))
-        return INFINITY;
-
-    double peak = multiplies;
-    for (size_t slot = 0; slot < node->input_count && isfinite(peak); slot++) {
-        double operand = peak_of_input(flow, node, slot, budget);
-        peak = isinf(operand) ? operand
-               : adds         ? peak + operand
-               : multiplies   ? peak * operand
-                              : fmax(peak, operand);
-    }
-    return peak;
-}
-
-/* A magnitude that the value cannot exceed, as far as the few nodes before it show; else inf. */
-static double peak_of(const mt_flow *flow, const mt_value *value, int *budget)
-{
-    if (!value || --*budget < 0)
-        return INFINITY;
-    mt_sources sources = mt_sources_of(flow, value);
-    double peak = sources.may_have_more ? INFINITY : 0;
-    for (size_t i = 0; i < sources.count && isfinite(peak); i++)
-        peak = fmax(peak, peak_of_source(flow, sources.items[i], budget));
-    return peak;
-}
-
-/* How many squares make one result of the node. A mean gives no more than the largest. */
+/* How many squares make one result of the node. Some back ends add up a mean's before they divide. */
 static double terms_of(const mt_graph *graph, const mt_node *sum)
 {
     if (mt_node_has(sum, MT_ADDS))
         return sum->input_count;
-    if (mt_node_has(sum, MT_POOLS) || mt_node_is(sum, "ReduceMean"))
-        return 1;
-    double terms = mt_value_elements(mt_node_input(graph, sum, 0));
-    double results = mt_node_has(sum, MT_REDUCES) ? mt_value_elements(mt_node_output(graph, sum, 0)) : 1;
-    return isnan(terms) ? USUAL_TERMS : terms / fmax(1, results);
+    double terms = mt_terms_of(graph, sum);
+    return isnan(terms) ? USUAL_TERMS : terms;
+}
+
+/* The peak of a table of embeddings says nothing of its small rows. */
+static bool is_looked_up(const mt_flow *flow, const mt_value *value)
+{
+    mt_sources sources = mt_sources_of(flow, value);
+    for (size_t i = 0; i < sources.count; i++)
+        if (sources.items[i]->tensor && sources.items[i]->tensor->count > 1)
+            return true;
+    return false;
 }
 
 /* A bound far below 1 is no comfort: the squares would vanish instead. */
-static bool is_bounded(const mt_flow *flow, const mt_value *value, const mt_node *sum, mt_dtype narrow)
+static bool is_bounded(mt_hazard_search *search, const mt_value *value, const mt_node *sum, mt_dtype narrow)
 {
-    int budget = MOST_NODES;
-    mt_range range = mt_tensor_has_stats(value->tensor) ? mt_tensor_range(value->tensor) : (mt_range){0};
-    double peak = range.count ? mt_range_peak(&range) : peak_of(flow, value, &budget);
-    return isfinite(peak) && (value->tensor || peak >= least_comforting_peak) &&
-           !mt_overflows(narrow, peak * peak * terms_of(flow->graph, sum));
+    if (!search->bounds)
+        search->bounds = mt_bounds_new(search->scratch, search->flow, effort);
+    double peak = mt_bound_of(search->bounds, value);
+    return mt_bound_fits(peak * peak * terms_of(search->graph, sum), narrow) &&
+           (value->tensor || (peak >= least_comforting_peak && !is_looked_up(search->flow, value)));
 }
 
 static mt_route_step past_no_difference(const mt_flow *flow, const mt_node *reader, size_t slot)
@@ -132,7 +78,7 @@ static void check_square(mt_hazard_search *search, const mt_node *node)
     mt_dtype narrow = sums || route.count ? narrow_type_along(search, node, &route) : MT_UNKNOWN;
     double limit = sqrt(mt_dtype_row(narrow)->max);
     if (!narrow || limit > unreachable_activation ||
-        is_bounded(search->flow, input, sums ? node : route.nodes[0], narrow))
+        is_bounded(search, input, sums ? node : route.nodes[0], narrow))
         return;
 
     mt_hazard *hazard = mt_hazard_add(

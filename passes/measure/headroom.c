@@ -1,5 +1,6 @@
 #include "passes/measure/headroom.h"
 
+#include "core/analysis/bounds.h"
 #include "core/analysis/constant.h"
 #include "core/base/text.h"
 
@@ -46,8 +47,9 @@ mt_id_list mt_values_near_limit(mt_arena *arena, const mt_measurement *measureme
 {
     const mt_graph *graph = measurement->graph;
     mt_id_list near = {0};
+    mt_bounds *bounds = mt_bounds_new(arena, mt_flow_of(arena, graph), (mt_bounds_effort){0});
     MT_EACH_VALUE (value, graph) {
-        if (!is_near(measurement, value))
+        if (!is_near(measurement, value) || mt_bound_fits(mt_bound_of(bounds, value), MT_F16))
             continue;
         const mt_node *producer = mt_value_producer(graph, value);
         if (!mt_node_moves_data(producer) || !is_near(measurement, mt_node_input(graph, producer, 0)))

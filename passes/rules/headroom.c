@@ -53,7 +53,8 @@ const mt_rule mt_rule_low_headroom = {
     .severity = MT_WARNING,
     .summary = "A narrow value was measured near its type's limit",
     .help = "In a run by `measure`, an f16 value fits, but would not if it were 4 times as large (--headroom "
-            "sets the factor). Other inputs may well make it so. Constants cannot grow, and are left out.\n"
+            "sets the factor). Other inputs may well make it so. Constants cannot grow, and are left out, as "
+            "is all that `values --bounds` proves to fit.\n"
             "The fix keeps the producers and readers of all such values in f32. There is none for a narrow "
             "input or output of the model: widen that with `set-io-type`.",
     .check_graph = check_headroom,

@@ -1,10 +1,12 @@
 #include "tui/commands/verdict.h"
 
 #include "core/graph/query.h"
+#include "passes/measure/proof.h"
 #include "tui/commands/measuring.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum { MOST_OUTPUTS_SHOWN = 5, MOST_STEPS_SHOWN = 16 };
 
@@ -193,12 +195,41 @@ static void show_steps(const mt_call *call, const mt_measurement *measurement)
     show_first_change(call, measurement);
 }
 
+/* ---- What is known of the f16 values */
+
+static void show_fits(const mt_call *call, const mt_measurement *measurement)
+{
+    const mt_graph *graph = measurement->graph;
+    mt_bound_table *table = NULL;
+    size_t counts[MT_PROOF_COUNT] = {0};
+    MT_EACH_VALUE (value, graph) {
+        mt_dtype dtype = mt_compute_type_of(value);
+        if (value->tensor || (dtype != MT_F16 && (dtype != MT_F32 || measurement->as != MT_F16)))
+            continue;
+        if (!table)
+            mt_arena_own(call->arena, free, table = mt_bound_table_make(graph));
+        counts[mt_proof_of(table, value->id, measurement->values[value->id])]++;
+    }
+    if (!table)
+        return;
+    json_t *json = mt_json_object(call->reply->json, "fit");
+    mt_text text = {.arena = call->arena};
+    for (mt_proof fit = MT_PROOF_PROVED; fit < MT_PROOF_COUNT; fit++) {
+        mt_json_count(json, mt_proof_name(fit), counts[fit]);
+        if (counts[fit])
+            mt_text_printf(&text, "%s%zu %s", text.length ? ", " : "", counts[fit], mt_proof_words(fit));
+    }
+    mt_say_blank(call->reply);
+    mt_say(call->reply, "Values in f16: %s.", mt_text_string(&text));
+}
+
 void mt_reply_outputs(const mt_call *call, const mt_measurement *measurement)
 {
     show_outputs(call, measurement);
     show_samples(call, measurement);
     if (measurement->steps)
         show_steps(call, measurement);
+    show_fits(call, measurement);
 }
 
 /* ---- The gate */

@@ -4,7 +4,7 @@
 
 #include "tui/commands/command.h"
 
-/* Each output's figures, then the samples and the steps. */
+/* Each output's figures, then the samples, the steps, and how many values are known to fit f16. */
 void mt_reply_outputs(const mt_call *call, const mt_measurement *measurement);
 
 /* Whether the goal is met; if not, the reply's answer is no. */

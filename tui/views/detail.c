@@ -1,5 +1,6 @@
 /* The detail pane: all about the selected row, with names in full. */
 #include "tui/views/detail.h"
+#include "core/analysis/bounds.h"
 #include "core/graph/query.h"
 #include "core/onnx/metadata.h"
 #include "tui/views/actions.h"
@@ -273,6 +274,19 @@ const char *mt_detail_title(const mt_node *node, int pane_width)
     return *node->name && fits_title(node, pane_width) ? node->name : "Node";
 }
 
+static void put_fit(mt_app *app, mt_page *page, const mt_value *value)
+{
+    mt_proof fit = mt_app_proof(app, value);
+    if (!fit)
+        return;
+    double bound = mt_app_bounds(app)->by_value[value->id];
+    mt_put_left(mt_page_line(page), LABEL - 1, MT_DIM, "f16");
+    mt_put(&page->pen, mt_proof_style(fit), mt_proof_words(fit));
+    put_word(page, MT_DIM,
+             isinf(bound) ? "(no bound)"
+                          : mt_arena_printf(&app->frame, "(bound %s)", mt_bound_text(&app->frame, bound)));
+}
+
 static void put_identity(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
 {
     static const char *const verbs[] = {"", "added", "removed", "retyped", "changed"};
@@ -294,6 +308,7 @@ static void put_identity(mt_app *app, mt_page *page, const mt_graph *graph, cons
         mt_putf(&page->pen, MT_DIM, "  %s enters it", mt_app_key(app, MT_DO_OPEN).chars);
     put_values(app, page, "in", graph, node->inputs, node->input_count);
     put_values(app, page, "out", graph, node->outputs, node->output_count);
+    put_fit(app, page, mt_node_output(graph, node, 0));
     put_attrs(app, page, graph, node);
     char module[MT_MODULE_PATH_SIZE];
     if (mt_node_module(node, module) && *module) {

@@ -7,7 +7,14 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ERROR_WIDTH = 7, PEAK_WIDTH = 7, WEIGHT_WIDTH = 8, LEAST_NAME = 14, LONG_OPERATOR = 12 };
+enum {
+    ERROR_WIDTH = 7,
+    PEAK_WIDTH = 7,
+    FIT_WIDTH = 7,
+    WEIGHT_WIDTH = 8,
+    LEAST_NAME = 14,
+    LONG_OPERATOR = 12
+};
 
 /* What a row says, before it is fitted to the columns. */
 typedef struct {
@@ -18,16 +25,19 @@ typedef struct {
     const mt_value *weight; /* the largest that it reads, or NULL */
     mt_dtype was;           /* in a preview, the type that its result had, if another */
     bool has_nan;
+    mt_proof fit;
     double error, peak; /* measured, or NaN */
 } line;
 
 typedef struct {
-    int number, name, op, type, shape, weight, error, peak;
+    int number, name, op, type, shape, weight, error, peak, fit;
 } columns;
 
 /* A fold shows the worst of its nodes. */
 static void add_measured(const mt_app *app, line *text, const mt_value *value)
 {
+    mt_proof fit = mt_app_proof(app, value);
+    text->fit = fit > text->fit ? fit : text->fit;
     const mt_measured *measured = mt_app_measured(app, value);
     if (!measured)
         return;
@@ -55,7 +65,7 @@ static void describe_nodes(mt_app *app, line *text)
     const mt_node *node =
         mt_outline_node(outline, outline->members[text->row.first + text->row.count - 1], &graph);
     text->value = mt_node_output(graph, node, 0);
-    for (uint32_t i = 0; mt_app_measurement(app) && i < text->row.count; i++) {
+    for (uint32_t i = 0; (mt_app_measurement(app) || mt_app_bounds(app)) && i < text->row.count; i++) {
         const mt_node *member = mt_graph_node(outline->index->graph, outline->members[text->row.first + i]);
         if (member)
             add_measured(app, text, mt_node_output(outline->index->graph, member, 0));
@@ -167,6 +177,7 @@ static columns lay_out(mt_app *app, const line *lines, int count, int room)
     widen(&room, &widths.name, mt_clamp(state->name_width, 1, 32));
     widen(&room, &widths.shape, mt_clamp(state->shape_width, 0, 18));
     widths.weight = allot(&room, 20, weight);
+    widths.fit = allot(&room, FIT_WIDTH, FIT_WIDTH);
     widen(&room, &widths.op, mt_clamp(state->op_width, 1, 18));
     widen(&room, &widths.shape, mt_clamp(state->shape_width, 0, 24));
     widen(&room, &widths.name, state->name_width);
@@ -333,6 +344,7 @@ static void put_measured(mt_pen *pen, const columns *widths, const line *text)
                  text->has_nan       ? "NaN"
                  : isnan(text->peak) ? ""
                                      : mt_brief_text(text->peak).chars);
+    mt_put_left(pen, widths->fit, mt_proof_style(text->fit), mt_proof_name(text->fit));
 }
 
 static void put_weight(mt_pen pen, const line *text)
@@ -410,6 +422,7 @@ static void put_heads(mt_pen pen, const columns *widths)
     mt_pen_column(&pen, widths->shape);
     mt_put_right(&pen, widths->error, MT_DIM | MT_UNDERLINED, "error");
     mt_put_right(&pen, widths->peak, MT_DIM | MT_UNDERLINED, "peak");
+    mt_put_left(&pen, widths->fit, MT_DIM | MT_UNDERLINED, "in f16");
 }
 
 void mt_graph_rows_draw(mt_app *app, mt_box box)

@@ -121,6 +121,34 @@ static void put_shares(mt_page *page, const mt_census *census, bool bytes)
     }
 }
 
+static void put_fits(mt_app *app, mt_page *page, const mt_graph *graph)
+{
+    size_t counts[MT_PROOF_COUNT] = {0}, total = 0;
+    mt_page_heading(page, "Values that fit f16");
+    const mt_bound_table *table = mt_app_bounds(app);
+    bool is_measured = mt_app_measurement(app) != NULL;
+    if (!table) {
+        mt_put(mt_page_line(page), MT_DIM, "not worked out yet");
+        return;
+    }
+    for (mt_value_id id = 0; id < table->limit; id++) {
+        mt_proof fit =
+            mt_proof_of(table, id, is_measured ? mt_app_measured(app, mt_graph_value(graph, id)) : NULL);
+        counts[fit]++;
+        total += fit != MT_PROOF_NONE;
+    }
+    for (mt_proof fit = MT_PROOF_PROVED; fit < MT_PROOF_COUNT; fit++) {
+        if (!counts[fit] && fit != MT_PROOF_PROVED)
+            continue;
+        double share = total ? (double)counts[fit] / (double)total : 0;
+        mt_pen *pen = mt_page_line(page);
+        mt_put_left(pen, LABEL, mt_proof_style(fit), mt_proof_name(fit));
+        mt_put_bar(pen, mt_clamp(mt_pen_room(pen) - 17, 4, 30), mt_proof_style(fit), share);
+        mt_put_right(pen, 5, MT_DIM, mt_percent_text(share).chars);
+        mt_putf(pen, MT_PLAIN, "%zu", counts[fit]);
+    }
+}
+
 typedef struct {
     const char *op;
     uint32_t count, by_dtype[MT_DTYPE_COUNT];
@@ -224,6 +252,7 @@ static void draw(mt_app *app, mt_box box)
         put_shares(&left, &index->census, true);
     put_ports(app, &left, "Inputs", main->inputs, main->input_count);
     put_ports(app, &left, "Outputs", main->outputs, main->output_count);
+    put_fits(app, two_columns ? &right : &left, index->graph);
     put_operators(app, two_columns ? &right : &left);
     page.line = left.line > right.line ? left.line : right.line;
     mt_view_page_end(app, &page);

@@ -136,6 +136,9 @@ static void advance_analysis(mt_app *app)
     mt_analysis *analysis = &app->display.analysis;
     analysis->wants_weights = app->view == MT_VIEW_WEIGHTS;
     analysis->wants_passes = app->view == MT_VIEW_PASSES;
+    bool shows_fits = app->view == MT_VIEW_GRAPH || app->view == MT_VIEW_OVERVIEW;
+    analysis->wants_bounds = shows_fits && !app->display.result;
+    app->display.forecast.wants_bounds = shows_fits;
     if (mt_analysis_step(analysis))
         show_findings(&app->display);
     mt_analysis_step(&app->display.forecast);
@@ -144,7 +147,10 @@ static void advance_analysis(mt_app *app)
 void mt_app_await_analysis(mt_app *app, double seconds)
 {
     double deadline = mt_seconds() + seconds;
-    for (advance_analysis(app); app->display.analysis.task.running && mt_seconds() < deadline;
+    const mt_analysis *analysis = &app->display.analysis;
+    for (advance_analysis(app);
+         analysis->task.running && (analysis->work.kind != MT_WORK_BOUNDS || analysis->work.stale) &&
+         mt_seconds() < deadline;
          advance_analysis(app))
         mt_terminal_await_wake(1);
 }

@@ -226,6 +226,25 @@ const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value)
                : NULL;
 }
 
+const mt_bound_table *mt_app_bounds(const mt_app *app)
+{
+    return app->display.result ? app->display.forecast.bounds : app->display.analysis.bounds;
+}
+
+mt_proof mt_app_proof(const mt_app *app, const mt_value *value)
+{
+    const mt_bound_table *table = mt_app_bounds(app);
+    return table && value ? mt_proof_of(table, value->id, mt_app_measured(app, value)) : MT_PROOF_NONE;
+}
+
+mt_style mt_proof_style(mt_proof fit)
+{
+    return fit == MT_PROOF_PROVED  ? MT_GOOD
+           : fit == MT_PROOF_FAILS ? MT_BAD
+           : fit == MT_PROOF_SEEN  ? MT_PLAIN
+                                   : MT_DIM;
+}
+
 const mt_type *mt_app_shape(const mt_app *app, const mt_value *value)
 {
     const mt_measured *measured = mt_app_measured(app, value);

@@ -44,4 +44,9 @@ const mt_measurement *mt_app_measurement(const mt_app *app);
 const mt_type *mt_app_shape(const mt_app *app, const mt_value *value);
 const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value);
 
+/* Of the snapshot that is shown; NULL, and MT_PROOF_NONE, until they are worked out. */
+const mt_bound_table *mt_app_bounds(const mt_app *app);
+mt_proof mt_app_proof(const mt_app *app, const mt_value *value);
+mt_style mt_proof_style(mt_proof fit);
+
 #endif

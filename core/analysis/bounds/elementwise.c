@@ -259,7 +259,7 @@ static mt_fact quantise(mt_step *step)
 static mt_fact dequantise(mt_step *step)
 {
     const mt_tensor *numbers = mt_decoded_operand(step, step->node, 0);
-    if (numbers && mt_step_may_read(step, numbers->count)) {
+    if (numbers && mt_bounds_spend(step->bounds, numbers->count)) {
         mt_fact fact = mt_fact_of_tensor(step->arena, numbers);
         return mt_is_dequantize(step->node) ? fact : mt_fact_whole(fact);
     }

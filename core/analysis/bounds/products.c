@@ -52,7 +52,7 @@ static mt_fact with_weight(mt_step *step, mt_matrix matrix, mt_fact vector, size
     mt_fact counted = by_count(step, vector, weight, (double)terms), found;
     matrix.peak = peak_of(weight);
     if (!isfinite(peak_of(vector)) || !count || (vector.cells && vector.count * taps != count) ||
-        !mt_step_may_read(step, matrix.tensor->count))
+        !mt_bounds_spend(step->bounds, matrix.tensor->count))
         return counted;
     mt_span *spans = MT_NEW_ARRAY(step->arena, mt_span, count);
     for (size_t i = 0; i < count; i++)
@@ -132,7 +132,7 @@ static mt_fact n_bits_product(mt_step *step)
     enum { BIAS = 5 };
     const mt_tensor *weight = mt_decoded_operand(step, step->node, 1);
     if (!weight || weight->rank != 2 || !isfinite(peak_of(mt_operand(step, 0))) ||
-        !mt_step_may_read(step, weight->count))
+        !mt_bounds_spend(step->bounds, weight->count))
         return mt_fact_of(MT_ANY_SPAN);
     mt_fact sum =
         with_matrix(step, mt_operand(step, 0), weight, true, mt_fact_of_tensor(step->arena, weight));

@@ -6,7 +6,7 @@
 
 #include "core/base/progress.h"
 
-enum { KEPT_CELLS = 1 << 24, GROWTHS_BEFORE_WIDENING = 2 };
+enum { KEPT_CELLS = 1 << 24, ELEMENTS_PER_CELL = 32, GROWTHS_BEFORE_WIDENING = 2 };
 
 /* Rounding to f16 at each of some twenty steps stays within this. */
 static const double rounding_room = 1.01;
@@ -32,7 +32,7 @@ struct mt_bounds {
     mt_bounds_effort effort;
     mt_id_table values, nodes;
     mt_id_list gathered;
-    uint32_t clock;
+    uint32_t clock, steps;
     uint64_t elements_read, cells_kept;
     bool was_cut_short;
 };
@@ -63,9 +63,8 @@ const mt_type *mt_operand_type(const mt_step *step, size_t slot)
     return value ? value->type : NULL;
 }
 
-bool mt_step_may_read(const mt_step *step, uint64_t elements)
+bool mt_bounds_spend(mt_bounds *bounds, uint64_t elements)
 {
-    mt_bounds *bounds = step->bounds;
     bool may = !bounds->effort.elements || elements <= bounds->effort.elements - bounds->elements_read;
     bounds->elements_read += may ? elements : 0;
     bounds->was_cut_short |= !may;
@@ -92,7 +91,8 @@ static void settle(mt_bounds *bounds, const mt_value *value, mt_fact fact, const
     fact = as_typed(fact, value);
     if (fact.cells && fact.cells != lasting) {
         bounds->cells_kept += fact.count;
-        if (bounds->cells_kept > KEPT_CELLS)
+        if (bounds->cells_kept > KEPT_CELLS ||
+            !mt_bounds_spend(bounds, (uint64_t)fact.count * ELEMENTS_PER_CELL))
             fact = mt_fact_whole(fact);
         else
             fact.cells = mt_arena_copy(bounds->solver.arena, fact.cells, fact.count, sizeof *fact.cells);
@@ -328,7 +328,7 @@ static void answer(mt_bounds *bounds, const mt_value *asked)
     for (size_t i = gathered->count; i-- > 0;) {
         if (state_of(bounds, gathered->items[i])->time)
             continue;
-        if (bounds->clock % 1024 < 2)
+        if (++bounds->steps % 256 == 0)
             mt_progress("Bounding values", 0, 0);
         const mt_value *value = mt_graph_value(bounds->graph, gathered->items[i]);
         if (state_of(bounds, value->id)->is_open)

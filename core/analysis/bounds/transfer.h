@@ -34,7 +34,7 @@ mt_fact mt_operand_or(const mt_step *step, size_t slot, double absent);
 const mt_type *mt_operand_type(const mt_step *step, size_t slot);
 
 /* Whether the effort allows for reading so many more elements, which then count as read. */
-bool mt_step_may_read(const mt_step *step, uint64_t elements);
+bool mt_bounds_spend(mt_bounds *bounds, uint64_t elements);
 
 /* An axis as ONNX gives it, counted from the last instead; -1 if the rank would be needed, or lacks it. */
 int64_t mt_axis_from_last(const mt_type *type, int64_t axis);
@@ -42,8 +42,7 @@ int64_t mt_axis_from_last(const mt_type *type, int64_t axis);
 /* The axes that a reduction takes away, a bit for each from the last. False if they are not known. */
 bool mt_reduced_axes(const mt_graph *graph, const mt_node *node, uint32_t *out);
 
-/* How many elements make one sum of a reduction, a pool, a softmax or a normalisation; NaN if not known. */
-double mt_terms_of(const mt_graph *graph, const mt_node *node);
+/* As mt_terms_of, for any node that normalises from its `axis` on. */
 double mt_normalised_terms(const mt_graph *graph, const mt_node *node);
 
 /* ---- Weights, in weights.c */

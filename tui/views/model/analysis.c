@@ -40,6 +40,9 @@ static mt_status run_work(void *context, mt_error *err)
     case MT_WORK_WEIGHTS:
         analysis->work.weights = mt_weight_table_make(subject.graph, subject.target);
         return MT_OK;
+    case MT_WORK_BOUNDS:
+        analysis->work.bounds = mt_bound_table_make(subject.graph);
+        return MT_OK;
     default:
         return mt_check_update(analysis->work.previous, subject.graph, &options, &analysis->work.findings,
                                err);
@@ -51,6 +54,7 @@ static void drop_work(mt_analysis *analysis)
     mt_findings_free(analysis->work.findings);
     mt_weight_table_free(analysis->work.weights);
     mt_graph_release(analysis->work.subject.graph);
+    free(analysis->work.bounds);
     free(analysis->work.line);
     memset(&analysis->work, 0, sizeof analysis->work);
 }
@@ -67,6 +71,10 @@ bool mt_analysis_set(mt_analysis *analysis, mt_subject subject)
         return false;
     abandon_work(analysis);
     mt_weight_table_free(analysis->weights);
+    if (subject.graph != analysis->subject.graph) {
+        free(analysis->bounds);
+        analysis->bounds = NULL;
+    }
     analysis->findings = NULL;
     analysis->complete = false;
     analysis->weights = NULL;
@@ -131,6 +139,9 @@ static void adopt_result(mt_analysis *analysis)
     } else if (analysis->work.kind == MT_WORK_WEIGHTS) {
         analysis->weights = analysis->work.weights;
         analysis->work.weights = NULL;
+    } else if (analysis->work.kind == MT_WORK_BOUNDS) {
+        analysis->bounds = analysis->work.bounds;
+        analysis->work.bounds = NULL;
     } else {
         adopt_findings(analysis);
     }
@@ -150,7 +161,9 @@ static mt_work_kind next_work(const mt_analysis *analysis, size_t *pass)
             return MT_WORK_PASS;
     if (analysis->wants_weights && !analysis->weights)
         return MT_WORK_WEIGHTS;
-    return analysis->complete ? MT_WORK_NONE : MT_WORK_FULL;
+    if (!analysis->complete)
+        return MT_WORK_FULL;
+    return analysis->wants_bounds && !analysis->bounds ? MT_WORK_BOUNDS : MT_WORK_NONE;
 }
 
 static void begin_work(mt_analysis *analysis, mt_work_kind kind, size_t pass)
@@ -200,6 +213,7 @@ void mt_analysis_free(mt_analysis *analysis)
     mt_findings_free(analysis->quick.findings);
     mt_findings_free(analysis->full.findings);
     mt_weight_table_free(analysis->weights);
+    free(analysis->bounds);
     mt_graph_release(analysis->subject.graph);
     mt_arena_free(&analysis->pass_arena);
     memset(analysis, 0, sizeof *analysis);

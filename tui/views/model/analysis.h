@@ -1,9 +1,11 @@
-/* What the screen learns about the current snapshot in the background: findings, the ranking of weights, and
- * the sites of each pass. Results are only touched by the thread that calls these functions. */
+/* What the screen learns about the current snapshot in the background: findings, the ranking of weights,
+ * the bounds, and the sites of each pass. Results are only touched by the thread that calls these functions.
+ */
 #ifndef MT_VIEWS_MODEL_ANALYSIS_H
 #define MT_VIEWS_MODEL_ANALYSIS_H
 
 #include "core/base/task.h"
+#include "passes/measure/proof.h"
 #include "passes/pass.h"
 #include "passes/rule.h"
 #include "tui/views/model/weight_ranking.h"
@@ -30,12 +32,19 @@ typedef struct {
     const struct mt_backend *backend;
 } mt_last_check;
 
-typedef enum { MT_WORK_NONE, MT_WORK_QUICK, MT_WORK_PASS, MT_WORK_FULL, MT_WORK_WEIGHTS } mt_work_kind;
+typedef enum {
+    MT_WORK_NONE,
+    MT_WORK_QUICK,
+    MT_WORK_PASS,
+    MT_WORK_FULL,
+    MT_WORK_WEIGHTS,
+    MT_WORK_BOUNDS
+} mt_work_kind;
 
 /* All zero is idle. It must not be moved. */
 typedef struct {
     mt_subject subject; /* its graph is retained */
-    bool wants_weights, wants_passes;
+    bool wants_weights, wants_passes, wants_bounds;
     bool stopped; /* by the user, or by `failure`: no long scan is begun */
     mt_error failure;
 
@@ -43,6 +52,7 @@ typedef struct {
     bool complete;               /* they are those of all rules */
     mt_last_check quick, full;
     mt_weight_table *weights;
+    mt_bound_table *bounds; /* or NULL */
     mt_arena pass_arena;
     MT_LIST(mt_pass_count) passes;
 
@@ -54,6 +64,7 @@ typedef struct {
         const mt_findings *previous;
         mt_findings *findings;
         mt_weight_table *weights;
+        mt_bound_table *bounds;
         size_t pass, sites, skipped;
         char *line;
     } work;
