@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from harness import SEED, mantissa, normal, report, save, session
+from harness import SEED, arrays, findings, mantissa, normal, report, save, session
 
 F = np.float32
 D = 8
@@ -156,3 +156,25 @@ def test_a_weight_that_a_caller_may_override_proves_nothing(tmp_path):
 def test_a_bad_range_is_refused(given, tmp_path):
     path = save(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y) {y = Neg(x)}")
     assert "--range" in mantissa("values", path, "--range", given, expect=[2]).stderr
+
+
+def near_the_limit(folder):
+    """`big` is proved to fit, and is within 4 times of f16's limit."""
+    text = """g (float[4,8] x) => (float[4,8] y, float[4,8] z) {
+        t = Tanh(x) big = Mul(t, large) y = Div(big, large) z = Neg(x)}"""
+    return save(folder / "m.onnx", text, large=F(40000)), arrays(folder / "in.npz", x=normal(4, 8))
+
+
+def test_a_verdict_tells_proved_from_seen(tmp_path):
+    path, inputs = near_the_limit(tmp_path)
+    result = report("measure", path, "--as", "f16", "--inputs", inputs)
+    assert result["fit"] == dict(proved=3, seen=2, unknown=0, fails=0)
+    assert "within 4 times" not in mantissa("measure", path, "--as", "f16", "--inputs", inputs).stdout
+
+
+def test_a_proved_sum_of_squares_gets_no_warning(tmp_path):
+    text = """g (float[4,8] x) => (float[4,1] y) {
+        n = LayerNormalization(x, gain) p = MatMul(n, w) s = Mul(p, p) y = ReduceMean(s, last)}"""
+    for scale, rules in ((1, []), (30, ["square-overflow"])):
+        path = save(tmp_path / "m.onnx", text, gain=np.ones(8, F), w=normal(8, 8) * scale, last=np.int64([-1]))
+        assert [f["rule"] for f in findings(path, "--target", "f16")] == rules

@@ -6,6 +6,7 @@
 #include "core/infer/infer.h"
 #include "tui/commands/table.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -124,11 +125,17 @@ static mt_status assume_range(const mt_call *call, mt_bounds *bounds, const char
         return mt_fail(err, MT_ERR_USAGE, "--range takes NAME=LOW,HIGH with LOW not above HIGH, not '%s'",
                        text);
     const char *name = mt_arena_strndup(call->arena, text, (size_t)(equals - text));
-    const mt_value *input = mt_graph_resolve(call->graph, MT_MAIN, name);
-    if (!input || !input->is_input || mt_value_constant(call->graph, input))
-        return mt_fail(err, MT_ERR_USAGE, "--range: the model has no input '%s'", name);
-    mt_bounds_assume(bounds, input, span);
-    return MT_OK;
+    const mt_scope *model = mt_graph_scope(call->graph, MT_MAIN);
+    bool is_found = false;
+    for (size_t i = 0; i < model->input_count; i++) {
+        const mt_value *input = mt_graph_value(call->graph, model->inputs[i].value);
+        if (!input || mt_value_constant(call->graph, input) ||
+            (strcmp(name, input->name) != 0 && fnmatch(name, input->name, 0) != 0))
+            continue;
+        mt_bounds_assume(bounds, input, span);
+        is_found = true;
+    }
+    return is_found ? MT_OK : mt_fail(err, MT_ERR_USAGE, "--range: no input matches '%s'", name);
 }
 
 static mt_status start_bounds(lister *out, mt_error *err)
@@ -177,15 +184,15 @@ const mt_command mt_command_values = {
         "once for each call, with the types that they have in that call.\n\n"
         "A bound is a magnitude that the value cannot exceed in exact arithmetic, for any finite input of "
         "the declared shapes. It comes from the weights and the operators alone; nothing is run.\n\n"
-        "  mantissa values resnet.onnx --bounds --range pixel_values=-3,3\n\n"
+        "  mantissa values encoder.onnx --bounds\n\n"
         "JSON: `values`, each with `name`, `scope` (\"\" in the main graph), `dtype` (null if unknown), "
         "`shape` (sizes, names or null; null for an unknown rank), `kind` and `op`; with --bounds also "
         "`bound` (null if none is known).",
     .params =
         (const mt_param[]){
             {"--bounds", MT_ARG_FLAG, NULL, "add what no input can make each value exceed"},
-            {"--range", MT_ARG_TEXT, "NAME=LOW,HIGH", "the same, for inputs within this range",
-             .repeats = true},
+            {"--range", MT_ARG_TEXT, "NAME=LOW,HIGH",
+             "the same, for inputs within this range; NAME may be a glob", .repeats = true},
             {0},
         },
     .run = run_values,
