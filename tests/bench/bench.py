@@ -157,6 +157,9 @@ def scanning(b: Bench) -> Iterator[Row]:
         cat = b.timed("sh", "-c", 'cat "$@" >/dev/null', "sh", *b.files(name))
         beside, met = f"`cat`: {cat}; numpy: {b.peer('numpy', b.model(name))}", ours.seconds <= 2 * cat.seconds
         yield Row("`check --target f16`", name, ours, beside, times(ours, cat, "`cat`"), "at most 2 times", met)
+        bounds = b.ours("values", b.model(name), "--bounds")
+        beside, met = f"`check --target f16`: {ours}", bounds.seconds <= 4 * ours.seconds
+        yield Row("`values --bounds`", name, bounds, beside, times(bounds, ours, "`check`"), "at most 4 times", met)
 
 
 def converting(b: Bench) -> Iterator[Row]:
@@ -232,7 +235,7 @@ def editing(b: Bench) -> Iterator[Row]:
 
 
 def scaling(b: Bench) -> Iterator[Row]:
-    lines = ["info", "values", "weights", "check --target f16", "export OUT", "diff MODEL", "preview convert --to f16"]
+    lines = ["info", "values", "values --bounds", "weights", "check --target f16", "export OUT", "diff MODEL", "preview convert --to f16"]
     passes = ["convert --to bf16", "fp8-quantize", "raise-opset --to 21", "fold-casts", "prune", "sort"]
     runs = ["measure --as f16", "tune --to f16 --runs 4 -o OUT"]
     for line in [*lines, *(f"apply {name} -o OUT" for name in passes), *runs]:
