@@ -11,6 +11,18 @@ static bool overflows(mt_dtype dtype, double number)
     return isinf(mt_round(dtype, number, MT_OVERFLOW));
 }
 
+/* Few values get this far, so each is asked about alone. */
+static bool is_proved(const mt_graph *graph, const mt_value *value, mt_dtype dtype)
+{
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    mt_bounds *bounds = mt_bounds_new(arena, mt_flow_of(arena, graph),
+                                      (mt_bounds_effort){.reach = 1024, .elements = 1 << 24});
+    bool fits = mt_bound_fits(mt_bound_of(bounds, value), dtype);
+    mt_scratch_close(&scratch);
+    return fits;
+}
+
 bool mt_lacks_headroom(const mt_graph *graph, const mt_value *value, double peak, mt_dtype dtype,
                        double headroom)
 {
@@ -19,7 +31,8 @@ bool mt_lacks_headroom(const mt_graph *graph, const mt_value *value, double peak
     if (mt_dtype_row(dtype)->max > mt_dtype_row(MT_F32)->max / 2)
         return false; /* f32 has no more room */
     return overflows(dtype, peak * headroom) &&
-           !mt_constant_of(graph, value, MT_ANY_WAY | MT_OR_DEFAULT).tensor;
+           !mt_constant_of(graph, value, MT_ANY_WAY | MT_OR_DEFAULT).tensor &&
+           !is_proved(graph, value, dtype);
 }
 
 const char *mt_headroom_text(mt_arena *arena, double peak, mt_dtype dtype, double headroom)
@@ -47,9 +60,8 @@ mt_id_list mt_values_near_limit(mt_arena *arena, const mt_measurement *measureme
 {
     const mt_graph *graph = measurement->graph;
     mt_id_list near = {0};
-    mt_bounds *bounds = mt_bounds_new(arena, mt_flow_of(arena, graph), (mt_bounds_effort){0});
     MT_EACH_VALUE (value, graph) {
-        if (!is_near(measurement, value) || mt_bound_fits(mt_bound_of(bounds, value), MT_F16))
+        if (!is_near(measurement, value))
             continue;
         const mt_node *producer = mt_value_producer(graph, value);
         if (!mt_node_moves_data(producer) || !is_near(measurement, mt_node_input(graph, producer, 0)))

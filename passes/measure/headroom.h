@@ -4,16 +4,15 @@
 
 #include "passes/measure/measure.h"
 
-/* Whether `dtype` cannot hold `headroom` times the peak. A constant cannot grow, so it only has to fit.
- * `value` is NULL for a tensor inside a node. */
+/* Whether `dtype` cannot hold `headroom` times the peak. A constant, or a value that is proved to fit, needs
+ * none. `value` is NULL for a tensor inside a node. */
 bool mt_lacks_headroom(const mt_graph *graph, const mt_value *value, double peak, mt_dtype dtype,
                        double headroom);
 
 /* "reaches 57600, within 4 times of f16's 65504", or "beyond" it. */
 const char *mt_headroom_text(mt_arena *arena, double peak, mt_dtype dtype, double headroom);
 
-/* The f16 and bf16 values that fit, but not with the goal's headroom. Mere copies of one are left out, and so
- * are those that are proved to fit. */
+/* The f16 and bf16 values that fit, but not with the goal's headroom. Mere copies of one are left out. */
 mt_id_list mt_values_near_limit(mt_arena *arena, const mt_measurement *measurement);
 
 double mt_measured_peak(const mt_measured *measured); /* its largest finite magnitude, or 0 */

@@ -235,7 +235,16 @@ def editing(b: Bench) -> Iterator[Row]:
 
 
 def scaling(b: Bench) -> Iterator[Row]:
-    lines = ["info", "values", "values --bounds", "weights", "check --target f16", "export OUT", "diff MODEL", "preview convert --to f16"]
+    lines = [
+        "info",
+        "values",
+        "values --bounds",
+        "weights",
+        "check --target f16",
+        "export OUT",
+        "diff MODEL",
+        "preview convert --to f16",
+    ]
     passes = ["convert --to bf16", "fp8-quantize", "raise-opset --to 21", "fold-casts", "prune", "sort"]
     runs = ["measure --as f16", "tune --to f16 --runs 4 -o OUT"]
     for line in [*lines, *(f"apply {name} -o OUT" for name in passes), *runs]:

@@ -178,3 +178,10 @@ def test_a_proved_sum_of_squares_gets_no_warning(tmp_path):
     for scale, rules in ((1, []), (30, ["square-overflow"])):
         path = save(tmp_path / "m.onnx", text, gain=np.ones(8, F), w=normal(8, 8) * scale, last=np.int64([-1]))
         assert [f["rule"] for f in findings(path, "--target", "f16")] == rules
+
+
+def test_convert_names_what_it_could_not_prove(tmp_path):
+    text = "g (float[4,8] x) => (float[4,8] y) {t = Tanh(x) p = MatMul(t, w) y = Relu(p)}"
+    path = save(tmp_path / "m.onnx", text, w=np.full((8, 8), 1e4, F))
+    said = mantissa("preview", path, "convert", "--to", "f16").stdout
+    assert "not proved to fit f16: 'x' (no bound), 'p' (up to 80000) and 1 more" in said

@@ -5,6 +5,7 @@
 #include "core/graph/tensor_stats.h"
 #include "core/ops/traits.h"
 #include "core/sums/length.h"
+#include "passes/hazards/unproved.h"
 #include "passes/rewrites/convert/passes.h"
 #include "passes/rewrites/repair/repair.h"
 #include "passes/rewrites/retype/retype.h"
@@ -212,9 +213,7 @@ static mt_status convert(mt_rewrite *rw, mt_error *err)
     if (rw->graph != before && mt_dtype_is_half(request.target))
         note_quantisers(rw);
     if (rw->graph != before && request.target == MT_F16 && request.avoid_hazards)
-        mt_rewrite_note(
-            rw, "nothing was run, so an activation may still overflow f16: `measure --inputs F` on the "
-                "result shows that, and `tune --to f16 --inputs F` on the original avoids it");
+        mt_rewrite_note(rw, "%s", mt_unproved_text(rw->scratch, before, rw->graph));
     return MT_OK;
 }
 
