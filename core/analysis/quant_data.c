@@ -205,6 +205,23 @@ double mt_quant_rounding_error(const mt_quant_data *data)
     return signal > 0 ? sqrt(steps / 12 / signal) : NAN;
 }
 
+uint64_t mt_count_at_i32_limit(const mt_tensor *codes, uint64_t *first_found)
+{
+    const double limit = 0x1p31 - 128; /* a quantiser that works in f32 stops at this */
+    if (codes->dtype != MT_I32 || codes->storage == MT_STORED_SPARSE || mt_tensor_verify(codes))
+        return 0;
+    uint64_t found = 0;
+    for (uint64_t first = 0; first < codes->count; first += BLOCK) {
+        size_t count = codes->count - first < BLOCK ? (size_t)(codes->count - first) : BLOCK;
+        double block[BLOCK];
+        mt_tensor_read(codes, first, count, MT_F64, block);
+        for (size_t i = 0; i < count; i++)
+            if (fabs(block[i]) >= limit && !found++)
+                *first_found = first + i;
+    }
+    return found;
+}
+
 mt_levels mt_count_levels(const mt_tensor *codes)
 {
     unsigned bits = mt_dtype_row(codes->dtype)->bits;

@@ -33,6 +33,9 @@ bool mt_quant_bounds(mt_arena *arena, const mt_graph *graph, const mt_quant *qua
  * of 16,384. Clipping is not in it. NaN if all are zero. */
 double mt_quant_rounding_error(const mt_quant_data *data);
 
+/* How many elements are at either end of i32, and the index of the first; 0 for a tensor of another type. */
+uint64_t mt_count_at_i32_limit(const mt_tensor *codes, uint64_t *first_found);
+
 /* How many of its type's bit patterns a readable tensor uses. Both are 0 for a type of over 16 bits. Stops
  * reading once it has seen them all; reports progress, so it may unwind. */
 typedef struct {

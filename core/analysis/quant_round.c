@@ -152,7 +152,8 @@ static void tally_stretch(const mt_dtype_info *type, const stretch *s, mt_quant_
     }
 }
 
-static void tally_channels(const mt_tensor *in, uint32_t axis, const stretch *s, mt_channel_tally *channels)
+static void tally_channels(const mt_tensor *in, uint32_t axis, const stretch *s, bool rectifies,
+                           mt_channel_tally *channels)
 {
     uint64_t inner = 1, count = (uint64_t)in->dims[axis];
     if (count > MT_MOST_TALLIED_CHANNELS || (channels->count && channels->count != count)) {
@@ -164,7 +165,7 @@ static void tally_channels(const mt_tensor *in, uint32_t axis, const stretch *s,
         inner *= (uint64_t)in->dims[i];
     uint64_t channel = s->first / inner % count, left = inner - s->first % inner;
     for (size_t i = 0; i < s->count; i++) {
-        float size = fabsf(s->in[i]);
+        float size = s->out[i] == 0 && s->scaled[i] < 0 && rectifies ? 0 : fabsf(s->in[i]);
         channels->signal[channel] = size > channels->signal[channel] ? size : channels->signal[channel];
         channels->alive[channel] |= s->out[i] != 0;
         if (!--left) {
@@ -179,6 +180,7 @@ bool mt_rounder_apply(const mt_rounder *rounder, const mt_tensor *in, float *out
     grid g = {0};
     if (!in->count || !lay_grid(rounder, in, &g))
         return !in->count;
+    bool rectifies = g.zeros[0] == (float)mt_dtype_row(rounder->element)->lowest; /* as a Relu does */
     stretch s;
     for (s.first = 0; s.first < in->count; s.first += s.count) {
         uint64_t left = in->count - s.first;
@@ -189,9 +191,9 @@ bool mt_rounder_apply(const mt_rounder *rounder, const mt_tensor *in, float *out
         if (tally)
             tally_stretch(mt_dtype_row(rounder->element), &s, tally);
         if (tally && in->rank > 2)
-            tally_channels(in, 1, &s, &tally->channels[0]);
+            tally_channels(in, 1, &s, rectifies, &tally->channels[0]);
         if (tally && in->rank > 1)
-            tally_channels(in, in->rank - 1, &s, &tally->channels[1]);
+            tally_channels(in, in->rank - 1, &s, rectifies, &tally->channels[1]);
         if (out)
             memcpy(out + s.first, s.out, s.count * sizeof *out);
     }

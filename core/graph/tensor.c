@@ -142,6 +142,16 @@ const mt_tensor *mt_tensor_unpack(mt_arena *arena, const mt_tensor *source, mt_d
     return rearranged(arena, source, mt_tensor_new(arena, dtype, rank, dims), row_step, 1);
 }
 
+const mt_tensor *mt_tensor_copy(mt_arena *arena, const mt_tensor *tensor)
+{
+    mt_tensor *copy = mt_tensor_new(arena, tensor->dtype, tensor->rank, tensor->dims);
+    copy->size = (size_t)mt_tensor_bytes(copy);
+    uint8_t *bytes = mt_arena_alloc(arena, copy->size, 1);
+    mt_tensor_read(tensor, 0, (size_t)copy->count, copy->dtype, bytes);
+    copy->bytes = bytes;
+    return copy;
+}
+
 const mt_tensor *mt_tensor_transpose(mt_arena *arena, const mt_tensor *source)
 {
     uint32_t rank = source->rank;

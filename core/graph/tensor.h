@@ -86,6 +86,9 @@ const mt_tensor *mt_tensor_unpack(mt_arena *arena, const mt_tensor *source, mt_d
 /* A dense `source` of rank 2 or more with its last two axes swapped. Slow to read unless that is stored. */
 const mt_tensor *mt_tensor_transpose(mt_arena *arena, const mt_tensor *source);
 
+/* The elements of a readable tensor, packed in `arena`: it no longer depends on what it was made from. */
+const mt_tensor *mt_tensor_copy(mt_arena *arena, const mt_tensor *tensor);
+
 /* Whether it holds real numbers (floats, integers, bool) that can be read. */
 bool mt_tensor_readable(const mt_tensor *tensor);
 

@@ -211,12 +211,14 @@ typedef struct {
     mt_ort_value **values;     /* by id: those that are live */
     void **copies;             /* by the job's input */
     wrapped *states;           /* by the job's feedback: what the step before left */
+    mt_ort_value **lent;       /* in a branch, the run's own `values`, which it must not release */
 } runner;
 
 static void release(const runner *r, mt_id_list values)
 {
     for (size_t i = 0; i < values.count; i++) {
-        r->child->ort.ReleaseValue(r->values[values.items[i]]);
+        if (!r->lent || r->lent[values.items[i]] != r->values[values.items[i]])
+            r->child->ort.ReleaseValue(r->values[values.items[i]]);
         r->values[values.items[i]] = NULL;
     }
 }
@@ -336,6 +338,34 @@ static size_t run_at(const mt_job *job, size_t position)
     return job->only.count ? job->only.items[position / steps] * steps + position % steps : position;
 }
 
+static void run_branch(const runner *r, const mt_branch *branch)
+{
+    const mt_job *job = r->child->job;
+    runner aside = *r;
+    aside.lent = r->values;
+    aside.values = (mt_ort_value **)mt_child_alloc(r->child, job->value_limit, sizeof(mt_ort_value *));
+    memcpy((void *)aside.values, (void *)r->values, job->value_limit * sizeof(mt_ort_value *));
+    wrapped *swaps = mt_child_alloc(r->child, branch->swaps.count, sizeof *swaps);
+    for (size_t i = 0; i < branch->swaps.count; i++) {
+        swaps[i] = wrap(r->child, r->cpu, branch->swaps.items[i].numbers, MT_F32, true);
+        aside.values[branch->swaps.items[i].input] = swaps[i].value;
+    }
+    job->hooks.begin_branch(job->hooks.context, branch);
+    for (size_t i = branch->stage; i < job->stages.count; i++)
+        run_stage(&aside, i, false);
+    for (size_t i = 0; i < job->outputs.count; i++)
+        hand_over(r->child, i, aside.values[job->outputs.items[i]]);
+    job->hooks.begin_branch(job->hooks.context, NULL);
+    for (size_t i = branch->stage; i < job->stages.count; i++)
+        release(&aside, job->stages.items[i].outputs);
+    for (size_t i = 0; i < branch->swaps.count; i++) {
+        r->child->ort.ReleaseValue(swaps[i].value);
+        free(swaps[i].copy);
+    }
+    free(swaps);
+    free((void *)aside.values);
+}
+
 static void run_sample(const runner *r, size_t run, bool is_last)
 {
     const mt_job *job = r->child->job;
@@ -345,9 +375,14 @@ static void run_sample(const runner *r, size_t run, bool is_last)
     for (size_t i = 0; i < arrays.count; i++)
         if (!step || !is_state(job, i))
             set_array(r, job->weights.count + i, arrays.items[i].tensor);
-    for (size_t i = 0; i < job->stages.count; i++)
+    for (size_t i = 0, stage = 0; i < job->branches.count; i++) {
+        for (; stage < job->branches.items[i].stage; stage++)
+            run_stage(r, stage, is_last);
+        run_branch(r, &job->branches.items[i]);
+    }
+    for (size_t i = 0; i < job->stages.count && !job->branches.count; i++)
         run_stage(r, i, is_last);
-    for (size_t i = 0; i < job->outputs.count; i++)
+    for (size_t i = 0; i < job->outputs.count && !job->branches.count; i++)
         hand_over(r->child, i, r->values[job->outputs.items[i]]);
     if (step + 1 < steps_of(job))
         feed_back(r, arrays, step);

@@ -22,6 +22,17 @@
 /* "webgpu", "WebGPU" and "WebGpuExecutionProvider" name the same. */
 bool mt_same_provider(const char *a, const char *b);
 
+typedef struct {
+    mt_value_id input;
+    const mt_tensor *numbers; /* read as f32 */
+} mt_swap;
+
+/* A run from the start of a stage to the outputs, on the values that the stages before it left. */
+typedef struct {
+    size_t stage, id;
+    MT_LIST(mt_swap) swaps;
+} mt_branch;
+
 /* These run in the child, one at a time. They must not use an arena or unwind. A tensor lasts for the call.
  */
 typedef struct {
@@ -32,6 +43,7 @@ typedef struct {
      * that the runtime leaves unfilled holds none. */
     void (*output)(void *context, size_t index, const mt_tensor *tensor);
     void *context;
+    void (*begin_branch)(void *context, const mt_branch *branch); /* NULL as the run itself goes on */
 } mt_run_hooks;
 
 /* A stretch of the main graph, as a model of its own. */
@@ -58,6 +70,7 @@ typedef struct {
     mt_id_list inputs;  /* the values of `weights`, then those of a sample */
     mt_id_list outputs; /* the main graph's, in order */
     const mt_dtype *output_dtypes;
+    uint32_t *first_stages; /* by value of the main graph: the first that makes or reads it, plus 1 */
 
     mt_arrays weights; /* inputs that are the same in every run */
     const mt_tensor *const *loads;
@@ -66,8 +79,10 @@ typedef struct {
     mt_samples samples; /* a run for each; there is at least one, and all have the same names */
     size_t steps;       /* so many samples in a row are the steps of one sequence; 0 is as 1 */
     mt_feedbacks feedback;
-    mt_id_list only; /* the sequences to run, rising; all of them if empty */
-    double seconds;  /* after which the job is stopped, or 0 */
+    MT_LIST(mt_branch) branches; /* by rising stage. If there are any, only they give outputs */
+    size_t stage_nodes;          /* how many a stage should have, or 0 */
+    mt_id_list only;             /* the sequences to run, rising; all of them if empty */
+    double seconds;              /* after which the job is stopped, or 0 */
     mt_run_hooks hooks;
     const char *activity; /* for mt_progress */
     size_t probe_count;   /* in the model, to tell how far a run has come */

@@ -172,6 +172,8 @@ static Onnx__ValueInfo *bare_port(const cutter *c, const mt_value *value)
 static bool is_new_to_stage(cutter *c, mt_value_id id)
 {
     bool is_new = c->facts[id].taken_by <= c->job->stages.count;
+    if (!c->facts[id].taken_by)
+        c->job->first_stages[id] = (uint32_t)c->job->stages.count + 1;
     c->facts[id].taken_by = c->job->stages.count + 1;
     return is_new;
 }
@@ -293,10 +295,11 @@ static mt_status cut(cutter *c, mt_error *err)
 {
     MT_TRY(mt_messages_build(c->scratch, c->graph, &c->messages, err));
     c->facts = MT_NEW_ARRAY(c->scratch, value_facts, mt_graph_value_limit(c->graph));
+    c->job->first_stages = MT_NEW_ARRAY(c->arena, uint32_t, mt_graph_value_limit(c->graph));
     name_values(c);
     note_values(c);
     note_steps(c);
-    size_t at = 0, most_nodes = most_stage_nodes();
+    size_t at = 0, most_nodes = c->job->stage_nodes ? c->job->stage_nodes : most_stage_nodes();
     do {
         mt_progress("Preparing the run", at, c->steps.count);
         parts p = {.end = end_of_stage(c, at, most_nodes)};

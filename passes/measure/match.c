@@ -3,6 +3,8 @@
  * graph. */
 #include "passes/measure/match.h"
 
+#include "core/analysis/quant.h"
+#include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 
@@ -48,13 +50,31 @@ static bool same_operator(const mt_node *a, const mt_node *b)
     return b && strcmp(a->op, b->op) == 0 && strcmp(a->domain, b->domain) == 0;
 }
 
+static bool is_activation(const mt_node *node)
+{
+    return mt_node_is(node, "Relu") || mt_node_has(node, MT_CLAMPS);
+}
+
+/* A quantiser that absorbs a Relu or a Clip gives that one's name to the value before it. */
+static const mt_value *before_folding(const matcher *m, const mt_value *value)
+{
+    const mt_value *named = namesake(m, value);
+    const mt_node *own = mt_value_producer(m->graph, value), *folded = mt_value_producer(m->reference, named);
+    mt_quant quant;
+    return own && is_activation(folded) && !is_activation(own) &&
+                   !mt_node_has(own, MT_DEQUANTISES | MT_MOVES | MT_CASTS) &&
+                   mt_quant_of_wide(m->graph, value, &quant)
+               ? mt_node_input(m->reference, folded, 0)
+               : named;
+}
+
 /* The reference's producer of what the node's output is called, or is called after a Cast. */
 static const mt_node *producer_of_same_output(const matcher *m, const mt_node *node)
 {
     const mt_value *output = mt_node_output(m->graph, node, 0);
     if (!output)
         return NULL;
-    const mt_node *twin = mt_value_producer(m->reference, namesake(m, output));
+    const mt_node *twin = mt_value_producer(m->reference, before_folding(m, output));
     for (size_t i = 0; i < output->use_count && !same_operator(node, twin); i++) {
         const mt_node *reader = mt_graph_node(m->graph, output->uses[i].node);
         const mt_value *cast =
@@ -98,6 +118,29 @@ static void match_by_place(matcher *m, const mt_node *node)
         pair(m, mt_node_output(m->graph, node, 0), mt_graph_value(m->reference, m->values[source->id]));
 }
 
+/* What comes out of a pair stands for what went in, after any activation that only the reference has. */
+static void match_decoded(matcher *m, const mt_node *node)
+{
+    mt_quant decoded, encoded;
+    if (!mt_quant_at(m->graph, node, 0, &decoded) || decoded.role != MT_QUANT_DECODES || !decoded.wide ||
+        !mt_quant_of_codes(m->graph, decoded.codes, &encoded) || encoded.role != MT_QUANT_ENCODES ||
+        !encoded.wide)
+        return;
+    const mt_value *source = mt_graph_value(m->reference, m->values[encoded.wide->id]);
+    const mt_node *next = source && source->use_count == 1 && !source->output_count
+                              ? mt_graph_node(m->reference, source->uses[0].node)
+                              : NULL;
+    bool is_folded = is_activation(next) && !is_activation(mt_first_reader(m->graph, decoded.wide, NULL));
+    pair(m, decoded.wide, is_folded ? mt_node_output(m->reference, next, 0) : source);
+}
+
+/* A scale may bear the name of a weight of the reference. */
+static bool is_factor(const matcher *m, const mt_value *value)
+{
+    return value->id >= m->shared_values && value->use_count &&
+           mt_takes_scale(mt_graph_node(m->graph, value->uses[0].node), value->uses[0].slot);
+}
+
 const mt_value_id *mt_match_values(mt_arena *arena, const mt_runnable *runnable, const mt_runnable *reference)
 {
     matcher m = {
@@ -123,8 +166,11 @@ const mt_value_id *mt_match_values(mt_arena *arena, const mt_runnable *runnable,
         match_bodies(&m, node, twin);
     }
     MT_EACH_VALUE (value, m.graph)
-        pair(&m, value, namesake(&m, value));
-    MT_EACH_NODE (node, m.graph)
+        if (!is_factor(&m, value))
+            pair(&m, value, before_folding(&m, value));
+    MT_EACH_NODE (node, m.graph) {
+        match_decoded(&m, node);
         match_by_place(&m, node);
+    }
     return m.values;
 }

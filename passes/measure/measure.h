@@ -25,14 +25,16 @@ typedef struct {
     const char *provider;      /* the execution provider to really run on (device/device.h), or NULL */
     bool watch_sums;           /* in the reference too */
     mt_goal goal;
-    size_t steps;      /* how often to run each sample, feeding state back (steps.h); 0 for a plain run */
-    const char *state; /* "OUT=IN,...", where names do not show the pairs; or NULL */
-    const char *saved; /* a file or folder of results that stands in for the reference's run, or NULL */
-    double seconds;    /* that each model may take over all samples, or 0 */
-    const char *dump;  /* an existing folder for both sides' outputs of the worst run, or NULL */
-    mt_value_id watch; /* a value to dump with them, or MT_NONE */
-    size_t trials;     /* how many fixes mt_measure may try, where the model fails (blame/diagnosis.h) */
-    bool gated;        /* to miss the goal is to fail */
+    size_t steps;         /* how often to run each sample, feeding state back (steps.h); 0 for a plain run */
+    const char *state;    /* "OUT=IN,...", where names do not show the pairs; or NULL */
+    const char *saved;    /* a file or folder of results that stands in for the reference's run, or NULL */
+    double seconds;       /* that each model may take over all samples, or 0 */
+    const char *dump;     /* an existing folder for both sides' outputs of the worst run, or NULL */
+    mt_value_id watch;    /* a value to dump with them, or MT_NONE */
+    size_t ranked;        /* how many of the worst to settle in a ranking (quantised/ranking.h); 0 for none */
+    const char *original; /* the reference's file, for fixes to name; or NULL */
+    size_t trials;        /* how many fixes mt_measure may try, where the model fails (blame/diagnosis.h) */
+    bool gated;           /* to miss the goal is to fail */
 } mt_measure_options;
 
 #define MT_DUMP_MODEL "model.npz"
@@ -132,6 +134,7 @@ typedef struct mt_measurement {
     size_t text_sample, text_row; /* whose tokens `steps` has: the text that changes first */
     size_t dumped_step;
 
+    struct mt_quantised *quantised;       /* quantised/quantised.h */
     const struct mt_diagnosis *diagnosis; /* blame/diagnosis.h; set by mt_measure, and in a session */
 } mt_measurement;
 

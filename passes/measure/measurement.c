@@ -8,6 +8,7 @@
 #include "passes/measure/blame/rank.h"
 #include "passes/measure/device/device.h"
 #include "passes/measure/match.h"
+#include "passes/measure/quantised/quantised.h"
 #include "passes/measure/shadow/sums.h"
 #include "passes/measure/weight_error.h"
 
@@ -279,6 +280,7 @@ static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome 
         .on = true, .as = t->baseline->options.as, .backend = t->baseline->options.backend};
     MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
     mt_attempt_open_trace(t);
+    mt_gauge_quantisers(t->scratch, &t->runnable, &t->trace, true);
     mt_status status = mt_trace_run(&t->trace, activity, outcome, err);
     if (status == MT_OK && t->shadow.failing.count)
         fail_as_predicted(t);
@@ -299,6 +301,7 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     describe_run(t, &outcome);
     note_overflowing_scores(t);
     read_taps(t);
+    t->result.quantised = mt_read_quantisers(t->lasting, t->baseline, &t->runnable, &t->trace);
     mt_judge_outputs(t);
     if (t->baseline->options.provider)
         mt_device_note_gap(t);

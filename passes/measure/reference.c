@@ -6,6 +6,8 @@
 #include "passes/measure/blame/diagnosis.h"
 #include "passes/measure/inputs/feeds.h"
 #include "passes/measure/match.h"
+#include "passes/measure/quantised/quantised.h"
+#include "passes/measure/quantised/ranking.h"
 #include "passes/measure/saved.h"
 
 #include <math.h>
@@ -148,6 +150,7 @@ static mt_status prepare(mt_arena *arena, const mt_graph *graph, mt_reference *b
                            (mt_rounding){.watches_sums = baseline->options.watch_sums}, stepping.runs,
                            &shadow, err));
     baseline->trace = mt_trace_new(arena, baseline->model.graph, &shadow, true);
+    mt_gauge_quantisers(arena, &baseline->model, &baseline->trace, false);
     baseline->trace.job.seconds = baseline->options.seconds;
     mt_trace_set_steps(&baseline->trace, steps, &stepping);
     return keep_counterparts(arena, graph, baseline, err);
@@ -199,6 +202,8 @@ static mt_status measure(void *context, mt_error *err)
     if (status == MT_OK && (*asked->out)->failure &&
         !(*asked->out)->first_bad) /* nothing measured explains it */
         status = mt_fail(err, MT_ERR_RUNTIME, "%s", (*asked->out)->failure);
+    if (status == MT_OK && asked->options->ranked)
+        status = mt_add_ranking(&baseline, *asked->out, err);
     if (status == MT_OK)
         mt_diagnose_and_try(&baseline, *asked->out);
     mt_scratch_close(&scratch);

@@ -57,6 +57,16 @@ static void lower_foreign_operators(mt_arena *arena, mt_runnable *runnable)
     }
 }
 
+static void prepare_quantisers(mt_arena *arena, mt_runnable *runnable)
+{
+    mt_edit *edit = mt_edit_begin(arena, runnable->graph);
+    runnable->emulated = mt_emulate_quantisers(arena, edit);
+    finish_step(arena, runnable, edit);
+    edit = mt_edit_begin(arena, runnable->graph);
+    runnable->doubled = mt_double_signed_products(arena, edit);
+    finish_step(arena, runnable, edit);
+}
+
 /* ONNX Runtime has few kernels below opset 7. If the model cannot be raised, it will say what it misses. */
 static void raise_ancient_opset(mt_arena *arena, mt_runnable *runnable)
 {
@@ -103,6 +113,7 @@ mt_status mt_make_runnable(mt_arena *arena, const mt_graph *source, mt_runnable 
     if (has_foreign_operators(out->graph))
         lower_foreign_operators(arena, out);
     MT_TRY(check_runnable(arena, out->graph, err));
+    prepare_quantisers(arena, out);
 
     MT_EACH_VALUE (value, source)
         if (mt_graph_value(out->graph, value->id))

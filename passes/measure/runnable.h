@@ -1,9 +1,9 @@
-/* A snapshot made runnable: its functions inlined, since one may be called with several types, and PopART's
- * operators turned into standard ones. What was there before keeps its id. */
+/* A snapshot made runnable: its functions inlined, since one may be called with several types, and what the
+ * runtime lacks turned into standard operators. What was there before keeps its id. */
 #ifndef MT_MEASURE_RUNNABLE_H
 #define MT_MEASURE_RUNNABLE_H
 
-#include "core/graph/graph.h"
+#include "passes/measure/quantised/emulate.h"
 
 typedef struct {
     mt_value_id original, copy;
@@ -13,6 +13,8 @@ typedef struct {
     const mt_graph *source, *graph;
     MT_LIST(mt_value_copy) copies; /* each value of `source` with each value of `graph` that stands for it */
     const mt_value_id *originals;  /* by value of `graph`: one that it stands for, or MT_NONE */
+    mt_switches emulated;          /* quantisers that a probe must apply (quantised/quantised.h) */
+    mt_doubles doubled;
 } mt_runnable;
 
 /* Fails on a graph that cannot run: an undefined value, a cycle, missing data. `arena` owns the result. */

@@ -1,5 +1,6 @@
 #include "passes/measure/trace.h"
 
+#include "passes/measure/quantised/gauge.h"
 #include "passes/measure/shadow/scores.h"
 
 #include <math.h>
@@ -305,6 +306,8 @@ static void on_probe(void *context, uint32_t id, const mt_tensor *tensor, float 
         return;
     }
     mt_tap *tap = &trace->values[id];
+    mt_tensor quantised = mt_gauge_pass(tap->gauges, tensor, rounded);
+    tensor = &quantised;
     floats in = {tensor->dtype, tensor->bytes, tensor->count}, out = in;
     mt_stats seen;
     scan(&seen, in);

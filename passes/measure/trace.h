@@ -36,6 +36,7 @@ typedef struct mt_tap {
     mt_overflow overflow;
     bool flushes;                   /* subnormals */
     const struct mt_tap *reference; /* or NULL */
+    const struct mt_gauge *gauges;  /* the quantisers that it passes through (quantised/gauge.h) */
     mt_stats *stats;                /* before rounding, or NULL */
 
     bool ran, compared, sampled, reshaped;

@@ -3,6 +3,7 @@
 #include "passes/rewrites/float8/dialects.h"
 #include "passes/rules/float8/rules.h"
 #include "passes/rules/groups.h"
+#include "passes/rules/quantised.h"
 
 static void check_unchecked(mt_lint *lint, const mt_node *node)
 {

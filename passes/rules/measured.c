@@ -2,6 +2,7 @@
 #include "passes/measure/blame/diagnosis.h"
 #include "passes/rules/groups.h"
 #include "passes/rules/headroom.h"
+#include "passes/rules/quantised.h"
 
 #include <string.h>
 
@@ -14,8 +15,7 @@ static const char *why_no_fix(const mt_diagnosis *diagnosis, const mt_cause *cau
     return diagnosis->trials ? "; no fix that was tried helps" : "";
 }
 
-/* Those whose kind names the running rule. */
-static void check_causes(mt_lint *lint)
+void mt_check_causes(mt_lint *lint)
 {
     const mt_measurement *measurement = lint->options->measurement;
     if (!measurement || measurement->graph != lint->graph || !measurement->diagnosis)
@@ -52,7 +52,7 @@ static const mt_rule overflow = {
             "There is none "
             "when the value is itself a narrow input or output of the model: widen that with `set-io-type` "
             "first. A fix is offered only if it was tried, and lowered the error.",
-    .check_graph = check_causes,
+    .check_graph = mt_check_causes,
 };
 
 static const mt_rule sum_overflow = {
@@ -66,7 +66,7 @@ static const mt_rule sum_overflow = {
         "MatMul, Gemm, convolutions, "
         "reductions, pools and Softmax are watched.\n"
         "The fix keeps the node in f32, as `tune` does.",
-    .check_graph = check_causes,
+    .check_graph = mt_check_causes,
 };
 
 static const mt_rule underflow = {
@@ -79,7 +79,7 @@ static const mt_rule underflow = {
             "shows it.\n"
             "The fix keeps the value's producer and readers in f32. It is offered only if it was tried, and "
             "lowered the error.",
-    .check_graph = check_causes,
+    .check_graph = mt_check_causes,
 };
 
 static const mt_rule drift = {
@@ -97,7 +97,7 @@ static const mt_rule drift = {
             "`measure` tries keeping the node and the steps before it in f32, then the nodes whose rounding "
             "makes up most of the error. "
             "A fix is offered only if it was seen to help. `tune` searches further, and for fewer nodes.",
-    .check_graph = check_causes,
+    .check_graph = mt_check_causes,
 };
 
 static const mt_rule kernel_error = {
@@ -110,10 +110,11 @@ static const mt_rule kernel_error = {
         "it fails to compile or run. It is a warning where no output shows it.\n"
         "The fix keeps the node in f32, if the provider is right there. `measure` also prints the "
         "`extract` line that cuts the node out for a bug report.",
-    .check_graph = check_causes,
+    .check_graph = mt_check_causes,
 };
 
-static const mt_rule *const rules[] = {&overflow, &sum_overflow,         &kernel_error, &underflow,
-                                       &drift,    &mt_rule_low_headroom, NULL};
+static const mt_rule *const rules[] = {&overflow,  &sum_overflow,         &kernel_error,
+                                       &underflow, &mt_rule_quant_coarse, &mt_rule_quant_saturated,
+                                       &drift,     &mt_rule_low_headroom, NULL};
 
 const mt_rule_group mt_rules_measured = {.title = "Measured", .rules = rules};

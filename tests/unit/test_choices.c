@@ -50,6 +50,9 @@ static const struct {
     {"weight w f32[4] 3 1 0.1; weight s f32[] 0.001; weight z e4m3fn[] 0; q = QuantizeLinear(w, s, z);"
      "y = DequantizeLinear(q, s, z); output y f32[4]",
      {"restore value:q --from examples/classifier.onnx"}},
+    {"input x f32[4]; weight s f32[] 0.1; weight z u8[] 9; q = QuantizeLinear(x, s, z);"
+     "y = DequantizeLinear(q, s, z); output y f32[4]",
+     {"requantize value:q --range x=-1,1"}},
     {"input x f32[2]; input h f16[2]; y = Add(x, h); z = Mul(x, h); output y f32[2]; output z f32[3]"},
     {"input x f16[2,2]; input w f16[2,2]; weight w f16[2,2] 1; y = MatMul(x, w); output y f16[2,2]"},
     {"weight w u8[2] 56; y = Cast(w) to=f32; output y f32[2]", {"fp8-reinterpret w --format e4m3fn"}},

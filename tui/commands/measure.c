@@ -2,16 +2,20 @@
 #include "core/graph/query.h"
 #include "core/numeric/format.h"
 #include "passes/measure/blame/diagnosis.h"
+#include "passes/measure/quantised/quantised.h"
+#include "passes/measure/quantised/ranking.h"
 #include "passes/select.h"
 #include "tui/commands/blame.h"
 #include "tui/commands/histogram.h"
 #include "tui/commands/measuring.h"
 #include "tui/commands/overwrite.h"
+#include "tui/commands/ranking.h"
 #include "tui/commands/table.h"
 #include "tui/commands/verdict.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -52,7 +56,9 @@ static void show_first(const mt_call *call, const char *key, const char *title, 
 static void show_firsts(const mt_call *call, const mt_measurement *measurement)
 {
     mt_say_blank(call->reply);
-    if (!measurement->rounded && measurement->output_error == 0 && !measurement->provider)
+    if (!measurement->quantised->has_original && mt_quant_sites(call->arena, call->graph).count)
+        mt_say(call->reply, "The reference is quantised too. `--against ORIGINAL` shows what that costs.");
+    else if (!measurement->rounded && measurement->output_error == 0 && !measurement->provider)
         mt_say(call->reply,
                "Nothing is f16 or bf16, so nothing was rounded. `--as f16` asks what would happen.");
     else if (!measurement->first_bad)
@@ -126,7 +132,14 @@ static void show_report(const mt_call *call, const mt_measurement *measurement, 
     mt_reply_inputs(call, measurement, &setup->options.inputs);
     mt_reply_outputs(call, measurement);
     show_firsts(call, measurement);
-    mt_reply_blame(call, measurement, (size_t)mt_args_int(call->args, "--top", USUAL_TOP));
+    size_t top = (size_t)mt_args_int(call->args, "--top", USUAL_TOP);
+    bool ranks = measurement->quantised->ranking != NULL;
+    mt_reply_quantisers(call, measurement, top);
+    if (ranks)
+        mt_reply_ranking(call, measurement);
+    mt_reply_blame(call, measurement, ranks ? 0 : top);
+    if (!ranks && measurement->diagnosis->fails && mt_quant_sites(call->arena, call->graph).count)
+        mt_say(call->reply, "--rank finds the quantisers that do most harm, and tries a fix for those.");
     show_values(call, measurement);
     if (chosen)
         show_one(call, measurement, chosen);
@@ -245,6 +258,11 @@ static mt_status run(const mt_call *call, mt_error *err)
 
     mt_measure_options options = setup.options; /* the session repeats neither a dump nor the trials */
     options.trials = (size_t)mt_args_int(call->args, "--trials", MT_USUAL_TRIALS);
+    options.original = setup.against || call->session->step_on_disk ? setup.against : call->session->path;
+    if (mt_args_has(call->args, "--rank"))
+        options.ranked = mt_args_has(call->args, "--all")
+                             ? SIZE_MAX
+                             : (size_t)fmax(MT_USUAL_RANKED, (double)mt_args_int(call->args, "--top", 0));
     options.dump = mt_args_text(call->args, "--dump");
     options.watch = options.dump && chosen ? chosen->id : MT_NONE;
     if (options.dump)
@@ -263,8 +281,8 @@ static mt_status run(const mt_call *call, mt_error *err)
     mt_cleanup_pop(&cleanup, status != MT_OK);
     MT_TRY(status);
     mt_session_set_measurement(call->session, measurement, setup, mt_seconds() - start);
-    if (!chosen && !options.dump && !mt_args_has(call->args, "--all") && !mt_args_has(call->args, "--top") &&
-        !mt_args_has(call->args, "--tolerance"))
+    if (!chosen && !options.dump && !options.ranked && !mt_args_has(call->args, "--all") &&
+        !mt_args_has(call->args, "--top") && !mt_args_has(call->args, "--tolerance"))
         call->reply->outcome = MT_DID_MEASURE;
     return MT_OK;
 }
@@ -277,6 +295,7 @@ static const mt_param params[] = {
     {"--against", MT_ARG_PATH, "OTHER",
      "the model to compare with, instead of this one as it was opened; or saved results, by name"},
     {"--tolerance", MT_ARG_NUMBER, "E", "exit 1 if the metric is above this for any sample and output"},
+    {"--rank", MT_ARG_FLAG, .help = "rank each quantiser, or layer, by its effect when it alone is narrow"},
     {"--dump", MT_ARG_PATH, "FOLDER", "save both sides' outputs, and VALUE, for the worst sample",
      .use = MT_WRITES},
     {"--force", MT_ARG_FLAG, .help = "let --dump replace a file that is in use"},
@@ -325,6 +344,9 @@ const mt_command mt_command_measure = {
         "`off_channels`. `by_sample` has `name`, `error` and `score` (by the metric); then come "
         "`worst_sample`, `score` and `missing_outputs`. --tolerance adds `met`; --steps adds `steps` and "
         "`first_changed_step`.\n\n"
+        "`quantisers` has `node`, `clipped`, `levels` and `error` for each that a computed value passes "
+        "through. --rank adds `ranking`, with `node`, `error` (by the metric) and `group`: above 1, the "
+        "error is that of so many together. With --all each is tried alone.\n\n"
         "  mantissa measure encoder.onnx --as f16 --inputs encoder-inputs.npz\n"
         "  mantissa apply encoder.onnx convert --to f16 -o half.onnx\n"
         "  mantissa measure half.onnx --against encoder.onnx",

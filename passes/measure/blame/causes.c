@@ -8,7 +8,8 @@
 /* In the order in which they look. Drift takes what no other explains, so it stays last. */
 static const mt_cause_kind *const kinds[] = {
     &mt_cause_kernel_error, &mt_cause_device_overflow, &mt_cause_sum_overflow, &mt_cause_overflow,
-    &mt_cause_underflow,    &mt_cause_device_sum,      &mt_cause_decision,     &mt_cause_drift,
+    &mt_cause_underflow,    &mt_cause_device_sum,      &mt_cause_clipped,      &mt_cause_coarse,
+    &mt_cause_saturated,    &mt_cause_decision,        &mt_cause_ranked,       &mt_cause_drift,
 };
 
 void mt_cause_add(mt_finder *f, const mt_value *value, double harm, const char *message)

@@ -10,10 +10,10 @@ typedef struct mt_cause_kind mt_cause_kind;
 
 typedef struct {
     const mt_cause_kind *kind;
-    const mt_value *value;
-    double harm;         /* the error that it brings to an output */
-    bool harmful;        /* that is too much */
-    const char *message; /* with the figures, without the value's name */
+    const mt_value *value; /* codes, which a quantiser makes, have no figures in the measurement */
+    double harm;           /* the error that it brings to an output */
+    bool harmful;          /* that is too much */
+    const char *message;   /* with the figures, without the value's name */
 } mt_cause;
 
 typedef MT_LIST(mt_cause) mt_causes;
@@ -54,7 +54,8 @@ struct mt_cause_kind {
                  unsigned effort);
 };
 
-extern const mt_cause_kind mt_cause_overflow, mt_cause_underflow, mt_cause_decision, mt_cause_drift;
+extern const mt_cause_kind mt_cause_overflow, mt_cause_underflow, mt_cause_clipped, mt_cause_coarse,
+    mt_cause_saturated, mt_cause_ranked, mt_cause_decision, mt_cause_drift;
 extern const mt_cause_kind mt_cause_sum_overflow, mt_cause_kernel_error, mt_cause_device_overflow,
     mt_cause_device_sum;
 

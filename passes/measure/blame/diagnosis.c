@@ -227,7 +227,7 @@ void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measureme
     uint32_t sample = 0;
     if (!(mt_worst_score(&diagnosis->goal, measurement, &sample) > diagnosis->goal.tolerance))
         return;
-    if (diagnosis->causes.count &&
+    if (diagnosis->causes.count && measurement->values[diagnosis->causes.items[0].value->id] &&
         mt_is_wrong_in_f32(&measurement->values[diagnosis->causes.items[0].value->id]->conduct))
         return;
     mt_scratch scratch;

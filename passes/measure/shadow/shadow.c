@@ -230,10 +230,15 @@ static bool takes_probe(mt_dtype dtype)
     return mt_is_compute_type(dtype) || mt_dtype_is_float8(dtype);
 }
 
+static bool is_passed_over(const builder *b, const mt_value *value)
+{
+    return b->shadow->rounding.only && !b->shadow->rounding.only[value->id];
+}
+
 static void probe_input(builder *b, const mt_value *input)
 {
     mt_dtype dtype = mt_value_dtype(input);
-    if (!takes_probe(dtype))
+    if (!takes_probe(dtype) || is_passed_over(b, input))
         return;
     mt_value_id probed = add_value(b, type_as_run(b, input));
     b->plans[input->id].unrounded = readable(b, input->id);
@@ -249,7 +254,9 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
 {
     guess_type(b, node, output);
     mt_dtype dtype = dtype_of(b, output);
-    if (!takes_probe(dtype))
+    if (runs_as_f32(mt_value_dtype(output)))
+        b->anchor = output->id;
+    if (!takes_probe(dtype) || is_passed_over(b, output))
         return;
     mt_value_id exact = add_value(b, type_as_run(b, output));
     mt_edit_set_output(b->edit, node->id, output->slot, exact);
@@ -262,8 +269,6 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
         MT_PUSH(b->arena, b->shadow->failing, node->id);
     exact = mt_build_sum(b->arena, b->edit, b->end, b->shadow, output, exact);
     add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
-    if (runs_as_f32(mt_value_dtype(output)))
-        b->anchor = output->id;
 }
 
 /* The probe goes before a Cast to float8: there it sees what is lost, and rounds the values near the top of
@@ -319,8 +324,9 @@ static void rebuild_node(builder *b, const mt_node *node)
         if (input != node->inputs[slot])
             mt_edit_set_input(b->edit, node->id, slot, input);
     }
-    bool probed = casts && probe_float8_cast(b, node);
-    mt_value_id scores = mt_node_has(node, MT_ATTENDS) ? probe_scores(b, node) : MT_NONE;
+    bool probed = casts && !b->shadow->rounding.only && probe_float8_cast(b, node);
+    mt_value_id scores =
+        mt_node_has(node, MT_ATTENDS) && !b->shadow->rounding.only ? probe_scores(b, node) : MT_NONE;
     mt_edit_move_node(b->edit, node->id, b->end);
     b->shadow->draws |= mt_node_attr(mt_graph_node(mt_edit_draft(b->edit), node->id), "seed") != NULL;
     for (size_t slot = 0; slot < node->output_count && !probed; slot++) {
@@ -408,6 +414,7 @@ mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding ro
                           mt_shadow *out, mt_error *err)
 {
     *out = (mt_shadow){.rounding = rounding, .sizing = mt_sizing_find(arena, graph)};
+    out->job.stage_nodes = rounding.stage_nodes;
     out->job.sums = mt_shared_alloc(arena, mt_graph_value_limit(graph), sizeof(mt_sum));
     for (size_t s = 0; s < feeds.count; s++)
         MT_PUSH(arena, out->job.samples, (mt_sample){.source = feeds.items[s].source});

@@ -12,6 +12,8 @@ typedef struct {
     mt_dtype as;               /* for f32 values, or MT_UNKNOWN */
     const mt_backend *backend; /* whose sums and subnormals to follow, or NULL */
     bool watches_sums;         /* all of them, and not only those in f16 */
+    const bool *only;          /* by value: those to probe, or NULL for all */
+    size_t stage_nodes;        /* for the job */
 } mt_rounding;
 
 typedef struct {

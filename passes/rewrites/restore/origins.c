@@ -182,28 +182,27 @@ const char *mt_origin_weight(const mt_origins *origins, const mt_quant *quant, c
 /* ---- Activations */
 
 /* Narrows `clamp` by a Relu, or by a Clip, Min or Max of constants. False for any other node. */
-static bool add_bounds(const mt_graph *graph, const mt_node *node, mt_clamp *clamp)
+static bool add_bounds(const mt_graph *graph, const mt_node *node, mt_span *clamp)
 {
     bool is_relu = mt_node_is(node, "Relu");
     if (!is_relu && !mt_node_has(node, MT_CLAMPS))
         return false;
-    mt_clamp own = {mt_node_float(node, "min", is_relu ? 0 : -INFINITY),
-                    mt_node_float(node, "max", INFINITY)};
+    mt_span own = {mt_node_float(node, "min", is_relu ? 0 : -INFINITY), mt_node_float(node, "max", INFINITY)};
     for (size_t slot = 1; slot < node->input_count; slot++)
         if (node->inputs[slot] &&
             !mt_constant_number(graph, mt_node_input(graph, node, slot), MT_COPIES | MT_CASTS,
                                 mt_node_role(node, slot) == MT_LOWER ? &own.low : &own.high))
             return false;
-    *clamp = (mt_clamp){fmax(clamp->low, own.low), fmin(clamp->high, own.high)};
+    *clamp = (mt_span){fmax(clamp->low, own.low), fmin(clamp->high, own.high)};
     return true;
 }
 
 /* `value` is what the site quantises, or its result. A tool that folds an activation gives its name to the
  * value before it; failing that, the counterpart of that value leads to it. */
-static mt_clamp find_clamp(const mt_origins *origins, const mt_match *match, const mt_value *value)
+static mt_span find_clamp(const mt_origins *origins, const mt_match *match, const mt_value *value)
 {
     const mt_graph *original = origins->original;
-    mt_clamp clamp = {-INFINITY, INFINITY};
+    mt_span clamp = {-INFINITY, INFINITY};
     mt_scope_id scope = match->scopes.back[value->scope];
     const mt_value *at = scope ? mt_graph_resolve(original, scope, value->name) : NULL;
     for (int i = 0; i < MOST_FOLDED && at && at->producer && !match->nodes.forward[at->producer]; i++) {
@@ -235,7 +234,7 @@ static void find_clamps(mt_arena *arena, mt_origins *origins, mt_id_list sites)
         if (!mt_restore_refusal(brief, origins, mt_graph_node(graph, sites.items[i])))
             MT_PUSH(brief, possible, sites.items[i]);
     mt_match match = mt_match_graphs(brief, origins->original, mt_restored(brief, origins, possible, NULL));
-    mt_clamp *clamps = MT_NEW_ARRAY(arena, mt_clamp, mt_graph_node_limit(graph));
+    mt_span *clamps = MT_NEW_ARRAY(arena, mt_span, mt_graph_node_limit(graph));
     for (size_t i = 0; i < sites.count; i++) {
         const mt_node *site = mt_graph_node(graph, sites.items[i]);
         const mt_value *codes = mt_node_output(graph, site, 0), *value = NULL;
@@ -243,15 +242,15 @@ static void find_clamps(mt_arena *arena, mt_origins *origins, mt_id_list sites)
         if (codes && mt_makes_codes(graph, site, codes, &quant))
             value = quant.role == MT_QUANT_ENCODES ? quant.wide : codes;
         clamps[site->id] =
-            value && !value->tensor ? find_clamp(origins, &match, value) : (mt_clamp){-INFINITY, INFINITY};
+            value && !value->tensor ? find_clamp(origins, &match, value) : (mt_span){-INFINITY, INFINITY};
     }
     origins->clamps = clamps;
     mt_scratch_close(&scratch);
 }
 
-mt_clamp mt_origin_clamp(const mt_origins *origins, const mt_node *site)
+mt_span mt_origin_clamp(const mt_origins *origins, const mt_node *site)
 {
-    return origins->clamps ? origins->clamps[site->id] : (mt_clamp){-INFINITY, INFINITY};
+    return origins->clamps ? origins->clamps[site->id] : (mt_span){-INFINITY, INFINITY};
 }
 
 /* ---- The whole */

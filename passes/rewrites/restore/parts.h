@@ -13,7 +13,7 @@ typedef struct {
 struct mt_origins {
     const mt_graph *graph, *original;
     mt_weight_origin *weights; /* by the value of their codes */
-    mt_clamp *clamps;          /* by site, or NULL */
+    mt_span *clamps;           /* by site, or NULL */
     bool copies;
 };
 
@@ -34,6 +34,7 @@ typedef struct {
     int bias;                       /* the slot of what is added to the result, or 0 */
     const char *domain;             /* NULL for the default one */
     bool rounds_input;              /* it quantises its first input itself */
+    bool multiplies;                /* its first two quantised operands, in integers */
 } mt_wide_form;
 
 /* NULL if it has none. */
@@ -50,6 +51,21 @@ void mt_take_wide_form(mt_edit *edit, const mt_node *node);
 
 /* The node that makes its result: itself, or the Mul that scales the sums of an integer product. Or NULL. */
 const mt_node *mt_wide_form_end(const mt_graph *graph, const mt_node *node);
+
+/* ---- Edits */
+
+/* ONNX Runtime quantises the wide weights of a Conv or a Gemm that stands between quantisers, and refuses
+ * some such models. A fence, which is a Sum of one operand, hides the pattern. This adds one where the node
+ * needs it. */
+void mt_fence_layer(mt_edit *edit, mt_node_id id);
+bool mt_is_fence(const mt_node *node);
+
+/* Both drop the weight that the slot had, if nothing else reads it. */
+void mt_replace_operand(mt_edit *edit, mt_node_id id, size_t slot, mt_value_id value);
+void mt_store_operand(mt_edit *edit, mt_node_id id, size_t slot, const char *hint, const mt_tensor *tensor);
+
+/* i8 plus 128. */
+const mt_tensor *mt_as_unsigned(mt_arena *arena, const mt_tensor *codes);
 
 /* Opens --from, in the rewrite's scratch. */
 mt_status mt_open_origins(mt_rewrite *rw, mt_origins **out, mt_error *err);

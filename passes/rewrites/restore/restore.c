@@ -33,7 +33,7 @@ static const char *what_happens(mt_arena *arena, const mt_origins *origins, cons
                        mt_quant_text(arena, &quant));
     else
         mt_text_add(&text, "compute on wide numbers, with the original's weights");
-    mt_clamp clamp = mt_origin_clamp(origins, site);
+    mt_span clamp = mt_origin_clamp(origins, site);
     if (clamp.low == 0 && clamp.high == INFINITY)
         mt_text_add(&text, "; the Relu that it had absorbed comes back");
     else if (isfinite(clamp.low) || isfinite(clamp.high))

@@ -11,7 +11,7 @@
 #include "core/analysis/quant_round.h"
 #include "passes/pass.h"
 
-extern const mt_pass mt_pass_restore;
+extern const mt_pass mt_pass_restore, mt_pass_requantize;
 
 /* Every site of the graph, in file order. */
 mt_id_list mt_quant_sites(mt_arena *arena, const mt_graph *graph);
@@ -40,9 +40,9 @@ const char *mt_origin_weight(const mt_origins *origins, const mt_quant *quant, c
 /* The bounds of the Relu or Clip that a site's encoder or result had absorbed; infinite for none. */
 typedef struct {
     double low, high;
-} mt_clamp;
+} mt_span;
 
-mt_clamp mt_origin_clamp(const mt_origins *origins, const mt_node *site);
+mt_span mt_origin_clamp(const mt_origins *origins, const mt_node *site);
 
 /* ---- Restoring */
 
@@ -71,5 +71,13 @@ const mt_graph *mt_restored(mt_arena *arena, const mt_origins *origins, mt_id_li
 /* The script line that restores these sites from the file `original`. */
 const char *mt_restore_command(mt_arena *arena, const mt_graph *graph, mt_id_list sites,
                                const char *original);
+
+/* ---- Products of u8 and i8, which some CPUs saturate */
+
+/* Whether the node is one, with a constant weight in i8. */
+bool mt_multiplies_mixed_signs(const mt_graph *graph, const mt_node *node, mt_quant *weight);
+
+/* Gives `target`, which is that node or a copy of it, the same numbers as u8. */
+void mt_make_weight_unsigned(mt_edit *edit, mt_node_id target, const mt_quant *weight);
 
 #endif

@@ -34,6 +34,11 @@ bool mt_makes_codes(const mt_graph *graph, const mt_node *node, const mt_value *
     return false;
 }
 
+bool mt_is_fence(const mt_node *node)
+{
+    return mt_node_is(node, "Sum") && node->input_count == 1;
+}
+
 static bool is_scale(const mt_graph *graph, const mt_value *value)
 {
     mt_quant reader;
@@ -90,7 +95,10 @@ static void add_around(mt_arena *arena, const mt_graph *graph, const mt_node *no
     mt_quant quant;
     for (size_t slot = 0; slot < node->input_count; slot++) {
         const mt_value *input = mt_node_input(graph, node, slot);
-        const mt_node *site = site_of(graph, mt_value_producer(graph, input));
+        const mt_node *source = mt_value_producer(graph, input);
+        if (mt_is_fence(source) || mt_node_has(source, MT_KEEPS_ALL | MT_CASTS))
+            source = mt_value_producer(graph, mt_node_input(graph, source, 0));
+        const mt_node *site = site_of(graph, source);
         if (mt_quant_at(graph, site, 0, &quant) &&
             (quant.role == MT_QUANT_DECODES || (quant.wide && quant.wide->tensor)))
             MT_PUSH(arena, *sites, site->id);

@@ -49,7 +49,7 @@ static void become_copy(restorer *r, const mt_node *node, mt_value_id source)
     MT_PUSH(r->arena, r->copies, node->id);
 }
 
-static mt_value_id clamped(restorer *r, mt_place place, mt_value_id id, mt_dtype dtype, mt_clamp clamp)
+static mt_value_id clamped(restorer *r, mt_place place, mt_value_id id, mt_dtype dtype, mt_span clamp)
 {
     if (clamp.low == -INFINITY && clamp.high == INFINITY)
         return id;
@@ -96,16 +96,6 @@ static const mt_tensor *converted(mt_arena *arena, const mt_tensor *tensor, mt_d
     return tensor->dtype == dtype ? tensor : mt_tensor_derive(arena, tensor, dtype, NULL);
 }
 
-static const mt_tensor *copy_of(mt_arena *arena, const mt_tensor *tensor)
-{
-    mt_tensor *copy = mt_tensor_new(arena, tensor->dtype, tensor->rank, tensor->dims);
-    copy->size = (size_t)mt_tensor_bytes(copy);
-    uint8_t *bytes = mt_arena_alloc(arena, copy->size, 1);
-    mt_tensor_read(tensor, 0, (size_t)copy->count, copy->dtype, bytes);
-    copy->bytes = bytes;
-    return copy;
-}
-
 static mt_value_id add_weight(restorer *r, const mt_node *site, const mt_value *codes, mt_dtype dtype)
 {
     const mt_weight_origin *origin = &r->origins->weights[codes->id];
@@ -121,7 +111,7 @@ static mt_value_id add_weight(restorer *r, const mt_node *site, const mt_value *
     mt_value_id *shared = &r->wide[codes->id];
     if (!*shared || mt_value_dtype(drafted(r, *shared)) != dtype)
         *shared = mt_build_constant(r->edit, mt_edit_after_value(r->edit, codes->id), origin->name,
-                                    r->origins->copies ? copy_of(arena, tensor) : tensor);
+                                    r->origins->copies ? mt_tensor_copy(arena, tensor) : tensor);
     return *shared;
 }
 
@@ -230,41 +220,40 @@ static void widen_operator(restorer *r, const mt_node *node)
         become_copy(r, end, result);
 }
 
-/* ONNX Runtime quantises the wide weights of a Conv or a Gemm that stands between quantisers, and refuses
- * some such models. A Sum of one operand before it hides the pattern. */
-static void shield_readers(restorer *r, mt_value_id weight)
+void mt_fence_layer(mt_edit *edit, mt_node_id id)
 {
-    const mt_graph *draft = mt_edit_draft(r->edit);
-    for (size_t i = 0; drafted(r, weight) && i < drafted(r, weight)->use_count; i++) {
-        const mt_node *node = mt_graph_node(draft, drafted(r, weight)->uses[i].node);
-        if (!mt_is_product(node) || mt_node_is(node, "MatMul") ||
-            !mt_is_dequantize(mt_input_producer(draft, node, 0)))
-            continue;
-        const mt_value *input = mt_node_input(draft, node, 0), *result = mt_node_output(draft, node, 0);
-        const mt_node *next = result ? mt_first_reader(draft, result, NULL) : NULL;
-        mt_quant quant;
-        if (mt_node_has(next, MT_RECTIFIES | MT_CLAMPS))
-            result = mt_node_output(draft, next, 0);
-        mt_node_id id = node->id;
-        if (mt_quant_of_wide(draft, result, &quant))
-            mt_edit_set_input(r->edit, id, 0,
-                              mt_build_op(r->edit, mt_edit_before(r->edit, id), "Sum", MT_IDS(input->id),
-                                          MT_NO_ATTRS, mt_arena_printf(r->arena, "%s_apart", input->name)));
-    }
+    const mt_graph *draft = mt_edit_draft(edit);
+    const mt_node *node = mt_graph_node(draft, id);
+    if (!mt_is_product(node) || mt_node_is(node, "MatMul") ||
+        !mt_is_dequantize(mt_input_producer(draft, node, 0)))
+        return;
+    const mt_value *input = mt_node_input(draft, node, 0), *result = mt_node_output(draft, node, 0);
+    const mt_node *next = result ? mt_first_reader(draft, result, NULL) : NULL;
+    mt_quant quant;
+    if (mt_node_has(next, MT_RECTIFIES | MT_CLAMPS))
+        result = mt_node_output(draft, next, 0);
+    if (mt_quant_of_wide(draft, result, &quant))
+        mt_edit_set_input(edit, id, 0,
+                          mt_build_op(edit, mt_edit_before(edit, id), "Sum", MT_IDS(input->id), MT_NO_ATTRS,
+                                      mt_arena_printf(mt_edit_arena(edit), "%s_fenced", input->name)));
 }
 
-static bool is_idle_shield(const restorer *r, const mt_node *node)
+/* One that stood by a quantiser which has gone. */
+static bool is_idle_fence(const restorer *r, const mt_node *node)
 {
-    return node->input_count == 1 && mt_node_is(node, "Sum") &&
-           mt_is_dequantize(mt_input_producer(r->graph, node, 0)) &&
-           !mt_is_dequantize(mt_input_producer(mt_edit_draft(r->edit), node, 0));
+    const mt_graph *draft = mt_edit_draft(r->edit);
+    mt_quant quant;
+    if (!mt_is_fence(node) || !mt_graph_node(draft, node->id))
+        return false;
+    if (mt_is_dequantize(mt_input_producer(r->graph, node, 0)))
+        return !mt_is_dequantize(mt_input_producer(draft, node, 0));
+    return mt_quant_of_wide(r->graph, mt_node_output(r->graph, node, 0), &quant) &&
+           !mt_graph_node(draft, quant.node->id);
 }
 
 static void restore_node(restorer *r, const mt_node *node)
 {
     mt_quant quant;
-    if (is_idle_shield(r, node))
-        become_copy(r, node, node->inputs[0]);
     if (!mt_quant_at(r->graph, node, 0, &quant))
         return;
     if (quant.role == MT_QUANT_DECODES) {
@@ -327,14 +316,19 @@ void mt_restore_sites(mt_arena *arena, const mt_origins *origins, mt_edit *edit,
     for (size_t i = 0; i < order.count; i++)
         restore_node(&r, mt_graph_node(graph, order.items[i]));
     drop_loose(&r);
+    MT_EACH_NODE (node, graph)
+        if (is_idle_fence(&r, node))
+            become_copy(&r, node, node->inputs[0]);
     for (size_t i = 0; i < r.copies.count && !switches; i++) {
         const mt_node *copy = mt_graph_node(mt_edit_draft(edit), r.copies.items[i]);
         if (copy)
             mt_short_circuit(&(mt_rewrite){.edit = edit, .scratch = arena}, copy->id, copy->inputs[0]);
     }
     MT_EACH_VALUE (codes, graph)
-        if (codes->tensor && r.wide[codes->id])
-            shield_readers(&r, r.wide[codes->id]);
+        for (size_t i = 0;
+             codes->tensor && drafted(&r, r.wide[codes->id]) && i < drafted(&r, r.wide[codes->id])->use_count;
+             i++)
+            mt_fence_layer(edit, drafted(&r, r.wide[codes->id])->uses[i].node);
     static const char *const domains[] = {MT_MICROSOFT, MT_TENSORRT, MT_GRAPHCORE};
     for (size_t i = 0; i < MT_COUNT(domains) && sites.count; i++)
         mt_drop_unused_import(edit, domains[i]);

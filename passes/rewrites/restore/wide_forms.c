@@ -12,17 +12,18 @@ enum { SOFTMAX_BY_AXIS_OPSET = 13 };
 static const char prefix[] = "QLinear";
 
 static const mt_wide_form forms[] = {
-    {"QLinearConv QLinearMatMul QLinearAdd QLinearMul QLinearAveragePool QLinearGlobalAveragePool "
+    {"QLinearConv QLinearMatMul", .multiplies = true},
+    {"QLinearAdd QLinearMul QLinearAveragePool QLinearGlobalAveragePool "
      "QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QLinearWhere QLinearConcat"},
-    {"QGemm", "Gemm"},
-    {"MatMulInteger", "MatMul"},
-    {"ConvInteger", "Conv"},
+    {"QGemm", "Gemm", .multiplies = true},
+    {"MatMulInteger", "MatMul", .multiplies = true},
+    {"ConvInteger", "Conv", .multiplies = true},
     {"MatMulNBits", "MatMul", {1, 2}, .bias = 5},
-    {"MatMulIntegerToFloat", "MatMul", {1, 2}, .bias = 6},
-    {"DynamicQuantizeMatMul", "MatMul", {1, 2}, .bias = 4, .rounds_input = true},
+    {"MatMulIntegerToFloat", "MatMul", {1, 2}, .bias = 6, .multiplies = true},
+    {"DynamicQuantizeMatMul", "MatMul", {1, 2}, .bias = 4, .rounds_input = true, .multiplies = true},
     {"GatherBlockQuantized", "Gather"},
     {"DynamicQuantizeLSTM", "LSTM", {1, 2, 3, 4, 5, 6, 7, 8}, .rounds_input = true},
-    {"QAttention", "Attention", {1, 2, 3, 6, 9}, .domain = MT_MICROSOFT},
+    {"QAttention", "Attention", {1, 2, 3, 6, 9}, .domain = MT_MICROSOFT, .multiplies = true},
     {"QEmbedLayerNormalization", "EmbedLayerNormalization", {1, 2, 3, 4, 5, 6, 7, 8}, .domain = MT_MICROSOFT},
 };
 

@@ -11,7 +11,7 @@
 
 extern const mt_rule mt_rule_fp8_mixed_operands, mt_rule_fp8_scale_missing, mt_rule_fp8_scale_unexpected,
     mt_rule_fp8_scale_type, mt_rule_fp8_scale_rank, mt_rule_fp8_scale_range;
-extern const mt_rule mt_rule_fp8_saturated, mt_rule_fp8_headroom, mt_rule_quant_scale, mt_rule_quant_clipped;
+extern const mt_rule mt_rule_fp8_saturated, mt_rule_fp8_headroom, mt_rule_quant_scale;
 
 /* The numbers of a node's scale, also behind Identity nodes, where it looks far. NULL unless constant. */
 const mt_tensor *mt_lint_constant_scale(const mt_lint *lint, const mt_node *node);

@@ -1,0 +1,143 @@
+#include "passes/measure/quantised/ranking.h"
+
+#include "passes/measure/quantised/quantised.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    FIRST_GROUPS = 24, /* about */
+    PARTS = 3,         /* of a group that is split */
+    MARGIN = 2,        /* more than were asked for are settled, since errors may also cancel */
+};
+
+typedef struct {
+    size_t first, count; /* of the candidates */
+    double score;
+} group;
+
+typedef MT_LIST(group) groups;
+
+static int worst_first(const void *left, const void *right)
+{
+    const group *a = left, *b = right;
+    if (mt_score_is_worse(a->score, b->score) != mt_score_is_worse(b->score, a->score))
+        return mt_score_is_worse(a->score, b->score) ? -1 : 1;
+    return a->first < b->first ? -1 : 1;
+}
+
+static void split(mt_arena *arena, group whole, size_t parts, groups *out)
+{
+    parts = parts < whole.count ? parts : whole.count;
+    for (size_t i = 0; i < parts; i++) {
+        size_t first = whole.count * i / parts, end = whole.count * (i + 1) / parts;
+        MT_PUSH(arena, *out, (group){whole.first + first, end - first});
+    }
+}
+
+static mt_status try_groups(mt_arena *arena, const mt_variant_setup *setup, const mt_candidates *candidates,
+                            groups tried, mt_ranking *ranking, mt_error *err)
+{
+    mt_variant *variants = MT_NEW_ARRAY(arena, mt_variant, tried.count);
+    for (size_t i = 0; i < tried.count; i++) {
+        for (size_t k = 0; k < tried.items[i].count; k++) {
+            const mt_variant *own = &candidates->changes[candidates->nodes.items[tried.items[i].first + k]];
+            for (size_t c = 0; c < own->count; c++)
+                MT_PUSH(arena, variants[i], own->items[c]);
+        }
+    }
+    double *scores = MT_NEW_ARRAY(arena, double, tried.count);
+    MT_TRY(mt_variants_score(setup, variants, tried.count, scores, &ranking->runs, err));
+    for (size_t i = 0; i < tried.count; i++)
+        tried.items[i].score = scores[i];
+    ranking->trials += tried.count;
+    return MT_OK;
+}
+
+static const bool *judged_outputs(mt_arena *arena, const mt_measurement *measurement)
+{
+    const mt_scope *main = mt_graph_scope(measurement->graph, MT_MAIN);
+    bool *judged = MT_NEW_ARRAY(arena, bool, main->output_count);
+    for (size_t i = 0; i < main->output_count; i++)
+        for (size_t k = 0; k < measurement->outputs.count; k++)
+            judged[i] |= measurement->outputs.items[k] == main->outputs[i].value &&
+                         measurement->output_results[k].judged;
+    return judged;
+}
+
+static mt_status rank(mt_arena *arena, mt_arena *lasting, const mt_reference *baseline,
+                      const mt_measurement *measurement, size_t wanted, mt_ranking *out, mt_error *err)
+{
+    mt_candidates candidates;
+    MT_TRY(mt_find_candidates(arena, lasting, baseline, measurement->graph, out, &candidates, err));
+    mt_variant_setup setup = {candidates.wide, baseline->feeds, measurement->goal.metric,
+                              judged_outputs(arena, measurement), baseline->options.seconds};
+    size_t count = candidates.nodes.count, settled = wanted < count ? wanted + MARGIN : count;
+    groups known = {0}, next = {0};
+    split(arena, (group){0, count}, count <= FIRST_GROUPS + 2 * settled ? count : FIRST_GROUPS, &next);
+    for (unsigned round = 1; next.count; round++) {
+        setup.activity = mt_arena_printf(arena, "Ranking, round %u", round);
+        MT_TRY(try_groups(arena, &setup, &candidates, next, out, err));
+        for (size_t i = 0; i < next.count; i++)
+            MT_PUSH(arena, known, next.items[i]);
+        qsort(known.items, known.count, sizeof *known.items, worst_first);
+        size_t kept = 0;
+        next = (groups){0};
+        for (size_t i = 0; i < known.count; i++) {
+            if (i < settled && known.items[i].count > 1 && known.items[i].score > 0)
+                split(arena, known.items[i], PARTS, &next);
+            else
+                known.items[kept++] = known.items[i];
+        }
+        known.count = kept;
+    }
+    for (const group *g = known.items; g && g < known.items + known.count; g++)
+        for (size_t i = 0; i < g->count; i++)
+            MT_PUSH(lasting, out->list,
+                    (mt_ranked){candidates.nodes.items[g->first + i], g->score, (uint32_t)g->count});
+    if (baseline->options.steps > 1)
+        MT_PUSH(lasting, out->notes, "The ranking is of the first step alone.");
+    if (baseline->options.backend || baseline->options.provider)
+        MT_PUSH(lasting, out->notes, "The ranking rounds between nodes, and sums in f32 on the CPU.");
+    return mt_files_intact(mt_graph_source(baseline->model.source)->files, err);
+}
+
+mt_status mt_rank(mt_arena *arena, const mt_reference *baseline, const mt_measurement *measurement,
+                  size_t wanted, mt_ranking *out, mt_error *err)
+{
+    *out = (mt_ranking){0};
+    mt_scratch scratch;
+    mt_status status = rank(mt_scratch_open(&scratch), arena, baseline, measurement, wanted, out, err);
+    mt_scratch_close(&scratch);
+    return status;
+}
+
+mt_status mt_add_ranking(const mt_reference *baseline, mt_measurement *measurement, mt_error *err)
+{
+    mt_ranking *ranking = MT_NEW(&measurement->arena, mt_ranking);
+    MT_TRY(mt_rank(&measurement->arena, baseline, measurement, baseline->options.ranked, ranking, err));
+    for (size_t i = 0; i < ranking->notes.count; i++)
+        MT_PUSH(&measurement->arena, measurement->notes, ranking->notes.items[i]);
+    measurement->quantised->ranking = ranking;
+    return MT_OK;
+}
+
+static double part_of(mt_ranked entry, mt_metric metric)
+{
+    return isnan(entry.error) ? 0 : pow(entry.error, metric == MT_METRIC_KL ? 1 : 2) / entry.group;
+}
+
+mt_id_list mt_ranking_head(mt_arena *arena, const mt_ranking *ranking, mt_metric metric, double share)
+{
+    double total = 0, taken = 0;
+    for (size_t i = 0; i < ranking->list.count; i++)
+        total += part_of(ranking->list.items[i], metric);
+    mt_id_list head = {0};
+    for (size_t i = 0; i < ranking->list.count; i++) {
+        if (taken >= share * total && !isinf(ranking->list.items[i].error))
+            break;
+        taken += part_of(ranking->list.items[i], metric);
+        MT_PUSH(arena, head, ranking->list.items[i].node);
+    }
+    return head;
+}

@@ -1,0 +1,56 @@
+/* Giving a node other stored operands; above all, the same numbers as u8 in place of i8. */
+#include "core/graph/build.h"
+#include "core/graph/query.h"
+#include "passes/rewrites/restore/parts.h"
+
+enum { MOST_SLOTS = 8, SIGN_SHIFT = 128 };
+
+void mt_replace_operand(mt_edit *edit, mt_node_id id, size_t slot, mt_value_id value)
+{
+    const mt_node *node = mt_graph_node(mt_edit_draft(edit), id);
+    mt_value_id old = slot < node->input_count ? node->inputs[slot] : MT_NONE;
+    mt_edit_set_input(edit, id, slot, value);
+    if (old)
+        mt_build_drop_unused_weight(edit, old);
+}
+
+void mt_store_operand(mt_edit *edit, mt_node_id id, size_t slot, const char *hint, const mt_tensor *tensor)
+{
+    mt_replace_operand(edit, id, slot, mt_build_constant(edit, mt_edit_before(edit, id), hint, tensor));
+}
+
+bool mt_multiplies_mixed_signs(const mt_graph *graph, const mt_node *node, mt_quant *weight)
+{
+    const mt_wide_form *form = mt_quant_at(graph, node, 0, weight) ? mt_wide_form_of(node) : NULL;
+    if (!form || !form->multiplies ||
+        (!form->rounds_input && (weight->element != MT_U8 || !mt_quant_at(graph, node, 1, weight))))
+        return false;
+    return weight->element == MT_I8 && mt_value_constant(graph, weight->codes) &&
+           (!weight->zero_point || mt_value_constant(graph, weight->zero_point));
+}
+
+const mt_tensor *mt_as_unsigned(mt_arena *arena, const mt_tensor *codes)
+{
+    return mt_tensor_derive(arena, codes, MT_U8,
+                            &(mt_recipe){MT_SATURATE, .scales = mt_tensor_scalar(arena, MT_F32, 1),
+                                         .zero_points = mt_tensor_scalar(arena, MT_F32, SIGN_SHIFT)});
+}
+
+void mt_make_weight_unsigned(mt_edit *edit, mt_node_id target, const mt_quant *weight)
+{
+    const mt_node *node = weight->node;
+    mt_arena *arena = mt_edit_arena(edit);
+    size_t codes = 0, zero = 0;
+    while (node->inputs[codes] != weight->codes->id)
+        codes++;
+    for (size_t slot = codes; slot < MOST_SLOTS; slot++)
+        if (mt_takes_zero_point(node, slot) &&
+            mt_node_input(mt_edit_base(edit), node, slot) == weight->zero_point)
+            zero = slot;
+    const mt_tensor *zeros =
+        weight->zero_point ? weight->zero_point->tensor : mt_tensor_scalar(arena, MT_I8, 0);
+    mt_store_operand(edit, target, codes, mt_arena_printf(arena, "%s_u8", weight->codes->name),
+                     mt_as_unsigned(arena, weight->codes->tensor));
+    mt_store_operand(edit, target, zero, mt_arena_printf(arena, "%s_u8_zero_point", weight->codes->name),
+                     mt_as_unsigned(arena, zeros));
+}
