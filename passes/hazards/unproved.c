@@ -7,7 +7,7 @@
 #include <math.h>
 
 enum { MOST_NAMED = 3, MOST_NODES = 4096 };
-static const mt_bounds_effort effort = {.reach = MOST_NODES, .elements = 1 << 26};
+static const mt_bounds_effort effort = {.reach = MOST_NODES, .elements = 1 << 25};
 
 typedef enum { UNSEEN, PROVED, UNPROVED } standing;
 
@@ -46,6 +46,7 @@ static void judge(survey *s, const mt_value *value, const mt_node *sum)
     if (s->named == MOST_NAMED || (s->named && reads_unproved(s, mt_value_producer(s->graph, value))))
         return;
     bound = fits ? sums : bound;
+    bound = bound < (double)INT64_MAX ? bound : INFINITY; /* all that an integer input shows */
     mt_text_printf(&s->names, "%s%s'%s' (%s%s)", s->named++ ? ", " : "", fits ? "the sums for " : "",
                    value->name, isinf(bound) ? "no bound" : "up to ",
                    isinf(bound) ? "" : mt_bound_text(s->names.arena, bound));

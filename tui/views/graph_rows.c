@@ -174,10 +174,12 @@ static columns lay_out(mt_app *app, const line *lines, int count, int room)
     widen(&room, &widths.name, mt_clamp(state->name_width, 1, 22));
     widths.shape = allot(&room, 8, mt_clamp(state->shape_width, 0, 14));
     widen(&room, &widths.op, mt_clamp(state->op_width, 1, 13));
+    widths.fit = allot(&room, 1, 1);
     widen(&room, &widths.name, mt_clamp(state->name_width, 1, 32));
     widen(&room, &widths.shape, mt_clamp(state->shape_width, 0, 18));
     widths.weight = allot(&room, 20, weight);
-    widths.fit = allot(&room, FIT_WIDTH, FIT_WIDTH);
+    if (widths.fit && room >= FIT_WIDTH - 1)
+        widen(&room, &widths.fit, FIT_WIDTH);
     widen(&room, &widths.op, mt_clamp(state->op_width, 1, 18));
     widen(&room, &widths.shape, mt_clamp(state->shape_width, 0, 24));
     widen(&room, &widths.name, state->name_width);
@@ -338,13 +340,15 @@ static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, 
 
 static void put_measured(mt_pen *pen, const columns *widths, const line *text)
 {
+    static const char *const signs[MT_PROOF_COUNT] = {"", "✓", "~", "?", "!"};
     mt_put_right(pen, widths->error, mt_error_style(text->error),
                  isnan(text->error) ? "" : mt_brief_text(text->error).chars);
     mt_put_right(pen, widths->peak, text->has_nan || isinf(text->peak) ? MT_BAD : MT_DIM,
                  text->has_nan       ? "NaN"
                  : isnan(text->peak) ? ""
                                      : mt_brief_text(text->peak).chars);
-    mt_put_left(pen, widths->fit, mt_proof_style(text->fit), mt_proof_name(text->fit));
+    mt_put_left(pen, widths->fit, mt_proof_style(text->fit),
+                widths->fit < FIT_WIDTH ? signs[text->fit] : mt_proof_name(text->fit));
 }
 
 static void put_weight(mt_pen pen, const line *text)
@@ -422,7 +426,7 @@ static void put_heads(mt_pen pen, const columns *widths)
     mt_pen_column(&pen, widths->shape);
     mt_put_right(&pen, widths->error, MT_DIM | MT_UNDERLINED, "error");
     mt_put_right(&pen, widths->peak, MT_DIM | MT_UNDERLINED, "peak");
-    mt_put_left(&pen, widths->fit, MT_DIM | MT_UNDERLINED, "in f16");
+    mt_put_left(&pen, widths->fit, MT_DIM | MT_UNDERLINED, widths->fit < FIT_WIDTH ? "" : "in f16");
 }
 
 void mt_graph_rows_draw(mt_app *app, mt_box box)
