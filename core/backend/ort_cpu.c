@@ -31,6 +31,11 @@ static bool gives_integers(const mt_graph *graph, const mt_node *node)
     return mt_dtype_is_integer(mt_value_dtype(mt_node_output(graph, node, 0)));
 }
 
+static bool has_integer_mask(const mt_graph *graph, const mt_node *node)
+{
+    return mt_dtype_is_integer(mt_value_dtype(mt_node_input(graph, node, 3)));
+}
+
 static bool has_two_bits(const mt_graph *graph, const mt_node *node)
 {
     (void)graph;
@@ -106,6 +111,7 @@ static bool turns_batch_for_product(const mt_graph *graph, const mt_node *node)
 
 static const mt_kernel_limit limits[] = {
     /* No kernel, and casting around the f32 one does not help. */
+    {MT_AS_RUN, MT_F16, "", "Attention", NULL, has_integer_mask},
     {MT_AS_RUN, MT_F16, "", "BlackmanWindow"},
     {MT_AS_RUN, MT_F16, "", "EyeLike"},
     {MT_AS_RUN, MT_F16, "", "HammingWindow"},

@@ -465,6 +465,13 @@ static void hide_input(mt_edit *edit, mt_node_id id)
     mt_edit_set_input(edit, id, 0, copy);
 }
 
+/* For a model that loads all the same, so that nothing is certain to be refused. */
+static void find_anchor(mt_quirk_search *search, const mt_node *anchor)
+{
+    if (!search->certain)
+        MT_PUSH(search->arena, search->found, anchor->id);
+}
+
 #define MISFUSED ", because ONNX Runtime would fuse it wrongly and refuse the model"
 
 const mt_quirk mt_ort_quirks[] = {
@@ -490,7 +497,9 @@ const mt_quirk mt_ort_quirks[] = {
     {MT_AS_RUN, is_cubic_resize, find_transposed_resize, hide_input, "cubic Resize",
      "follows a Transpose, which its optimiser moves past it",
      "the input is read through a Flatten and a Reshape, because ONNX Runtime would move a Transpose past it "
-     "and "
-     "fail to run"},
+     "and fail to run"},
+    {MT_AS_RUN, mt_ort_miscounts_padding, find_anchor, mt_ort_pad_before_pool, "AveragePool",
+     "has uneven padding, which it miscounts",
+     "the uneven padding is a Pad of its own, because from opset 19 on ONNX Runtime would miscount it"},
     {0},
 };

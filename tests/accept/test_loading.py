@@ -137,3 +137,31 @@ def test_an_f16_weight_that_callers_may_override_loads_when_widened(tmp_path):
     path = save(tmp_path / "m.onnx", text, w=H(normal(8, 8)))
     assert refusals(path) and not loads(path)
     assert loads(applied(path, tmp_path, "convert", "--to", "f32"))
+
+
+def test_attention_with_an_integer_mask_loads(tmp_path):
+    text = "g (float[1,1,2,4] q, int32[2,2] mask) => (float[1,1,2,4] y) {y = Attention(q, q, q, mask)}"
+    assert loads(applied(save(tmp_path / "m.onnx", text, opset=23), tmp_path, "convert", "--to", "f16"))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "AveragePool<count_include_pad=1, kernel_shape=[3,3], pads=[1,1,2,2]>(x)",
+        "AveragePool<count_include_pad=1, kernel_shape=[3,3], pads=[2,1,2,1]>(x)",
+        'AveragePool<count_include_pad=1, kernel_shape=[4,4], auto_pad="SAME_UPPER">(x)',
+        'AveragePool<count_include_pad=1, kernel_shape=[3,3], strides=[2,2], auto_pad="SAME_UPPER">(x)',
+    ],
+)
+def test_a_higher_opset_gives_the_same_in_the_runtime(node, tmp_path):
+    path = save(tmp_path / "m.onnx", f"g (float[1,4,6,6] x) => (float[1,4,h,v] y) {{y = {node}}}", 18)
+    out, feeds = tmp_path / "out.onnx", {"x": normal(1, 4, 6, 6)}
+    mantissa("apply", path, "raise-opset", "--to", 21, "-o", out)
+    assert error(run(out, feeds), run(path, feeds)) < 1e-6
+
+
+def test_a_group_norm_that_has_a_scale_for_each_channel_keeps_it(tmp_path):
+    text = "g (float[1,4,6] x) => (float[1,4,6] y) {y = GroupNormalization<num_groups=2>(x, w, w)}"
+    old, new = (save(tmp_path / f"{opset}.onnx", text, opset, w=normal(4)) for opset in (18, 21))
+    feeds = {"x": normal(1, 4, 6)}
+    assert error(run(applied(old, tmp_path, "raise-opset", "--to", 21), feeds), run(new, feeds)) == 0

@@ -93,6 +93,8 @@ static mt_status group_norm_21(mt_upgrade *up, mt_error *err)
         return mt_fail(err, MT_ERR_MODEL, "it needs a scale, a bias and a positive 'num_groups'");
     mt_value_id group_size = channels_per_group(up, groups);
     for (size_t slot = 1; slot <= 2; slot++) {
+        if (mt_known_size(mt_upgrade_input_type(up, slot), 0) > groups) /* many exporters always wrote that */
+            continue;
         mt_value_id column = reshaped(up, mt_upgrade_subject(up)->inputs[slot], 2, (const int64_t[]){-1, 1});
         mt_value_id repeated = mt_upgrade_before(up, "Expand", MT_IDS(column, group_size), MT_NO_ATTRS);
         mt_edit_set_input(up->edit, up->node, slot, reshaped(up, repeated, 1, (const int64_t[]){-1}));
