@@ -14,9 +14,12 @@ mt_plan *mt_sequence_begin(const mt_graph *graph, const mt_pass *title)
 void mt_sequence_add(mt_plan *sequence, mt_plan *part)
 {
     mt_arena *arena = &sequence->arena;
-    assert(part->base == sequence->result && !part->parts.count);
+    assert(part->base == sequence->result);
     mt_plan_owned_by(arena, part);
-    MT_PUSH(arena, sequence->parts, part);
+    if (!part->parts.count)
+        MT_PUSH(arena, sequence->parts, part);
+    for (size_t i = 0; i < part->parts.count; i++)
+        MT_PUSH(arena, sequence->parts, part->parts.items[i]);
     for (size_t i = 0; i < part->sites.count; i++)
         MT_PUSH(arena, sequence->sites, part->sites.items[i]);
     for (size_t i = 0; i < part->skipped.count; i++)

@@ -8,7 +8,7 @@
 /* A plan that changes nothing yet. Of `title` only the name is read. The caller frees the result. */
 mt_plan *mt_sequence_begin(const mt_graph *graph, const mt_pass *title);
 
-/* Takes `part`, even if this unwinds. It is the plan of one pass, and its base is the result so far. */
+/* Takes `part`, even if this unwinds. Its base is the result so far. A sequence adds its own parts. */
 void mt_sequence_add(mt_plan *sequence, mt_plan *part);
 
 /* Any plan again, leaving the sites whose flag is set (one for each of plan->sites). Unwinds are caught. */

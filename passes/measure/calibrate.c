@@ -1,7 +1,5 @@
 #include "passes/measure/calibrate.h"
 
-#include "passes/measure/reference.h"
-
 #include <math.h>
 
 /* A function's value has a copy for each call. */
@@ -19,23 +17,28 @@ static void add_copy(mt_observed *seen, const mt_tap *tap, mt_sum_seen sum)
     seen->sum_terms = sum.terms > seen->sum_terms ? sum.terms : seen->sum_terms;
 }
 
+const mt_observed *mt_observed_by(mt_arena *arena, const mt_reference *run)
+{
+    mt_observed *seen = MT_NEW_ARRAY(arena, mt_observed, mt_graph_value_limit(run->model.source));
+    for (size_t i = 0; i < run->model.copies.count; i++) {
+        mt_value_copy pair = run->model.copies.items[i];
+        if (run->trace.values[pair.copy].ran)
+            add_copy(&seen[pair.original], &run->trace.values[pair.copy], run->trace.job.sums[pair.copy].seen);
+    }
+    return seen;
+}
+
 mt_status mt_calibrate_by_running(mt_arena *arena, const mt_graph *graph, const mt_calibration *asked,
                                   const mt_observed **out, mt_error *err)
 {
     if (asked->watches)
         return mt_calibrate_watches(arena, graph, asked, out, err);
-    mt_observed *seen = MT_NEW_ARRAY(arena, mt_observed, mt_graph_value_limit(graph));
     mt_scratch scratch;
     mt_reference run;
     mt_status status = mt_reference_open(
         mt_scratch_open(&scratch), graph, graph,
         &(mt_measure_options){.inputs.path = asked->inputs, .watch_sums = asked->sums}, &run, err);
-    for (size_t i = 0; status == MT_OK && i < run.model.copies.count; i++) {
-        mt_value_copy pair = run.model.copies.items[i];
-        if (run.trace.values[pair.copy].ran)
-            add_copy(&seen[pair.original], &run.trace.values[pair.copy], run.trace.job.sums[pair.copy].seen);
-    }
+    *out = status == MT_OK ? mt_observed_by(arena, &run) : NULL;
     mt_scratch_close(&scratch);
-    *out = seen;
     return status;
 }

@@ -11,6 +11,7 @@
 #include "passes/measure/quantised/quantised.h"
 #include "passes/measure/shadow/sums.h"
 #include "passes/measure/weight_error.h"
+#include "passes/rewrites/rescale/shifted.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -28,6 +29,14 @@ const mt_type *mt_shape_as_run(mt_arena *arena, mt_dtype dtype, uint32_t rank, c
     return mt_type_tensor(arena, dtype, (int32_t)rank, sizes);
 }
 
+/* By how much `rescale` has moved the value from its counterpart. */
+static int shift_from_reference(const mt_attempt *t, mt_value_id id)
+{
+    const mt_value *value = mt_graph_value(t->runnable.graph, id);
+    const mt_value *reference = mt_graph_value(t->baseline->model.graph, t->matches[id]);
+    return value && reference ? mt_shift_in_name(value->name) - mt_shift_in_name(reference->name) : 0;
+}
+
 static void aim_taps(mt_attempt *t)
 {
     size_t count = t->shadow.probes.count;
@@ -36,6 +45,7 @@ static void aim_taps(mt_attempt *t)
         mt_value_id id = t->shadow.probes.items[i].value;
         const mt_tap *reference = &t->baseline->trace.values[t->matches[id]];
         t->trace.values[id].reference = reference->ran ? reference : NULL;
+        t->trace.values[id].shift = shift_from_reference(t, id);
         t->trace.values[id].stats = stats ? &stats[i] : NULL;
     }
     const mt_value *watched =
@@ -56,7 +66,7 @@ static void take_error(mt_measured *measured, const mt_tap *tap)
     measured->lengths = (mt_lengths){tap->length, tap->wanted_length};
     measured->error = broken || measured->reshaped ? INFINITY : mt_error_of(tap->error);
     measured->exact = isinf(measured->error) || !tap->sampled;
-    measured->reference_peak = mt_tap_peak(reference);
+    measured->reference_peak = ldexp(mt_tap_peak(reference), tap->shift);
     measured->reference_rms = mt_reference_rms(tap->error);
 }
 
@@ -134,10 +144,14 @@ static void weigh(mt_attempt *t)
             continue;
         mt_progress("Comparing the weights", value->id, mt_graph_value_limit(t->runnable.graph));
         const mt_value *reference = mt_graph_value(t->baseline->model.graph, t->matches[value->id]);
+        const mt_tensor *wanted = reference ? reference->tensor : NULL;
+        int shift = shift_from_reference(t, value->id);
+        if (shift && wanted && mt_tensor_has_stats(wanted))
+            wanted = mt_tensor_shifted(t->scratch, wanted, MT_F32, shift);
         mt_dtype round_to = mt_rounding_of(&t->shadow, value, value->tensor->dtype);
         t->values[value->id] = MT_NEW(t->lasting, mt_measured);
         *t->values[value->id] = mt_measure_weight(value->tensor, round_to, t->result.backend,
-                                                  reference ? reference->tensor : NULL,
+                                                  wanted,
                                                   t->histograms ? MT_NEW(t->lasting, mt_stats) : NULL);
     }
 }

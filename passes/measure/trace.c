@@ -249,13 +249,16 @@ static void compare(mt_tap *tap, floats in, floats out, const mt_stats *seen)
         double got[BLOCK], other[BLOCK];
         size_t length = at_most(record->kept - first, BLOCK);
         pick(out, record->kept, first, length, got);
-        mt_error_add(&tap->error, got, pick(wanted, record->kept, first, length, other), length, weight);
+        pick(wanted, record->kept, first, length, other);
+        for (size_t i = 0; tap->shift && i < length; i++)
+            other[i] = ldexp(other[i], tap->shift);
+        mt_error_add(&tap->error, got, other, length, weight);
         if (tap->round_to)
             mt_error_add(&tap->rounding_error, got, pick(in, record->kept, first, length, other), length,
                          weight);
     }
     if (record->kept < out.count)
-        add_peaks(&tap->error, mt_stats_peak(seen), record->peak);
+        add_peaks(&tap->error, mt_stats_peak(seen), ldexp(record->peak, tap->shift));
 }
 
 static void record_sample(const mt_trace *trace, mt_tap *tap, floats all, const mt_stats *seen)

@@ -37,6 +37,7 @@ typedef struct mt_tap {
     bool flushes;                   /* subnormals */
     const struct mt_tap *reference; /* or NULL */
     const struct mt_gauge *gauges;  /* the quantisers that it passes through (quantised/gauge.h) */
+    int shift;                      /* the value is the reference's times 2 to this power */
     mt_stats *stats;                /* before rounding, or NULL */
 
     bool ran, compared, sampled, reshaped;

@@ -5,6 +5,7 @@
 #include "passes/hazards/chains.h"
 #include "passes/rewrites/quantize/eligible.h"
 #include "passes/select.h"
+#include "passes/rewrites/rescale/advice.h"
 
 #include <string.h>
 
@@ -34,7 +35,21 @@ static const char *quantizing_fix(const mt_lint *lint, const mt_hazard *hazard)
                            mt_dtype_name(hazard->dtype));
 }
 
-const char *mt_foreseen_fix(const mt_lint *lint, mt_islands *islands, const mt_hazard *hazard)
+static const void *find_rescaled_weights(mt_lint *lint)
+{
+    return mt_rescale_advise(lint->arena, lint->graph, (mt_extent_sources){MT_F16}, false).mends;
+}
+
+static const char *rescaling_fix(mt_lint *lint, const mt_hazard *hazard)
+{
+    if (hazard->dtype != MT_F16 ||
+        (hazard->kind != MT_HAZARD_WEIGHT_OVERFLOW && hazard->kind != MT_HAZARD_WEIGHT_UNDERFLOW))
+        return NULL;
+    const bool *mends = mt_lint_shared(lint, find_rescaled_weights);
+    return mends[hazard->value] ? "apply rescale --to f16" : NULL;
+}
+
+const char *mt_foreseen_fix(mt_lint *lint, mt_islands *islands, const mt_hazard *hazard)
 {
     if (mt_dtype_is_float8(hazard->dtype))
         return quantizing_fix(lint, hazard);
@@ -43,6 +58,8 @@ const char *mt_foreseen_fix(const mt_lint *lint, mt_islands *islands, const mt_h
     if (hazard->value && !hazard->nodes.count &&
         !mt_value_is_used(mt_graph_value(lint->graph, hazard->value)))
         return "apply prune";
+    if (rescaling_fix(lint, hazard))
+        return rescaling_fix(lint, hazard);
     if (!islands || !mt_convert_has_work(islands, hazard)) {
         bool can_raise =
             hazard->kind == MT_HAZARD_EPSILON && hazard->value && mt_dtype_is_half(hazard->dtype);
@@ -119,7 +136,7 @@ static const char *stash_fix(const mt_lint *lint, const mt_hazard *hazard)
                            MT_F32);
 }
 
-const char **mt_present_fixes(const mt_lint *lint, const char *rule, const mt_flow *flow, mt_hazards hazards)
+const char **mt_present_fixes(mt_lint *lint, const char *rule, const mt_flow *flow, mt_hazards hazards)
 {
     mt_scratch scratch;
     widenings all = {mt_scratch_open(&scratch)};
@@ -133,7 +150,8 @@ const char **mt_present_fixes(const mt_lint *lint, const char *rule, const mt_fl
     const char **fixes = MT_NEW_ARRAY(lint->arena, const char *, hazards.count);
     for (size_t i = 0; i < hazards.count; i++) {
         const mt_hazard *hazard = &hazards.items[i];
-        if (groups[i])
+        fixes[i] = groups[i] ? rescaling_fix(lint, hazard) : NULL;
+        if (groups[i] && !fixes[i])
             fixes[i] = hazard->kind == MT_HAZARD_STASH       ? stash_fix(lint, hazard)
                        : needs_clamping(lint->graph, hazard) ? clamping_fix(lint, hazard)
                                                              : widening_fix(lint, all.arena, groups[i]);

@@ -39,6 +39,7 @@ static mt_status run(const mt_call *call, mt_error *err)
         .to = mt_args_dtype(call->args, "--to", MT_F16),
         .most_runs = (size_t)runs,
         .keep = mt_args_all(call->arena, call->args, "--keep"),
+        .no_rescale = mt_args_has(call->args, "--no-rescale"),
         .convert_io = mt_args_has(call->args, "--convert-io"),
         .convert_io_of = mt_args_text(call->args, "--convert-io-of"),
     };
@@ -65,6 +66,7 @@ static const mt_param params[] = {
     {"--tolerance", MT_ARG_NUMBER, "E", "the most that the metric may be, for any sample and output (0.01)"},
     {"--runs", MT_ARG_INT, "N", "how often the model may be run over the samples (30)"},
     {"--keep", MT_ARG_NODES, "NODES", "these nodes, and all inside them, stay wide", .repeats = true},
+    {"--no-rescale", MT_ARG_FLAG, NULL, "only widen: do not move values into range first"},
     {"--convert-io", MT_ARG_FLAG, NULL, "narrow the model's inputs and outputs too"},
     {"--convert-io-of", MT_ARG_TEXT, "NAMES", "narrow only these inputs and outputs: globs, with commas"},
     {0},
@@ -74,7 +76,8 @@ const mt_command mt_command_tune = {
     .name = "tune",
     .summary = "Narrow all that a tolerance allows, and keep the rest wide",
     .help =
-        "Searches for the least that must stay wide. Whatever the error, it keeps the nodes around a value "
+        "Moves what it can into range, as `rescale` does, and searches for the least that must still stay wide. "
+"Whatever the error, it keeps the nodes around a value "
         "that "
         "lacks headroom, and the hazards that samples cannot clear, such as masks and angles made from "
         "positions. "
@@ -85,7 +88,7 @@ const mt_command mt_command_tune = {
         "give a folder of several real ones. If no conversion meets it, the answer is no (exit 1), and the "
         "result "
         "is the one that came closest.\n\n"
-        "The result is one step, `apply convert --to T --all --keep NODES`, with a reason for each node "
+        "The result is one step, `apply convert --to T --all --keep NODES` after any `apply rescale`, with a reason for each node "
         "kept; a recipe replays it without ONNX Runtime. On the screen it is a preview, and Esc ends the "
         "search "
         "with the best result so far. In a shell, Ctrl-C prints that result's command and writes nothing.\n\n"

@@ -4,6 +4,7 @@
 #include "passes/hazards/hazards.h"
 #include "passes/measure/blame/causes.h"
 #include "passes/measure/blame/sums.h"
+#include "passes/measure/rescaling.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -181,5 +182,5 @@ static void keep_guarded(mt_keep *keep, const mt_measurement *measurement, const
     }
 }
 
-const mt_cause_kind mt_cause_overflow = {.rule = "overflow", .find = find_overflows, .keep = keep_range};
-const mt_cause_kind mt_cause_underflow = {.rule = "underflow", .find = find_underflows, .keep = keep_guarded};
+const mt_cause_kind mt_cause_overflow = {.rule = "overflow", .find = find_overflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_range};
+const mt_cause_kind mt_cause_underflow = {.rule = "underflow", .find = find_underflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_guarded};

@@ -6,6 +6,7 @@
 #include "core/sums/sum.h"
 #include "passes/measure/blame/causes.h"
 #include "passes/measure/headroom.h"
+#include "passes/measure/rescaling.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -59,4 +60,4 @@ static void keep_node(mt_keep *keep, const mt_measurement *measurement, const mt
 }
 
 const mt_cause_kind mt_cause_sum_overflow = {
-    .rule = "sum-overflow", .find = find_overflows, .keep = keep_node};
+    .rule = "sum-overflow", .find = find_overflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_node};

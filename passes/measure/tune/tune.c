@@ -3,6 +3,7 @@
 #include "passes/measure/tune/tune.h"
 
 #include "passes/measure/tune/trials.h"
+#include "passes/measure/tune/rescaled.h"
 
 #include <math.h>
 
@@ -16,6 +17,7 @@ typedef struct {
     const mt_graph *reference;
     mt_id_list held_back;
     mt_trial chosen;
+    mt_plan *rescaling; /* on whose result the trials are, or NULL */
 } tuner;
 
 static void drop_trials(void *context)
@@ -25,6 +27,7 @@ static void drop_trials(void *context)
     mt_trial_drop(&t->trials.accepted);
     mt_trial_drop(&t->trials.closest);
     mt_trial_drop(&t->chosen);
+    mt_plan_free(t->rescaling);
 }
 
 /* A spread, since neighbouring samples tend to be alike. */
@@ -138,7 +141,10 @@ static mt_status fill_result(tuner *t, mt_error *err)
     trials->baseline.in_search = true;
     result->runs = 1;
     result->samples = trials->baseline.feeds.count;
+    MT_TRY(mt_trials_rescale(trials, &t->rescaling, err));
     MT_TRY(search_and_check(t, err));
+    if (t->rescaling)
+        mt_put_rescaling_first(&t->rescaling, &t->chosen.plan);
     for (size_t i = 0; i < t->held_back.count; i++)
         MT_PUSH(&t->chosen.measurement->arena, result->held_back.samples, t->held_back.items[i]);
     result->narrowness = t->chosen.narrowness;

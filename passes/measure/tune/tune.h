@@ -11,6 +11,7 @@ typedef struct {
     mt_dtype to;                /* f16 or bf16 */
     size_t most_runs;           /* the reference's included; at least MT_TUNE_FEWEST_RUNS */
     mt_words keep;              /* NODES words: these stay wide whatever the samples show */
+    bool no_rescale;            /* only widen */
     bool convert_io;            /* these two are `convert`'s */
     const char *convert_io_of;
 } mt_tune_options;

@@ -3,7 +3,7 @@
 #include "core/analysis/degrees.h"
 #include "core/graph/build.h"
 #include "core/graph/tensor_stats.h"
-#include "passes/rewrites/rescale/names.h"
+#include "passes/rewrites/rescale/shifted.h"
 
 #include <math.h>
 
@@ -63,16 +63,10 @@ static mt_status scale_constant(folder *f, const mt_value *constant, int shift, 
     const mt_tensor *tensor = constant->tensor;
     mt_range range = mt_tensor_range(tensor);
     MT_TRY(check_number(constant->name, mt_range_peak(&range), shift, tensor->dtype, err));
-    mt_recipe recipe = {.scales = mt_tensor_scalar(mt_edit_arena(edit), MT_F32, ldexp(1, shift)),
-                        .dequantize = true};
-    if (tensor->count == 1) { /* an epsilon that is narrow already must not become 0 */
-        recipe.floor = mt_dtype_row(tensor->dtype)->min_positive;
-        recipe.ceiling = INFINITY;
-    }
     remember(f, constant, shift,
              mt_build_constant(edit, mt_edit_after_value(edit, constant->id),
                                mt_shifted_name(f->rw->scratch, constant->name, shift),
-                               mt_tensor_derive(mt_edit_arena(edit), tensor, tensor->dtype, &recipe)));
+                               mt_tensor_shifted(mt_edit_arena(edit), tensor, tensor->dtype, shift)));
     return MT_OK;
 }
 

@@ -5,7 +5,7 @@
 #include "passes/pass.h"
 #include "passes/rewrites/rescale/regions.h"
 
-/* A scaled value is a new one (names.h), so that nothing mistakes it for the old. Fails if a
+/* A scaled value is a new one (shifted.h), so that nothing mistakes it for the old. Fails if a
  * constant or a factor would leave the range of its own type. */
 mt_status mt_fold_shifts(mt_rewrite *rw, const mt_regions *regions, const int *numbers, mt_error *err);
 

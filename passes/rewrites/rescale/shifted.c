@@ -1,4 +1,4 @@
-#include "passes/rewrites/rescale/names.h"
+#include "passes/rewrites/rescale/shifted.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -31,4 +31,14 @@ static int shifts_after(const char *name, const char *mark)
 int mt_shift_in_name(const char *name)
 {
     return shifts_after(name, up) - shifts_after(name, down);
+}
+
+const mt_tensor *mt_tensor_shifted(mt_arena *arena, const mt_tensor *tensor, mt_dtype dtype, int shift)
+{
+    mt_recipe recipe = {.scales = mt_tensor_scalar(arena, MT_F32, ldexp(1, shift)), .dequantize = true};
+    if (tensor->count == 1) { /* such as an epsilon that is narrow already */
+        recipe.floor = mt_dtype_row(dtype)->min_positive;
+        recipe.ceiling = INFINITY;
+    }
+    return mt_tensor_derive(arena, tensor, dtype, &recipe);
 }
