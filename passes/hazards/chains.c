@@ -43,6 +43,15 @@ static bool input_is_constant(const mt_graph *graph, const mt_node *node, size_t
     return mt_constant_of(graph, mt_node_input(graph, node, slot), MT_ANY_WAY | MT_OR_DEFAULT).tensor != NULL;
 }
 
+/* Rows looked up in a table of embeddings are data. */
+static bool is_gain(const mt_graph *graph, const mt_node *node, size_t slot)
+{
+    return input_is_constant(graph, node, slot) &&
+           !mt_node_has(mt_value_producer(graph, mt_skip_back(graph, mt_node_input(graph, node, slot),
+                                                              MT_KEEPS_ALL | MT_CASTS)),
+                        MT_LOOKS_UP);
+}
+
 static mt_route_step to_divisor(const mt_flow *flow, const mt_node *reader, size_t slot)
 {
     (void)flow;
@@ -135,7 +144,7 @@ static int after(const mt_chains *chains, const mt_node *node, size_t slot, mt_t
         return (int)taint;
     if (taint == MT_TAINT_SQUARE && (divided || (traits & MT_MULTIPLIES)))
         return is_only_scaled(graph, node, slot) ? (int)taint : ENDS;
-    if (taint == MT_TAINT_INVERSE && (traits & MT_MULTIPLIES) && input_is_constant(graph, node, slot == 0))
+    if (taint == MT_TAINT_INVERSE && (traits & MT_MULTIPLIES) && is_gain(graph, node, slot == 0))
         return (int)taint;
     return traits & passes_through[taint] ? (int)taint : ENDS;
 }

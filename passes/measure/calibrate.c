@@ -23,7 +23,8 @@ const mt_observed *mt_observed_by(mt_arena *arena, const mt_reference *run)
     for (size_t i = 0; i < run->model.copies.count; i++) {
         mt_value_copy pair = run->model.copies.items[i];
         if (run->trace.values[pair.copy].ran)
-            add_copy(&seen[pair.original], &run->trace.values[pair.copy], run->trace.job.sums[pair.copy].seen);
+            add_copy(&seen[pair.original], &run->trace.values[pair.copy],
+                     run->trace.job.sums[pair.copy].seen);
     }
     return seen;
 }

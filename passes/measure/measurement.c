@@ -150,8 +150,7 @@ static void weigh(mt_attempt *t)
             wanted = mt_tensor_shifted(t->scratch, wanted, MT_F32, shift);
         mt_dtype round_to = mt_rounding_of(&t->shadow, value, value->tensor->dtype);
         t->values[value->id] = MT_NEW(t->lasting, mt_measured);
-        *t->values[value->id] = mt_measure_weight(value->tensor, round_to, t->result.backend,
-                                                  wanted,
+        *t->values[value->id] = mt_measure_weight(value->tensor, round_to, t->result.backend, wanted,
                                                   t->histograms ? MT_NEW(t->lasting, mt_stats) : NULL);
     }
 }

@@ -23,18 +23,20 @@ static const mt_observed *observed_in(mt_arena *arena, const mt_measurement *mea
     MT_EACH_VALUE (value, measurement->graph) {
         const mt_measured *measured = measurement->values[value->id];
         if (measured && isfinite(measured->reference_peak))
-            seen[value->id] = (mt_observed){true, .peak = measured->reference_peak, .rms = measured->reference_rms,
-                                            .sum_peak = measured->sum_peak};
+            seen[value->id] = (mt_observed){true, .peak = measured->reference_peak,
+                                            .rms = measured->reference_rms, .sum_peak = measured->sum_peak};
     }
     return seen;
 }
 
-static const char *remedy(mt_arena *arena, const mt_measurement *measurement, mt_causes causes, bool all_squares)
+static const char *remedy(mt_arena *arena, const mt_measurement *measurement, mt_causes causes,
+                          bool all_squares)
 {
     mt_dtype target = measurement->values[causes.items[0].value->id]->rounded_to;
     if (!mt_dtype_is_half(target))
         return NULL;
-    mt_extent_sources sources = sources_for(target, measurement->backend, measurement->provider, &measurement->goal);
+    mt_extent_sources sources =
+        sources_for(target, measurement->backend, measurement->provider, &measurement->goal);
     sources.seen = observed_in(arena, measurement);
     mt_rescale_advice advice = mt_rescale_advise(arena, measurement->graph, sources, all_squares);
     for (size_t i = 0; i < causes.count; i++)
@@ -80,12 +82,13 @@ static mt_status plan_rescaling(mt_arena *arena, const mt_reference *baseline, c
     MT_TRY(mt_words_split(arena, advice.line, &words, err));
     MT_TRY(mt_plan_from_words(graph, words.items + 1, words.count - 1, out, err));
     for (size_t i = 0; i < advice.moves.count; i++)
-        MT_PUSH(&(*out)->arena, (*out)->notes, mt_arena_printf(&(*out)->arena, "Rescaled %s.", advice.moves.items[i]));
+        MT_PUSH(&(*out)->arena, (*out)->notes,
+                mt_arena_printf(&(*out)->arena, "Rescaled %s.", advice.moves.items[i]));
     return MT_OK;
 }
 
-mt_status mt_plan_rescaling(const mt_reference *baseline, const mt_graph *graph, mt_dtype target, mt_plan **out,
-                            mt_error *err)
+mt_status mt_plan_rescaling(const mt_reference *baseline, const mt_graph *graph, mt_dtype target,
+                            mt_plan **out, mt_error *err)
 {
     mt_scratch scratch;
     *out = NULL;

@@ -4,8 +4,8 @@
 #include "core/graph/query.h"
 #include "passes/hazards/chains.h"
 #include "passes/rewrites/quantize/eligible.h"
-#include "passes/select.h"
 #include "passes/rewrites/rescale/advice.h"
+#include "passes/select.h"
 
 #include <string.h>
 

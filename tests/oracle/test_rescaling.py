@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from harness import applied, arrays, error, mantissa, normal, report, save, session
+from harness import applied, arrays, error, findings, mantissa, normal, report, save, session
 from true_rounding import run_true
 
 F = np.float32
@@ -229,8 +229,12 @@ def test_inner_sums_count_for_a_back_end(tmp_path):
 
 
 def test_a_vanishing_weight_and_its_factor_have_a_fix(tmp_path):
-    path = save(tmp_path / "m.onnx", "g (float[8,32] x) => (float[8,8] y) {t = MatMul(x, faint) u = Mul(t, boost) y = Tanh(u)}",
-                faint=normal(32, 8) * 1e-9, boost=F(1e8))
+    path = save(
+        tmp_path / "m.onnx",
+        "g (float[8,32] x) => (float[8,8] y) {t = MatMul(x, faint) u = Mul(t, boost) y = Tanh(u)}",
+        faint=normal(32, 8) * 1e-9,
+        boost=F(1e8),
+    )
     assert [f["fix"] for f in findings(path, "--target", "f16")] == ["apply rescale --to f16"] * 2
     fixed = applied(path, tmp_path, "rescale", "--to", "f16")
     assert not findings(fixed, "--target", "f16") and count(fixed, "Mul") == 1
@@ -248,8 +252,8 @@ def test_measure_offers_it_and_then_compares_the_scaled_values(tmp_path):
 
 def test_tune_rescales_before_it_widens(tmp_path):
     path, feeds, inputs = stream(tmp_path)
-    line = ["tune", path, "--to", "f16", "--inputs", inputs]
-    result = report(*line, "-o", tmp_path / "tuned.onnx", expect=[0])
+    line = ["tune", path, "--to", "f16", "--inputs", inputs, "-o", tmp_path / "tuned.onnx", "--force"]
+    result = report(*line, expect=[0])
     assert result["command"].startswith("apply rescale") and not result["kept"]
     assert error(run_true(onnx.load(tmp_path / "tuned.onnx"), feeds), outputs(path, feeds)) < 0.01
     assert report(*line, "--no-rescale", expect=[0])["kept"]
@@ -257,11 +261,34 @@ def test_tune_rescales_before_it_widens(tmp_path):
 
 
 def test_a_region_can_be_left(tmp_path):
-    path = save(tmp_path / "m.onnx", """g (float[8,32] x) => (float[8,32] y, float[8,32] z) {
+    path = save(
+        tmp_path / "m.onnx",
+        """g (float[8,32] x) => (float[8,32] y, float[8,32] z) {
         a = MatMul(x, u) y = LayerNormalization(a, gain) b = MatMul(x, w) z = LayerNormalization(b, gain)}""",
-        u=normal(32, 32) * 1e4, w=normal(32, 32, key=1) * 1e4, gain=np.ones(32, F))
+        u=normal(32, 32) * 1e4,
+        w=normal(32, 32, key=1) * 1e4,
+        gain=np.ones(32, F),
+    )
     line = ["rescale", "--to", "f16", "--inputs", arrays(tmp_path / "in.npz", x=normal(8, 32))]
     for choice in (["--leave", "value:a"], ["--only", "value:b"]):
-        names = {w.name.split("_over")[0] for w in onnx.load(applied(path, tmp_path, *line, *choice)).graph.initializer
-                 if "_over" in w.name}
+        names = {
+            w.name.split("_over")[0]
+            for w in onnx.load(applied(path, tmp_path, *line, *choice)).graph.initializer
+            if "_over" in w.name
+        }
         assert names == {"w"}
+
+
+@pytest.mark.parametrize("tail", ["y = MatMul(a, v)", "b = MatMul(a, v) y = LayerNormalization(b, gain)"])
+def test_mending_a_weight_leaves_convert_no_overflow_that_it_cannot_see(tail, tmp_path):
+    path = save(
+        tmp_path / "m.onnx",
+        f"g (float[8,32] x) => (float[8,32] y) {{a = MatMul(x, w) {tail}}}",
+        w=normal(32, 32) * 1e5,
+        v=normal(32, 32, key=1),
+        gain=np.ones(32, F),
+    )
+    narrow = onnx.load(applied(applied(path, tmp_path, "rescale", "--to", "f16"), tmp_path, "convert", "--to", "f16"))
+    feeds = dict(x=normal(8, 32))
+    assert error(run_true(narrow, feeds), outputs(path, feeds)) < 0.005
+    assert any("_over" in w.name for w in narrow.graph.initializer) == ("Layer" in tail)

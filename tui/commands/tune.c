@@ -76,8 +76,9 @@ const mt_command mt_command_tune = {
     .name = "tune",
     .summary = "Narrow all that a tolerance allows, and keep the rest wide",
     .help =
-        "Moves what it can into range, as `rescale` does, and searches for the least that must still stay wide. "
-"Whatever the error, it keeps the nodes around a value "
+        "Moves what it can into range, as `rescale` does, and searches for the least that must still stay "
+        "wide. "
+        "Whatever the error, it keeps the nodes around a value "
         "that "
         "lacks headroom, and the hazards that samples cannot clear, such as masks and angles made from "
         "positions. "
@@ -88,7 +89,8 @@ const mt_command mt_command_tune = {
         "give a folder of several real ones. If no conversion meets it, the answer is no (exit 1), and the "
         "result "
         "is the one that came closest.\n\n"
-        "The result is one step, `apply convert --to T --all --keep NODES` after any `apply rescale`, with a reason for each node "
+        "The result is one step, `apply convert --to T --all --keep NODES` after any `apply rescale`, with a "
+        "reason for each node "
         "kept; a recipe replays it without ONNX Runtime. On the screen it is a preview, and Esc ends the "
         "search "
         "with the best result so far. In a shell, Ctrl-C prints that result's command and writes nothing.\n\n"

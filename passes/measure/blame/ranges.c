@@ -182,5 +182,7 @@ static void keep_guarded(mt_keep *keep, const mt_measurement *measurement, const
     }
 }
 
-const mt_cause_kind mt_cause_overflow = {.rule = "overflow", .find = find_overflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_range};
-const mt_cause_kind mt_cause_underflow = {.rule = "underflow", .find = find_underflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_guarded};
+const mt_cause_kind mt_cause_overflow = {
+    .rule = "overflow", .find = find_overflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_range};
+const mt_cause_kind mt_cause_underflow = {
+    .rule = "underflow", .find = find_underflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_guarded};

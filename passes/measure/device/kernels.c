@@ -4,8 +4,8 @@
 #include "passes/measure/blame/causes.h"
 #include "passes/measure/device/device.h"
 #include "passes/measure/device/staged.h"
-#include "passes/select.h"
 #include "passes/measure/rescaling.h"
+#include "passes/select.h"
 
 #include <math.h>
 
@@ -115,5 +115,6 @@ static void keep_alone(mt_keep *keep, const mt_measurement *measurement, const m
 }
 
 const mt_cause_kind mt_cause_kernel_error = {"kernel-error", find_kernel_errors, .keep = keep_alone};
-const mt_cause_kind mt_cause_device_overflow = {"sum-overflow", find_sum_overflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_alone};
+const mt_cause_kind mt_cause_device_overflow = {"sum-overflow", find_sum_overflows,
+                                                .remedies = MT_RESCALING_REMEDIES, .keep = keep_alone};
 const mt_cause_kind mt_cause_device_sum = {"drift", find_narrow_sums, .keep = keep_alone};

@@ -2,8 +2,8 @@
  * misses, the search runs again on all of them. */
 #include "passes/measure/tune/tune.h"
 
-#include "passes/measure/tune/trials.h"
 #include "passes/measure/tune/rescaled.h"
+#include "passes/measure/tune/trials.h"
 
 #include <math.h>
 

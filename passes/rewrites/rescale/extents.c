@@ -109,10 +109,11 @@ static void find_fates(mt_arena *arena, const mt_flow *flow, mt_dtype target, mt
 {
     mt_hazards hazards = mt_hazards_find(arena, flow->graph, target);
     mt_chains *squares = mt_chains_new(arena, flow), *others = mt_chains_new(arena, flow);
+    mt_chains *weights = mt_chains_new(arena, flow);
     for (size_t i = 0; i < hazards.count; i++) {
         mt_hazard_kind kind = hazards.items[i].kind;
-        if (kind != MT_HAZARD_WEIGHT_OVERFLOW && kind != MT_HAZARD_WEIGHT_UNDERFLOW)
-            mt_chains_add(kind == MT_HAZARD_SQUARE ? squares : others, &hazards.items[i]);
+        bool is_weight = kind == MT_HAZARD_WEIGHT_OVERFLOW || kind == MT_HAZARD_WEIGHT_UNDERFLOW;
+        mt_chains_add(is_weight ? weights : kind == MT_HAZARD_SQUARE ? squares : others, &hazards.items[i]);
     }
     MT_EACH_VALUE (value, flow->graph) {
         mt_extent *extent = &extents[value->id];
@@ -120,6 +121,9 @@ static void find_fates(mt_arena *arena, const mt_flow *flow, mt_dtype target, mt
             extent->fate = MT_AMONG_SQUARES;
         else if (mt_chains_value_reason(others, value->id) || extent->peak >= least_fill)
             extent->fate = MT_WILL_STAY_WIDE;
+        extent->follows_weight = mt_chains_value_reason(weights, value->id) != NULL;
+        if (extent->follows_weight && extent->source == MT_EXTENT_GUESSED)
+            extent->source = MT_EXTENT_LIKELY;
     }
 }
 
@@ -175,7 +179,7 @@ mt_window mt_extent_window(const mt_extent *extent, const mt_extent_sources *sou
     bool has_f32_range = type->max > mt_dtype_row(MT_F32)->max / 2;
     if ((has_f32_range || extent->source == MT_EXTENT_GUESSED) && window.high < 0)
         window.high = 0;
-    if ((has_f32_range || extent->source != MT_EXTENT_SEEN) && window.low > 0)
+    if ((has_f32_range || extent->source < MT_EXTENT_LIKELY) && window.low > 0)
         window.low = 0;
     return window;
 }

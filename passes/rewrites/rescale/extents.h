@@ -5,7 +5,12 @@
 #include "core/backend/backend.h"
 #include "passes/calibration.h"
 
-typedef enum { MT_EXTENT_GUESSED, MT_EXTENT_BOUNDED, MT_EXTENT_SEEN } mt_extent_source;
+typedef enum {
+    MT_EXTENT_GUESSED,
+    MT_EXTENT_BOUNDED,
+    MT_EXTENT_LIKELY, /* a guess to act on, as it follows from a weight that is out of range */
+    MT_EXTENT_SEEN,
+} mt_extent_source;
 
 typedef enum {
     MT_WILL_BE_NARROW,
@@ -16,9 +21,10 @@ typedef enum {
 typedef struct {
     mt_extent_source source; /* of the peak. Unless that was seen, the bulk is a guess */
     mt_extent_fate fate;
-    bool is_stored;  /* it cannot grow, so it needs no headroom */
-    bool is_single;  /* one number, which only has to stay normal */
-    bool is_of_sums; /* the peak is that of a sum inside its node */
+    bool is_stored;      /* it cannot grow, so it needs no headroom */
+    bool is_single;      /* one number, which only has to stay normal */
+    bool is_of_sums;     /* the peak is that of a sum inside its node */
+    bool follows_weight; /* that is out of range: `convert` keeps it wide only while the weight is */
     double peak;
     double bulk;  /* the size of the elements that matter, as a root mean square; 0 if none does */
     double least; /* of a divisor or a radicand; else 0 */

@@ -1,5 +1,5 @@
-/* What a scaled value is called and holds. Its name says by how much: x_over16, x_times4. That is how `measure` can still compare it with
- * the original's x, in another file too. */
+/* What a scaled value is called and holds. Its name says by how much: x_over16, x_times4. That is how
+ * `measure` can still compare it with the original's x, in another file too. */
 #ifndef MT_RESCALE_SHIFTED_H
 #define MT_RESCALE_SHIFTED_H
 

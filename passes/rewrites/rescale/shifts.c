@@ -151,9 +151,27 @@ static bool can_multiply(const solver *s, const mt_joint *joint, int gap)
            holds(widened(window_of(s, &s->request->extents[joint->operand->id]), was), needed);
 }
 
+/* Mending a weight must not leave what derives from it out of range, where no hazard would show that. Gives
+ * the step that brings the joint's result into range; its region is 0 if none is needed. */
+static step step_for_result(const solver *s, const mt_joint *joint)
+{
+    const mt_value *result =
+        joint->is_factor ? mt_node_output(s->regions->flow->graph, joint->node, 0) : NULL;
+    const mt_extent *extent = result ? &s->request->extents[result->id] : NULL;
+    if (!extent || !extent->follows_weight ||
+        holds(limits_of(s, extent), mt_shift_of(s->regions, s->numbers, result)))
+        return (step){0};
+    mt_membership member = s->regions->by_value[result->id];
+    return member.region ? (step){member.region, clamp(s->numbers[member.region],
+                                                       per_degree(window_of(s, extent), member.degree))}
+                         : (step){0};
+}
+
 static int cost_at(const solver *s, const mt_joint *joint)
 {
     int gap = mt_gap_at(joint, s->numbers);
+    if (step_for_result(s, joint).region)
+        return IMPOSSIBLE;
     if (joint->kind == MT_JOINT_CONSTANT)
         return !holds(foldable_gaps(s, joint), gap) ? IMPOSSIBLE : gap ? FOLD_COST : 0;
     if (joint->kind == MT_JOINT_EPSILON)
@@ -209,6 +227,8 @@ static int mend(solver *s, const mt_joint *joint, int depth)
     int best = cost_at(s, joint), gap = mt_gap_at(joint, s->numbers);
     if (best < MUL_COST || depth == DEEPEST_SEARCH)
         return best;
+    if (step_for_result(s, joint).region)
+        return move(s, step_for_result(s, joint), depth + 1, IMPOSSIBLE);
     int missing = (joint->kind == MT_JOINT_CONSTANT ? clamp(gap, foldable_gaps(s, joint)) : 0) - gap;
     steps chosen = {0};
     size_t mark = s->trail.count;
@@ -263,8 +283,9 @@ static bool tally(const solver *s, mt_move *found)
             if (joint->kind != MT_JOINT_MUL)
                 continue;
             found->muls++;
-            if (!holds(limits_of(s, &s->request->extents[joint->operand->id]),
-                       mt_shift_of(s->regions, s->numbers, joint->operand) + gap))
+            mt_extent restored = s->request->extents[joint->operand->id];
+            restored.source = restored.source < MT_EXTENT_LIKELY ? MT_EXTENT_LIKELY : restored.source;
+            if (!holds(limits_of(s, &restored), mt_shift_of(s->regions, s->numbers, joint->operand) + gap))
                 found->exit = joint->operand;
         }
     }
@@ -273,9 +294,9 @@ static bool tally(const solver *s, mt_move *found)
 
 typedef struct {
     item worst;
-    int wanted;       /* the number that brings all into range; the present one if all are */
-    bool was_seen;    /* not only a bound is out of range */
-    bool has_weights; /* a weight or a product is */
+    int wanted;                   /* the number that brings all into range; the present one if all are */
+    bool was_seen;                /* not only a bound is out of range */
+    bool has_product, has_weight; /* that is */
 } trouble;
 
 static trouble trouble_in(const solver *s, uint32_t region)
@@ -296,9 +317,10 @@ static trouble trouble_in(const solver *s, uint32_t region)
             found.wanted = wanted;
             found.worst = it;
         }
-        found.was_seen |= it.extent.source == MT_EXTENT_SEEN;
-        found.has_weights |= it.extent.source == MT_EXTENT_SEEN &&
-                             (it.extent.is_of_sums || (it.extent.is_stored && !it.extent.is_single) ||
+        found.was_seen |= it.extent.source >= MT_EXTENT_LIKELY;
+        found.has_weight |= it.extent.is_stored || it.extent.follows_weight;
+        found.has_product |= it.extent.source == MT_EXTENT_SEEN &&
+                             (it.extent.is_of_sums ||
                               mt_node_has(mt_value_producer(s->regions->flow->graph, it.value), MT_PRODUCT));
     }
     return found;
@@ -310,12 +332,13 @@ static mt_move describe(const solver *s, const mt_value *value, const mt_extent 
                      "the shift would push other values or weights out of range", shift};
 }
 
-/* A Mul that restores a value out of range has to be wide, which pays only if a product then need not be. */
+/* A Mul that restores a value out of range has to be wide, which pays only if a product then need not be. And
+ * only a weight out of range tells `convert` to keep it so. */
 static bool try_number(solver *s, uint32_t region, int number, const trouble *t, mt_move *found)
 {
     s->tries = 0;
     bool works = move(s, (step){region, number}, 0, IMPOSSIBLE) < IMPOSSIBLE && tally(s, found);
-    if (works && (!found->exit || t->has_weights)) {
+    if (works && (!found->exit || (t->has_product && !t->has_weight))) {
         found->refusal = NULL;
         found->after = t->worst.degree * number;
         return true;
@@ -336,7 +359,7 @@ static bool try_region(solver *s, uint32_t region, mt_move *found)
     *found = describe(s, t.worst.value, &t.worst.extent, t.worst.degree * now);
     if (try_number(s, region, t.wanted, &t, found))
         return true;
-    if (t.worst.extent.source == MT_EXTENT_SEEN || t.worst.extent.fate == MT_AMONG_SQUARES)
+    if (t.worst.extent.source >= MT_EXTENT_LIKELY || t.has_weight || t.worst.extent.fate == MT_AMONG_SQUARES)
         return false;
     found->falls_short = true;
     for (int number = clamp(t.wanted, leeway(s, region)); number != now; number += number < now ? 1 : -1)
@@ -357,7 +380,7 @@ static bool try_constant(solver *s, uint32_t index, mt_move *found)
     *found = describe(s, joint->operand, &extent, mt_gap_at(joint, s->settled));
     s->mended = joint;
     s->tries = 0;
-    bool works = mend(s, joint, 0) < IMPOSSIBLE && tally(s, found) && (!found->exit || !extent.is_single);
+    bool works = mend(s, joint, 0) < IMPOSSIBLE && tally(s, found) && !found->exit;
     s->mended = NULL;
     if (!works) {
         back_to(s, 0);

@@ -7,10 +7,11 @@
 
 static const char *size_word(const mt_move *move)
 {
-    return move->is_faint                           ? "rms"
-           : move->extent->source != MT_EXTENT_SEEN ? "bound"
-           : move->extent->is_of_sums               ? "inner sum"
-                                                    : "peak";
+    return move->is_faint                             ? "rms"
+           : move->extent->source == MT_EXTENT_LIKELY ? "likely peak"
+           : move->extent->source != MT_EXTENT_SEEN   ? "bound"
+           : move->extent->is_of_sums                 ? "inner sum"
+                                                      : "peak";
 }
 
 static mt_short_text size_at(const mt_move *move, int shift)
