@@ -48,7 +48,8 @@ static const mt_rule overflow = {
             "an error where "
             "the damage can be followed to an output, and a warning where it cannot, as for a mask that a "
             "Softmax absorbs.\n"
-            "The fix keeps the value's producer and readers in f32, up to the node whose result fits again. "
+            "The fix is `rescale` where that helps. Otherwise it "
+            "keeps the value's producer and readers in f32, up to the node whose result fits again. "
             "There is none "
             "when the value is itself a narrow input or output of the model: widen that with `set-io-type` "
             "first. A fix is offered only if it was tried, and lowered the error.",
@@ -65,7 +66,7 @@ static const mt_rule sum_overflow = {
         "sees, that the damage reaches an output, and a warning where no back end was named. The sums of "
         "MatMul, Gemm, convolutions, "
         "reductions, pools and Softmax are watched.\n"
-        "The fix keeps the node in f32, as `tune` does.",
+        "The fix is `rescale` where that helps, and otherwise keeps the node in f32, as `tune` does.",
     .check_graph = mt_check_causes,
 };
 
@@ -77,7 +78,8 @@ static const mt_rule underflow = {
             "itself, or the node "
             "that divides by it or takes its root or logarithm went wrong. It is a warning where no output "
             "shows it.\n"
-            "The fix keeps the value's producer and readers in f32. It is offered only if it was tried, and "
+            "The fix is `rescale` where that helps, and otherwise "
+            "keeps the value's producer and readers in f32. It is offered only if it was tried, and "
             "lowered the error.",
     .check_graph = mt_check_causes,
 };

@@ -195,7 +195,7 @@ def test_tune_goes_into_a_recipe_that_needs_no_runtime(tmp_path):
     steps = (tmp_path / "r").read_text() + f"export {tmp_path}/b.onnx\n"
     mantissa("script", folder / "model.onnx", "-", stdin=steps, env={"MANTISSA_ORT": str(tmp_path / "absent")})
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
-    reasons = script(folder / "model.onnx", tune)["reasons"]
+    reasons = script(folder / "model.onnx", f"{tune} --no-rescale")["reasons"]
     assert [r["node"] for r in reasons] == ["n_raw", "n_scores"] and all(
         "'raw' reaches" in r["reason"] for r in reasons
     )
@@ -288,11 +288,11 @@ def test_tune_tells_a_narrow_model_to_widen_first(tmp_path):
     assert "in 3 runs" in said and "`apply convert --to f32` first" in said
 
 
-def tuned(tmp_path, text, tolerance, x, **weights):
+def tuned(tmp_path, text, tolerance, x, *more, **weights):
     """The report and the model, which the oracle must find within the tolerance too."""
     model, out = save(tmp_path / "m.onnx", text, **weights), tmp_path / "out.onnx"
     np.savez(tmp_path / "in.npz", x=x)
-    options = ["--inputs", tmp_path / "in.npz", "--tolerance", tolerance, "-o", out]
+    options = ["--inputs", tmp_path / "in.npz", "--tolerance", tolerance, *more, "-o", out]
     result = report("tune", model, "--to", "f16", *options, expect=[0])
     want = session(model, "ORT_DISABLE_ALL").run(None, {"x": x})
     assert error(run_true(onnx.load(out), {"x": x}), want) <= 1.05 * tolerance
@@ -325,7 +325,7 @@ def test_tune_spends_a_tight_tolerance_on_the_weights(tmp_path):
 def test_tune_gives_up_soon_on_overflows_that_all_matter(tmp_path):
     blocks = " ".join(f"s{i} = Mul(h{i}, h{i}) r{i} = Sqrt(s{i}) h{i + 1} = Neg(r{i})" for i in range(40))
     text = f"g (float[2] x) => (float[2] h40) {{ h0 = Neg(x) {blocks} }}"
-    result, _ = tuned(tmp_path, text, 0.01, np.float32([300, 400]))
+    result, _ = tuned(tmp_path, text, 0.01, np.float32([300, 400]), "--no-rescale")
     assert len(result["kept"]) == 80 and result["runs"] <= 10
 
 

@@ -118,7 +118,7 @@ def test_layers_are_kept_alike_and_summed_up_and_globs_are_exact(tmp_path):
     for node, name in zip(model.graph.node, [*names, "/dp/Mul", "/dp/Abs", "/dp/Log", "/Neg"], strict=True):
         node.name = name
     onnx.save(model, path)
-    result, narrow = tuned(path, arrays(tmp_path / "in.npz", h0=F([1, 2])))
+    result, narrow = tuned(path, arrays(tmp_path / "in.npz", h0=F([1, 2])), "--no-rescale")
     assert result["summary"] == ["Mul and Sqrt in /layers.{0-12}/", "all of /dp/"]
     assert len(result["kept"]) == 29 and result["command"].count(",") == 2 and "/dp/*" in result["command"]
     mantissa("script", path, "-", "-o", tmp_path / "again.onnx", stdin=result["command"])

@@ -142,9 +142,10 @@ static const char *random_pass(generator *g)
 {
     return PICK(g, "bf16-io", "autocast", "autocast --each", "float-constants", "decompose-scalar",
                 "convert --to f16", "convert --to f16 --all", "convert --to bf16", "convert --to f32",
-                "convert --to f16 --convert-io", "clamp-constants --to f16", "fold-casts", "prune", "sort",
-                "inline-functions", "fp8-quantize", "quantize --to i8 --embeddings", "quantize --to i4",
-                "set-precision * --to f16", "set-precision * --to f32", "raise-opset --to 23", "repair");
+                "convert --to f16 --convert-io", "clamp-constants --to f16", "rescale --to f16", "fold-casts",
+                "prune", "sort", "inline-functions", "fp8-quantize", "quantize --to i8 --embeddings",
+                "quantize --to i4", "set-precision * --to f16", "set-precision * --to f32",
+                "raise-opset --to 23", "repair");
 }
 
 static bool same_bytes(mt_string a, mt_string b)

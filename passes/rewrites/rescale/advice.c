@@ -20,6 +20,12 @@ static bool takes(void *context, const mt_move *move)
     return true;
 }
 
+static bool fits(const mt_shift_request *request, const mt_value *value, int shift)
+{
+    mt_window window = mt_extent_window(&request->extents[value->id], request->sources, (mt_standard){0});
+    return window.low <= shift && shift <= window.high;
+}
+
 mt_rescale_advice mt_rescale_advise(mt_arena *arena, const mt_graph *graph, mt_extent_sources sources,
                                     bool all_squares)
 {
@@ -31,12 +37,14 @@ mt_rescale_advice mt_rescale_advise(mt_arena *arena, const mt_graph *graph, mt_e
 
     bool *mends = MT_NEW_ARRAY(arena, bool, mt_graph_value_limit(graph));
     MT_EACH_VALUE (value, graph)
-        mends[value->id] = a.is_clean[regions->by_value[value->id].region];
+        mends[value->id] = a.is_clean[regions->by_value[value->id].region] &&
+                           fits(&request, value, mt_shift_of(regions, numbers, value));
     for (size_t i = 0; i < regions->joints.count; i++) {
         const mt_joint *joint = &regions->joints.items[i];
-        for (size_t k = 0;
-             joint->kind == MT_JOINT_CONSTANT && mt_gap_at(joint, numbers) && k < joint->term_count; k++)
-            mends[joint->operand->id] |= a.is_clean[joint->terms[k].region];
+        int gap = mt_gap_at(joint, numbers);
+        for (size_t k = 0; joint->kind == MT_JOINT_CONSTANT && gap && k < joint->term_count; k++)
+            mends[joint->operand->id] |=
+                a.is_clean[joint->terms[k].region] && fits(&request, joint->operand, gap);
     }
     const char *arguments = mt_shift_arguments(arena, &request, numbers);
     return (mt_rescale_advice){arguments ? mt_arena_printf(arena, "apply rescale %s", arguments) : NULL,

@@ -8,7 +8,7 @@
 typedef struct {
     const char *line;  /* "apply rescale --to f16 --shifts ...", or NULL if it would do nothing */
     mt_words moves;    /* for each site, the value and its range before and after */
-    const bool *mends; /* by value: it is scaled, by a move that leaves no Mul out of range */
+    const bool *mends; /* by value: it is scaled and then fits, by a move that leaves no Mul out of range */
 } mt_rescale_advice;
 
 /* Without `seen` among the sources it goes by the bounds, as the pass does. */

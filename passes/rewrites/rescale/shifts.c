@@ -338,6 +338,11 @@ static bool try_number(solver *s, uint32_t region, int number, const trouble *t,
 {
     s->tries = 0;
     bool works = move(s, (step){region, number}, 0, IMPOSSIBLE) < IMPOSSIBLE && tally(s, found);
+    if (works && found->muls && !t->was_seen) {
+        found->refusal = "that would need a Mul, for which a bound is too little reason";
+        back_to(s, 0);
+        return false;
+    }
     if (works && (!found->exit || (t->has_product && !t->has_weight))) {
         found->refusal = NULL;
         found->after = t->worst.degree * number;
