@@ -15,6 +15,7 @@ static const char *const pass_lines[] = {
     "convert --to f32",
     "set-precision * --to f16",
     "clamp-constants --to f16",
+    "rescale --to f16",
     "autocast --each",
     "raise-opset --to 21",
     "fp8-quantize --per-channel --pow2",
