@@ -186,7 +186,7 @@ TOUR = [
     "Applied convert",
     "reaches 274",
     "The tolerance is met",
-    "Applied convert",
+    "Applied rescale",
     "wrote half.onnx",
     "ended with 0",
 ]

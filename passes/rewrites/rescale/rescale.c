@@ -163,7 +163,7 @@ const mt_pass mt_pass_rescale = {
         "Each region is a site. A scaled value is renamed NAME_over16 or NAME_times16. A recipe holds the "
         "result as "
         "--shifts, which needs no runtime.\n\n"
-        "  mantissa apply t5.onnx rescale --to f16 --inputs samples -o rescaled.onnx",
+        "  mantissa apply encoder.onnx rescale --to f16 --inputs encoder-inputs.npz -o rescaled.onnx",
     .params =
         (const mt_param[]){
             {"--to", MT_ARG_DTYPE, "T", "the type whose range the values must fit", "f16|bf16",
