@@ -10,6 +10,7 @@
 
 static const double usual_crest = 16;     /* a peak over a bulk */
 static const double guessed_crest = 256;  /* the same where nothing is known, with room for a sum */
+static const double loosest_bound = 1e15; /* beyond, it is that of an integer type, and says nothing */
 static const double least_fill = 1e30;    /* such a number stands for infinity */
 static const double bound_margin = 1.125; /* for the rounding on the way to a bound */
 enum { SQUARES_ABOVE_FLOOR = 3 };
@@ -85,7 +86,7 @@ static mt_extent of_value(const mt_graph *graph, const mt_value *value, const mt
         return extent;
     }
     extent.bulk = fmin(guess_bulk(graph, node, extents), peak);
-    if (isinf(peak))
+    if (isinf(peak) || (peak > loosest_bound && peak < least_fill))
         extent = (mt_extent){MT_EXTENT_GUESSED, .peak = extent.bulk * guessed_crest, .bulk = extent.bulk};
     return extent;
 }

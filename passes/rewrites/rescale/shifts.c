@@ -313,7 +313,7 @@ static trouble trouble_in(const solver *s, uint32_t region)
                                   : (mt_window){own.low, MT_ANY_SHIFT.high},
                          it.degree);
         int wanted = clamp(now, own), further = abs(wanted - now) - abs(found.wanted - now);
-        if (further > 0 || (further == 0 && it.extent.peak > found.worst.extent.peak && is_large)) {
+        if (further > 0 || (further == 0 && wanted != now && it.extent.peak > found.worst.extent.peak && is_large)) {
             found.wanted = wanted;
             found.worst = it;
         }
@@ -359,7 +359,7 @@ static bool try_region(solver *s, uint32_t region, mt_move *found)
 {
     trouble t = trouble_in(s, region);
     int now = s->settled[region];
-    if (t.wanted == now || (!t.was_seen && s->standard.above_floor < AT_EASE))
+    if (!t.worst.value || (!t.was_seen && s->standard.above_floor < AT_EASE))
         return false;
     *found = describe(s, t.worst.value, &t.worst.extent, t.worst.degree * now);
     if (try_number(s, region, t.wanted, &t, found))
