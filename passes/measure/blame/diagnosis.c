@@ -236,6 +236,12 @@ void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measureme
     mt_cleanup_push(&cleanup, drop_latest, &c);
     try_remedies(&c);
     try_keeping(&c);
+    if (c.best.kind) { /* for those who would rather widen */
+        mt_keep keep = mt_keep_new(c.arena, measurement->graph);
+        keep_causes(&keep, measurement, diagnosis->causes, 0);
+        mt_keep_owners(&keep);
+        c.best.kept = keep.nodes;
+    }
     mt_cleanup_pop(&cleanup, true);
     if (c.best.line) {
         mt_arena *lasting = &measurement->arena;

@@ -10,8 +10,8 @@ enum { MT_USUAL_TRIALS = 6 };
 typedef struct {
     const char *line;          /* of a script; NULL if nothing that was tried helped */
     const mt_cause_kind *kind; /* whose remedy it is; NULL for nodes to keep, which serve all causes */
-    mt_id_list kept;
-    double score; /* with it, over all samples */
+    mt_id_list kept;           /* with a `kind`, the nodes that one could keep instead, which was not tried */
+    double score;              /* with it, over all samples */
 } mt_fix;
 
 typedef struct mt_diagnosis {

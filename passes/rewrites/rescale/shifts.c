@@ -313,7 +313,8 @@ static trouble trouble_in(const solver *s, uint32_t region)
                                   : (mt_window){own.low, MT_ANY_SHIFT.high},
                          it.degree);
         int wanted = clamp(now, own), further = abs(wanted - now) - abs(found.wanted - now);
-        if (further > 0 || (further == 0 && wanted != now && it.extent.peak > found.worst.extent.peak && is_large)) {
+        if (further > 0 ||
+            (further == 0 && wanted != now && it.extent.peak > found.worst.extent.peak && is_large)) {
             found.wanted = wanted;
             found.worst = it;
         }
