@@ -33,7 +33,7 @@ static unsigned softmax_lanes(size_t results, size_t terms)
     {                                               \
         MT_AS_READ, "com.microsoft", op, one_thread \
     }
-#define SUMS_AS_READ                                                                           \
+#define UNPROBED_SUMS                                                                          \
     FUSED("FusedConv"), FUSED("MatMulNBits"), FUSED("Attention"), FUSED("MultiHeadAttention"), \
         FUSED("GroupQueryAttention")
 

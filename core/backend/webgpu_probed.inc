@@ -7,7 +7,7 @@ static const mt_narrow_sum narrow_sums[] = {
     {MT_AS_RUN, "", "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp", reduction_lanes},
     {MT_AS_RUN, "", "AveragePool GlobalAveragePool", pool_lanes},
     {MT_AS_RUN, "", "Softmax LogSoftmax", softmax_lanes},
-    SUMS_AS_READ,
+    UNPROBED_SUMS,
     {0},
 };
 static const mt_kernel_limit limits[] = {

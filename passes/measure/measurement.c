@@ -280,7 +280,7 @@ static void fail_as_predicted(mt_attempt *t)
         if (!t->trace.values[node->outputs[0]].ran)
             continue;
         conduct[node->outputs[0]] =
-            (mt_conduct){MT_KERNEL_FAILS, INFINITY, true, "its kernel is known to fail"};
+            (mt_conduct){MT_KERNEL_FAILS, INFINITY, true, "it is known to have no kernel that works"};
         t->conduct = conduct;
         t->result.failure = mt_arena_printf(t->lasting, "On %s, %s fails.", t->shadow.rounding.backend->name,
                                             mt_node_label(t->scratch, graph, node));
@@ -316,6 +316,12 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     read_taps(t);
     t->result.quantised = mt_read_quantisers(t->lasting, t->baseline, &t->runnable, &t->trace);
     mt_judge_outputs(t);
+    for (size_t i = 0; i < t->shadow.failing.count; i++) { /* an output among them has just been judged */
+        mt_measured *result =
+            t->values[mt_graph_node(t->runnable.graph, t->shadow.failing.items[i])->outputs[0]];
+        if (result)
+            result->error = INFINITY;
+    }
     if (t->baseline->options.provider)
         mt_device_note_gap(t);
     weigh(t);

@@ -28,9 +28,8 @@ static void report_shortage(mt_lint *lint, shortage found)
 {
     const mt_backend *device = lint->options->backend;
     bool expected = mt_missing_kernel_is_expected(backend, found.missing);
-    bool lacks_type = expected && found.missing.dtype && device;
-    if (lacks_type && device->computes_in & MT_DTYPE_BIT(found.missing.dtype))
-        return;
+    bool lacks_type = expected && found.missing.dtype && device &&
+                      !(device->computes_in & MT_DTYPE_BIT(found.missing.dtype));
     const char *others = found.others ? mt_arena_printf(lint->arena, " and %zu more", found.others) : "";
     mt_finding *finding = mt_report(lint, found.first, NULL, "%s%s: %s on a CPU %s",
                                     mt_node_label(lint->arena, lint->graph, found.first), others,

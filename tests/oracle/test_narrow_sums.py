@@ -116,7 +116,7 @@ def test_each_sum_has_the_right_terms(tmp_path):
 
 @pytest.mark.parametrize(("backend", "dtype", "total"), [
     ("cpu", "f16", 4096), ("cuda", "f16", 4096), ("webgpu", "f16", 2048), ("strict", "f16", 2048),
-    ("webgpu", "bf16", 4096), ("strict", "bf16", 256),
+    ("cuda", "bf16", 4096), ("strict", "bf16", 256),
 ])  # fmt: skip
 def test_a_sum_of_ones_stops_growing(backend, dtype, total, tmp_path):
     ones = np.ones((4096, 1), np.float32)
@@ -149,6 +149,12 @@ def test_a_partial_sum_that_cancels_is_seen_with_no_back_end(node, tmp_path):
     assert not report(*asked, "--for", "cuda")["causes"]
 
 
+def test_a_type_that_the_back_end_lacks_is_no_success(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[4,4] x) => (float[4,4] y) {[product] y = MatMul(x, x)}")
+    result = report("measure", path, "--as", "bf16", "--for", "webgpu", "--tolerance", 0.5, expect=[1])
+    assert "MatMul 'product' fails" in result["failure"]
+
+
 def test_a_sum_that_is_not_predicted_is_named(tmp_path):
     path = save(tmp_path / "m.onnx", 'g (float[4,4] x) => (float[4,4] y) {[e] y = Einsum<equation="ij,jk->ik">(x, x)}')
     assert "Einsum 'e' are not predicted" in " ".join(
@@ -179,6 +185,22 @@ def test_a_long_product_computes_wide_from_a_narrow_weight(command, tmp_path):
     assert wide_nodes(out) == {"long"}
     assert out.stat().st_size < 0.52 * path.stat().st_size
     assert error(run_on_device(out, inputs), run(path, inputs)) < 0.01
+
+
+@pytest.mark.parametrize(("op", "size", "mean"), [
+    ("ReduceMean", 64, 100), ("GlobalAveragePool", 64, 100), ("ReduceL2", 64, 20), ("ReduceLogSumExp", 64, 9),
+    ("GlobalAveragePool", 300, 0.01),  # its count does not fit
+])  # fmt: skip
+def test_tune_guards_a_sum_with_no_back_end(op, size, mean, tmp_path):
+    text = f"g (float[1,1,{size},{size}] x) => (float[1,1,1,1] y) {{[sum] s = {op}(x) [root] y = Sqrt(s)}}"
+    path, out = save(tmp_path / "m.onnx", text), tmp_path / "half.onnx"
+    inputs = arrays(tmp_path / "in.npz", x=mean * (1 + normal(1, 1, size, size) / 10))
+    [reason] = report("tune", path, "--to", "f16", "--inputs", inputs, "-o", out, expect=[0])["reasons"]
+    assert reason["node"] == "sum" and wide_nodes(out) == {"sum"}
+    half = applied(path, tmp_path, "convert", "--to", "f16", "--all")
+    result = report("measure", half, "--against", path, "--inputs", inputs, "--for", "webgpu")
+    assert float(result["error"]) >= 1
+    assert (result["causes"][0]["node"], result["causes"][0]["rule"]) == ("sum", "sum-overflow")
 
 
 def test_a_kept_node_or_a_large_element_keeps_its_weight_wide(tmp_path):

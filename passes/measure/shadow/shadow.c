@@ -249,6 +249,16 @@ static void probe_input(builder *b, const mt_value *input)
         b->anchor = probed;
 }
 
+static bool would_fail(const builder *b, const mt_node *node, mt_dtype dtype)
+{
+    const mt_backend *backend = b->shadow->rounding.backend;
+    if (!backend || !mt_dtype_is_half(dtype))
+        return false;
+    if (backend->computes_in & MT_DTYPE_BIT(dtype))
+        return mt_backend_fails(backend, b->graph, node, dtype);
+    return mt_node_has(node, MT_SUMS | MT_ADDS | MT_MULTIPLIES); /* it may well move and cast such a type */
+}
+
 /* `scores` are rounded ones that the node did not work with, or MT_NONE. */
 static void probe_output(builder *b, const mt_node *node, const mt_value *output, mt_value_id scores)
 {
@@ -263,9 +273,7 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
     if (scores)
         exact = mt_build_spoilt(b->edit, b->end, exact, scores);
     b->plans[output->id].unrounded = exact;
-    const mt_backend *backend = b->shadow->rounding.backend;
-    if (backend && !output->slot &&
-        mt_backend_fails(backend, b->graph, node, mt_rounding_of(b->shadow, output, dtype)))
+    if (!output->slot && would_fail(b, node, mt_rounding_of(b->shadow, output, dtype)))
         MT_PUSH(b->arena, b->shadow->failing, node->id);
     exact = mt_build_sum(b->arena, b->edit, b->end, b->shadow, output, exact);
     add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
