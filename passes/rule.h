@@ -15,6 +15,7 @@ typedef struct {
     mt_value_id value; /* or MT_NONE */
     const char *message;
     const char *fix; /* a script line, or NULL */
+    bool is_aside;   /* a note that sound models get, which the screen shows only when asked */
 } mt_finding;
 
 typedef MT_LIST(mt_finding) mt_finding_list;
@@ -50,8 +51,8 @@ struct mt_rule {
     void (*check_graph)(mt_lint *lint);
 };
 
-/* Adds a finding of the running rule; `node` or `value` may be NULL. The caller may set `fix` and `severity`
- * in the result, until the next report. */
+/* Adds a finding of the running rule; `node` or `value` may be NULL. The caller may set `fix`, `severity` and
+ * `is_aside` in the result, until the next report. */
 mt_finding *mt_report(mt_lint *lint, const mt_node *node, const mt_value *value, const char *format, ...)
     MT_PRINTF(4, 5);
 

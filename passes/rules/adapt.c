@@ -102,6 +102,7 @@ static void count_new_constants(mt_lint *lint)
                                     "runtime that follows opset 8",
                                     count, count == 1 ? " is" : "s are");
     finding->severity = MT_NOTE;
+    finding->is_aside = true;
     finding->fix = "apply float-constants";
 }
 

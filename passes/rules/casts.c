@@ -11,9 +11,11 @@ static void check_redundant(mt_lint *lint, const mt_node *node)
     mt_cast_types types = mt_cast_types_of(lint->graph, node);
     if (!types.from || types.from != types.to || !mt_cast_is_exact(lint->graph, node))
         return;
-    mt_report(lint, node, NULL, "'%s' is %s already, so this %s does nothing",
-              mt_node_input(lint->graph, node, 0)->name, mt_dtype_name(types.to), node->op)
-        ->fix = "apply fold-casts";
+    mt_finding *finding =
+        mt_report(lint, node, NULL, "'%s' is %s already, so this %s does nothing",
+                  mt_node_input(lint->graph, node, 0)->name, mt_dtype_name(types.to), node->op);
+    finding->fix = "apply fold-casts";
+    finding->is_aside = true;
 }
 
 static void report_lossy_trip(mt_lint *lint, const mt_node *back, const mt_node *there, mt_cast_types types)

@@ -97,6 +97,55 @@ static void folds_close_outwards_and_sum_their_nodes(void **state)
     assert_string_equal(selected(outline), "Relu");
 }
 
+static void a_module_is_one_fold_whatever_cuts_it(void **state)
+{
+    (void)state;
+    mt_outline *outline = outline_of(
+        test_graph("input x f32[2]; /p/a: a = Relu(x); /q/a: b = Neg(x); Cast_7: h = Cast(a) to=f16\n"
+                   "/p/b: c = Exp(h); /q/b: d = Abs(b); output c; output d"));
+    go_to(outline, "a");
+    assert_true(mt_outline_fold(outline));
+    assert_string_equal(rows(outline), "x Neg /p/(3) Abs c d");
+}
+
+static const char QUANTISED[] =
+    "input x f32[2,2]; weight w i8[2,2] 1; weight s f32[] 0.5; weight z i8[] 0\n"
+    "dw: f = DequantizeLinear(w, s, z); /m/first: a = Relu(x); q: c = QuantizeLinear(a, s, z)\n"
+    "dq: d = DequantizeLinear(c, s, z); /m/product: y = MatMul(d, f); output y";
+
+static void quantisers_have_no_rows_and_edges_pass_them(void **state)
+{
+    (void)state;
+    const mt_graph *graph = test_graph(QUANTISED);
+    mt_outline *outline = outline_of(graph);
+    assert_string_equal(rows(outline), "x Relu MatMul y");
+    go_to(outline, "a");
+    assert_int_equal(mt_outline_consumers(test_arena(), outline).items[0].id,
+                     test_value(graph, "y")->producer);
+    go_to(outline, "y");
+    assert_int_equal(mt_outline_producers(test_arena(), outline).items[0].id,
+                     test_value(graph, "a")->producer);
+    assert_true(mt_outline_fold(outline));
+    assert_string_equal(rows(outline), "x /m/(5) y");
+    assert_string_equal(rows(outline_of(test_plan(graph, "add-output c")->result)),
+                        "x Relu QuantizeLinear DequantizeLinear MatMul y c");
+}
+
+static void a_family_is_one_row_until_it_is_entered(void **state)
+{
+    (void)state;
+    mt_outline *outline = outline_of(
+        test_graph("input k0 f32; input k1 f32; input x f32; input k2 f32; input k3 f32; input k4 f32\n"
+                   "input k5 f32; input k6 f16; y = Add(x, k3); output y"));
+    assert_string_equal(rows(outline), "k0 x k6 Add y");
+    assert_int_equal(mt_outline_ports(test_arena(), outline, outline->rows[0]).count, 6);
+    assert_int_equal(mt_outline_consumers(test_arena(), outline).count, 1);
+    go_to(outline, "k3");
+    assert_string_equal(selected(outline), "k3");
+    assert_true(mt_outline_fold(outline));
+    assert_string_equal(selected(outline), "k0");
+}
+
 static void everything_folds_a_level_at_a_time(void **state)
 {
     (void)state;
@@ -260,6 +309,9 @@ static void rows_that_follow_edits_equal_fresh_ones(void **state)
     static const char *const in_branches[] = {"set-precision inner --to f16", "set-precision square --to f16",
                                               "inline-functions", "convert --to f16", "extract --to r"};
     follow_steps(BRANCHES, in_branches, MT_COUNT(in_branches));
+    static const char *const on_quantisers[] = {"rename /m/first /n/first", "rename /m/product /n/product",
+                                                "add-output c"};
+    follow_steps(QUANTISED, on_quantisers, MT_COUNT(on_quantisers));
     static const char *const on_constants[] = {"float-constants"};
     follow_steps("input x f32[4]; s = Constant() value=i64[2]:2,2; t = Neg(x); y = Reshape(t, s); output y",
                  on_constants, MT_COUNT(on_constants));
@@ -398,6 +450,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shape_arithmetic_is_hidden_until_asked_for),
         cmocka_unit_test(folds_close_outwards_and_sum_their_nodes),
+        cmocka_unit_test(a_module_is_one_fold_whatever_cuts_it),
+        cmocka_unit_test(quantisers_have_no_rows_and_edges_pass_them),
+        cmocka_unit_test(a_family_is_one_row_until_it_is_entered),
         cmocka_unit_test(everything_folds_a_level_at_a_time),
         cmocka_unit_test(a_peek_opens_folds_only_for_a_while),
         cmocka_unit_test(bodies_and_functions_are_entered_and_left),

@@ -55,7 +55,17 @@ static void names_lose_what_their_neighbours_share(void **state)
     assert_string_equal(mt_shorten(test_arena(), "abcdefghijklmnop12", NULL, 0, 10), "abc…mnop12");
     const char *casts[] = {"/self/query/MatMul_output_0_cast", "/self/key/MatMul_output_0_cast",
                            "/self/value/MatMul_output_0_cast"};
-    assert_string_equal(mt_shorten(test_arena(), casts[1], casts, 3, 16), "…key/…put_0_cast");
+    assert_string_equal(mt_shorten(test_arena(), casts[1], casts, 3, 16), "…/key/Mat…0_cast");
+    const char *blocks[8];
+    for (int i = 0; i < 8; i++)
+        blocks[i] = mt_arena_printf(test_arena(), "/decoder/block.%d/layer.1/EncDecAttention/%c/MatMul",
+                                    9 + i / 2, "kv"[i % 2]);
+    for (int width = 18; width < 60; width++)
+        for (int i = 0; i < 8; i++)
+            for (int other = 0; other < i; other++)
+                assert_string_not_equal(mt_shorten(test_arena(), blocks[i], blocks, 8, width),
+                                        mt_shorten(test_arena(), blocks[other], blocks, 8, width));
+    assert_contains(mt_shorten(test_arena(), blocks[0], NULL, 0, 40), "block.9/");
     for (int width = -1; width < 40; width++)
         assert_true(mt_text_width(mt_shorten(test_arena(), names[1], names, 3, width)) <=
                     (width < 0 ? 0 : width));

@@ -4,6 +4,7 @@
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "passes/hazards/hazards.h"
+#include "passes/hazards/mask_weights.h"
 #include "passes/select.h"
 #include "tui/commands/histogram.h"
 #include "tui/commands/quantised.h"
@@ -113,12 +114,16 @@ static int by_name(const void *left, const void *right)
     return order ? order : by_key(left, right);
 }
 
-static void sort_rows(weight_rows *rows, const char *order)
+/* A mask is huge on purpose, so it comes last by damage and by peak. */
+static void sort_rows(const mt_call *call, weight_rows *rows, const char *order)
 {
     if (!order || !rows->count)
         return;
+    const mt_flow *flow = mt_flow_of(call->arena, call->graph);
     for (weight_row *row = rows->items; row < rows->items + rows->count; row++) {
-        if (strcmp(order, "damage") == 0)
+        if (!row->quantised && mt_is_mask_weight(flow, row->value, &row->range) && strcmp(order, "size") != 0)
+            row->key = -1;
+        else if (strcmp(order, "damage") == 0)
             row->key = row->quantised && !row->range.nan && !row->range.inf
                            ? fmin(fmax(row->quantised->error, 0), 2)
                            : mt_damage(row->range.count, row->range.nan + row->range.inf, row->loss);
@@ -175,7 +180,7 @@ static void say_totals(const mt_call *call, const weight_rows *rows, size_t show
 
 static size_t rows_to_show(const mt_call *call, weight_rows *rows)
 {
-    sort_rows(rows, mt_args_text(call->args, "--sort"));
+    sort_rows(call, rows, mt_args_text(call->args, "--sort"));
     uint64_t top = (uint64_t)mt_args_int(call->args, "--top", INT64_MAX);
     return top < rows->count ? (size_t)top : rows->count;
 }

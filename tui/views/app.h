@@ -52,7 +52,8 @@ struct mt_app {
     mt_list lists[MT_VIEW_COUNT];
     void *states[MT_VIEW_COUNT]; /* each view's own */
     int detail_scroll;
-    bool overscrolled;          /* a page proved shorter than its scroll: draw again */
+    bool overscrolled; /* a page proved shorter than its scroll: draw again */
+    int tab_line;
     int tab_ends[MT_TAB_COUNT]; /* the column after each tab; 0 while they are not shown */
 
     char message[1200];

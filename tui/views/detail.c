@@ -5,6 +5,7 @@
 #include "core/onnx/metadata.h"
 #include "tui/views/actions.h"
 #include "tui/views/graph.h"
+#include "tui/views/model/quantisers.h"
 #include "tui/views/preview.h"
 #include "tui/views/widgets.h"
 
@@ -62,6 +63,12 @@ static void put_value(mt_app *app, mt_page *page, const char *label, const mt_va
                                  mt_app_measured(app, value)->shape_varies ? "first ran" : "ran",
                                  mt_shape_text(arena, as_run)));
     put_word(page, MT_PLAIN, value->name);
+    const mt_graph *graph = app->display.outline.index->graph;
+    const mt_node *producer = mt_graph_node(graph, value->producer);
+    mt_quant quant;
+    if (mt_is_dequantize(producer) && mt_quant_at(graph, producer, 0, &quant))
+        put_word(page, mt_dtype_style(quant.element),
+                 mt_arena_printf(arena, "from %s", mt_quant_text(arena, &quant)));
     const mt_tensor *tensor = value->tensor;
     if (tensor && tensor->problem)
         put_word(page, MT_BAD, tensor->problem);
@@ -410,6 +417,15 @@ static void put_port(mt_app *app, mt_page *page, const mt_graph *graph, mt_row r
         put_first_steps(app, page);
 }
 
+static void put_family(mt_app *app, mt_page *page, mt_row row)
+{
+    mt_port_values ports = mt_outline_ports(&app->frame, &app->display.outline, row);
+    mt_putf(mt_page_line(page), MT_PLAIN, "A family of %zu; %s lists them.", ports.count,
+            mt_app_key(app, MT_DO_OPEN).chars);
+    put_value(app, page, "", ports.items[0]);
+    put_value(app, page, "to", ports.items[ports.count - 1]);
+}
+
 static const char *title_of(mt_app *app, int width)
 {
     static const char *const titles[] = {"Detail", "Input", "Node", "Fold", "Body", "Output"};
@@ -431,6 +447,8 @@ static void put_selected(mt_app *app, mt_page *page)
         put_fold(app, page, row);
     } else if (row.kind == MT_ROW_BODY) {
         put_body(app, page, graph, mt_graph_scope(graph, row.id));
+    } else if (row.is_family) {
+        put_family(app, page, row);
     } else if (row.kind != MT_ROW_NONE) {
         put_port(app, page, graph, row);
     }

@@ -82,7 +82,7 @@ static void put_group(mt_app *app, mt_page *page, const mt_finding_group *group,
     put_fix(app, page, finding);
 }
 
-void mt_findings_panel(mt_app *app, mt_box *box)
+void mt_findings_panel(mt_app *app, mt_box *box, bool is_low)
 {
     const mt_finding_groups *grouped = &app->display.grouped;
     const mt_analysis *analysis = &app->display.analysis;
@@ -96,6 +96,10 @@ void mt_findings_panel(mt_app *app, mt_box *box)
         return;
     int most = mt_clamp(box->height / 5, 3, 7);
     int height = mt_clamp((int)grouped->groups.count + 2, 3, most);
+    mt_node_id node = grouped->nodes[grouped->current];
+    bool is_at_hand = grouped->visited && (!node || mt_outline_row_of(&app->display.outline, node) ==
+                                                        app->display.outline.cursor);
+    height = !is_low ? height : is_at_hand ? 3 : 1;
     mt_box panel = mt_box_take_bottom(box, mt_clamp(height + 1, 0, box->height / 2));
     mt_pen title = mt_box_rule(&panel);
     mt_put(&title, MT_BOLD, " Findings ");
@@ -149,7 +153,7 @@ static const char *label(mt_app *app, size_t row)
                       : mt_arena_printf(&app->work, "%s %s", finding->rule->id, finding->message);
 }
 
-static void put_row(mt_app *app, mt_pen pen, item at)
+static void put_row(mt_app *app, mt_pen pen, item at, mt_words places)
 {
     const mt_finding *finding = app->display.grouped.list[at.position];
     mt_put_left(&pen, 1, MT_DIM, !at.heading ? "" : at.group->open ? "▾" : "▸");
@@ -164,7 +168,8 @@ static void put_row(mt_app *app, mt_pen pen, item at)
         mt_put(&pen, MT_DIM, finding->rule->summary);
         return;
     }
-    mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, place_of(app, finding), NULL, 0, mt_pen_room(&pen)));
+    mt_put(&pen, MT_PLAIN,
+           mt_shorten(&app->frame, place_of(app, finding), places.items, places.count, mt_pen_room(&pen)));
     pen.x += 2;
     if (mt_pen_room(&pen) >= READABLE)
         mt_put(&pen, MT_DIM, finding->message);
@@ -188,18 +193,28 @@ static void draw_explanation(mt_app *app, mt_box box, const mt_finding *finding)
 static void draw(mt_app *app, mt_box box)
 {
     const mt_finding_groups *grouped = &app->display.grouped;
+    const char *left_out = mt_arena_printf(&app->frame, "shows %zu note%s that sound models get too",
+                                           grouped->left_out, mt_plural(grouped->left_out));
     if (!grouped->count) {
         const char *text = app->display.analysis.complete ? "Nothing was found."
                                                           : "Nothing so far; the check has not finished.";
         mt_draw_empty(app, box, text, MT_DO_TARGET, "checks against a narrower type");
-        return;
     }
-    mt_box side = mt_split(&box, box.height / 2);
+    mt_box side = grouped->count ? mt_split(&box, box.height / 2) : box;
+    if (grouped->left_out) {
+        mt_pen pen = mt_pen_at(mt_box_take_bottom(&box, 1), 0);
+        mt_put_hint(app, &pen, MT_DO_ASIDES, left_out);
+    }
+    if (!grouped->count)
+        return;
     mt_box_title(&box, "Findings");
     int rows = mt_list_fit(app, box, count(app));
     const mt_list *list = &app->lists[MT_VIEW_FINDINGS];
+    mt_words places = {0};
+    for (size_t row = list->top; row < list->top + (size_t)rows; row++)
+        MT_PUSH(&app->frame, places, place_of(app, grouped->list[item_at(app, row).position]));
     for (int line = 0; line < rows; line++)
-        put_row(app, mt_list_pen(app, line), item_at(app, list->top + (size_t)line));
+        put_row(app, mt_list_pen(app, line), item_at(app, list->top + (size_t)line), places);
     draw_explanation(app, side, grouped->list[item_at(app, list->cursor).position]);
 }
 
@@ -216,6 +231,13 @@ static bool act(mt_app *app, mt_action action)
 {
     mt_finding_groups *grouped = &app->display.grouped;
     size_t *cursor = &app->lists[MT_VIEW_FINDINGS].cursor;
+    if (action == MT_DO_ASIDES) {
+        mt_display *display = &app->display;
+        grouped->with_asides = display->outline.show_asides = !grouped->with_asides;
+        mt_finding_groups_set(grouped, display->analysis.findings);
+        mt_outline_set_findings(&display->outline, display->outline.findings);
+        return true;
+    }
     if (!grouped->count)
         return false;
     item at = item_at(app, *cursor);
@@ -239,6 +261,7 @@ static bool act(mt_app *app, mt_action action)
 const mt_view mt_findings_view = {
     .title = "Findings",
     .opener = MT_DO_FINDINGS,
+    .context = MT_KEYS_FINDINGS,
     .hints = {MT_DO_CHOOSE, MT_DO_FIX, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_CLOSE, MT_DO_HELP},
     .draw = draw,
     .enter = enter,

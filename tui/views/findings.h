@@ -4,8 +4,11 @@
 
 #include "tui/views/app.h"
 
-void mt_findings_panel(mt_app *app, mt_box *box); /* takes its lines off the bottom */
-void mt_findings_go(mt_app *app);                 /* to the current one */
+/* Takes its lines off the bottom. On a low screen that is one finding in one line, until the cursor is on it.
+ */
+void mt_findings_panel(mt_app *app, mt_box *box, bool is_low);
+
+void mt_findings_go(mt_app *app); /* to the current one */
 void mt_findings_fix(mt_app *app);
 
 #endif

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { TABS_FROM_HEIGHT = 28, MOST_MESSAGE_LINES = 4, MOST_CANDIDATE_LINES = 6 };
+enum { TABS_FROM_HEIGHT = 28, LONGEST_TAB = 12, MOST_MESSAGE_LINES = 4, MOST_CANDIDATE_LINES = 6 };
 
 /* ---- Header */
 
@@ -124,17 +124,39 @@ static void draw_header(mt_app *app, mt_box box)
     put_mix(arena, &pen, &index->census);
 }
 
+/* The most letters of a title with which all tabs fit. The current one keeps all of its own. */
+static int tab_letters(const mt_app *app, int room)
+{
+    int letters = LONGEST_TAB;
+    for (; letters > 1; letters--) {
+        int width = 0;
+        for (mt_view_id tab = MT_VIEW_GRAPH; tab < MT_TAB_COUNT; tab++)
+            width += (int)(strlen(" 1 ") +
+                           strnlen(mt_views[tab]->title, tab == app->under ? LONGEST_TAB : (size_t)letters));
+        if (width <= room)
+            break;
+    }
+    return letters;
+}
+
 static void draw_tabs(mt_app *app, mt_box box)
 {
+    mt_canvas_clear(box);
     mt_pen pen = mt_pen_at(box, 0);
+    int letters = tab_letters(app, box.width);
+    bool has_room = tab_letters(app, box.width - 2 * MT_TAB_COUNT) == LONGEST_TAB;
+    app->tab_line = box.y;
     for (mt_view_id tab = MT_VIEW_GRAPH; tab < MT_TAB_COUNT; tab++) {
         char digit = (char)('1' + tab);
         const mt_binding *binding = mt_keymap_find(&app->keymap, (mt_key)digit, 0);
         mt_put(&pen, MT_DIM, " ");
         if (binding && binding->action == mt_views[tab]->opener)
             mt_putf(&pen, MT_DIM, "%c ", digit);
-        mt_put(&pen, tab == app->under ? MT_ACCENT | MT_BOLD | MT_UNDERLINED : MT_DIM, mt_views[tab]->title);
-        pen.x += box.width >= 100 ? 2 : 0;
+        if (tab == app->under)
+            mt_put(&pen, MT_ACCENT | MT_BOLD | MT_UNDERLINED, mt_views[tab]->title);
+        else
+            mt_putf(&pen, MT_DIM, "%.*s", letters, mt_views[tab]->title);
+        pen.x += has_room ? 2 : 0;
         app->tab_ends[tab] = pen.x;
     }
 }
@@ -155,7 +177,7 @@ static bool hint_applies(const mt_app *app, mt_action action)
     case MT_DO_FIX:
         return finding && finding->fix;
     case MT_DO_CHOOSE:
-        return row.kind == MT_ROW_FOLD || row.kind == MT_ROW_BODY;
+        return row.kind == MT_ROW_FOLD || row.kind == MT_ROW_BODY || row.is_family;
     case MT_DO_FIRST_BAD:
         return measurement && measurement->first_bad;
     case MT_DO_UNDO:
@@ -316,7 +338,10 @@ void mt_frame_draw(mt_app *app)
     } else {
         draw_hints(app, last_line);
     }
-    draw_message(&body, rule, style, message);
+    if (!has_tabs && app->display.graph && !*message && !prompt->sign) /* a low screen has no line to spare */
+        draw_tabs(app, rule);
+    else
+        draw_message(&body, rule, style, message);
     if (prompt->candidates.count)
         draw_candidates(app, &body);
     mt_canvas_show(cursor < 0 ? -1 : last_line.y, cursor);

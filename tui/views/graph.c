@@ -8,7 +8,7 @@
 #include "tui/views/run.h"
 #include "tui/views/widgets.h"
 
-enum { STACKED_DETAIL = 7 };
+enum { STACKED_DETAIL = 7, LOW_SCREEN = 25, LOW_DETAIL = 5 };
 
 static void put_count(mt_app *app, mt_pen *pen)
 {
@@ -43,11 +43,13 @@ static void draw_title(mt_app *app, mt_box *box)
 
 static void draw(mt_app *app, mt_box box)
 {
+    bool is_low = box.height < LOW_SCREEN;
     if (app->display.result)
         mt_preview_panel(app, &box);
     else
-        mt_findings_panel(app, &box);
-    mt_box side = mt_split(&box, mt_clamp(box.height * 2 / 5, STACKED_DETAIL, box.height));
+        mt_findings_panel(app, &box, is_low);
+    mt_box side =
+        mt_split(&box, is_low ? LOW_DETAIL : mt_clamp(box.height * 2 / 5, STACKED_DETAIL, box.height));
     draw_title(app, &box);
     mt_graph_rows_draw(app, box);
     mt_detail_draw(app, side);
@@ -152,7 +154,7 @@ static bool act_on_folds(mt_app *app, mt_action action)
         outline->show_plumbing = !outline->show_plumbing;
         outline->revealed = MT_NONE;
         mt_outline_build(outline);
-        mt_app_say(app, MT_PLAIN, "Constants and shape arithmetic are %s.",
+        mt_app_say(app, MT_PLAIN, "Constants, shape arithmetic and quantisers are %s.",
                    outline->show_plumbing ? "shown" : "hidden");
         return true;
     default:

@@ -8,7 +8,8 @@
 /* Private to the graph's files and to the preview, which is a mode of it. */
 typedef struct {
     mt_lanes lanes;
-    int name_width, op_width, shape_width; /* the most seen so far, so that columns keep still */
+    int name_width, op_width, shape_width, mark_width,
+        format_width; /* the most seen so far, so that columns keep still */
 
     mt_spot trail[64]; /* a ring of the places jumped from */
     size_t trail_end, trail_length;

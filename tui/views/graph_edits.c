@@ -22,7 +22,7 @@ static const char *fold_terms(const selection *at)
     const mt_outline *outline = &at->app->display.outline;
     const mt_module *group = &outline->indexes.groups.items[at->row.id];
     mt_id_list nodes = {0};
-    bool by_name = true;
+    bool by_name = !at->row.is_run;
     for (uint32_t i = 0; i < at->row.count; i++) {
         const mt_node *node = mt_graph_node(at->graph, outline->members[at->row.first + i]);
         by_name &= strncmp(node->name, group->path, group->length) == 0;
@@ -54,6 +54,11 @@ static const char *result(const selection *at)
 
 static const char *port(const selection *at)
 {
+    const mt_value *first = at->row.is_family ? mt_graph_value(at->graph, at->row.id) : NULL;
+    if (first && first->scope == MT_MAIN) {
+        const char *stem = mt_arena_strndup(at->arena, first->name, mt_family_stem(first));
+        return mt_quote(at->arena, mt_arena_printf(at->arena, "%s*", mt_term_escape(at->arena, stem)));
+    }
     bool is_port =
         at->value && at->value->scope == MT_MAIN && (at->value->is_input || at->value->output_count);
     return is_port ? result(at) : NULL;
@@ -152,7 +157,7 @@ static selection selected(mt_app *app)
 {
     const mt_outline *outline = &app->display.outline;
     selection at = {app, &app->work, app->display.graph, mt_outline_selected(outline)};
-    if (at.row.kind == MT_ROW_INPUT || at.row.kind == MT_ROW_OUTPUT)
+    if ((at.row.kind == MT_ROW_INPUT || at.row.kind == MT_ROW_OUTPUT) && !at.row.is_family)
         at.value = mt_graph_value(at.graph, at.row.id);
     if (at.row.count) {
         const mt_node *last = mt_graph_node(at.graph, outline->members[at.row.first + at.row.count - 1]);
@@ -175,6 +180,9 @@ bool mt_graph_edit(mt_app *app, mt_action action)
     const char *words = edits[i].words(&at);
     if (words)
         mt_app_ask_command(app, mt_arena_printf(at.arena, "%s %s%s", edits[i].start, words, edits[i].end));
+    else if (at.row.is_family)
+        mt_app_say(app, MT_PLAIN, "This row stands for several; %s opens it.",
+                   mt_app_key(app, MT_DO_OPEN).chars);
     else
         mt_app_say(app, MT_PLAIN, "%s needs %s.", mt_actions[action].name, edits[i].needs);
     return true;

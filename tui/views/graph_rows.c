@@ -1,8 +1,11 @@
 /* One line for each row of the outline: lanes, badge, number, name, operator, type, shape, weights, error. */
 #include "core/graph/query.h"
 #include "tui/views/graph.h"
+#include "tui/views/model/peaks.h"
+#include "tui/views/model/quantisers.h"
 #include "tui/views/widgets.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +19,8 @@ enum {
     LONG_OPERATOR = 12
 };
 
+enum { SHORT_FORMAT = 9 };
+
 /* What a row says, before it is fitted to the columns. */
 typedef struct {
     mt_row row;
@@ -23,14 +28,15 @@ typedef struct {
     const char *name, *op, *shape;
     const mt_value *value;  /* its result, or NULL */
     const mt_value *weight; /* the largest that it reads, or NULL */
+    mt_quant stored, pair;  /* how that is quantised, and how its result is; each has a node if so */
     mt_dtype was;           /* in a preview, the type that its result had, if another */
-    bool has_nan;
+    bool has_nan, has_mask, shapes_differ;
     mt_proof fit;
     double error, peak; /* measured, or NaN */
 } line;
 
 typedef struct {
-    int number, name, op, type, shape, weight, error, peak, fit;
+    int number, name, op, type, shape, weight, format, error, peak, fit;
 } columns;
 
 /* A fold shows the worst of its nodes. */
@@ -43,10 +49,9 @@ static void add_measured(const mt_app *app, line *text, const mt_value *value)
         return;
     text->has_nan |= measured->nan > 0;
     text->error = fmax(text->error, measured->error);
-    text->peak =
-        fmax(text->peak, measured->inf                     ? INFINITY
-                         : measured->count > measured->nan ? fmax(fabs(measured->min), fabs(measured->max))
-                                                           : NAN);
+    mt_peak peak = mt_peak_of(mt_app_measurement(app), value);
+    text->peak = fmax(text->peak, peak.size);
+    text->has_mask |= peak.masked;
 }
 
 /* Which weight a row shows: the largest, or of lone floats the greatest. 0 for axes and the like. */
@@ -56,6 +61,39 @@ static double importance(const mt_tensor *tensor)
     if (is_float && tensor->count == 1 && mt_tensor_readable(tensor))
         return 1.5 - 0.5 / (1 + log1p(fmin(fabs(mt_tensor_at(tensor, 0)), 1e300)));
     return is_float || tensor->count > 16 ? (double)tensor->count : 0;
+}
+
+static void choose_weight(line *text, const mt_graph *graph, const mt_node *node)
+{
+    double best = 0;
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        mt_quant quant;
+        const mt_value *weight = mt_weight_behind(graph, node, slot, &quant);
+        double rank = !weight      ? 0
+                      : quant.node ? 2 + (double)weight->tensor->count
+                                   : importance(weight->tensor);
+        if (rank > best) {
+            best = rank;
+            text->weight = weight;
+            text->stored = quant;
+        }
+    }
+}
+
+static void describe_fold(mt_app *app, line *text)
+{
+    const mt_outline *outline = &app->display.outline;
+    const mt_graph *graph;
+    text->name = outline->indexes.groups.items[text->row.id].path;
+    if (text->row.is_run) {
+        const mt_node *first = mt_outline_node(outline, outline->members[text->row.first], &graph);
+        text->name = mt_arena_printf(&app->frame, "%s …", mt_scoped_name(&app->frame, graph, first));
+    }
+    text->op = mt_arena_printf(&app->frame, "%u nodes", text->row.count);
+    const mt_node *heaviest = mt_outline_node(outline, text->sum.heaviest, &graph);
+    if (heaviest)
+        choose_weight(text, graph, heaviest);
+    text->weight = NULL;
 }
 
 static void describe_nodes(mt_app *app, line *text)
@@ -71,18 +109,43 @@ static void describe_nodes(mt_app *app, line *text)
             add_measured(app, text, mt_node_output(outline->index->graph, member, 0));
     }
     if (text->row.kind == MT_ROW_FOLD) {
-        text->name = outline->indexes.groups.items[text->row.id].path;
-        text->op = mt_arena_printf(&app->frame, "%u nodes", text->row.count);
+        describe_fold(app, text);
         return;
     }
     text->name = mt_scoped_name(&app->frame, graph, node);
     text->op = node->op;
-    for (size_t slot = 0; slot < node->input_count; slot++) {
-        const mt_value *input = mt_node_input(graph, node, slot);
-        if (input && input->tensor &&
-            importance(input->tensor) > (text->weight ? importance(text->weight->tensor) : 0))
-            text->weight = input;
+    choose_weight(text, graph, node);
+}
+
+static void describe_ports(mt_app *app, line *text)
+{
+    mt_port_values ports = mt_outline_ports(&app->frame, &app->display.outline, text->row);
+    text->value = ports.items[0];
+    text->name = text->value->name;
+    text->op = text->row.kind == MT_ROW_INPUT ? "input" : "output";
+    for (size_t i = 0; i < ports.count; i++) {
+        add_measured(app, text, ports.items[i]);
+        text->shapes_differ |=
+            !mt_type_equal(mt_app_shape(app, ports.items[i]), mt_app_shape(app, text->value));
     }
+    if (text->row.is_family) {
+        text->name = mt_arena_printf(&app->frame, "%.*s*", (int)mt_family_stem(text->value), text->name);
+        text->op = mt_arena_printf(&app->frame, "%zu %ss", ports.count, text->op);
+    }
+}
+
+/* Only a pair that has no rows of its own is a mark, and the row's figures then take in what it does. */
+static void describe_pair(mt_app *app, line *text)
+{
+    const mt_outline *outline = &app->display.outline;
+    bool may = text->row.kind == MT_ROW_NODE ? mt_index_has(outline->index, text->row.id) &&
+                                                   !outline->index->entries[text->row.id].quantiser
+                                             : text->row.kind == MT_ROW_INPUT && !text->row.is_family;
+    const mt_value *rounded = may ? mt_after_pair(outline->index->graph, text->value, &text->pair) : NULL;
+    if (rounded && mt_outline_passes_over(outline, rounded->producer))
+        add_measured(app, text, rounded);
+    else
+        text->pair.node = NULL;
 }
 
 /* The type that the row had before a preview: that of the node's old result, where it has a new one. */
@@ -111,12 +174,12 @@ static line describe(mt_app *app, uint32_t index)
         text.name = body->name;
         text.op = mt_arena_printf(&app->frame, "%u node%s", body->node_count, mt_plural(body->node_count));
     } else {
-        text.value = mt_graph_value(graph, text.row.id);
-        text.name = text.value->name;
-        text.op = text.row.kind == MT_ROW_INPUT ? "input" : "output";
-        add_measured(app, &text, text.value);
+        describe_ports(app, &text);
     }
-    text.shape = text.value ? mt_shape_text(&app->frame, mt_app_shape(app, text.value)) : "";
+    describe_pair(app, &text);
+    text.shape = text.shapes_differ ? "various"
+                 : text.value       ? mt_shape_text(&app->frame, mt_app_shape(app, text.value))
+                                    : "";
     text.was = former_dtype(outline, &text);
     return text;
 }
@@ -158,12 +221,18 @@ static columns lay_out(mt_app *app, const line *lines, int count, int room)
         state->op_width = mt_clamp(mt_text_width(lines[i].op), state->op_width, 24);
         state->shape_width = mt_clamp(mt_text_width(lines[i].shape), state->shape_width, 44);
         int was = lines[i].was ? 1 + (int)strlen(mt_dtype_name(lines[i].was)) : 0;
-        type = mt_clamp(was + mt_text_width(type_name(app, &lines[i])), type, 17);
+        if (lines[i].pair.node)
+            state->mark_width =
+                mt_clamp(1 + (int)strlen(mt_quant_format_name(&lines[i].pair)), state->mark_width, 12);
+        if (lines[i].stored.node)
+            state->format_width = mt_clamp(
+                (int)strlen(mt_quant_label(&app->frame, &lines[i].stored, INT_MAX)), state->format_width, 24);
+        type = mt_clamp(was + state->mark_width + mt_text_width(type_name(app, &lines[i])), type, 17);
     }
     const mt_census *census = &app->display.outline.index->census;
     for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
         if (census->by_dtype[dtype].weights)
-            weight = mt_clamp((int)strlen(mt_dtype_name(dtype)) + 1 + WEIGHT_WIDTH, weight, 20);
+            weight = mt_clamp((int)strlen(mt_dtype_name(dtype)), weight, 11);
     bool measured = mt_app_measurement(app) != NULL;
     columns widths = {.type = allot(&room, 1, type)};
     widths.name = allot(&room, 1, mt_clamp(state->name_width, 1, LEAST_NAME));
@@ -171,13 +240,18 @@ static columns lay_out(mt_app *app, const line *lines, int count, int room)
     widths.error = allot(&room, ERROR_WIDTH, measured ? ERROR_WIDTH : 0);
     widths.number = allot(&room, 9, snprintf(NULL, 0, "%u", app->display.outline.index->count));
     widths.peak = allot(&room, PEAK_WIDTH, measured ? PEAK_WIDTH : 0);
+    widths.format = allot(&room, 4, mt_clamp(state->format_width, 0, SHORT_FORMAT));
     widen(&room, &widths.name, mt_clamp(state->name_width, 1, 22));
     widths.shape = allot(&room, 8, mt_clamp(state->shape_width, 0, 14));
     widen(&room, &widths.op, mt_clamp(state->op_width, 1, 13));
     widths.fit = allot(&room, 1, 1);
     widen(&room, &widths.name, mt_clamp(state->name_width, 1, 32));
     widen(&room, &widths.shape, mt_clamp(state->shape_width, 0, 18));
-    widths.weight = allot(&room, 20, weight);
+    widen(&room, &widths.format, state->format_width > weight ? state->format_width : weight);
+    if (weight && room > WEIGHT_WIDTH + (widths.format ? 0 : weight + 1)) {
+        widths.weight = allot(&room, WEIGHT_WIDTH, WEIGHT_WIDTH);
+        widths.format = widths.format ? widths.format : allot(&room, weight, weight);
+    }
     if (widths.fit && room >= FIT_WIDTH - 1)
         widen(&room, &widths.fit, FIT_WIDTH);
     widen(&room, &widths.op, mt_clamp(state->op_width, 1, 18));
@@ -252,13 +326,25 @@ static void put_number(mt_app *app, mt_pen *pen, int width, const line *text)
                  mt_index_has(index, first) ? mt_arena_printf(&app->frame, "%u", index->numbers[first]) : "");
 }
 
+/* Whether shortening only left parts out. */
+static bool has_whole_parts(mt_arena *arena, const char *shortened, const char *name)
+{
+    char *rest = NULL;
+    for (char *part = strtok_r(mt_arena_strdup(arena, shortened), "/", &rest); part;
+         part = strtok_r(NULL, "/", &rest))
+        if (strcmp(part, "…") != 0 && !strstr(name, part))
+            return false;
+    return true;
+}
+
 /* Exporters end a name with its operator, which has a column of its own: where room is short, that goes. */
 static const char *fit_name(mt_arena *arena, const line *text, const char *const *names, size_t count,
                             int width)
 {
     const char *name = mt_shorten(arena, text->name, names, count, width - indent_of(text));
     const char *last = strrchr(text->name, '/');
-    if (name == text->name || !last || last == text->name || strlen(text->op) < LONG_OPERATOR ||
+    if (name == text->name || !last || last == text->name ||
+        (strlen(text->op) < LONG_OPERATOR && has_whole_parts(arena, name, text->name)) ||
         strncmp(last + 1, text->op, strlen(text->op)) != 0)
         return name;
     const char *number = last + 1 + strlen(text->op);
@@ -302,11 +388,13 @@ static void put_fold_sum(mt_pen pen, const line *text, bool with_bytes)
         pen.end = end.x = pen.end - (int)strlen(bytes.chars);
         mt_put(&end, MT_DIM, bytes.chars);
     }
-    char counts[40] = "";
-    mt_severity worst = sum.findings[MT_ERROR] ? MT_ERROR : MT_WARNING;
-    if (sum.findings[worst])
-        snprintf(counts, sizeof counts, "%s%u", mt_severity_glyph(worst),
-                 sum.findings[MT_ERROR] + sum.findings[MT_WARNING]);
+    char counts[MT_NOTE][16] = {""};
+    for (mt_severity severity = MT_ERROR; severity < MT_NOTE; severity++)
+        if (sum.findings[severity])
+            snprintf(counts[severity], sizeof counts[severity], "%s%u", mt_severity_glyph(severity),
+                     sum.findings[severity]);
+    int count_width = mt_text_width(counts[MT_ERROR]) + mt_text_width(counts[MT_WARNING]) +
+                      (*counts[MT_ERROR] && *counts[MT_WARNING]);
     for (bool first = true;; first = false) {
         mt_dtype most = MT_UNKNOWN;
         for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
@@ -314,12 +402,14 @@ static void put_fold_sum(mt_pen pen, const line *text, bool with_bytes)
         char part[40];
         snprintf(part, sizeof part, sum.by_dtype[most] == text->row.count || first ? "%s" : "%s:%u",
                  mt_dtype_name(most), sum.by_dtype[most]);
-        if (!sum.by_dtype[most] || (!first && (int)strlen(part) + mt_text_width(counts) >= mt_pen_room(&pen)))
+        if (!sum.by_dtype[most] || (!first && (int)strlen(part) + count_width >= mt_pen_room(&pen)))
             break;
         mt_put_left(&pen, (int)strlen(part), mt_dtype_style(most), part);
         sum.by_dtype[most] = 0;
     }
-    mt_put(&pen, mt_severity_style(worst), counts);
+    for (mt_severity severity = MT_ERROR; severity < MT_NOTE; severity++)
+        if (*counts[severity])
+            mt_put_left(&pen, mt_text_width(counts[severity]), mt_severity_style(severity), counts[severity]);
 }
 
 static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, const line *text)
@@ -334,7 +424,11 @@ static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, 
         mt_putf(&type, MT_DIM, "%s→", mt_dtype_name(text->was));
     if (text->value)
         mt_put_type(&app->frame, &type, text->value->type);
-    if (text->value)
+    if (text->pair.node)
+        mt_putf(&type, mt_dtype_style(text->pair.element), "≈%s", mt_quant_format_name(&text->pair));
+    if (text->shapes_differ)
+        mt_put(&shape, MT_DIM, text->shape);
+    else if (text->value)
         mt_put(&shape, MT_DIM, mt_shorten_shape(&app->frame, mt_app_shape(app, text->value), widths->shape));
 }
 
@@ -344,25 +438,29 @@ static void put_measured(mt_pen *pen, const columns *widths, const line *text)
     mt_put_right(pen, widths->error, mt_error_style(text->error),
                  isnan(text->error) ? "" : mt_brief_text(text->error).chars);
     mt_put_right(pen, widths->peak, text->has_nan || isinf(text->peak) ? MT_BAD : MT_DIM,
-                 text->has_nan       ? "NaN"
-                 : isnan(text->peak) ? ""
+                 text->has_nan                                                           ? "NaN"
+                 : text->has_mask && text->row.kind != MT_ROW_FOLD && !isinf(text->peak) ? "mask"
+                 : isnan(text->peak)                                                     ? ""
                                      : mt_brief_text(text->peak).chars);
     mt_put_left(pen, widths->fit, mt_proof_style(text->fit),
                 widths->fit < FIT_WIDTH ? signs[text->fit] : mt_proof_name(text->fit));
 }
 
-static void put_weight(mt_pen pen, const line *text)
+static void put_weight(mt_app *app, mt_pen *pen, const columns *widths, const line *text)
 {
-    if (!text->weight && (text->row.kind != MT_ROW_FOLD || !text->sum.weight_bytes))
-        return;
     const mt_tensor *tensor = text->weight ? text->weight->tensor : NULL;
-    if (tensor && tensor->count == 1 && mt_tensor_readable(tensor))
-        mt_put_right(&pen, WEIGHT_WIDTH, MT_DIM, mt_brief_text(mt_tensor_at(tensor, 0)).chars);
+    uint64_t bytes = tensor                          ? mt_tensor_bytes(tensor)
+                     : text->row.kind == MT_ROW_FOLD ? text->sum.weight_bytes
+                                                     : 0;
+    if (tensor && tensor->count == 1 && mt_tensor_readable(tensor) && !text->stored.node)
+        mt_put_right(pen, widths->weight, MT_DIM, mt_brief_text(mt_tensor_at(tensor, 0)).chars);
     else
-        mt_put_right(&pen, WEIGHT_WIDTH, MT_DIM,
-                     mt_bytes_text(tensor ? mt_tensor_bytes(tensor) : text->sum.weight_bytes).chars);
-    if (tensor)
-        mt_put(&pen, mt_dtype_style(tensor->dtype), mt_dtype_name(tensor->dtype));
+        mt_put_right(pen, widths->weight, MT_DIM, tensor || bytes ? mt_bytes_text(bytes).chars : "");
+    if (text->stored.node)
+        mt_put_left(pen, widths->format, mt_dtype_style(text->stored.element),
+                    mt_quant_label(&app->frame, &text->stored, widths->format));
+    else if (tensor && widths->weight)
+        mt_put_left(pen, widths->format, mt_dtype_style(tensor->dtype), mt_dtype_name(tensor->dtype));
 }
 
 /* Whether `producer` gives something that `reader` reads. */
@@ -371,7 +469,7 @@ static bool feeds(const mt_outline *outline, const line *producer, uint32_t prod
     const mt_graph *graph = outline->index->graph;
     const mt_node *node = reader.kind == MT_ROW_NODE ? mt_graph_node(graph, reader.id) : NULL;
     for (size_t slot = 0; node && slot < node->input_count; slot++) {
-        const mt_value *input = mt_node_input(graph, node, slot);
+        const mt_value *input = mt_outline_source(outline, mt_node_input(graph, node, slot));
         if (input &&
             (input == producer->value || mt_outline_row_of(outline, input->producer) == producer_row))
             return true;
@@ -475,7 +573,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
         mt_put_left(&pen, widths.op, text->row.kind == MT_ROW_NODE ? MT_PLAIN : MT_DIM, text->op);
         put_type_and_shape(app, &pen, &widths, text);
         put_measured(&pen, &widths, text);
-        put_weight(mt_pen_column(&pen, widths.weight), text);
+        put_weight(app, &pen, &widths, text);
     }
     draw_scrollbar(app, box);
 }

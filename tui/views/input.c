@@ -12,7 +12,7 @@ static void click(mt_app *app)
 {
     int y, x;
     mt_terminal_click(&y, &x);
-    for (mt_view_id tab = MT_VIEW_GRAPH; y == 1 && tab < MT_TAB_COUNT; tab++)
+    for (mt_view_id tab = MT_VIEW_GRAPH; y == app->tab_line && tab < MT_TAB_COUNT; tab++)
         if (x < app->tab_ends[tab]) {
             mt_app_show(app, tab);
             return;

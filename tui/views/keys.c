@@ -53,6 +53,7 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_HISTORY] = {"history", "H 5", "history", "the history of snapshots"},
     [MT_DO_MEASURED] = {"measured", "M 6", "ranking", "the measurement: nodes by the error that they add"},
     [MT_DO_OVERVIEW] = {"overview", "o 7", "overview", "an overview of the model"},
+    [MT_DO_LAYERS] = {"layers", "L 8", "layers", "repeated layers as a table"},
     [MT_DO_REPORT] = {"report", "R", "report", "the last command's full report"},
     [MT_DO_NEXT_VIEW] = {"next-view", "Tab", "next view", "the next view"},
     [MT_DO_PREVIOUS_VIEW] = {"previous-view", "Shift-Tab", "previous", "the previous view"},
@@ -72,7 +73,7 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_BACK] = {"back", "Backspace Ctrl-O", "back", "go back along the way taken"},
     [MT_DO_FOLD_ALL] = {"fold-all", "-", "fold all", "fold everything one level more"},
     [MT_DO_OPEN_ALL] = {"open-all", "+ =", "open all", "fold everything one level less"},
-    [MT_DO_PLUMBING] = {"show-hidden", ".", "hidden", "show or hide constants and shape arithmetic"},
+    [MT_DO_PLUMBING] = {"show-hidden", ".", "hidden", "show or hide constants, shapes and quantisers"},
     [MT_DO_FILTER] = {"filter", "&", "filter", "filter: dtype:f32 op:MatMul finding:error"},
     [MT_DO_DETAIL] = {"detail", "d", "detail", "the detail pane on the whole screen"},
     [MT_DO_MARK] = {"mark", "Space", "mark", "mark a node or fold; passes then run on the marks"},
@@ -87,6 +88,10 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_BYPASS] = {"bypass", "D", "bypass", "remove it, joining its input to its readers"},
     [MT_DO_ADD_OUTPUT] = {"add-output", "O", "output", "make its result an output of the model"},
     [MT_DO_EXTRACT] = {"extract", "X", "extract", "cut out the marks, or all that leads to it"},
+
+    [MT_DO_ASIDES] = {"all-notes", ".", "all notes", "show or hide the notes that sound models get"},
+
+    [MT_DO_NEXT_FIGURE] = {"next-figure", "c", "colour by", "colour by error, peak, headroom or format"},
 
     [MT_DO_SORT] = {"sort", "s", "sort", "sort by damage, size, peak, name or file order"},
     [MT_DO_FORMATS] = {"formats", "c", "formats", "compare all formats for this weight"},
@@ -104,6 +109,8 @@ const mt_key_section mt_key_sections[] = {
     {"Working", MT_KEYS_ANYWHERE, MT_DO_TARGET, MT_DO_SUSPEND, false},
     {"In the graph", MT_KEYS_GRAPH, MT_DO_PRODUCER, MT_DO_MARK_ALL, false},
     {"Editing the selected node", MT_KEYS_GRAPH, MT_DO_SET_PRECISION, MT_DO_EXTRACT, false},
+    {"In the findings", MT_KEYS_FINDINGS, MT_DO_ASIDES, MT_DO_ASIDES, false},
+    {"In the layers", MT_KEYS_LAYERS, MT_DO_NEXT_FIGURE, MT_DO_NEXT_FIGURE, false},
     {"In the weights", MT_KEYS_WEIGHTS, MT_DO_SORT, MT_DO_FORMATS, false},
     {"In the history", MT_KEYS_HISTORY, MT_DO_PIN, MT_DO_COMPARE, false},
     {0},

@@ -37,6 +37,8 @@ enum {
 typedef enum {
     MT_KEYS_ANYWHERE,
     MT_KEYS_GRAPH,
+    MT_KEYS_FINDINGS,
+    MT_KEYS_LAYERS,
     MT_KEYS_WEIGHTS,
     MT_KEYS_HISTORY,
     MT_KEYS_PREVIEW,
@@ -86,6 +88,7 @@ typedef enum {
     MT_DO_HISTORY,
     MT_DO_MEASURED,
     MT_DO_OVERVIEW,
+    MT_DO_LAYERS,
     MT_DO_REPORT,
     MT_DO_NEXT_VIEW,
     MT_DO_PREVIOUS_VIEW,
@@ -120,6 +123,10 @@ typedef enum {
     MT_DO_BYPASS,
     MT_DO_ADD_OUTPUT,
     MT_DO_EXTRACT,
+
+    MT_DO_ASIDES,
+
+    MT_DO_NEXT_FIGURE,
 
     MT_DO_SORT,
     MT_DO_FORMATS,

@@ -113,7 +113,7 @@ static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measur
     mt_page_line(page);
 }
 
-static void put_row(mt_app *app, mt_pen pen, size_t row, int name_width)
+static void put_row(mt_app *app, mt_pen pen, size_t row, mt_words names, int name_width)
 {
     const mt_node *node = culprit(app, row);
     const mt_measured *measured = mt_app_measured(app, mt_measured_output(mt_app_measurement(app), node));
@@ -128,7 +128,7 @@ static void put_row(mt_app *app, mt_pen pen, size_t row, int name_width)
     }
     pen.x++;
     mt_put_left(&pen, OP_WIDTH, MT_PLAIN, node->op);
-    mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, label(app, row), NULL, 0, name_width));
+    mt_put(&pen, MT_PLAIN, mt_shorten(&app->frame, label(app, row), names.items, names.count, name_width));
 }
 
 static void draw(mt_app *app, mt_box box)
@@ -161,8 +161,11 @@ static void draw(mt_app *app, mt_box box)
     int rows = mt_list_fit(app, box, count(app)), name_width = mt_pen_room(&heads);
     mt_put(&heads, MT_DIM | MT_UNDERLINED, "node");
     const mt_list *list = &app->lists[MT_VIEW_MEASURED];
+    mt_words names = {0};
+    for (size_t row = list->top; row < list->top + (size_t)rows; row++)
+        MT_PUSH(&app->frame, names, label(app, row));
     for (int line = 0; line < rows; line++)
-        put_row(app, mt_list_pen(app, line), list->top + (size_t)line, name_width);
+        put_row(app, mt_list_pen(app, line), list->top + (size_t)line, names, name_width);
 
     const mt_node *node = count(app) ? culprit(app, list->cursor) : NULL;
     page = mt_pane_begin(side, node ? mt_detail_title(node, side.width) : "No node adds an error",

@@ -67,7 +67,8 @@ static void put_summary(mt_app *app, mt_page *page)
         mt_put(mt_page_line(page), MT_DIM, plan->notes.items[i]);
 }
 
-static void put_site(mt_app *app, mt_pen pen, const mt_site *site, bool refused, int name_width)
+static void put_site(mt_app *app, mt_pen pen, const mt_site *site, bool refused, mt_words names,
+                     int name_width)
 {
     mt_put(&pen, MT_ACCENT | MT_BOLD, pen.selected ? "›" : " ");
     mt_put_left(&pen, 7,
@@ -79,7 +80,7 @@ static void put_site(mt_app *app, mt_pen pen, const mt_site *site, bool refused,
                              : "✓ take");
     const char *name = mt_place_name(site->graph, site->node, site->value);
     mt_put_left(&pen, name_width, site->left ? MT_DIM : MT_PLAIN,
-                mt_shorten(&app->frame, name, NULL, 0, name_width));
+                mt_shorten(&app->frame, name, names.items, names.count, name_width));
     mt_put(&pen, pen.selected ? MT_PLAIN : MT_DIM, site->reason);
 }
 
@@ -124,12 +125,13 @@ void mt_preview_panel(mt_app *app, mt_box *box)
         rows = first + rows > total ? total - first : rows;
     }
     int name_width = 1;
+    mt_words names = {0};
     for (size_t i = first; i < first + rows; i++) {
         const mt_site *site = mt_preview_entry(plan, i);
-        name_width = mt_clamp(mt_text_width(mt_place_name(site->graph, site->node, site->value)) + 1,
-                              name_width, panel.width / 3);
+        MT_PUSH(&app->frame, names, mt_place_name(site->graph, site->node, site->value));
+        name_width = mt_clamp(mt_text_width(names.items[i - first]) + 1, name_width, panel.width / 3);
     }
     for (size_t i = first; i < first + rows; i++)
         put_site(app, mt_pen_row(panel, (int)(i - first), i == current), mt_preview_entry(plan, i),
-                 i >= plan->sites.count, name_width);
+                 i >= plan->sites.count, names, name_width);
 }

@@ -21,7 +21,7 @@ const mt_view *const mt_views[MT_VIEW_COUNT] = {
     [MT_VIEW_HISTORY] = &mt_history_view,   [MT_VIEW_MEASURED] = &mt_measured_view,
     [MT_VIEW_OVERVIEW] = &mt_overview_view, [MT_VIEW_DETAIL] = &mt_detail_view,
     [MT_VIEW_HELP] = &mt_help_view,         [MT_VIEW_REPORT] = &mt_report_view,
-    [MT_VIEW_PICKER] = &mt_picker_view,
+    [MT_VIEW_PICKER] = &mt_picker_view,     [MT_VIEW_LAYERS] = &mt_layers_view,
 };
 
 bool mt_app_has_model(const mt_app *app)

@@ -7,7 +7,7 @@
 
 typedef struct mt_app mt_app;
 
-/* Those up to the overview are the tabs. */
+/* Those up to the layers are the tabs. */
 typedef enum {
     MT_VIEW_GRAPH,
     MT_VIEW_FINDINGS,
@@ -16,6 +16,7 @@ typedef enum {
     MT_VIEW_HISTORY,
     MT_VIEW_MEASURED,
     MT_VIEW_OVERVIEW,
+    MT_VIEW_LAYERS,
     MT_VIEW_DETAIL,
     MT_VIEW_HELP,
     MT_VIEW_REPORT,
@@ -42,7 +43,8 @@ typedef struct {
 } mt_view;
 
 extern const mt_view mt_graph_view, mt_findings_view, mt_weights_view, mt_passes_view, mt_history_view,
-    mt_measured_view, mt_overview_view, mt_detail_view, mt_help_view, mt_report_view, mt_picker_view;
+    mt_measured_view, mt_overview_view, mt_layers_view, mt_detail_view, mt_help_view, mt_report_view,
+    mt_picker_view;
 extern const mt_view *const mt_views[MT_VIEW_COUNT];
 
 typedef struct {

@@ -32,7 +32,7 @@ static void put_share(mt_pen *pen, mt_style style, uint64_t part, const mt_weigh
 static void put_row(mt_pen pen, const mt_weight_row *row, const char *name, int name_width)
 {
     mt_dtype dtype = row->value->tensor->dtype;
-    bool wild = row->nonfinite || row->loss.overflow,
+    bool wild = !row->is_mask && (row->nonfinite || row->loss.overflow),
          faint = row->loss.underflow > row->value->tensor->count / 100;
     mt_put_left(&pen, 1, wild ? MT_BAD : MT_RISKY,
                 wild    ? mt_severity_glyph(MT_ERROR)
@@ -42,7 +42,9 @@ static void put_row(mt_pen pen, const mt_weight_row *row, const char *name, int 
     mt_put_left(&pen, TYPE_WIDTH, mt_dtype_style(dtype), mt_dtype_name(dtype));
     mt_put_right(&pen, FIGURE_WIDTH, MT_DIM, mt_bytes_text(row->bytes).chars);
     mt_put_right(&pen, FIGURE_WIDTH, wild ? MT_BAD : MT_PLAIN,
-                 row->nonfinite ? "inf/NaN" : mt_brief_text(row->peak).chars);
+                 row->is_mask     ? "mask"
+                 : row->nonfinite ? "inf/NaN"
+                                  : mt_brief_text(row->peak).chars);
     put_share(&pen, MT_BAD, row->loss.overflow, row);
     put_share(&pen, faint ? MT_RISKY : MT_DIM, row->loss.underflow, row);
 }

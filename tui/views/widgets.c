@@ -1,6 +1,7 @@
 /* The pieces that several views are made of. */
 #include "tui/views/widgets.h"
 #include "core/graph/query.h"
+#include "tui/views/model/peaks.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -220,10 +221,7 @@ const mt_measurement *mt_app_measurement(const mt_app *app)
 
 const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value)
 {
-    const mt_measurement *measurement = mt_app_measurement(app);
-    return measurement && value && mt_graph_value(measurement->graph, value->id)
-               ? measurement->values[value->id]
-               : NULL;
+    return mt_measured_of(mt_app_measurement(app), value);
 }
 
 const mt_bound_table *mt_app_bounds(const mt_app *app)

@@ -16,14 +16,15 @@ void mt_finding_groups_set(mt_finding_groups *grouped, const mt_findings *findin
 {
     mt_finding chosen = grouped->chosen;
     mt_arena_free(&grouped->arena);
-    *grouped = (mt_finding_groups){.chosen = chosen};
+    *grouped = (mt_finding_groups){.with_asides = grouped->with_asides, .chosen = chosen};
     if (!findings)
         return;
     size_t count = findings->list.count, placed = 0;
     grouped->list = MT_NEW_ARRAY(&grouped->arena, const mt_finding *, count + 1);
     grouped->nodes = MT_NEW_ARRAY(&grouped->arena, mt_node_id, count + 1);
     for (size_t i = 0; i < count; i++)
-        group_for(grouped, &findings->list.items[i])->count++;
+        if (grouped->with_asides || !findings->list.items[i].is_aside)
+            group_for(grouped, &findings->list.items[i])->count++;
     for (size_t i = 0; i < grouped->groups.count; i++) {
         mt_finding_group *group = &grouped->groups.items[i];
         group->first = placed;
@@ -32,6 +33,8 @@ void mt_finding_groups_set(mt_finding_groups *grouped, const mt_findings *findin
     }
     for (size_t i = 0; i < count; i++) {
         const mt_finding *finding = &findings->list.items[i];
+        if (finding->is_aside && !grouped->with_asides)
+            continue;
         mt_finding_group *group = group_for(grouped, finding);
         size_t position = group->first + group->count++;
         grouped->list[position] = finding;
@@ -42,7 +45,8 @@ void mt_finding_groups_set(mt_finding_groups *grouped, const mt_findings *findin
             grouped->visited = true;
         }
     }
-    grouped->count = count;
+    grouped->count = placed;
+    grouped->left_out = count - placed;
 }
 
 const mt_finding *mt_finding_groups_current(const mt_finding_groups *grouped)

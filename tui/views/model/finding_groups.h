@@ -15,8 +15,9 @@ typedef struct {
 typedef struct {
     mt_arena arena;
     const mt_finding **list;
-    mt_node_id *nodes; /* for each in `list`, the node whose row shows it */
-    size_t count;
+    mt_node_id *nodes;      /* for each in `list`, the node whose row shows it */
+    size_t count, left_out; /* the asides */
+    bool with_asides;       /* the caller's to set, for the next findings */
     MT_LIST(mt_finding_group) groups;
     size_t current;
     bool visited;      /* the selection has been to the current finding */

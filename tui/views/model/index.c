@@ -5,10 +5,17 @@
 #include "core/onnx/metadata.h"
 #include "core/ops/traits.h"
 #include "tui/views/model/names.h"
+#include "tui/views/model/quantisers.h"
 
 #include <string.h>
 
-enum { DEEPEST_GROUP = 16, LONGEST_SHAPE = 16, FARTHEST_NEIGHBOUR = 16, SMALL_EDIT = 4096 };
+enum {
+    DEEPEST_GROUP = 16,
+    LONGEST_SHAPE = 16,
+    FARTHEST_NEIGHBOUR = 16,
+    LONGEST_CONVERSION = 5,
+    SMALL_EDIT = 4096
+};
 
 static uint32_t *group_slot(const mt_indexes *indexes, const char *path, size_t length)
 {
@@ -76,6 +83,29 @@ static uint32_t node_group(mt_indexes *indexes, const mt_graph *graph, const mt_
     return 0;
 }
 
+static bool converts(const mt_graph *graph, const mt_node *node)
+{
+    return mt_node_is(node, "Cast") || mt_may_be_quantiser(graph, node);
+}
+
+/* Tools give a Cast or a quantiser a name outside every module. It belongs with what makes its input, or if
+ * that is a weight, with what reads it. */
+static uint32_t converter_group(mt_indexes *indexes, const mt_graph *graph, const mt_node *node)
+{
+    const mt_node *at = node;
+    bool forward = false;
+    for (int steps = 0; at && steps < LONGEST_CONVERSION; steps++) {
+        if (strchr(mt_display_name(graph, at), '/') || !converts(graph, at))
+            return node_group(indexes, graph, at);
+        const mt_value *input = mt_node_input(graph, at, 0), *result = mt_node_output(graph, at, 0);
+        forward |= input && input->tensor;
+        at = !forward                      ? mt_value_producer(graph, input)
+             : result && result->use_count ? mt_graph_node(graph, result->uses[0].node)
+                                           : NULL;
+    }
+    return node_group(indexes, graph, node);
+}
+
 static bool could_be_shape(const mt_value *value)
 {
     mt_dtype dtype = mt_value_dtype(value);
@@ -122,14 +152,19 @@ static void describe_node(mt_indexes *indexes, mt_index *index, const mt_graph *
         if (input && input->tensor && node->use_index[slot] == 0)
             bytes += mt_tensor_bytes(input->tensor);
     }
+    bool is_converter = converts(graph, node), is_quantiser = is_converter && mt_is_quantiser(graph, node);
+    char module[MT_MODULE_PATH_SIZE];
+    bool borrows = is_converter && !mt_node_module(node, module);
     index->entries[id] = (mt_entry){
         .next = node->next,
-        .group = node_group(indexes, graph, node),
+        .group = (borrows ? converter_group : node_group)(indexes, graph, node),
         .weight_bytes = (float)bytes,
         .dtype = (uint8_t)(result ? mt_type_leaf(result->type) : MT_UNKNOWN),
         .present = true,
         .has_bodies = node->body_count > 0,
-        .plumbing = is_plumbing(graph, node, result),
+        .plumbing = is_quantiser || is_plumbing(graph, node, result),
+        .quantiser = is_quantiser,
+        .converts = is_converter,
     };
 }
 
@@ -145,10 +180,37 @@ static void add_followers(mt_arena *arena, const mt_graph *graph, const mt_node 
     }
 }
 
+static void add_converter(mt_arena *arena, const mt_index *index, mt_node_id id, bool *listed,
+                          mt_id_list *nodes)
+{
+    if (mt_index_has(index, id) && index->entries[id].converts && !listed[id]) {
+        listed[id] = true;
+        MT_PUSH(arena, *nodes, id);
+    }
+}
+
+/* The chains of converters that begin or end at any of the nodes. */
+static void add_converters(mt_arena *arena, const mt_index *before, const mt_graph *after, mt_id_list *nodes)
+{
+    bool *listed = MT_NEW_ARRAY(arena, bool, before->limit);
+    for (size_t i = 0; i < nodes->count; i++) {
+        const mt_node *node = mt_graph_node(after, nodes->items[i]);
+        for (size_t slot = 0; node && slot < node->input_count; slot++)
+            if (node->inputs[slot])
+                add_converter(arena, before, mt_node_input(after, node, slot)->producer, listed, nodes);
+        for (size_t slot = 0; node && slot < node->output_count; slot++) {
+            const mt_value *output = mt_node_output(after, node, slot);
+            for (size_t use = 0; output && use < output->use_count; use++)
+                add_converter(arena, before, output->uses[use].node, listed, nodes);
+        }
+    }
+}
+
 /* The nodes whose entries may differ. */
-static mt_id_list changed_nodes(mt_arena *arena, const mt_indexes *indexes, const mt_graph *before,
+static mt_id_list changed_nodes(mt_arena *arena, const mt_indexes *indexes, const mt_index *from,
                                 const mt_graph *after)
 {
+    const mt_graph *before = from->graph;
     mt_changes changes = mt_graph_changes(arena, before, after);
     for (size_t i = 0, count = indexes->has_modules ? changes.nodes.count : 0; i < count; i++)
         add_followers(arena, after, mt_graph_node(after, changes.nodes.items[i]), &changes.nodes);
@@ -164,6 +226,7 @@ static mt_id_list changed_nodes(mt_arena *arena, const mt_indexes *indexes, cons
         for (size_t use = 0; use < value->use_count && (all_readers || (use == 0 && value->tensor)); use++)
             MT_PUSH(arena, changes.nodes, value->uses[use].node);
     }
+    add_converters(arena, from, after, &changes.nodes);
     return changes.nodes;
 }
 
@@ -185,7 +248,7 @@ static void describe_from(mt_indexes *indexes, mt_index *index, const mt_index *
     memcpy(index->entries, from->entries, shared * sizeof(mt_entry));
     index->census = from->census;
     mt_scratch scratch;
-    mt_id_list changed = changed_nodes(mt_scratch_open(&scratch), indexes, from->graph, graph);
+    mt_id_list changed = changed_nodes(mt_scratch_open(&scratch), indexes, from, graph);
     describe_changes(indexes, index, from->graph, graph, changed);
     mt_scratch_close(&scratch);
 }
@@ -267,7 +330,7 @@ bool mt_index_follow(mt_indexes *indexes, const mt_index *index, const mt_graph 
         return false;
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
-    mt_id_list nodes = changed_nodes(arena, indexes, index->graph, graph);
+    mt_id_list nodes = changed_nodes(arena, indexes, index, graph);
     *changed = span_of(index, nodes);
     bool is_small = nodes.count <= SMALL_EDIT && changed->end - changed->first <= SMALL_EDIT;
     if (is_small) {

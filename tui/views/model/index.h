@@ -16,8 +16,10 @@ typedef struct {
     uint32_t group;
     float weight_bytes; /* each weight counts at one of its readers */
     uint8_t dtype;      /* of its first output */
-    bool present, has_bodies;
-    bool plumbing; /* a constant, or arithmetic on shapes */
+    bool present : 1, has_bodies : 1;
+    bool plumbing : 1;  /* a constant, arithmetic on shapes, or a quantiser */
+    bool quantiser : 1; /* another row can stand for it (quantisers.h) */
+    bool converts : 1;  /* a Cast or a possible quantiser, whose entry depends on its neighbours */
 } mt_entry;
 
 typedef struct {

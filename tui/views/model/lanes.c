@@ -27,7 +27,7 @@ static uint32_t input_row(const mt_outline *outline, mt_value_id value, uint32_t
     for (uint32_t row = reader > MT_LONGEST_EDGE ? reader - MT_LONGEST_EDGE : 0; row < reader; row++) {
         if (outline->rows[row].kind != MT_ROW_INPUT)
             break;
-        if (outline->rows[row].id == value)
+        if (outline->rows[row].id == value && !outline->rows[row].is_family)
             return row;
     }
     return MT_NO_ROW;
@@ -35,6 +35,7 @@ static uint32_t input_row(const mt_outline *outline, mt_value_id value, uint32_t
 
 static void add_edge(layout *work, const mt_value *value, uint32_t reader)
 {
+    value = mt_outline_source(work->outline, value);
     if (!value || (!value->producer && (!value->is_input || value->is_initializer)))
         return;
     const mt_outline *outline = work->outline;
@@ -54,14 +55,20 @@ static void add_edge(layout *work, const mt_value *value, uint32_t reader)
     }
 }
 
-static bool has_far_reader(const mt_outline *outline, const mt_value *value, uint32_t row)
+/* Recurses through quantisers that have no row, `steps` deep at most. */
+static bool has_far_reader(const mt_outline *outline, const mt_value *value, uint32_t row, int steps)
 {
     if (!value)
         return false;
     if (value->use_count > MOST_READERS)
         return true;
     for (size_t i = 0; i < value->use_count; i++) {
-        uint32_t reader = mt_outline_row_of(outline, value->uses[i].node);
+        const mt_graph *graph = outline->index->graph;
+        mt_node_id id = value->uses[i].node;
+        if (steps && value->uses[i].slot == 0 && mt_outline_passes_over(outline, id) &&
+            has_far_reader(outline, mt_node_output(graph, mt_graph_node(graph, id), 0), row, steps - 1))
+            return true;
+        uint32_t reader = mt_outline_row_of(outline, id);
         if (reader != MT_NO_ROW && (reader < row || reader - row > MT_LONGEST_EDGE))
             return true;
     }
@@ -82,7 +89,8 @@ static void add_node_edges(layout *work, const mt_node *node, uint32_t row)
     for (size_t i = 0; i < captures.count; i++)
         add_edge(work, mt_graph_value(graph, captures.items[i]), row);
     for (size_t slot = 0; slot < node->output_count; slot++)
-        lane_row->far_reader |= has_far_reader(work->outline, mt_node_output(graph, node, slot), row);
+        lane_row->far_reader |=
+            has_far_reader(work->outline, mt_node_output(graph, node, slot), row, MT_MOST_PASSED_OVER);
 }
 
 static void add_row_edges(layout *work, uint32_t index)
@@ -94,10 +102,13 @@ static void add_row_edges(layout *work, uint32_t index)
     if (row.kind == MT_ROW_INPUT || row.kind == MT_ROW_OUTPUT) {
         const mt_value *value = mt_graph_value(graph, row.id);
         lane_row->dtype = (uint8_t)mt_type_leaf(value->type);
-        if (row.kind == MT_ROW_OUTPUT)
+        if (row.kind == MT_ROW_OUTPUT && row.is_family)
+            lane_row->far_input = true;
+        else if (row.kind == MT_ROW_OUTPUT)
             add_edge(work, value, index);
         else
-            lane_row->far_reader = has_far_reader(outline, value, index);
+            lane_row->far_reader =
+                row.is_family || has_far_reader(outline, value, index, MT_MOST_PASSED_OVER);
     }
     for (uint32_t i = 0; i < row.count; i++) {
         if (i == FOLD_ENDS && row.count > 2 * FOLD_ENDS)

@@ -11,7 +11,8 @@ const char *mt_display_name(const mt_graph *graph, const mt_node *node); /* its 
 /* The same, after the path of its module where the exporter gave that apart from the name. */
 const char *mt_scoped_name(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 
-/* `name` in at most `width` columns. What it shares with most of `others` goes first, its last part last. */
+/* `name` in at most `width` columns. What it shares with most of `others` goes first, its last part last.
+ * Parts that alone tell it from one of them shrink before they go. */
 const char *mt_shorten(mt_arena *arena, const char *name, const char *const *others, size_t other_count,
                        int width);
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONG_SCOPE = 250, FIRST_LOOK_ROWS = 70, FEWEST_ROWS = 6, HOPELESS_ROWS = 2000 };
+enum { LONG_SCOPE = 60, FIRST_LOOK_ROWS = 32, FEWEST_ROWS = 6, HOPELESS_ROWS = 2000 };
 
 mt_spot mt_spot_of_node(const mt_outline *outline, mt_node_id id)
 {
@@ -44,7 +44,7 @@ void mt_outline_select(mt_outline *outline, uint32_t index)
     mt_row row = outline->rows[index];
     outline->cursor = index;
     choose(outline, row.count ? mt_spot_of_node(outline, outline->members[row.first])
-                              : (mt_spot){row.kind, row.id, outline->scope});
+                              : (mt_spot){(mt_row_kind)row.kind, row.id, outline->scope});
 }
 
 static void open_groups_around(mt_outline *outline, mt_node_id node)
@@ -52,6 +52,25 @@ static void open_groups_around(mt_outline *outline, mt_node_id node)
     const mt_module *groups = outline->indexes.groups.items;
     for (uint32_t id = mt_outline_entry(outline, node)->group; id; id = groups[id].parent)
         outline->folds[id] = MT_FOLD_OPEN;
+    outline->runs_open[mt_outline_entry(outline, node)->group] = true;
+}
+
+static void open_family(mt_outline *outline, mt_row row)
+{
+    MT_PUSH(&outline->list_arena, outline->open_families[row.kind == MT_ROW_OUTPUT], row.id);
+}
+
+static bool close_family(mt_outline *outline, mt_row row)
+{
+    const mt_graph *graph = outline->index->graph;
+    mt_id_list *open = &outline->open_families[row.kind == MT_ROW_OUTPUT];
+    size_t count = open->count;
+    for (size_t i = count; i-- > 0;)
+        if (mt_same_family(mt_graph_value(graph, row.id), mt_graph_value(graph, open->items[i])))
+            open->items[i] = open->items[--open->count];
+    outline->peeking = false;
+    mt_outline_build(outline);
+    return open->count < count;
 }
 
 bool mt_outline_go(mt_outline *outline, mt_spot spot, bool peek)
@@ -62,7 +81,8 @@ bool mt_outline_go(mt_outline *outline, mt_spot spot, bool peek)
         return false;
     choose(outline, spot);
     uint32_t row = mt_outline_find(outline, spot);
-    if (row != MT_NO_ROW && outline->rows[row].kind != MT_ROW_FOLD && !outline->peeking) {
+    if (row != MT_NO_ROW && outline->rows[row].kind != MT_ROW_FOLD && !outline->rows[row].is_family &&
+        !outline->peeking) {
         outline->cursor = row;
         return true;
     }
@@ -72,6 +92,8 @@ bool mt_outline_go(mt_outline *outline, mt_spot spot, bool peek)
     if (outline->revealed && !peek)
         open_groups_around(outline, outline->revealed);
     mt_outline_build(outline);
+    if (mt_outline_selected(outline).is_family)
+        mt_outline_open(outline);
     return true;
 }
 
@@ -100,12 +122,18 @@ bool mt_outline_open(mt_outline *outline)
     mt_row row = mt_outline_selected(outline);
     if (row.kind == MT_ROW_BODY)
         return enter(outline, row.id);
+    if (row.is_family) {
+        open_family(outline, row);
+        mt_outline_build(outline);
+        return true;
+    }
     if (row.kind == MT_ROW_FOLD) {
         const mt_module *groups = outline->indexes.groups.items;
         /* A scope with one scope in it would open to the same row. */
         for (mt_row now = row; now.kind == MT_ROW_FOLD && now.count == row.count;) {
             for (uint32_t id = now.id; id; id = groups[id].parent)
                 outline->folds[id] = MT_FOLD_OPEN;
+            outline->runs_open[now.id] = true;
             mt_outline_build(outline);
             now = mt_outline_selected(outline);
         }
@@ -144,26 +172,34 @@ bool mt_outline_leave(mt_outline *outline)
            enter(outline, MT_MAIN);
 }
 
-static bool member_is_in(const mt_outline *outline, uint32_t member, uint32_t group)
+/* The innermost of `group` and those around it that has a node outside the row. A parent's number is lower.
+ */
+static uint32_t group_with_more(const mt_outline *outline, mt_row row, uint32_t group)
 {
-    if (member >= outline->member_count)
-        return false;
-    uint32_t id = mt_outline_entry(outline, outline->members[member])->group;
-    while (id > group)
-        id = outline->indexes.groups.items[id].parent;
-    return id == group;
+    const mt_module *groups = outline->indexes.groups.items;
+    uint32_t best = 0;
+    for (uint32_t i = row.count; i < outline->member_count && best != group; i++) {
+        const mt_entry *entry =
+            mt_outline_entry(outline, outline->members[(row.first + i) % outline->member_count]);
+        uint32_t own = group, other = entry->quantiser ? 0 : entry->group;
+        while (own != other && own > best && other > best) {
+            uint32_t *inner = own > other ? &own : &other;
+            *inner = groups[*inner].parent;
+        }
+        best = own == other && own > best ? own : best;
+    }
+    return best;
 }
 
 bool mt_outline_fold(mt_outline *outline)
 {
     mt_row row = mt_outline_selected(outline);
+    if (row.kind == MT_ROW_INPUT || row.kind == MT_ROW_OUTPUT)
+        return close_family(outline, row);
     if (!row.count || outline->filter.count)
         return false;
-    const mt_module *groups = outline->indexes.groups.items;
-    uint32_t id = row.kind == MT_ROW_FOLD ? groups[row.id].parent : mt_outline_entry(outline, row.id)->group;
-    while (id && !member_is_in(outline, row.first - 1, id) &&
-           !member_is_in(outline, row.first + row.count, id))
-        id = groups[id].parent;
+    uint32_t id = group_with_more(
+        outline, row, row.kind == MT_ROW_FOLD ? row.id : mt_outline_entry(outline, row.id)->group);
     if (!id)
         return false;
     outline->folds[id] = MT_FOLD_CLOSED;
@@ -186,6 +222,7 @@ bool mt_outline_fold_all(mt_outline *outline, bool more)
     uint32_t rows = outline->row_count, open = deepest_group(outline) + 1;
     uint32_t depth = outline->fold_depth ? outline->fold_depth : open;
     memset(outline->folds, MT_FOLD_BY_DEPTH, outline->group_capacity);
+    memset(outline->runs_open, false, outline->group_capacity);
     outline->peeking = false;
     do {
         depth = more ? depth - (depth > 1) : depth + (depth < open);
@@ -200,6 +237,7 @@ void mt_outline_fold_to_fit(mt_outline *outline)
     if (outline->row_count <= LONG_SCOPE)
         return;
     uint32_t ports = outline->row_count - outline->member_count;
+    outline->run_depth = UINT32_MAX;
     while (outline->row_count - ports > FIRST_LOOK_ROWS && mt_outline_fold_all(outline, true)) {
         if (outline->row_count - ports < FEWEST_ROWS) {
             mt_outline_fold_all(outline, false);
@@ -210,6 +248,7 @@ void mt_outline_fold_to_fit(mt_outline *outline)
         outline->fold_depth = 0;
         mt_outline_build(outline);
     }
+    outline->run_depth = outline->fold_depth;
 }
 
 void mt_outline_mark(mt_outline *outline, mt_row row, bool marked)
@@ -282,6 +321,10 @@ static mt_spots end_walk(edge_walk *walk)
 
 static void reach_producer(edge_walk *walk, const mt_value *value)
 {
+    if (value && mt_outline_passes_over(walk->outline, value->producer)) {
+        reach(walk, mt_spot_of_node(walk->outline, value->producer));
+        value = mt_outline_source(walk->outline, value);
+    }
     if (value && value->producer)
         reach(walk, mt_spot_of_node(walk->outline, value->producer));
     else if (value && value->is_input && !value->is_initializer)
@@ -305,7 +348,8 @@ static int rising(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static void reach_readers(edge_walk *walk, const mt_value *value)
+/* Recurses through quantisers that have no row, `steps` deep at most. */
+static void reach_readers(edge_walk *walk, const mt_value *value, int steps)
 {
     if (!value)
         return;
@@ -316,8 +360,13 @@ static void reach_readers(edge_walk *walk, const mt_value *value)
         readers[i] = (uint64_t)(mt_index_has(index, id) ? index->numbers[id] : 0) << 32 | id;
     }
     qsort(readers, value->use_count, sizeof *readers, rising);
-    for (size_t i = 0; i < value->use_count; i++)
-        reach(walk, mt_spot_of_node(walk->outline, (mt_node_id)readers[i]));
+    for (size_t i = 0; i < value->use_count; i++) {
+        mt_node_id id = (mt_node_id)readers[i];
+        bool goes_on = steps && mt_outline_passes_over(walk->outline, id) && !walk->node_seen[id];
+        reach(walk, mt_spot_of_node(walk->outline, id));
+        if (goes_on)
+            reach_readers(walk, mt_node_output(index->graph, mt_graph_node(index->graph, id), 0), steps - 1);
+    }
     if (value->output_count)
         reach(walk, (mt_spot){MT_ROW_OUTPUT, value->id, value->scope});
 }
@@ -326,15 +375,22 @@ static mt_spots walk_edges(mt_arena *arena, const mt_outline *outline, bool upst
 {
     edge_walk walk = begin_walk(arena, outline);
     mt_row row = mt_outline_selected(outline);
+    mt_port_values ports = {0};
     if (row.kind == (upstream ? MT_ROW_OUTPUT : MT_ROW_INPUT))
-        (upstream ? reach_producer : reach_readers)(&walk, mt_graph_value(outline->index->graph, row.id));
+        ports = mt_outline_ports(arena, outline, row);
+    for (size_t i = 0; i < ports.count; i++) {
+        if (upstream)
+            reach_producer(&walk, ports.items[i]);
+        else
+            reach_readers(&walk, ports.items[i], MT_MOST_PASSED_OVER);
+    }
     for (uint32_t i = row.first; i < row.first + row.count; i++) {
         const mt_graph *graph;
         const mt_node *node = mt_outline_node(outline, outline->members[i], &graph);
         if (upstream)
             reach_producers(&walk, graph, node);
         for (size_t slot = 0; !upstream && slot < node->output_count; slot++)
-            reach_readers(&walk, mt_node_output(graph, node, slot));
+            reach_readers(&walk, mt_node_output(graph, node, slot), MT_MOST_PASSED_OVER);
     }
     return end_walk(&walk);
 }

@@ -24,6 +24,42 @@ uint32_t mt_outline_row_of(const mt_outline *outline, mt_node_id node)
     return node && node < outline->node_capacity ? outline->row_of[node] : MT_NO_ROW;
 }
 
+bool mt_outline_passes_over(const mt_outline *outline, mt_node_id node)
+{
+    return mt_index_has(outline->index, node) && outline->index->entries[node].quantiser &&
+           outline->row_of[node] == MT_NO_ROW;
+}
+
+const mt_value *mt_outline_source(const mt_outline *outline, const mt_value *value)
+{
+    const mt_graph *graph = outline->index->graph;
+    for (int steps = 0;
+         value && steps < MT_MOST_PASSED_OVER && mt_outline_passes_over(outline, value->producer); steps++)
+        value = mt_node_input(graph, mt_graph_node(graph, value->producer), 0);
+    return value;
+}
+
+bool mt_outline_row_has_port(const mt_outline *outline, mt_row row, mt_value_id port)
+{
+    const mt_graph *graph = outline->index->graph;
+    return row.id == port ||
+           (row.is_family && mt_same_family(mt_graph_value(graph, row.id), mt_graph_value(graph, port)));
+}
+
+mt_port_values mt_outline_ports(mt_arena *arena, const mt_outline *outline, mt_row row)
+{
+    const mt_graph *graph = outline->index->graph;
+    mt_port_values all = {0}, own = {0};
+    if (row.is_family)
+        all = mt_ports_of(arena, graph, mt_graph_scope(graph, outline->scope), row.kind == MT_ROW_OUTPUT);
+    else
+        MT_PUSH(arena, own, mt_graph_value(graph, row.id));
+    for (size_t i = 0; i < all.count; i++)
+        if (mt_outline_row_has_port(outline, row, all.items[i]->id))
+            MT_PUSH(arena, own, all.items[i]);
+    return own;
+}
+
 uint32_t mt_outline_find(const mt_outline *outline, mt_spot spot)
 {
     if (spot.kind == MT_ROW_NODE)
@@ -32,7 +68,8 @@ uint32_t mt_outline_find(const mt_outline *outline, mt_spot spot)
         return MT_NO_ROW;
     for (uint32_t i = 0; i < outline->row_count; i++) {
         uint32_t row = spot.kind == MT_ROW_OUTPUT ? outline->row_count - 1 - i : i;
-        if (outline->rows[row].kind == spot.kind && outline->rows[row].id == spot.id)
+        if (outline->rows[row].kind == spot.kind &&
+            mt_outline_row_has_port(outline, outline->rows[row], spot.id))
             return row;
     }
     return MT_NO_ROW;
@@ -46,11 +83,16 @@ mt_row mt_outline_selected(const mt_outline *outline)
 mt_row_sum mt_outline_sum(const mt_outline *outline, mt_row row)
 {
     mt_row_sum sum = {0};
+    float most_bytes = 0;
     for (uint32_t i = row.first; i < row.first + row.count; i++) {
         const mt_entry *entry = mt_outline_entry(outline, outline->members[i]);
         const mt_badge *badge = &outline->badges[outline->members[i]];
         sum.by_dtype[entry->dtype]++;
         sum.weight_bytes += (uint64_t)entry->weight_bytes;
+        if (entry->weight_bytes > most_bytes) {
+            most_bytes = entry->weight_bytes;
+            sum.heaviest = outline->members[i];
+        }
         sum.changes[badge->change]++;
         sum.marked += badge->marked;
         for (mt_severity severity = MT_ERROR; severity <= MT_NOTE; severity++)
@@ -82,10 +124,14 @@ static bool make_room(mt_outline *outline, const mt_index *index, const mt_index
     grown.badges = MT_NEW_ARRAY(arena, mt_badge, grown.node_capacity);
     grown.row_of = MT_NEW_ARRAY(arena, uint32_t, grown.node_capacity);
     grown.members = MT_NEW_ARRAY(arena, mt_node_id, grown.node_capacity);
+    grown.listed = MT_NEW_ARRAY(arena, mt_node_id, grown.node_capacity);
     grown.rows = MT_NEW_ARRAY(arena, mt_row, grown.row_capacity);
     grown.folds = MT_NEW_ARRAY(arena, uint8_t, grown.group_capacity);
     grown.folded_in = MT_NEW_ARRAY(arena, uint32_t, grown.group_capacity);
+    grown.runs_open = MT_NEW_ARRAY(arena, bool, grown.group_capacity);
+    grown.tallies = MT_NEW_ARRAY(arena, mt_tally, grown.group_capacity);
     if (outline->badges) {
+        memcpy(grown.runs_open, outline->runs_open, outline->group_capacity);
         memcpy(grown.badges, outline->badges, outline->node_capacity * sizeof(mt_badge));
         memcpy(grown.folds, outline->folds, outline->group_capacity);
     }
@@ -144,6 +190,8 @@ static void note_findings(mt_outline *outline)
     outline->findings_add_rows = false;
     for (size_t i = 0; outline->findings && i < outline->findings->list.count; i++) {
         const mt_finding *finding = &outline->findings->list.items[i];
+        if (finding->is_aside && !outline->show_asides)
+            continue;
         for (const mt_node *node = mt_graph_node(graph, mt_finding_node(graph, finding)); node;
              node = owner_of(graph, node)) {
             uint16_t *counts = outline->badges[node->id].findings;

@@ -5,17 +5,22 @@
 #define MT_VIEWS_MODEL_OUTLINE_H
 
 #include "core/graph/changes.h"
+#include "tui/views/model/families.h"
 #include "tui/views/model/filter.h"
 #include "tui/views/model/index.h"
 
 #define MT_NO_ROW UINT32_MAX
 
+enum { MT_MOST_PASSED_OVER = 8 }; /* quantisers in a row that an edge is followed through */
+
 typedef enum { MT_ROW_NONE, MT_ROW_INPUT, MT_ROW_NODE, MT_ROW_FOLD, MT_ROW_BODY, MT_ROW_OUTPUT } mt_row_kind;
 
 typedef struct {
-    mt_row_kind kind;
+    uint8_t kind;          /* an mt_row_kind */
+    bool is_family;        /* an input or an output that stands for all of its family */
+    bool is_run;           /* a fold of nodes that follow each other in an open group */
     uint32_t id;           /* of its value, node, group or scope */
-    uint32_t first, count; /* its nodes, in the outline's `members` */
+    uint32_t first, count; /* its nodes, in the outline's `members`, in file order */
 } mt_row;
 
 /* A place that outlasts the rows: an input, a node, a body or an output. */
@@ -33,6 +38,11 @@ typedef struct {
 
 typedef enum { MT_FOLD_BY_DEPTH, MT_FOLD_OPEN, MT_FOLD_CLOSED } mt_fold;
 
+/* What a listing counts of a closed group. Quantisers go into a fold, but do not make one, or place it. */
+typedef struct {
+    uint32_t size, solid, seen, row;
+} mt_tally;
+
 /* All zero is empty. */
 typedef struct {
     mt_indexes indexes;
@@ -45,21 +55,26 @@ typedef struct {
 
     mt_arena list_arena;
     mt_id_list callers;                     /* the calls through which functions were entered */
+    mt_id_list open_families[2];            /* a member of each: inputs, outputs */
     mt_id_list with_findings, with_changes; /* the nodes whose badges have them */
 
     mt_arena arena;
     uint32_t node_capacity, row_capacity, group_capacity;
-    mt_badge *badges; /* by node id */
-    uint32_t *row_of; /* by node id; ask mt_outline_row_of */
-    mt_node_id *members;
+    mt_badge *badges;             /* by node id */
+    uint32_t *row_of;             /* by node id; ask mt_outline_row_of */
+    mt_node_id *members, *listed; /* by row; in file order, on the way there */
     mt_row *rows;
     uint8_t *folds;      /* by group, an mt_fold */
     uint32_t *folded_in; /* by group: the outermost closed group around it, or 0 */
+    bool *runs_open;     /* by group */
+    mt_tally *tallies;   /* by group */
+    bool has_folds;      /* some group is closed */
     uint32_t row_count, member_count, hidden_count, mark_count;
     uint64_t version; /* changes with the rows */
 
     uint32_t fold_depth; /* groups this deep are closed unless opened; 0 for none */
-    bool show_plumbing;
+    uint32_t run_depth;  /* while `fold_depth` is no more than this, long runs fold too */
+    bool show_plumbing, show_asides;
     mt_filter filter;
     mt_node_id revealed; /* has a row even if it is plumbing or filtered out */
     bool peeking;        /* the folds around it are open for now */
@@ -86,10 +101,19 @@ uint32_t mt_outline_row_of(const mt_outline *outline, mt_node_id node); /* or MT
 uint32_t mt_outline_find(const mt_outline *outline, mt_spot spot);      /* or MT_NO_ROW */
 mt_row mt_outline_selected(const mt_outline *outline);                  /* MT_ROW_NONE if there are no rows */
 
+/* The value that a reader's edge comes from: this one, or the one before the quantisers that have no row. */
+const mt_value *mt_outline_source(const mt_outline *outline, const mt_value *value);
+bool mt_outline_passes_over(const mt_outline *outline, mt_node_id node); /* it is such a quantiser */
+
+/* For the row of an input or an output: whether it stands for this one, and all that it stands for. */
+bool mt_outline_row_has_port(const mt_outline *outline, mt_row row, mt_value_id port);
+mt_port_values mt_outline_ports(mt_arena *arena, const mt_outline *outline, mt_row row);
+
 /* The sums that a row shows of its nodes. */
 typedef struct {
     uint32_t by_dtype[MT_DTYPE_COUNT], findings[MT_NOTE + 1], changes[MT_MODIFIED + 1], marked;
     uint64_t weight_bytes;
+    mt_node_id heaviest; /* the node with most of those bytes, or MT_NONE */
 } mt_row_sum;
 
 mt_row_sum mt_outline_sum(const mt_outline *outline, mt_row row);
@@ -118,8 +142,8 @@ bool mt_outline_go(mt_outline *outline, mt_spot spot, bool peek);
 void mt_outline_return(mt_outline *outline, mt_spot spot);
 
 /* Each is false when there was nothing to do. */
-bool mt_outline_open(mt_outline *outline);  /* the selected fold, body or call */
-bool mt_outline_fold(mt_outline *outline);  /* the name scope around the selection */
+bool mt_outline_open(mt_outline *outline);  /* the selected fold, family, body or call */
+bool mt_outline_fold(mt_outline *outline);  /* the name scope around the selection, or its family */
 bool mt_outline_leave(mt_outline *outline); /* this body or function */
 bool mt_outline_fold_all(mt_outline *outline, bool more);
 

@@ -1,6 +1,7 @@
 #include "tui/views/model/weight_ranking.h"
 
 #include "core/base/progress.h"
+#include "passes/hazards/mask_weights.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,11 +31,13 @@ static void restore_observer(void *context)
     mt_observe(((whole_progress *)context)->outer);
 }
 
-static void scan_row(mt_weight_row *row, mt_dtype target)
+static void scan_row(const mt_flow *flow, mt_weight_row *row, mt_dtype target)
 {
     const mt_tensor *tensor = row->value->tensor;
     mt_stats stats;
     mt_tensor_stats(tensor, &stats);
+    mt_range range = mt_stats_range(&stats);
+    row->is_mask = mt_is_mask_weight(flow, row->value, &range);
     row->nonfinite = stats.nan + stats.inf;
     row->min = stats.min;
     row->max = stats.max;
@@ -53,13 +56,14 @@ mt_weight_table *mt_weight_table_make(const mt_graph *graph, mt_dtype target)
             MT_PUSH(arena, table->rows, (mt_weight_row){value, mt_tensor_bytes(value->tensor)});
             whole.total += mt_tensor_bytes(value->tensor);
         }
+    const mt_flow *flow = mt_flow_of(arena, graph);
     whole.outer = mt_observe((mt_observer){report_whole, &whole});
     mt_cleanup_push(&whole.cleanup, restore_observer, &whole);
     for (size_t i = 0; i < table->rows.count; i++) {
         whole.before += whole.current;
         whole.current = table->rows.items[i].bytes;
         mt_progress("Scanning weights", 0, 1);
-        scan_row(&table->rows.items[i], target);
+        scan_row(flow, &table->rows.items[i], target);
     }
     mt_cleanup_pop(&whole.cleanup, true);
     mt_weight_table_sort(table, MT_BY_DAMAGE);
@@ -83,9 +87,14 @@ static int falling(double left, double right, int tie)
     return left < right ? 1 : left > right ? -1 : tie;
 }
 
+static double peak(const mt_weight_row *row)
+{
+    return row->is_mask ? -1 : row->peak;
+}
+
 static int by_peak(const void *a, const void *b)
 {
-    return falling(((const mt_weight_row *)a)->peak, ((const mt_weight_row *)b)->peak, by_file(a, b));
+    return falling(peak(a), peak(b), by_file(a, b));
 }
 
 static int by_size(const void *a, const void *b)
@@ -102,7 +111,7 @@ static int by_name(const void *a, const void *b)
 
 static double damage(const mt_weight_row *row)
 {
-    return mt_damage(row->value->tensor->count, row->nonfinite, row->loss);
+    return row->is_mask ? -1 : mt_damage(row->value->tensor->count, row->nonfinite, row->loss);
 }
 
 static int by_damage(const void *a, const void *b)

@@ -10,6 +10,7 @@ typedef struct {
     uint64_t bytes, nonfinite;
     double min, max, peak;
     mt_loss loss;
+    bool is_mask; /* huge on purpose, so it comes last by damage and by peak */
 } mt_weight_row;
 
 typedef enum {
