@@ -94,6 +94,27 @@ static mt_status replay(rescaler *r, const char *shifts, mt_error *err)
     return mt_fold_shifts(rw, r->regions, numbers, err);
 }
 
+typedef struct {
+    const mt_graph *graph;
+    bool has_sums;
+    const mt_observed *seen;
+} observation;
+
+/* Taking or leaving a site does not run the model again. */
+static mt_status observe(mt_rewrite *rw, const mt_calibration *asked, const mt_observed **out, mt_error *err)
+{
+    mt_study *study = mt_rewrite_study(rw);
+    observation *known = study->state;
+    if (!known || known->graph != rw->graph || known->has_sums != asked->sums) {
+        known = MT_NEW(&study->arena, observation);
+        *known = (observation){mt_graph_owned_by(&study->arena, mt_graph_retain(rw->graph)), asked->sums};
+        MT_TRY(mt_calibrate(&study->arena, rw->graph, asked, &known->seen, err));
+        study->state = known;
+    }
+    *out = known->seen;
+    return MT_OK;
+}
+
 static mt_status find_sources(const rescaler *r, mt_extent_sources *out, mt_error *err)
 {
     mt_rewrite *rw = r->rw;
@@ -103,7 +124,7 @@ static mt_status find_sources(const rescaler *r, mt_extent_sources *out, mt_erro
         return mt_fail(err, MT_ERR_USAGE, "--headroom must be a number from 1 up");
     mt_calibration asked = {mt_args_text(rw->args, "--inputs"),
                             .sums = out->backend && out->backend->narrow_sums};
-    return asked.inputs ? mt_calibrate(rw->scratch, rw->graph, &asked, &out->seen, err) : MT_OK;
+    return asked.inputs ? observe(rw, &asked, &out->seen, err) : MT_OK;
 }
 
 static void add_notes(const rescaler *r, const mt_extent_sources *sources)
