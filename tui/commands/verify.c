@@ -43,7 +43,7 @@ mt_status mt_verify_proposal(const mt_call *call, const mt_plan *plan, mt_dtype 
     if (status == MT_OK && !result.loads)
         status = mt_runtime_try_load(plan->base, (mt_export_options){0}, &base, err);
     if (status != MT_OK)
-        return status == MT_ERR_CANCELLED ? status : not_asked(call, err->message);
+        return status == MT_ERR_CANCELLED || status == MT_ERR_MEMORY ? status : not_asked(call, err->message);
     record(call, &result);
     if (result.loads)
         return MT_OK;
