@@ -69,7 +69,7 @@ typedef struct {
     bool (*anchors)(const mt_graph *graph, const mt_node *node);
     /* Looks no further than MT_QUIRK_REACH nodes upstream or downstream of the anchor. */
     void (*find)(mt_quirk_search *search, const mt_node *anchor);
-    /* Spells a node that was found in another way, which computes the same. */
+    /* Spells a node that was found in another way, which computes the same. NULL if there is none. */
     void (*mend)(mt_edit *edit, mt_node_id node);
     const char *place;   /* a noun that takes an s: "normalisation" */
     const char *problem; /* follows the node's label */

@@ -14,4 +14,10 @@ bool mt_ort_inlines(const mt_graph *graph, const mt_value *value);
 bool mt_ort_miscounts_padding(const mt_graph *graph, const mt_node *node);
 void mt_ort_pad_before_pool(mt_edit *edit, mt_node_id id);
 
+/* Whether the node has an attribute that its kernel refuses (ort_attributes.c). */
+bool mt_ort_refuses_clip(const mt_graph *graph, const mt_node *node);
+bool mt_ort_refuses_grid_mode(const mt_graph *graph, const mt_node *node);
+bool mt_ort_refuses_norm_order(const mt_graph *graph, const mt_node *node);
+bool mt_ort_refuses_pool_padding(const mt_graph *graph, const mt_node *node);
+
 #endif

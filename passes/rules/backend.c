@@ -93,7 +93,7 @@ static void check_loading(mt_lint *lint)
             if (is_sure_to_be_loaded(lint->graph, node))
                 mt_report(lint, node, NULL, "%s will not load the model with its default options: %s %s",
                           backend->version, mt_node_label(lint->arena, lint->graph, node), quirk->problem)
-                    ->fix = "apply work-around";
+                    ->fix = quirk->mend ? "apply work-around" : NULL;
         }
     }
 }

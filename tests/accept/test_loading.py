@@ -165,3 +165,21 @@ def test_a_group_norm_that_has_a_scale_for_each_channel_keeps_it(tmp_path):
     old, new = (save(tmp_path / f"{opset}.onnx", text, opset, w=normal(4)) for opset in (18, 21))
     feeds = {"x": normal(1, 4, 6)}
     assert error(run(applied(old, tmp_path, "raise-opset", "--to", 21), feeds), run(new, feeds)) == 0
+
+
+@pytest.mark.parametrize(
+    ("node", "opset", "good", "bad"),
+    [
+        ("GRU<hidden_size=1, clip={}>(w, w, w)", 21, "1.0", "0.0"),
+        ('GridSample<mode="{}">(x, x)', 16, "bilinear", "linear"),
+        ('GridSample<mode="{}">(x, x)', 20, "cubic", "bicubic"),
+        ("LpNormalization<p={}>(x)", 21, 1, 3),
+        ("MaxPool<kernel_shape=[2,2], pads=[0,0,0,{}]>(x)", 21, 1, 2),
+    ],
+)
+def test_attributes_that_a_kernel_refuses(node, opset, good, bad, tmp_path):
+    for value in (good, bad):
+        text = f"g (float[1,2,2,2] x, float[1,3,1] w) => (float[a,b,c,d] y) {{y = {node.format(value)}}}"
+        path = save(tmp_path / "m.onnx", text, opset)
+        assert loads(path) == (value == good)
+        assert [found["fix"] for found in refusals(path)] == [None] * (value == bad)
