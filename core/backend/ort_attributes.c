@@ -31,9 +31,11 @@ bool mt_ort_refuses_norm_order(const mt_graph *graph, const mt_node *node)
 bool mt_ort_refuses_pool_padding(const mt_graph *graph, const mt_node *node)
 {
     (void)graph;
-    const mt_attr *pads = mt_node_is_any(node, "AveragePool LpPool MaxPool") ? mt_node_attr(node, "pads") : NULL;
+    const mt_attr *pads =
+        mt_node_is_any(node, "AveragePool LpPool MaxPool") ? mt_node_attr(node, "pads") : NULL;
     const mt_attr *kernel = pads ? mt_node_attr(node, "kernel_shape") : NULL;
-    if (!kernel || kernel->kind != MT_ATTR_INTS || pads->kind != MT_ATTR_INTS || pads->count != 2 * kernel->count)
+    if (!kernel || kernel->kind != MT_ATTR_INTS || pads->kind != MT_ATTR_INTS ||
+        pads->count != 2 * kernel->count)
         return false;
     for (size_t i = 0; i < pads->count; i++)
         if (pads->ints[i] >= kernel->ints[i % kernel->count])

@@ -25,7 +25,6 @@ const mt_pass mt_pass_work_around = {
             "normalisation that mixes f16 and f32. This writes one node of each in another way that computes "
             "the same, mostly an Add as a Sum, so that the fusion does not happen.\n\n"
             "Every pass does this around what it changes, with a note. This one is for a model that another "
-            "tool converted. It takes all that may be refused, which is more than `check` is sure of.\n\n"
-            "  mantissa preview encoder.onnx work-around",
+            "tool converted. It takes all that may be refused, which is more than `check` is sure of.",
     .run = work_around,
 };
