@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* More cuts let a variant start later, and each costs a session. */
-enum { STAGES = 24, FEWEST_STAGE_NODES = 8, MOST_STAGE_NODES = 512 };
+enum { STAGES = 32, FEWEST_STAGE_NODES = 8, MOST_STAGE_NODES = 512 };
 
 typedef struct {
     const mt_variant_setup *setup;
@@ -123,6 +123,20 @@ static const uint32_t *feed_weights(mt_arena *arena, const scorer *s, size_t cou
     return places;
 }
 
+/* An Identity that no variant changes would only cost a copy. */
+static const mt_graph *without_copies(mt_arena *arena, const mt_graph *graph, const bool *probed)
+{
+    mt_edit *edit = mt_edit_begin(arena, graph);
+    MT_EACH_NODE (node, graph) {
+        const mt_value *copy = mt_node_is(node, "Identity") ? mt_node_output(graph, node, 0) : NULL;
+        if (!copy || probed[copy->id] || copy->output_count || !mt_node_input(graph, node, 0))
+            continue;
+        mt_edit_replace_uses(edit, copy->id, mt_graph_node(mt_edit_draft(edit), node->id)->inputs[0]);
+        mt_edit_remove_node(edit, node->id);
+    }
+    return mt_graph_owned_by(arena, mt_edit_finish(edit));
+}
+
 static mt_branch branch_of(mt_arena *arena, const mt_job *job, const uint32_t *places,
                            const mt_variant *variant)
 {
@@ -155,7 +169,11 @@ static mt_status score(mt_arena *arena, scorer *s, size_t count, double *runs, m
     bool *probed = MT_NEW_ARRAY(arena, bool, mt_graph_value_limit(graph));
     mt_samples feeds = {0};
     const uint32_t *places = feed_weights(arena, s, count, graph, &feeds, probed);
-    size_t nodes = mt_graph_node_count(graph) / STAGES;
+    graph = without_copies(arena, graph, probed);
+    size_t nodes = 0;
+    MT_EACH_NODE (node, graph)
+        nodes += node->input_count > 0;
+    nodes /= STAGES;
     mt_rounding rounding = {.only = probed,
                             .stage_nodes = nodes < FEWEST_STAGE_NODES ? FEWEST_STAGE_NODES
                                            : nodes > MOST_STAGE_NODES ? MOST_STAGE_NODES

@@ -2,10 +2,11 @@
 
 import logging
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from harness import applied, arrays, error, normal, report, run, save
+from harness import applied, arrays, error, mantissa, normal, report, run, save, session
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -118,3 +119,85 @@ def test_a_weight_that_was_changed_first_is_not_put_back(tmp_path):
     onnx.save(model, path)
     plan = report("preview", tmp_path / "q.onnx", "restore", "w_DequantizeLinear", "--from", path)
     assert not plan["sites"] and "no weight of the original rounds to" in plan["skipped"][0]["reason"]
+
+
+def test_measure_matches_values_across_a_folded_activation(tmp_path):
+    path, inputs = network(tmp_path)
+    MAKERS["pairs"](path, inputs, tmp_path / "q.onnx")
+    result = report("measure", tmp_path / "q.onnx", "--against", path, "--inputs", inputs)
+    errors = {value["name"]: value["error"] for value in result["values"]}
+    assert all(0 < errors[name] < 0.05 for name in ("r", "r_DequantizeLinear_Output"))
+    assert result["first_bad"] is None and not [c for c in result["causes"] if c["harmful"]]
+
+
+def test_a_rank_is_the_error_with_all_others_restored(made, tmp_path):
+    path, inputs, quantised = made
+    ranking = report("measure", quantised, "--against", path, "--inputs", inputs, "--rank")["ranking"]
+    worst = ranking[0]
+    alone = applied(quantised, tmp_path, "restore", "*", "--from", path, "--leave", worst["node"])
+    if "QLinear" not in str(onnx.load(quantised).graph.node) and "Integer" not in str(onnx.load(alone).graph.node):
+        got = session(alone, "ORT_DISABLE_ALL").run(None, dict(np.load(inputs)))
+        assert worst["error"] == pytest.approx(error(got, run(path, inputs)), rel=0.02)
+    assert worst["error"] > 1e-3 and worst["error"] >= ranking[-1]["error"]
+
+
+def test_layers_of_a_half_model_are_ranked_through_groups(tmp_path):
+    text = "".join(f"[n{n}] h{n + 1} = {'Add' if n == 70 else 'Sub' if n == 71 else 'Mul'}(h{n}, {'big' if n in (70, 71) else 'k'}) "
+                   for n in range(120))
+    path = save(tmp_path / "m.onnx", f"g (float[64] h0) => (float[64] h120) {{{text}}}", k=F(-1), big=F(500))
+    half = applied(path, tmp_path, "convert", "--to", "f16")
+    for args in ([path, "--as", "f16"], [half, "--against", path]):
+        ranking = report("measure", *args, "--rank")["ranking"]
+        assert {entry["node"] for entry in ranking[:2]} == {"n70", "n71"} and len(ranking) == 120
+        assert ranking[0]["error"] > 0.02 and ranking[0]["group"] == 1 and ranking[2]["error"] < 1e-3
+
+
+def test_a_short_range_is_named_and_widened(tmp_path):
+    path, inputs = network(tmp_path)
+    quantised, feeds = tmp_path / "q.onnx", dict(np.load(inputs))
+    MAKERS["pairs"](path, inputs, quantised)
+    short = applied(quantised, tmp_path, "requantize", "x_QuantizeLinear", "--range", "x=-0.5,0.5").rename(tmp_path / "short.onnx")
+    alone = report("measure", short, "--inputs", inputs)
+    assert (alone["causes"][0]["rule"], alone["causes"][0]["node"]) == ("quant-clipped", "x_QuantizeLinear")
+    seen = next(q for q in alone["quantisers"] if q["value"] == "x")
+    assert seen["clipped"] == pytest.approx(np.mean(abs(feeds["x"]) > 0.502), abs=0.01) and 100 < seen["levels"] < 256
+    fix = report("measure", short, "--against", path, "--inputs", inputs)["fix"]
+    assert "requantize" in fix
+    mantissa("script", short, "-", "-o", tmp_path / "fixed.onnx", stdin=fix + "\n")
+    assert error(run(tmp_path / "fixed.onnx", inputs), run(path, inputs)) < error(run(short, inputs), run(path, inputs)) / 2
+
+
+@pytest.mark.parametrize("maker, options", [("pairs", ["--per-channel"]), ("pairs", ["--bits", 16]), ("blocks", ["--bits", 8])])
+def test_requantising_is_right_with_the_runtimes_fusions(maker, options, tmp_path):
+    path, inputs = network(tmp_path)
+    quantised, want = tmp_path / "q.onnx", run(path, inputs)
+    MAKERS[maker](path, inputs, quantised)
+    better = applied(quantised, tmp_path, "requantize", "*", "--from", path, *options)
+    onnx.checker.check_model(better, full_check=True)
+    plain = session(better, "ORT_DISABLE_ALL").run(None, dict(np.load(inputs)))
+    assert error(run(better, inputs), plain) < 0.01, "the fused model computes something else"
+    most = 1.5 if "--per-channel" in options else 1  # that has 7 bits, and these channels are alike
+    assert 0 < error(plain, want) < most * error(run(quantised, inputs), want)
+
+
+def test_scores_that_share_a_scale_with_boxes(tmp_path):
+    path = save(tmp_path / "m.onnx", """g (float[1,32,4] boxes, float[1,32,3] scores) => (float[1,32,7] y) {
+        both = Concat<axis=2>(boxes, scores) [last] q = QuantizeLinear(both, s) y = DequantizeLinear(q, s)}""", s=F(3))
+    inputs = arrays(tmp_path / "in.npz", boxes=abs(normal(1, 32, 4)) * 150, scores=abs(normal(1, 32, 3)) / 4)
+    (cause,) = report("measure", path, "--inputs", inputs)["causes"]
+    assert (cause["rule"], cause["node"]) == ("quant-coarse", "last") and "3 of its 7" in cause["message"]
+
+
+def test_tensorrts_dynamic_blocks_run(tmp_path):
+    x = normal(4, 64)
+    original = save(tmp_path / "m.onnx", "g (float[4,64] x) => (float[4,64] y) {y = Identity(x)}")
+    model = onnx.parser.parse_model("""<ir_version: 11, opset_import: ["" : 23, "trt" : 1]>
+        g (float[4,64] x) => (float[4,64] y) <float g = {0.01}> {
+        q, s = trt.TRT_FP4DynamicQuantize<axis=-1, block_size=16, scale_type=17>(x, g)
+        t = DequantizeLinear(s, g) y = DequantizeLinear<axis=-1, block_size=16>(q, t)}""")
+    onnx.save(model, tmp_path / "q.onnx")
+    blocks = x.reshape(-1, 16)
+    scales = F((abs(blocks).max(1, keepdims=True) / 6 / F(0.01)).astype(ml_dtypes.float8_e4m3fn)) * F(0.01)
+    want = F(np.clip(blocks / scales, -6, 6).astype(ml_dtypes.float4_e2m1fn)) * scales
+    result = report("measure", tmp_path / "q.onnx", "--against", original, "--inputs", arrays(tmp_path / "in.npz", x=x))
+    assert result["error"] == pytest.approx(error([want], [blocks]), rel=1e-3)

@@ -10,6 +10,9 @@
 #include "passes/measure/quantised/ranking.h"
 #include "passes/rewrites/restore/restore.h"
 
+#include <float.h>
+#include <math.h>
+
 static bool is_in_function(const mt_graph *graph, const mt_node *node)
 {
     return mt_graph_scope(graph, node->scope)->root != MT_MAIN;
@@ -50,6 +53,19 @@ static mt_id_list in_running_order(mt_arena *arena, const mt_graph *wide, mt_swi
     return order;
 }
 
+/* Tools give each scalar a quantiser of its own, whose scale fits it. */
+static bool is_exact(mt_arena *arena, const mt_graph *wide, const mt_switch *s)
+{
+    const mt_node *copy = mt_value_producer(wide, mt_graph_value(wide, s->value));
+    const mt_tensor *stored = copy ? mt_value_constant(wide, mt_node_input(wide, copy, 0)) : NULL;
+    if (!stored || stored->count != 1 || !s->rounder.element)
+        return false;
+    const mt_tensor *number = mt_tensor_copy(arena, mt_tensor_derive(arena, stored, MT_F32, NULL));
+    float rounded;
+    return mt_rounder_apply(&s->rounder, number, &rounded, NULL) &&
+           fabs(rounded - mt_tensor_at(number, 0)) <= FLT_EPSILON * fabsf(rounded);
+}
+
 static void find_quantisers(mt_arena *arena, mt_arena *lasting, const mt_graph *graph,
                             const mt_graph *original, mt_id_list sites, mt_ranking *ranking,
                             mt_candidates *out)
@@ -77,6 +93,8 @@ static void find_quantisers(mt_arena *arena, mt_arena *lasting, const mt_graph *
             weights++;
         else if (!s->narrow && !s->rounder.element)
             unfollowed++;
+        else if (is_exact(arena, out->wide, s))
+            MT_PUSH(arena, out->exact, s->site);
         else
             MT_PUSH(arena, out->changes[s->site],
                     (mt_change){s->value, s->narrow, s->narrow ? NULL : &s->rounder});

@@ -6,14 +6,18 @@
 #include <stdlib.h>
 
 enum {
-    FIRST_GROUPS = 24, /* about */
-    PARTS = 3,         /* of a group that is split */
-    MARGIN = 2,        /* more than were asked for are settled, since errors may also cancel */
+    FIRST_GROUPS = 32,
+    PARTS = 3,          /* of a group that is split */
+    MOST_SPLIT_WHOLLY = 4, /* up to this size, into its members */
 };
+
+/* How many times its group's figure a member is feared to reach, at most. */
+static const double most_slack = 3;
 
 typedef struct {
     size_t first, count; /* of the candidates */
     double score;
+    double whole; /* the score of the group that it was split from, or 0 */
 } group;
 
 typedef MT_LIST(group) groups;
@@ -31,8 +35,29 @@ static void split(mt_arena *arena, group whole, size_t parts, groups *out)
     parts = parts < whole.count ? parts : whole.count;
     for (size_t i = 0; i < parts; i++) {
         size_t first = whole.count * i / parts, end = whole.count * (i + 1) / parts;
-        MT_PUSH(arena, *out, (group){whole.first + first, end - first});
+        MT_PUSH(arena, *out, (group){whole.first + first, end - first, .whole = whole.score});
     }
+}
+
+/* Takes out of `known`, which is sorted, the groups to look into: those among the first `wanted`; and when none is,
+ * those that come within `slack` of them. */
+static groups split_suspects(mt_arena *arena, groups *known, size_t wanted, double slack)
+{
+    size_t last = (wanted < known->count ? wanted : known->count) - 1, kept = 0;
+    bool settled = true;
+    for (size_t i = 0; i <= last; i++)
+        settled &= known->items[i].count == 1;
+    double least = known->items[last].score / slack;
+    groups parts = {0};
+    for (size_t i = 0; i < known->count; i++) {
+        group g = known->items[i];
+        if (g.count > 1 && g.score > 0 && (i <= last || (settled && g.score > least)))
+            split(arena, g, g.count <= MOST_SPLIT_WHOLLY ? g.count : PARTS, &parts);
+        else
+            known->items[kept++] = g;
+    }
+    known->count = kept;
+    return parts;
 }
 
 static mt_status try_groups(mt_arena *arena, const mt_variant_setup *setup, const mt_candidates *candidates,
@@ -72,29 +97,27 @@ static mt_status rank(mt_arena *arena, mt_arena *lasting, const mt_reference *ba
     MT_TRY(mt_find_candidates(arena, lasting, baseline, measurement->graph, out, &candidates, err));
     mt_variant_setup setup = {candidates.wide, baseline->feeds, measurement->goal.metric,
                               judged_outputs(arena, measurement), baseline->options.seconds};
-    size_t count = candidates.nodes.count, settled = wanted < count ? wanted + MARGIN : count;
+    size_t count = candidates.nodes.count;
     groups known = {0}, next = {0};
-    split(arena, (group){0, count}, count <= FIRST_GROUPS + 2 * settled ? count : FIRST_GROUPS, &next);
+    split(arena, (group){0, count}, wanted >= count || count <= FIRST_GROUPS + 2 * wanted ? count : FIRST_GROUPS, &next);
+    double slack = 1;
     for (unsigned round = 1; next.count; round++) {
         setup.activity = mt_arena_printf(arena, "Ranking, round %u", round);
         MT_TRY(try_groups(arena, &setup, &candidates, next, out, err));
-        for (size_t i = 0; i < next.count; i++)
-            MT_PUSH(arena, known, next.items[i]);
-        qsort(known.items, known.count, sizeof *known.items, worst_first);
-        size_t kept = 0;
-        next = (groups){0};
-        for (size_t i = 0; i < known.count; i++) {
-            if (i < settled && known.items[i].count > 1 && known.items[i].score > 0)
-                split(arena, known.items[i], PARTS, &next);
-            else
-                known.items[kept++] = known.items[i];
+        for (const group *g = next.items; g < next.items + next.count; g++) {
+            MT_PUSH(arena, known, *g);
+            if (g->whole > 0) /* squared, since the worst case is seldom among those seen */
+                slack = fmin(most_slack, fmax(slack, pow(g->score / g->whole, 2)));
         }
-        known.count = kept;
+        qsort(known.items, known.count, sizeof *known.items, worst_first);
+        next = split_suspects(arena, &known, wanted ? wanted : 1, slack);
     }
     for (const group *g = known.items; g && g < known.items + known.count; g++)
         for (size_t i = 0; i < g->count; i++)
             MT_PUSH(lasting, out->list,
                     (mt_ranked){candidates.nodes.items[g->first + i], g->score, (uint32_t)g->count});
+    for (size_t i = 0; i < candidates.exact.count; i++)
+        MT_PUSH(lasting, out->list, (mt_ranked){candidates.exact.items[i], 0, 1});
     if (baseline->options.steps > 1)
         MT_PUSH(lasting, out->notes, "The ranking is of the first step alone.");
     if (baseline->options.backend || baseline->options.provider)

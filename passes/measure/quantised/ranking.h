@@ -1,7 +1,8 @@
 /* What each quantiser, or each layer of a model in f16 or bf16, does to the outputs when it alone is narrow.
  *
- * Neighbours are tried together first, and only the groups that do most harm are split. Errors add nearly as
- * squares do, so a group's figure is about the most that a member can have. */
+ * Neighbours are tried together first, and only the groups that may hold one of the worst are split. Errors
+ * mostly add, so a group's figure is about the most that a member can have. Where members were seen to cancel,
+ * more groups are split. */
 #ifndef MT_QUANTISED_RANKING_H
 #define MT_QUANTISED_RANKING_H
 
@@ -42,6 +43,7 @@ typedef struct {
     const mt_graph *wide; /* with nothing narrow */
     mt_id_list nodes;     /* in the order in which they take effect */
     mt_variant *changes;  /* by node: what makes it narrow in `wide` */
+    mt_id_list exact;     /* others, which hold their few numbers exactly and need no trial */
 } mt_candidates;
 
 /* Sets the ranking's `of_layers`, and notes what is left out, in `lasting`. */
