@@ -107,11 +107,32 @@ typedef struct {
     float scaled[RUN], codes[RUN], out[RUN]; /* the first two lack the zero point */
 } stretch;
 
+/* Adding this to a smaller number leaves no fraction. */
+static const float no_fraction = 0x1.8p23F;
+
+/* The usual case, in a loop that compilers turn into vector instructions. */
+static void round_evenly(float scale, float low, float high, stretch *s)
+{
+    memcpy(s->scaled, s->in, sizeof s->scaled);
+    for (size_t i = 0; i < RUN; i++) {
+        s->scaled[i] /= scale;
+        float code = (s->scaled[i] + no_fraction) - no_fraction;
+        code = code > low ? code : low;
+        s->codes[i] = code < high ? code : high;
+    }
+    for (size_t i = 0; i < RUN; i++)
+        s->out[i] = s->codes[i] * scale;
+}
+
 static void round_stretch(const mt_rounder *rounder, const grid *g, mt_slice_run run, stretch *s)
 {
     const mt_dtype_info *type = mt_dtype_row(rounder->element);
     const float *scales = g->scales + run.slice, *zeros = g->zeros + run.slice;
-    const float lowest = (float)type->lowest, most = (float)type->max, no_fraction = 0x1.8p23F;
+    const float lowest = (float)type->lowest, most = (float)type->max;
+    if (run.shared && s->count == RUN && type->class != MT_CLASS_FLOAT) {
+        round_evenly(*scales, lowest - *zeros, most - *zeros, s);
+        return;
+    }
     size_t step = !run.shared;
     for (size_t i = 0; i < s->count; i++)
         s->scaled[i] = s->in[i] / scales[i * step];
@@ -181,7 +202,7 @@ bool mt_rounder_apply(const mt_rounder *rounder, const mt_tensor *in, float *out
     if (!in->count || !lay_grid(rounder, in, &g))
         return !in->count;
     bool rectifies = g.zeros[0] == (float)mt_dtype_row(rounder->element)->lowest; /* as a Relu does */
-    stretch s;
+    stretch s = {0};
     for (s.first = 0; s.first < in->count; s.first += s.count) {
         uint64_t left = in->count - s.first;
         mt_slice_run run = mt_slice_run_at(&g.slicing, s.first, left < RUN ? left : RUN);

@@ -2,7 +2,7 @@
 
 usage: bench_ranking.py ORIGINAL INPUTS.npz FOLDER
 
-The int8 model, which ONNX Runtime's quantiser makes, and the truth are kept in FOLDER. Times are of the processor.
+The int8 model, which ONNX Runtime's quantiser makes, and the truth are kept in FOLDER. Times are of one core.
 """
 
 import json
@@ -62,10 +62,15 @@ def with_switches(original: Any, model: Any) -> list[str]:
         was = node.input[0].removesuffix("_quantized").removesuffix("_QuantizeLinear_Output")
         if not encoder:
             wide = [helper.make_node("Constant", [], [name + ":wide"], value=weights[was])]
-        elif was in made and made[was].op_type in ("Relu", "Clip") and own[encoder.input[0]].op_type != made[was].op_type:
-            bounds = [helper.make_node("Constant", [], [f"{name}:{n}"],
-                                       value=weights[n] if n in weights else made[n].attribute[0].t)
-                      for n in made[was].input[1:]]
+        elif (
+            was in made and made[was].op_type in ("Relu", "Clip") and own[encoder.input[0]].op_type != made[was].op_type
+        ):
+            bounds = [
+                helper.make_node(
+                    "Constant", [], [f"{name}:{n}"], value=weights[n] if n in weights else made[n].attribute[0].t
+                )
+                for n in made[was].input[1:]
+            ]
             inputs = [encoder.input[0], *(bound.output[0] for bound in bounds)]
             wide = [*bounds, helper.make_node(made[was].op_type, inputs, [name + ":wide"])]
         else:
@@ -74,9 +79,15 @@ def with_switches(original: Any, model: Any) -> list[str]:
         node.output[0] += ":narrow"
         narrow = [encoder, node] if encoder else [node]
         nodes.append(helper.make_node("If", [sites[-1]], [name], then_branch=branch(narrow), else_branch=branch(wide)))
-    model.graph.CopyFrom(helper.make_graph(
-        nodes, "switched", [*model.graph.input, *(helper.make_tensor_value_info(s, TensorProto.BOOL, []) for s in sites)],
-        model.graph.output, model.graph.initializer))
+    model.graph.CopyFrom(
+        helper.make_graph(
+            nodes,
+            "switched",
+            [*model.graph.input, *(helper.make_tensor_value_info(s, TensorProto.BOOL, []) for s in sites)],
+            model.graph.output,
+            model.graph.initializer,
+        )
+    )
     return sites
 
 
@@ -88,7 +99,7 @@ def find_truth(original: Path, quantised: Path, feeds: Feeds) -> dict[str, float
 
     def error(narrow: str) -> float:
         got = switched.run(None, feeds | {site: np.array(site == narrow) for site in sites})
-        return max(float(np.linalg.norm(g - w) / np.linalg.norm(w)) for g, w in zip(got, want))
+        return max(float(np.linalg.norm(g - w) / np.linalg.norm(w)) for g, w in zip(got, want, strict=True))
 
     assert error("") < 1e-4, "with every quantiser off, the model is not the original"
     return {site: error(site) for site in sites}
@@ -102,6 +113,7 @@ def measured(*args: object) -> tuple[Any, float]:
 
 
 def main() -> None:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     original, inputs, folder = map(Path, sys.argv[1:])
     feeds, quantised, kept = dict(np.load(inputs)), folder / "int8.onnx", folder / "truth.json"
     if not kept.exists():
@@ -110,19 +122,25 @@ def main() -> None:
     truth = json.loads(kept.read_text())
 
     plain, times = session(quantised.read_bytes(), True), []
-    for _ in range(9):
-        start = time.process_time()
-        plain.run(None, feeds)
-        times.append(time.process_time() - start)
-    _, without = measured(quantised, "--against", original, "--inputs", inputs)
-    reply, seconds = measured(quantised, "--against", original, "--inputs", inputs, "--rank")
+    seconds = []
+    for options in ([], ["--rank"], None):  # plain runs on either side, since a shared machine's speed drifts
+        for _ in range(8):
+            start = time.process_time()
+            plain.run(None, feeds)
+            times.append(time.process_time() - start)
+        if options is not None:
+            reply, taken = measured(quantised, "--against", original, "--inputs", inputs, *options)
+            seconds.append(taken)
+    without, ranked = seconds
     ours = [entry["node"] for entry in reply["ranking"]]
     top = sorted(truth, key=truth.get, reverse=True)[:10]
     gap = max(abs(entry["error"] / truth[entry["node"]] - 1) for entry in reply["ranking"][:10])
     print(f"{len(ours)} ranked of {len(truth)}; the true top ten are our {[ours.index(site) + 1 for site in top]}")
     print(f"our first ten errors are within {gap:.1%} of the true ones")
-    print(f"--rank adds {(seconds - without) / median(times):.0f} plain runs to the {without / median(times):.0f} "
-          f"of `measure` ({reply['ranking_runs']:.0f} by the count of stages)")
+    print(
+        f"--rank adds {(ranked - without) / median(times):.0f} plain runs to the {without / median(times):.0f} "
+        f"of `measure` ({reply['ranking_runs']:.0f} by the count of stages)"
+    )
 
 
 if __name__ == "__main__":

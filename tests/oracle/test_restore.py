@@ -142,8 +142,8 @@ def test_a_rank_is_the_error_with_all_others_restored(made, tmp_path):
 
 
 def test_layers_of_a_half_model_are_ranked_through_groups(tmp_path):
-    text = "".join(f"[n{n}] h{n + 1} = {'Add' if n == 70 else 'Sub' if n == 71 else 'Mul'}(h{n}, {'big' if n in (70, 71) else 'k'}) "
-                   for n in range(120))
+    steps = {70: "Add(h70, big)", 71: "Sub(h71, big)"}
+    text = "".join(f"[n{n}] h{n + 1} = " + steps.get(n, f"Mul(h{n}, k)") + " " for n in range(120))
     path = save(tmp_path / "m.onnx", f"g (float[64] h0) => (float[64] h120) {{{text}}}", k=F(-1), big=F(500))
     half = applied(path, tmp_path, "convert", "--to", "f16")
     for args in ([path, "--as", "f16"], [half, "--against", path]):
@@ -156,7 +156,9 @@ def test_a_short_range_is_named_and_widened(tmp_path):
     path, inputs = network(tmp_path)
     quantised, feeds = tmp_path / "q.onnx", dict(np.load(inputs))
     MAKERS["pairs"](path, inputs, quantised)
-    short = applied(quantised, tmp_path, "requantize", "x_QuantizeLinear", "--range", "x=-0.5,0.5").rename(tmp_path / "short.onnx")
+    short = applied(quantised, tmp_path, "requantize", "x_QuantizeLinear", "--range", "x=-0.5,0.5").rename(
+        tmp_path / "short.onnx"
+    )
     alone = report("measure", short, "--inputs", inputs)
     assert (alone["causes"][0]["rule"], alone["causes"][0]["node"]) == ("quant-clipped", "x_QuantizeLinear")
     seen = next(q for q in alone["quantisers"] if q["value"] == "x")
@@ -164,10 +166,15 @@ def test_a_short_range_is_named_and_widened(tmp_path):
     fix = report("measure", short, "--against", path, "--inputs", inputs)["fix"]
     assert "requantize" in fix
     mantissa("script", short, "-", "-o", tmp_path / "fixed.onnx", stdin=fix + "\n")
-    assert error(run(tmp_path / "fixed.onnx", inputs), run(path, inputs)) < error(run(short, inputs), run(path, inputs)) / 2
+    assert (
+        error(run(tmp_path / "fixed.onnx", inputs), run(path, inputs))
+        < error(run(short, inputs), run(path, inputs)) / 2
+    )
 
 
-@pytest.mark.parametrize("maker, options", [("pairs", ["--per-channel"]), ("pairs", ["--bits", 16]), ("blocks", ["--bits", 8])])
+@pytest.mark.parametrize(
+    "maker, options", [("pairs", ["--per-channel"]), ("pairs", ["--bits", 16]), ("blocks", ["--bits", 8])]
+)
 def test_requantising_is_right_with_the_runtimes_fusions(maker, options, tmp_path):
     path, inputs = network(tmp_path)
     quantised, want = tmp_path / "q.onnx", run(path, inputs)
@@ -181,8 +188,12 @@ def test_requantising_is_right_with_the_runtimes_fusions(maker, options, tmp_pat
 
 
 def test_scores_that_share_a_scale_with_boxes(tmp_path):
-    path = save(tmp_path / "m.onnx", """g (float[1,32,4] boxes, float[1,32,3] scores) => (float[1,32,7] y) {
-        both = Concat<axis=2>(boxes, scores) [last] q = QuantizeLinear(both, s) y = DequantizeLinear(q, s)}""", s=F(3))
+    path = save(
+        tmp_path / "m.onnx",
+        """g (float[1,32,4] boxes, float[1,32,3] scores) => (float[1,32,7] y) {
+        both = Concat<axis=2>(boxes, scores) [last] q = QuantizeLinear(both, s) y = DequantizeLinear(q, s)}""",
+        s=F(3),
+    )
     inputs = arrays(tmp_path / "in.npz", boxes=abs(normal(1, 32, 4)) * 150, scores=abs(normal(1, 32, 3)) / 4)
     (cause,) = report("measure", path, "--inputs", inputs)["causes"]
     assert (cause["rule"], cause["node"]) == ("quant-coarse", "last") and "3 of its 7" in cause["message"]

@@ -138,7 +138,8 @@ static void show_report(const mt_call *call, const mt_measurement *measurement, 
     if (ranks)
         mt_reply_ranking(call, measurement);
     mt_reply_blame(call, measurement, ranks ? 0 : top);
-    if (!ranks && measurement->diagnosis->fails && !measurement->diagnosis->fix.line && mt_quant_sites(call->arena, call->graph).count)
+    if (!ranks && measurement->diagnosis->fails && !measurement->diagnosis->fix.line &&
+        mt_quant_sites(call->arena, call->graph).count)
         mt_say(call->reply, "--rank finds the quantisers that do most harm, and tries a fix for those.");
     show_values(call, measurement);
     if (chosen)

@@ -61,6 +61,8 @@ void mt_reply_quantisers(const mt_call *call, const mt_measurement *measurement,
         mt_say_blank(call->reply);
         mt_table_end(&table);
     }
+    if (!measurement->provider)
+        mt_say(call->reply, "No quantiser was fused with its neighbours. `--on cpu` runs the fusions too.");
 }
 
 void mt_reply_ranking(const mt_call *call, const mt_measurement *measurement)

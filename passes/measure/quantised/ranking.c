@@ -7,7 +7,7 @@
 
 enum {
     FIRST_GROUPS = 32,
-    PARTS = 3,          /* of a group that is split */
+    PARTS = 3,             /* of a group that is split */
     MOST_SPLIT_WHOLLY = 4, /* up to this size, into its members */
 };
 
@@ -39,18 +39,20 @@ static void split(mt_arena *arena, group whole, size_t parts, groups *out)
     }
 }
 
-/* Takes out of `known`, which is sorted, the groups to look into: those among the first `wanted`; and when none is,
- * those that come within `slack` of them. */
+/* Takes out of `known`, which is sorted, the groups to look into: those among the first `wanted`; and when
+ * none is, those that come within `slack` of them. */
 static groups split_suspects(mt_arena *arena, groups *known, size_t wanted, double slack)
 {
     size_t last = (wanted < known->count ? wanted : known->count) - 1, kept = 0;
     bool settled = true;
     for (size_t i = 0; i <= last; i++)
         settled &= known->items[i].count == 1;
-    double least = known->items[last].score / slack;
+    double bar = known->items[last].score;
     groups parts = {0};
     for (size_t i = 0; i < known->count; i++) {
         group g = known->items[i];
+        double least =
+            bar / (g.count <= MOST_SPLIT_WHOLLY ? pow(slack, 1.5) : slack); /* it costs less to settle */
         if (g.count > 1 && g.score > 0 && (i <= last || (settled && g.score > least)))
             split(arena, g, g.count <= MOST_SPLIT_WHOLLY ? g.count : PARTS, &parts);
         else
@@ -99,7 +101,8 @@ static mt_status rank(mt_arena *arena, mt_arena *lasting, const mt_reference *ba
                               judged_outputs(arena, measurement), baseline->options.seconds};
     size_t count = candidates.nodes.count;
     groups known = {0}, next = {0};
-    split(arena, (group){0, count}, wanted >= count || count <= FIRST_GROUPS + 2 * wanted ? count : FIRST_GROUPS, &next);
+    split(arena, (group){0, count},
+          wanted >= count || count <= FIRST_GROUPS + 2 * wanted ? count : FIRST_GROUPS, &next);
     double slack = 1;
     for (unsigned round = 1; next.count; round++) {
         setup.activity = mt_arena_printf(arena, "Ranking, round %u", round);

@@ -1,8 +1,8 @@
 /* What each quantiser, or each layer of a model in f16 or bf16, does to the outputs when it alone is narrow.
  *
  * Neighbours are tried together first, and only the groups that may hold one of the worst are split. Errors
- * mostly add, so a group's figure is about the most that a member can have. Where members were seen to cancel,
- * more groups are split. */
+ * mostly add, so a group's figure is about the most that a member can have. Where members were seen to
+ * cancel, more groups are split. */
 #ifndef MT_QUANTISED_RANKING_H
 #define MT_QUANTISED_RANKING_H
 

@@ -117,7 +117,8 @@ static const char *plan_weight(job *j, const mt_quant *quant, change *c)
             return "it is not the weight of a MatMul, a Gemm or a Conv";
         c->scheme.channel = mt_channel_axis(graph, product, mt_weight_slot(graph, product), wide->rank);
         c->scheme.summed = c->scheme.channel ? c->scheme.channel - 1 : 1;
-        c->scheme.seven_bits = quant->element != MT_U8 && mt_is_dequantize(mt_input_producer(graph, product, 0));
+        c->scheme.seven_bits =
+            quant->element != MT_U8 && mt_is_dequantize(mt_input_producer(graph, product, 0));
         c->scheme.per_channel |= mt_args_has(j->rw->args, "--per-channel");
         if (c->scheme.per_channel && j->opset < PER_CHANNEL_OPSET)
             j->opset = PER_CHANNEL_OPSET;
@@ -369,8 +370,9 @@ const mt_pass mt_pass_requantize = {
             "QuantizeLinear and its DequantizeLinear get another range, or 16 bits; the opset rises as that "
             "needs. A range that began at 0 may stand for a Relu, so keep it there. An i32 bias follows the "
             "new scales.\n\n"
-            "An i8 weight whose layer has a quantised input keeps within 64, so that a fused product cannot saturate. "
-"--unsigned changes no number, and cures `quant-saturated`.\n\n"
+            "An i8 weight whose layer has a quantised input keeps within 64, so that a fused product cannot "
+            "saturate. "
+            "--unsigned changes no number, and cures `quant-saturated`.\n\n"
             "  mantissa apply classifier-fp8.onnx requantize op:Conv --bits 8 --per-channel --from "
             "classifier.onnx "
             "-o int8.onnx",
