@@ -68,7 +68,7 @@ def test_the_layers_show_where_the_trouble_starts(tmp_path):
         screen.see("first over 5%: inf at /model/layers.11/mlp/down_proj/MatMul")
         screen.on(" 11 ", "inf")
         screen.press("c")
-        screen.see("by peak")
+        screen.see("by peak", "2.0e6 at /model/layers.11/mlp/down_proj/MatMul")
         assert "inf" not in re.search(r"^ +3 .*", screen.text(), re.M)[0]  # its scores hold the mask
         screen.press("c")
         screen.see("by headroom", "times in f16")

@@ -1,7 +1,7 @@
 /* One line for each row of the outline: lanes, badge, number, name, operator, type, shape, weights, error. */
 #include "core/graph/query.h"
 #include "tui/views/graph.h"
-#include "tui/views/model/peaks.h"
+#include "tui/views/graph_line.h"
 #include "tui/views/model/quantisers.h"
 #include "tui/views/widgets.h"
 
@@ -15,176 +15,16 @@ enum {
     PEAK_WIDTH = 7,
     FIT_WIDTH = 7,
     WEIGHT_WIDTH = 8,
+    SHORT_FORMAT = 9,
     LEAST_NAME = 14,
     LONG_OPERATOR = 12
 };
-
-enum { SHORT_FORMAT = 9 };
-
-/* What a row says, before it is fitted to the columns. */
-typedef struct {
-    mt_row row;
-    mt_row_sum sum;
-    const char *name, *op, *shape;
-    const mt_value *value;  /* its result, or NULL */
-    const mt_value *weight; /* the largest that it reads, or NULL */
-    mt_quant stored, pair;  /* how that is quantised, and how its result is; each has a node if so */
-    mt_dtype was;           /* in a preview, the type that its result had, if another */
-    bool has_nan, has_mask, shapes_differ;
-    mt_proof fit;
-    double error, peak; /* measured, or NaN */
-} line;
 
 typedef struct {
     int number, name, op, type, shape, weight, format, error, peak, fit;
 } columns;
 
-/* A fold shows the worst of its nodes. */
-static void add_measured(const mt_app *app, line *text, const mt_value *value)
-{
-    mt_proof fit = mt_app_proof(app, value);
-    text->fit = fit > text->fit ? fit : text->fit;
-    const mt_measured *measured = mt_app_measured(app, value);
-    if (!measured)
-        return;
-    text->has_nan |= measured->nan > 0;
-    text->error = fmax(text->error, measured->error);
-    mt_peak peak = mt_peak_of(mt_app_measurement(app), value);
-    text->peak = fmax(text->peak, peak.size);
-    text->has_mask |= peak.masked;
-}
-
-/* Which weight a row shows: the largest, or of lone floats the greatest. 0 for axes and the like. */
-static double importance(const mt_tensor *tensor)
-{
-    bool is_float = mt_dtype_is_float(tensor->dtype);
-    if (is_float && tensor->count == 1 && mt_tensor_readable(tensor))
-        return 1.5 - 0.5 / (1 + log1p(fmin(fabs(mt_tensor_at(tensor, 0)), 1e300)));
-    return is_float || tensor->count > 16 ? (double)tensor->count : 0;
-}
-
-static void choose_weight(line *text, const mt_graph *graph, const mt_node *node)
-{
-    double best = 0;
-    for (size_t slot = 0; slot < node->input_count; slot++) {
-        mt_quant quant;
-        const mt_value *weight = mt_weight_behind(graph, node, slot, &quant);
-        double rank = !weight      ? 0
-                      : quant.node ? 2 + (double)weight->tensor->count
-                                   : importance(weight->tensor);
-        if (rank > best) {
-            best = rank;
-            text->weight = weight;
-            text->stored = quant;
-        }
-    }
-}
-
-static void describe_fold(mt_app *app, line *text)
-{
-    const mt_outline *outline = &app->display.outline;
-    const mt_graph *graph;
-    text->name = outline->indexes.groups.items[text->row.id].path;
-    if (text->row.is_run) {
-        const mt_node *first = mt_outline_node(outline, outline->members[text->row.first], &graph);
-        text->name = mt_arena_printf(&app->frame, "%s …", mt_scoped_name(&app->frame, graph, first));
-    }
-    text->op = mt_arena_printf(&app->frame, "%u nodes", text->row.count);
-    const mt_node *heaviest = mt_outline_node(outline, text->sum.heaviest, &graph);
-    if (heaviest)
-        choose_weight(text, graph, heaviest);
-    text->weight = NULL;
-}
-
-static void describe_nodes(mt_app *app, line *text)
-{
-    const mt_outline *outline = &app->display.outline;
-    const mt_graph *graph;
-    const mt_node *node =
-        mt_outline_node(outline, outline->members[text->row.first + text->row.count - 1], &graph);
-    text->value = mt_node_output(graph, node, 0);
-    for (uint32_t i = 0; (mt_app_measurement(app) || mt_app_bounds(app)) && i < text->row.count; i++) {
-        const mt_node *member = mt_graph_node(outline->index->graph, outline->members[text->row.first + i]);
-        if (member)
-            add_measured(app, text, mt_node_output(outline->index->graph, member, 0));
-    }
-    if (text->row.kind == MT_ROW_FOLD) {
-        describe_fold(app, text);
-        return;
-    }
-    text->name = mt_scoped_name(&app->frame, graph, node);
-    text->op = node->op;
-    choose_weight(text, graph, node);
-}
-
-static void describe_ports(mt_app *app, line *text)
-{
-    mt_port_values ports = mt_outline_ports(&app->frame, &app->display.outline, text->row);
-    text->value = ports.items[0];
-    text->name = text->value->name;
-    text->op = text->row.kind == MT_ROW_INPUT ? "input" : "output";
-    for (size_t i = 0; i < ports.count; i++) {
-        add_measured(app, text, ports.items[i]);
-        text->shapes_differ |=
-            !mt_type_equal(mt_app_shape(app, ports.items[i]), mt_app_shape(app, text->value));
-    }
-    if (text->row.is_family) {
-        text->name = mt_arena_printf(&app->frame, "%.*s*", (int)mt_family_stem(text->value), text->name);
-        text->op = mt_arena_printf(&app->frame, "%zu %ss", ports.count, text->op);
-    }
-}
-
-/* Only a pair that has no rows of its own is a mark, and the row's figures then take in what it does. */
-static void describe_pair(mt_app *app, line *text)
-{
-    const mt_outline *outline = &app->display.outline;
-    bool may = text->row.kind == MT_ROW_NODE ? mt_index_has(outline->index, text->row.id) &&
-                                                   !outline->index->entries[text->row.id].quantiser
-                                             : text->row.kind == MT_ROW_INPUT && !text->row.is_family;
-    const mt_value *rounded = may ? mt_after_pair(outline->index->graph, text->value, &text->pair) : NULL;
-    if (rounded && mt_outline_passes_over(outline, rounded->producer))
-        add_measured(app, text, rounded);
-    else
-        text->pair.node = NULL;
-}
-
-/* The type that the row had before a preview: that of the node's old result, where it has a new one. */
-static mt_dtype former_dtype(const mt_outline *outline, const line *text)
-{
-    const mt_index *base = outline->base;
-    if (!base || !text->value || text->row.kind == MT_ROW_FOLD)
-        return MT_UNKNOWN;
-    const mt_value *port = mt_graph_value(base->graph, text->value->id);
-    mt_dtype was = text->row.kind != MT_ROW_NODE      ? mt_type_leaf(port ? port->type : NULL)
-                   : mt_index_has(base, text->row.id) ? base->entries[text->row.id].dtype
-                                                      : MT_UNKNOWN;
-    return was == mt_type_leaf(text->value->type) ? MT_UNKNOWN : was;
-}
-
-static line describe(mt_app *app, uint32_t index)
-{
-    const mt_outline *outline = &app->display.outline;
-    const mt_graph *graph = outline->index->graph;
-    line text = {.row = outline->rows[index], .error = NAN, .peak = NAN};
-    text.sum = mt_outline_sum(outline, text.row);
-    if (text.row.count) {
-        describe_nodes(app, &text);
-    } else if (text.row.kind == MT_ROW_BODY) {
-        const mt_scope *body = mt_graph_scope(graph, text.row.id);
-        text.name = body->name;
-        text.op = mt_arena_printf(&app->frame, "%u node%s", body->node_count, mt_plural(body->node_count));
-    } else {
-        describe_ports(app, &text);
-    }
-    describe_pair(app, &text);
-    text.shape = text.shapes_differ ? "various"
-                 : text.value       ? mt_shape_text(&app->frame, mt_app_shape(app, text.value))
-                                    : "";
-    text.was = former_dtype(outline, &text);
-    return text;
-}
-
-static const char *type_name(mt_app *app, const line *text)
+static const char *type_name(mt_app *app, const mt_graph_line *text)
 {
     return text->value ? mt_type_text(&app->frame, text->value->type) : "";
 }
@@ -206,12 +46,12 @@ static void widen(int *room, int *width, int wanted)
     *room -= more;
 }
 
-static int indent_of(const line *text)
+static int indent_of(const mt_graph_line *text)
 {
     return text->row.kind == MT_ROW_BODY ? 2 : 0;
 }
 
-static columns lay_out(mt_app *app, const line *lines, int count, int room)
+static columns lay_out(mt_app *app, const mt_graph_line *lines, int count, int room)
 {
     mt_graph_state *state = mt_graph_state_of(app);
     int type = 4, weight = 0;
@@ -262,7 +102,7 @@ static columns lay_out(mt_app *app, const line *lines, int count, int room)
     return widths;
 }
 
-static const char *node_glyph(const line *text, const mt_lane_row *lanes, bool selected)
+static const char *node_glyph(const mt_graph_line *text, const mt_lane_row *lanes, bool selected)
 {
     switch (text->row.kind) {
     case MT_ROW_BODY:
@@ -278,7 +118,7 @@ static const char *node_glyph(const line *text, const mt_lane_row *lanes, bool s
     }
 }
 
-static void put_lanes(mt_app *app, mt_pen *pen, const line *text, uint32_t index, bool related)
+static void put_lanes(mt_app *app, mt_pen *pen, const mt_graph_line *text, uint32_t index, bool related)
 {
     const mt_lanes *lanes = &mt_graph_state_of(app)->lanes;
     const mt_lane_row *row = mt_lanes_row(lanes, index);
@@ -295,7 +135,7 @@ static void put_lanes(mt_app *app, mt_pen *pen, const line *text, uint32_t index
     mt_put(pen, related ? MT_ACCENT | MT_BOLD : MT_DIM, far[row->far_input + 2 * row->far_reader]);
 }
 
-static mt_change change_of(const line *text)
+static mt_change change_of(const mt_graph_line *text)
 {
     for (mt_change change = MT_ADDED; change <= MT_MODIFIED; change++)
         if (text->row.count && text->sum.changes[change] == text->row.count)
@@ -305,7 +145,7 @@ static mt_change change_of(const line *text)
                                                              : MT_UNCHANGED;
 }
 
-static void put_badge(mt_pen *pen, const line *text)
+static void put_badge(mt_pen *pen, const mt_graph_line *text)
 {
     mt_change change = change_of(text);
     mt_severity severity = mt_worst_severity(text->sum.findings);
@@ -317,7 +157,7 @@ static void put_badge(mt_pen *pen, const line *text)
 }
 
 /* In a preview the numbers stay those of the snapshot, which commands understand. */
-static void put_number(mt_app *app, mt_pen *pen, int width, const line *text)
+static void put_number(mt_app *app, mt_pen *pen, int width, const mt_graph_line *text)
 {
     const mt_outline *outline = &app->display.outline;
     const mt_index *index = outline->base ? outline->base : outline->index;
@@ -338,7 +178,7 @@ static bool has_whole_parts(mt_arena *arena, const char *shortened, const char *
 }
 
 /* Exporters end a name with its operator, which has a column of its own: where room is short, that goes. */
-static const char *fit_name(mt_arena *arena, const line *text, const char *const *names, size_t count,
+static const char *fit_name(mt_arena *arena, const mt_graph_line *text, const char *const *names, size_t count,
                             int width)
 {
     const char *name = mt_shorten(arena, text->name, names, count, width - indent_of(text));
@@ -356,7 +196,7 @@ static const char *fit_name(mt_arena *arena, const line *text, const char *const
 }
 
 /* The scope of a name is dim, so that its last part stands out. */
-static void put_name(mt_app *app, mt_pen pen, const line *text, const char *name, bool related)
+static void put_name(mt_app *app, mt_pen pen, const mt_graph_line *text, const char *name, bool related)
 {
     mt_change change = change_of(text);
     mt_style style = change == MT_ADDED || change == MT_REMOVED ? mt_change_style(change) : MT_PLAIN;
@@ -377,24 +217,49 @@ static void put_name(mt_app *app, mt_pen pen, const line *text, const char *name
     mt_put(&pen, style, name + scope);
 }
 
+/* A fold's errors and warnings. A pen that is off the screen measures them. */
+static void put_counts(mt_pen *pen, const mt_graph_line *text)
+{
+    for (mt_severity severity = MT_ERROR; severity < MT_NOTE; severity++)
+        if (text->sum.findings[severity]) {
+            mt_putf(pen, mt_severity_style(severity), "%s%u", mt_severity_glyph(severity), text->sum.findings[severity]);
+            pen->x++;
+        }
+}
+
+static int width_of_counts(const mt_graph_line *text)
+{
+    mt_pen pen = {.y = -1, .end = INT_MAX};
+    put_counts(&pen, text);
+    return pen.x - (pen.x > 0);
+}
+
+/* Where a fold has no room for them beside its type, they take the place of its number of nodes. */
+static bool counts_come_first(const columns *widths, const mt_graph_line *text)
+{
+    return text->row.kind == MT_ROW_FOLD && width_of_counts(text) > widths->shape;
+}
+
+static void put_operator(mt_pen pen, const columns *widths, const mt_graph_line *text)
+{
+    if (counts_come_first(widths, text))
+        put_counts(&pen, text);
+    else
+        mt_put(&pen, text->row.kind == MT_ROW_NODE ? MT_PLAIN : MT_DIM, text->op);
+}
+
 /* In the place of a type and a shape: how many of its nodes give each type, its findings,
  * and its bytes where those have no column. */
-static void put_fold_sum(mt_pen pen, const line *text, bool with_bytes)
+static void put_fold_sum(mt_pen pen, const columns *widths, const mt_graph_line *text)
 {
     mt_row_sum sum = text->sum;
     mt_short_text bytes = mt_bytes_text(sum.weight_bytes);
-    if (with_bytes && sum.weight_bytes && mt_pen_room(&pen) >= 2 * WEIGHT_WIDTH) {
+    int count_width = counts_come_first(widths, text) ? 0 : width_of_counts(text);
+    if (!widths->weight && sum.weight_bytes && mt_pen_room(&pen) >= 2 * WEIGHT_WIDTH + count_width) {
         mt_pen end = pen;
         pen.end = end.x = pen.end - (int)strlen(bytes.chars);
         mt_put(&end, MT_DIM, bytes.chars);
     }
-    char counts[MT_NOTE][16] = {""};
-    for (mt_severity severity = MT_ERROR; severity < MT_NOTE; severity++)
-        if (sum.findings[severity])
-            snprintf(counts[severity], sizeof counts[severity], "%s%u", mt_severity_glyph(severity),
-                     sum.findings[severity]);
-    int count_width = mt_text_width(counts[MT_ERROR]) + mt_text_width(counts[MT_WARNING]) +
-                      (*counts[MT_ERROR] && *counts[MT_WARNING]);
     for (bool first = true;; first = false) {
         mt_dtype most = MT_UNKNOWN;
         for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++)
@@ -407,16 +272,14 @@ static void put_fold_sum(mt_pen pen, const line *text, bool with_bytes)
         mt_put_left(&pen, (int)strlen(part), mt_dtype_style(most), part);
         sum.by_dtype[most] = 0;
     }
-    for (mt_severity severity = MT_ERROR; severity < MT_NOTE; severity++)
-        if (*counts[severity])
-            mt_put_left(&pen, mt_text_width(counts[severity]), mt_severity_style(severity), counts[severity]);
+    if (count_width)
+        put_counts(&pen, text);
 }
 
-static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, const line *text)
+static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, const mt_graph_line *text)
 {
     if (text->row.kind == MT_ROW_FOLD) {
-        put_fold_sum(mt_pen_column(pen, widths->type + (widths->shape ? widths->shape + 1 : 0)), text,
-                     !widths->weight);
+        put_fold_sum(mt_pen_column(pen, widths->type + (widths->shape ? widths->shape + 1 : 0)), widths, text);
         return;
     }
     mt_pen type = mt_pen_column(pen, widths->type), shape = mt_pen_column(pen, widths->shape);
@@ -432,7 +295,7 @@ static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, 
         mt_put(&shape, MT_DIM, mt_shorten_shape(&app->frame, mt_app_shape(app, text->value), widths->shape));
 }
 
-static void put_measured(mt_pen *pen, const columns *widths, const line *text)
+static void put_measured(mt_pen *pen, const columns *widths, const mt_graph_line *text)
 {
     static const char *const signs[MT_PROOF_COUNT] = {"", "✓", "~", "?", "!"};
     mt_put_right(pen, widths->error, mt_error_style(text->error),
@@ -446,7 +309,7 @@ static void put_measured(mt_pen *pen, const columns *widths, const line *text)
                 widths->fit < FIT_WIDTH ? signs[text->fit] : mt_proof_name(text->fit));
 }
 
-static void put_weight(mt_app *app, mt_pen *pen, const columns *widths, const line *text)
+static void put_weight(mt_app *app, mt_pen *pen, const columns *widths, const mt_graph_line *text)
 {
     const mt_tensor *tensor = text->weight ? text->weight->tensor : NULL;
     uint64_t bytes = tensor                          ? mt_tensor_bytes(tensor)
@@ -464,7 +327,7 @@ static void put_weight(mt_app *app, mt_pen *pen, const columns *widths, const li
 }
 
 /* Whether `producer` gives something that `reader` reads. */
-static bool feeds(const mt_outline *outline, const line *producer, uint32_t producer_row, mt_row reader)
+static bool feeds(const mt_outline *outline, const mt_graph_line *producer, uint32_t producer_row, mt_row reader)
 {
     const mt_graph *graph = outline->index->graph;
     const mt_node *node = reader.kind == MT_ROW_NODE ? mt_graph_node(graph, reader.id) : NULL;
@@ -545,10 +408,10 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
     uint32_t top = (uint32_t)list->top;
     mt_lanes_cover(&state->lanes, outline, top, (uint32_t)count,
                    (unsigned)mt_clamp(box.width / 14, 2, MT_MOST_LANES));
-    line *lines = MT_NEW_ARRAY(&app->frame, line, (size_t)count);
+    mt_graph_line *lines = MT_NEW_ARRAY(&app->frame, mt_graph_line, (size_t)count);
     const char **names = MT_NEW_ARRAY(&app->frame, const char *, (size_t)count);
     for (int i = 0; i < count; i++) {
-        lines[i] = describe(app, top + (uint32_t)i);
+        lines[i] = mt_graph_line_at(app, top + (uint32_t)i);
         names[i] = lines[i].name;
     }
     int gutter = 2 + 2 * (int)state->lanes.width + 2;
@@ -556,9 +419,9 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
     heads.x += gutter;
     put_heads(heads, &widths);
 
-    const line *chosen = &lines[outline->cursor - top];
+    const mt_graph_line *chosen = &lines[outline->cursor - top];
     for (int i = 0; i < count; i++) {
-        const line *text = &lines[i];
+        const mt_graph_line *text = &lines[i];
         uint32_t index = top + (uint32_t)i;
         bool related = text == chosen || feeds(outline, text, index, chosen->row) ||
                        feeds(outline, chosen, outline->cursor, text->row);
@@ -570,7 +433,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
 
         put_name(app, mt_pen_column(&pen, widths.name), text,
                  fit_name(&app->frame, text, names, (size_t)count, widths.name), related);
-        mt_put_left(&pen, widths.op, text->row.kind == MT_ROW_NODE ? MT_PLAIN : MT_DIM, text->op);
+        put_operator(mt_pen_column(&pen, widths.op), &widths, text);
         put_type_and_shape(app, &pen, &widths, text);
         put_measured(&pen, &widths, text);
         put_weight(app, &pen, &widths, text);

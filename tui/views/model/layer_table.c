@@ -253,7 +253,18 @@ static mt_layer_cell format_cell(const mt_graph *graph, const mt_node *node, con
     return (mt_layer_cell){node->id, NAN, counts && dtype ? mt_dtype_row(dtype)->bits : 0, dtype};
 }
 
-static mt_layer_cell cell_of(const mt_layer_table *table, const mt_node *node,
+/* Whether the result leaves the node's module, or the node has a column to itself. */
+static bool is_passed_on(const mt_layer_table *table, const mt_layer *layer, const mt_node *node, const mt_value *result)
+{
+    const mt_entry *entries = table->outline->index->entries;
+    uint32_t group = entries[node->id].group;
+    for (size_t i = 0; i < result->use_count; i++)
+        if (entries[result->uses[i].node].group != group || entries[result->uses[i].node].quantiser)
+            return true;
+    return group == layer->group || result->output_count;
+}
+
+static mt_layer_cell cell_of(const mt_layer_table *table, const mt_layer *layer, const mt_node *node,
                              const mt_layer_question *question)
 {
     const mt_graph *graph = table->outline->index->graph;
@@ -270,7 +281,9 @@ static mt_layer_cell cell_of(const mt_layer_table *table, const mt_node *node,
         double error = fmax(measured->error, rounded ? rounded->error : NAN);
         return (mt_layer_cell){node->id, error, isnan(error) ? -1 : error};
     }
-    double peak = mt_peak_of(question->measurement, result).size;
+    double peak = mt_true_peak(question->measurement, result);
+    if (question->figure == MT_SHOW_PEAK && !isinf(peak) && !is_passed_on(table, layer, node, result))
+        peak = NAN; /* or the squares inside each norm would hide where a large value is made */
     if (question->figure == MT_SHOW_PEAK || isnan(peak))
         return (mt_layer_cell){node->id, peak, isnan(peak) ? -1 : peak};
     /* What is kept wide in a narrow model is held against its own type. */
@@ -294,7 +307,7 @@ const mt_layer_cell *mt_layer_cells(mt_arena *arena, mt_layer_table *table, size
         size_t column = mt_layer_column_of(table, layer, node->id);
         if (column == SIZE_MAX)
             continue;
-        mt_layer_cell cell = cell_of(table, node, question);
+        mt_layer_cell cell = cell_of(table, own, node, question);
         if (!cells[column].node || cell.rank > cells[column].rank)
             cells[column] = cell;
     }
@@ -312,7 +325,7 @@ static mt_layer_cell first_over(mt_layer_table *table, const mt_layer_question *
             const mt_node *node = node_of(table, &table->layers.items[row], place);
             if (lead.rank > enough && numbers[node->id] > numbers[lead.node])
                 break;
-            mt_layer_cell cell = cell_of(table, node, question);
+            mt_layer_cell cell = cell_of(table, &table->layers.items[row], node, question);
             if (cell.rank > fmin(lead.rank, enough) && mt_layer_column_of(table, row, node->id) != SIZE_MAX) {
                 lead = cell;
                 *layer = row;

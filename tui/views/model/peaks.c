@@ -54,3 +54,11 @@ mt_peak mt_peak_of(const mt_measurement *measurement, const mt_value *value)
         return (mt_peak){fmax(measured->max, 0), true};
     return (mt_peak){fmax(fabs(measured->min), fabs(measured->max)), measured->inf > 0};
 }
+
+double mt_true_peak(const mt_measurement *measurement, const mt_value *value)
+{
+    const mt_measured *measured = mt_measured_of(measurement, value);
+    mt_peak own = mt_peak_of(measurement, value);
+    bool is_wrong = measured && !own.masked && measured->error > MT_BAD_ERROR;
+    return is_wrong && measured->reference_peak < ABSURD ? measured->reference_peak : own.size;
+}

@@ -15,4 +15,7 @@ typedef struct {
 
 mt_peak mt_peak_of(const mt_measurement *measurement, const mt_value *value);
 
+/* The same size; but for a value that has gone wrong, the one that it should have had, if that is known. */
+double mt_true_peak(const mt_measurement *measurement, const mt_value *value);
+
 #endif
