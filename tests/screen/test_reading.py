@@ -93,6 +93,23 @@ def test_quantisers_are_marks_and_formats(tmp_path):
         screen.see("QuantizeLinear", "DequantizeLinear")
 
 
+def test_a_weight_in_blocks_shows_its_format(tmp_path):
+    nodes = [
+        helper.make_node(
+            "MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"], f"/layers.{i // 2}/{('up', 'down')[i % 2]}/MatMul"
+        )
+        for i in range(4)
+    ]
+    weights = {f"w{i}": np.ones((64, 4) if i % 2 else (4, 64), F) for i in range(4)}
+    with Screen(tmp_path, write(tmp_path / "m.onnx", nodes, weights, ["x0"], ["x4"]), size=(80, 24)) as screen:
+        screen.press(":")
+        screen.type("apply quantize --to i4")
+        screen.press("Enter")
+        screen.see("Applied", "i4/32")
+        screen.press("L")
+        screen.see("by format", "i4/32")
+
+
 def test_notes_about_opset_8_wait_to_be_asked_for(tmp_path):
     text = "g (float[4] x) => (float[2,2] y) {s = Constant<value=int64[2] {2,2}>() y = Reshape(x, s)}"
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}'), tmp_path / "m.onnx")

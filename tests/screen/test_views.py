@@ -184,7 +184,7 @@ def test_a_preview_counts_the_findings_and_starts_on_a_site(tmp_path):
         screen.see("1 left", "errors 1  ")
         screen.press("Escape")
         screen.enter(":preview convert --to f16")
-        screen.see("site 1 of", "errors 1 → 0", "warnings 10 → 0")
+        screen.see("site 1 of", "errors 1 → 0", "warnings 9 → 0")
         screen.press("Enter")
         screen.see("Applied", "Findings 1 of")
 

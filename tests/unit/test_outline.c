@@ -127,6 +127,7 @@ static void quantisers_have_no_rows_and_edges_pass_them(void **state)
                      test_value(graph, "a")->producer);
     assert_true(mt_outline_fold(outline));
     assert_string_equal(rows(outline), "x /m/(5) y");
+    assert_int_equal(mt_outline_first_node(outline, outline->rows[1]), test_value(graph, "a")->producer);
     assert_string_equal(rows(outline_of(test_plan(graph, "add-output c")->result)),
                         "x Relu QuantizeLinear DequantizeLinear MatMul y c");
 }

@@ -161,7 +161,7 @@ static void put_number(mt_app *app, mt_pen *pen, int width, const mt_graph_line 
 {
     const mt_outline *outline = &app->display.outline;
     const mt_index *index = outline->base ? outline->base : outline->index;
-    mt_node_id first = text->row.count ? outline->members[text->row.first] : MT_NONE;
+    mt_node_id first = mt_outline_first_node(outline, text->row);
     mt_put_right(pen, width, MT_DIM,
                  mt_index_has(index, first) ? mt_arena_printf(&app->frame, "%u", index->numbers[first]) : "");
 }
@@ -178,8 +178,8 @@ static bool has_whole_parts(mt_arena *arena, const char *shortened, const char *
 }
 
 /* Exporters end a name with its operator, which has a column of its own: where room is short, that goes. */
-static const char *fit_name(mt_arena *arena, const mt_graph_line *text, const char *const *names, size_t count,
-                            int width)
+static const char *fit_name(mt_arena *arena, const mt_graph_line *text, const char *const *names,
+                            size_t count, int width)
 {
     const char *name = mt_shorten(arena, text->name, names, count, width - indent_of(text));
     const char *last = strrchr(text->name, '/');
@@ -222,7 +222,8 @@ static void put_counts(mt_pen *pen, const mt_graph_line *text)
 {
     for (mt_severity severity = MT_ERROR; severity < MT_NOTE; severity++)
         if (text->sum.findings[severity]) {
-            mt_putf(pen, mt_severity_style(severity), "%s%u", mt_severity_glyph(severity), text->sum.findings[severity]);
+            mt_putf(pen, mt_severity_style(severity), "%s%u", mt_severity_glyph(severity),
+                    text->sum.findings[severity]);
             pen->x++;
         }
 }
@@ -279,7 +280,8 @@ static void put_fold_sum(mt_pen pen, const columns *widths, const mt_graph_line 
 static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, const mt_graph_line *text)
 {
     if (text->row.kind == MT_ROW_FOLD) {
-        put_fold_sum(mt_pen_column(pen, widths->type + (widths->shape ? widths->shape + 1 : 0)), widths, text);
+        put_fold_sum(mt_pen_column(pen, widths->type + (widths->shape ? widths->shape + 1 : 0)), widths,
+                     text);
         return;
     }
     mt_pen type = mt_pen_column(pen, widths->type), shape = mt_pen_column(pen, widths->shape);
@@ -327,7 +329,8 @@ static void put_weight(mt_app *app, mt_pen *pen, const columns *widths, const mt
 }
 
 /* Whether `producer` gives something that `reader` reads. */
-static bool feeds(const mt_outline *outline, const mt_graph_line *producer, uint32_t producer_row, mt_row reader)
+static bool feeds(const mt_outline *outline, const mt_graph_line *producer, uint32_t producer_row,
+                  mt_row reader)
 {
     const mt_graph *graph = outline->index->graph;
     const mt_node *node = reader.kind == MT_ROW_NODE ? mt_graph_node(graph, reader.id) : NULL;

@@ -91,11 +91,11 @@ static const char *format_text(mt_app *app, mt_layer_cell cell, int width)
     const mt_node *node = mt_graph_node(graph, cell.node);
     mt_quant quant;
     for (size_t slot = 0; slot < node->input_count; slot++)
-        if (mt_weight_behind(graph, node, slot, &quant) && quant.node) {
-            const char *text = mt_quant_label(&app->frame, &quant, width);
-            return (int)strlen(text) <= width ? text : mt_quant_format_name(&quant);
-        }
-    return mt_dtype_name(cell.dtype);
+        if (mt_weight_behind(graph, node, slot, &quant) && quant.node)
+            return mt_quant_label(&app->frame, &quant, width);
+    const char *name = mt_dtype_name(cell.dtype);
+    bool is_rounded = mt_after_pair(graph, mt_node_output(graph, node, 0), &quant);
+    return is_rounded && (int)strlen(name) < width ? mt_arena_printf(&app->frame, "≈%s", name) : name;
 }
 
 static const char *cell_text(mt_app *app, mt_layer_cell cell, int width)

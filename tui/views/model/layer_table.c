@@ -11,7 +11,14 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_STACKS = 64, MOST_COLUMNS = 200, SAMPLED_NODES = 4000, LONGEST_LAYER = 2000, LONGEST_KEY = 256 };
+enum {
+    MOST_STACKS = 64,
+    SMALLEST_STACK = 4,
+    MOST_COLUMNS = 200,
+    SAMPLED_NODES = 4000,
+    LONGEST_LAYER = 2000,
+    LONGEST_KEY = 256
+};
 
 /* ---- Finding the layers */
 
@@ -27,6 +34,7 @@ typedef struct {
     uint32_t first;
     bool has_stages; /* they are not the layers, but hold them */
     mt_id_list layers;
+    uint32_t size; /* in nodes */
 } kind;
 
 typedef struct {
@@ -126,16 +134,23 @@ void mt_layer_table_make(mt_layer_table *table, const mt_outline *outline)
     survey s = {mt_scratch_open(&scratch), outline->indexes.groups.items, outline->indexes.groups.count};
     s.facts = MT_NEW_ARRAY(s.arena, scope_facts, s.group_count);
     survey_scopes(&s);
+    mt_id_list met = {0}; /* the kinds, in file order */
     for (uint32_t number = 0; number < index->count; number++) {
         scope_facts *layer = layer_of(&s, &index->entries[index->nodes[number]]);
-        if (layer != s.facts && !layer->size++)
-            MT_PUSH(s.arena, s.kinds.items[s.facts[layer->outer].kin - 1].layers,
-                    (uint32_t)(layer - s.facts));
+        if (layer == s.facts)
+            continue;
+        kind *of = &s.kinds.items[s.facts[layer->outer].kin - 1];
+        if (!of->size++)
+            MT_PUSH(s.arena, met, (uint32_t)(of - s.kinds.items));
+        if (!layer->size++)
+            MT_PUSH(s.arena, of->layers, (uint32_t)(layer - s.facts));
     }
     uint32_t placed = 0;
-    for (size_t i = 0; i < s.kinds.count; i++)
-        if (s.kinds.items[i].layers.count > 1)
-            add_stack(table, &s, &s.kinds.items[i], &placed);
+    for (size_t i = 0; i < met.count; i++) {
+        const kind *of = &s.kinds.items[met.items[i]];
+        if (of->layers.count > 1 && of->size >= SMALLEST_STACK)
+            add_stack(table, &s, of, &placed);
+    }
     table->nodes = MT_NEW_ARRAY(&table->arena, mt_node_id, placed + 1);
     for (uint32_t number = 0; number < index->count; number++) {
         uint32_t row = layer_of(&s, &index->entries[index->nodes[number]])->layer;
@@ -254,7 +269,8 @@ static mt_layer_cell format_cell(const mt_graph *graph, const mt_node *node, con
 }
 
 /* Whether the result leaves the node's module, or the node has a column to itself. */
-static bool is_passed_on(const mt_layer_table *table, const mt_layer *layer, const mt_node *node, const mt_value *result)
+static bool is_passed_on(const mt_layer_table *table, const mt_layer *layer, const mt_node *node,
+                         const mt_value *result)
 {
     const mt_entry *entries = table->outline->index->entries;
     uint32_t group = entries[node->id].group;

@@ -43,7 +43,7 @@ void mt_outline_select(mt_outline *outline, uint32_t index)
         return;
     mt_row row = outline->rows[index];
     outline->cursor = index;
-    choose(outline, row.count ? mt_spot_of_node(outline, outline->members[row.first])
+    choose(outline, row.count ? mt_spot_of_node(outline, mt_outline_first_node(outline, row))
                               : (mt_spot){(mt_row_kind)row.kind, row.id, outline->scope});
 }
 

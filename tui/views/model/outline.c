@@ -24,6 +24,14 @@ uint32_t mt_outline_row_of(const mt_outline *outline, mt_node_id node)
     return node && node < outline->node_capacity ? outline->row_of[node] : MT_NO_ROW;
 }
 
+mt_node_id mt_outline_first_node(const mt_outline *outline, mt_row row)
+{
+    for (uint32_t i = row.first; i < row.first + row.count; i++)
+        if (!mt_outline_entry(outline, outline->members[i])->quantiser)
+            return outline->members[i];
+    return row.count ? outline->members[row.first] : MT_NONE;
+}
+
 bool mt_outline_passes_over(const mt_outline *outline, mt_node_id node)
 {
     return mt_index_has(outline->index, node) && outline->index->entries[node].quantiser &&

@@ -101,6 +101,9 @@ uint32_t mt_outline_row_of(const mt_outline *outline, mt_node_id node); /* or MT
 uint32_t mt_outline_find(const mt_outline *outline, mt_spot spot);      /* or MT_NO_ROW */
 mt_row mt_outline_selected(const mt_outline *outline);                  /* MT_ROW_NONE if there are no rows */
 
+/* The node that stands for a row: its first, quantisers aside. MT_NONE for a row without nodes. */
+mt_node_id mt_outline_first_node(const mt_outline *outline, mt_row row);
+
 /* The value that a reader's edge comes from: this one, or the one before the quantisers that have no row. */
 const mt_value *mt_outline_source(const mt_outline *outline, const mt_value *value);
 bool mt_outline_passes_over(const mt_outline *outline, mt_node_id node); /* it is such a quantiser */

@@ -87,10 +87,16 @@ const mt_value *mt_weight_behind(const mt_graph *graph, const mt_node *node, siz
 
 const char *mt_quant_label(mt_arena *arena, const mt_quant *quant, int width)
 {
-    const char *text = mt_quant_text(arena, quant), *name = mt_quant_format_name(quant);
-    if (strcmp(text, name) == 0)
+    const char *name = mt_quant_format_name(quant);
+    bool has_one_name = strcmp(mt_quant_text(arena, quant), name) == 0;
+    if (*name == 'u' && !quant->zero_point &&
+        quant->default_zero_point) /* signed, and stored with an offset */
+        name = mt_arena_printf(arena, "i%s", name + 1);
+    if (has_one_name)
         return name;
-    if (quant->block)
-        return mt_arena_printf(arena, "%s/%" PRId64, name, quant->block);
-    return (int)strlen(text) <= width ? text : mt_arena_printf(arena, "%s/ch", name);
+    const char *label = quant->block ? mt_arena_printf(arena, "%s/%" PRId64, name, quant->block)
+                                     : mt_arena_printf(arena, "%s per channel", name);
+    if (!quant->block && (int)strlen(label) > width)
+        label = mt_arena_printf(arena, "%s/ch", name);
+    return (int)strlen(label) <= width ? label : name;
 }

@@ -18,7 +18,8 @@ const mt_value *mt_after_pair(const mt_graph *graph, const mt_value *value, mt_q
 /* The stored weight behind an input, or NULL. quant->node is NULL unless it is quantised. */
 const mt_value *mt_weight_behind(const mt_graph *graph, const mt_node *node, size_t slot, mt_quant *quant);
 
-/* "i4/32", "nvfp4" or "e4m3fn per channel"; the last as "e4m3fn/ch" if it is over `width` columns. */
+/* "i4/32", "nvfp4" or "e4m3fn per channel"; the last as "e4m3fn/ch" if it is over `width` columns, and then
+ * as "e4m3fn". */
 const char *mt_quant_label(mt_arena *arena, const mt_quant *quant, int width);
 
 #endif
