@@ -55,6 +55,10 @@ static const struct {
      {"requantize value:q --range x=-1,1"}},
     {"input x f32[2]; input h f16[2]; y = Add(x, h); z = Mul(x, h); output y f32[2]; output z f32[3]"},
     {"input x f16[2,2]; input w f16[2,2]; weight w f16[2,2] 1; y = MatMul(x, w); output y f16[2,2]"},
+    {"input x f32[2,2]; weight big f32[2,2] 1e6; weight small f32[2,2] 1e-6; t = Tanh(x); a = MatMul(t, big);"
+     "y = MatMul(a, small); s = Sigmoid(x); b = MatMul(s, big); z = Tanh(b); output y f32[2,2]; output z "
+     "f32[2,2]",
+     {"rescale --to f16"}},
     {"weight w u8[2] 56; y = Cast(w) to=f32; output y f32[2]", {"fp8-reinterpret w --format e4m3fn"}},
 };
 

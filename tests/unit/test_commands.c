@@ -236,7 +236,8 @@ static void the_prompt_completes_every_kind_of_word(void **state)
     assert_string_equal(completed("check --ignore dead"), "check --ignore dead-node ");
     assert_string_equal(completed("nonsense x"), "nonsense x");
     assert_contains(completed(mt_arena_printf(test_arena(), "diff %s", test_path("mod"))), "/model.onnx ");
-    assert_string_equal(joined(mt_complete(test_arena(), &session, NULL, "re").candidates), "<recipe><redo>");
+    assert_string_equal(joined(mt_complete(test_arena(), &session, NULL, "re").candidates),
+                        "<recipe><redo><report>");
     assert_contains(mt_line_usage(test_arena(), NULL, "preview convert --t"), "preview convert --to");
 }
 

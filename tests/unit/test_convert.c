@@ -426,7 +426,7 @@ static void a_quantised_model_gets_a_warning(void **state)
 static void f16_comes_with_what_to_run_next(void **state)
 {
     const mt_graph *graph = test_graph(X "y = Tanh(x); output y");
-    assert_contains(notes(test_plan(graph, "convert --to f16")), "an activation may still overflow f16");
+    assert_contains(notes(test_plan(graph, "convert --to f16")), "not proved to fit f16: 'x'");
     assert_string_equal(notes(test_plan(graph, "convert --to f16 --all")), "");
 }
 
