@@ -192,7 +192,7 @@ static mt_status add_arg(const parser *p, const mt_param *param, const char *tex
         return mt_fail(p->err, MT_ERR_USAGE, "%s: %s is given twice", p->owner, param->name);
     if (param->kind == MT_ARG_PATH)
         text = mt_path_expand(p->arena, text);
-    if (param->kind == MT_ARG_DTYPE)
+    if (param->kind == MT_ARG_DTYPE && !(param->choices && is_choice(param->choices, text)))
         MT_TRY(check_dtype(p, param, &text));
     if (param->choices && !is_choice(param->choices, text))
         return mt_fail(p->err, MT_ERR_USAGE, "%s: %s takes %s, not '%s'", p->owner, param->name,

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     const char *inputs;      /* the samples: a file or a folder */
     const mt_watch *watches; /* by value id; then only ranges and sums are filled in. Or NULL */
+    const char *samples;     /* with watches: only these of the folder, as terms with commas; or NULL */
     bool sums;               /* `sum_peak` and `sum_terms` */
 } mt_calibration;
 

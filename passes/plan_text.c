@@ -135,7 +135,7 @@ static const char *pass_command(mt_arena *arena, const mt_plan *plan)
 
 const char *mt_plan_command(mt_arena *arena, const mt_plan *plan)
 {
-    if (!plan->parts.count)
+    if (plan->pass->run && !plan->parts.count) /* a sequence may be empty */
         return pass_command(arena, plan);
     mt_text lines = {.arena = arena};
     for (size_t i = 0; i < plan->parts.count; i++) {

@@ -1,6 +1,7 @@
 /* A snapshot as bytes in memory. */
 #include "core/onnx/messages.h"
 #include "core/onnx/onnx.h"
+#include "core/onnx/size.h"
 
 #include <string.h>
 
@@ -36,6 +37,17 @@ mt_status mt_onnx_encode(mt_arena *arena, const mt_graph *graph, mt_string *out,
     mt_status status = mt_messages_build(mt_scratch_open(&scratch), graph, &messages, err);
     if (status == MT_OK)
         status = mt_messages_encode(arena, &messages, out, err);
+    mt_scratch_close(&scratch);
+    return status;
+}
+
+mt_status mt_onnx_size(const mt_graph *graph, uint64_t *bytes, mt_error *err)
+{
+    mt_scratch scratch;
+    mt_messages messages;
+    mt_status status = mt_messages_build(mt_scratch_open(&scratch), graph, &messages, err);
+    if (status == MT_OK)
+        *bytes = mt_messages_size(&messages);
     mt_scratch_close(&scratch);
     return status;
 }

@@ -3,12 +3,14 @@
 #include "passes/measure/calibrate.h"
 
 #include "core/base/parallel.h"
+#include "core/base/path.h"
 #include "core/numeric/lanes.h"
 #include "core/runtime/array_files.h"
 #include "passes/measure/inputs/feeds.h"
 #include "passes/measure/runnable.h"
 #include "passes/measure/shadow/scores.h"
 #include "passes/measure/shadow/shadow.h"
+#include "passes/select.h"
 
 #include <dirent.h>
 #include <math.h>
@@ -27,6 +29,8 @@ typedef struct {
 typedef struct {
     mt_runnable model;
     tap *taps;       /* by value of the runnable graph */
+    mt_words chosen; /* the names of the samples to run; none for all */
+    bool *found;     /* beside those */
     mt_lanes *panel; /* for each strip of MT_LANES channels, PANEL vectors */
 } calibration;
 
@@ -193,6 +197,14 @@ static mt_words parts_of(mt_arena *arena, const char *path)
     return parts;
 }
 
+static bool is_chosen(const calibration *c, const char *source)
+{
+    for (size_t i = 0; i < c->chosen.count; i++)
+        if (strcmp(c->chosen.items[i], mt_path_name(source)) == 0)
+            return c->found[i] = true;
+    return !c->chosen.count;
+}
+
 static mt_status run_batch(mt_arena *arena, calibration *c, mt_words parts, size_t *next, mt_error *err)
 {
     const mt_graph *graph = c->model.source;
@@ -201,8 +213,11 @@ static mt_status run_batch(mt_arena *arena, calibration *c, mt_words parts, size
         MT_TRY(mt_feeds_open(arena, graph, graph, &(mt_input_options){parts.items[(*next)++]}, &part,
                              &(mt_words){0}, err));
         for (size_t i = 0; i < part.count; i++)
-            MT_PUSH(arena, samples, part.items[i]);
+            if (is_chosen(c, part.items[i].source))
+                MT_PUSH(arena, samples, part.items[i]);
     }
+    if (!samples.count)
+        return MT_OK;
     MT_TRY(mt_feeds_bind(arena, graph, samples, &samples, err));
     mt_shadow shadow;
     MT_TRY(mt_shadow_build(arena, c->model.graph, (mt_rounding){0}, samples, &shadow, err));
@@ -226,6 +241,10 @@ static mt_status calibrate(mt_arena *scratch, const mt_graph *graph, const mt_ca
         if (asked->watches[pair->original].wanted)
             c.taps[pair->copy] = (tap){seen[pair->original], asked->watches[pair->original]};
 
+    c.chosen = asked->samples ? mt_terms_split(scratch, asked->samples) : (mt_words){0};
+    c.found = MT_NEW_ARRAY(scratch, bool, c.chosen.count);
+    for (size_t i = 0; i < c.chosen.count; i++)
+        c.chosen.items[i] = mt_term_unescape(scratch, c.chosen.items[i]);
     mt_words parts = parts_of(scratch, asked->inputs);
     for (size_t next = 0; next < parts.count;) {
         mt_scratch batch;
@@ -233,6 +252,9 @@ static mt_status calibrate(mt_arena *scratch, const mt_graph *graph, const mt_ca
         mt_scratch_close(&batch);
         MT_TRY(status);
     }
+    for (size_t i = 0; i < c.chosen.count; i++)
+        if (!c.found[i])
+            return mt_fail(err, MT_ERR_USAGE, "%s has no sample '%s'", asked->inputs, c.chosen.items[i]);
     for (const mt_value_copy *pair = copies; pair < end; pair++) {
         const mt_observed *copy = &c.taps[pair->copy].seen;
         if (copy->ran)

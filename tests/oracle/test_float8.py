@@ -233,7 +233,7 @@ def test_given_peaks_replay_a_calibration(call, tmp_path):
     np.savez(tmp_path / "in.npz", x=x)
     path = product_model(tmp_path, call, "float", normal(*PRODUCTS[call][1]))
     out = applied(path, tmp_path, "fp8-quantize", "--inputs", tmp_path / "in.npz")
-    assert error(run(out, dict(x=x), "ORT_ENABLE_BASIC"), run(path, dict(x=x))) < 6e-2 and not audit(out)
+    assert error(run(out, dict(x=x), "ORT_ENABLE_ALL"), run(path, dict(x=x))) < 6e-2 and not audit(out)
     assert applied(path, tmp_path, "fp8-quantize", "--peaks", f"x={abs(x).max():.9g}").read_bytes() == out.read_bytes()
 
 

@@ -6,6 +6,7 @@
 #include "passes/rule.h"
 #include "passes/select.h"
 #include "tui/commands/measuring.h"
+#include "tui/commands/tune_curve.h"
 #include "tui/commands/verdict.h"
 #include "tui/commands/verify.h"
 
@@ -34,7 +35,11 @@ typedef struct {
 static mt_status load(void *context, mt_error *err)
 {
     const report *r = context;
-    return mt_verify_proposal(r->call, r->tuning->plan, r->options->to, err);
+    const mt_format *format = r->options->format;
+    mt_dtype needed = r->options->to ? r->options->to : MT_F32;
+    if (format && format->kind == MT_FORMAT_BLOCKED)
+        needed = format->element == MT_F4E2M1 ? format->element : format->scale;
+    return mt_verify_proposal(r->call, r->tuning->plan, needed, err);
 }
 
 static mt_status check(void *context, mt_error *err)
@@ -77,17 +82,39 @@ static bool is_unchecked(const mt_tuning *tuning)
     return tuning->held_back.samples.count && !tuning->held_back.measured;
 }
 
+static const char *figures_of(const report *r)
+{
+    mt_arena *arena = r->call->arena;
+    const char *score = mt_arena_printf(arena, "the %s is %.2g", r->metric, r->tuning->measurement->score);
+    if (r->tuning->curve_count)
+        return mt_arena_printf(arena, "%s %s", score, mt_mix_text(arena, r->tuning, r->options));
+    return mt_arena_printf(arena, "%s with %s %s", score,
+                           r->kept.count
+                               ? mt_arena_printf(arena, "%zu node%s", r->kept.count, mt_plural(r->kept.count))
+                               : "nothing",
+                           r->options->original ? "widened" : "kept wide");
+}
+
+static const char *size_verdict(const report *r, const char *figures)
+{
+    const char *answer = r->tuning->met                        ? "met:"
+                         : r->tuning->bytes > r->options->size ? "NOT met: at the smallest,"
+                         : is_unchecked(r->tuning)             ? "NOT confirmed: so far"
+                                                               : "NOT met by a model that works:";
+    return mt_arena_printf(r->call->arena, "The size of %s is %s %s.", mt_bytes_text(r->options->size).chars,
+                           answer, figures);
+}
+
 static const char *verdict_of(const report *r)
 {
     const mt_tuning *tuning = r->tuning;
     mt_arena *arena = r->call->arena;
     double score = tuning->measurement->score;
-    const char *figures = mt_arena_printf(
-        arena, "the %s is %.2g with %s kept wide", r->metric, score,
-        r->kept.count ? mt_arena_printf(arena, "%zu node%s", r->kept.count, mt_plural(r->kept.count))
-                      : "nothing");
+    const char *figures = figures_of(r);
     if (r->is_refused)
         return mt_arena_printf(arena, "The answer is NO: %s, but the result does not load.", figures);
+    if (r->options->size)
+        return size_verdict(r, figures);
     if (tuning->met)
         return mt_arena_printf(arena, "The tolerance of %g is met: %s.", r->tolerance, figures);
     if (is_unchecked(tuning) && score <= r->tolerance)
@@ -144,6 +171,8 @@ static void show_search(const report *r)
     mt_say(r->reply, "%s %zu runs; all in %s the %s is %.2g.",
            tuning->stopped ? "This is the best so far, as the search was stopped after" : "Searched in",
            tuning->runs, r->type, r->metric, tuning->narrow_error);
+    if (r->options->original)
+        mt_say(r->reply, "Unrepaired, the %s is %.2g.", r->metric, tuning->unrepaired_error);
     if (!tuning->met && !tuning->stopped)
         show_way_out(r);
     if (!tuning->met)
@@ -207,7 +236,7 @@ static void show_margins(const report *r)
     if (near.count)
         mt_say(r->reply, "Narrow, but within %g times of the limit: %s.", measurement->goal.headroom,
                mt_names_text(r->call->arena, names));
-    if (r->tuning->met && r->tuning->searched_score > r->tuning->aim)
+    if (r->tuning->met && !r->options->size && r->tuning->searched_score > r->tuning->aim)
         mt_say(r->reply, "The margin is thin, and more was not cheap: other inputs may miss the tolerance.");
 }
 
@@ -316,7 +345,9 @@ static void find_kept(report *r)
     const mt_plan *last = plan->parts.count ? plan->parts.items[plan->parts.count - 1] : plan;
     for (size_t i = plan->skipped.count - last->skipped.count; i < plan->skipped.count; i++) {
         const mt_site *site = &plan->skipped.items[i];
-        if (mt_graph_node(site->graph, site->node) && !site->value)
+        bool was_wide =
+            r->options->original && mt_computes_wide(plan->base, mt_graph_node(plan->base, site->node));
+        if (mt_graph_node(site->graph, site->node) && !site->value && !was_wide)
             MT_PUSH(r->call->arena, r->kept, site);
     }
 }
@@ -330,18 +361,22 @@ mt_status mt_reply_tuning(const mt_call *call, mt_tuning *tuning, const mt_tune_
         .reply = reply,
         .tuning = tuning,
         .options = options,
-        .type = mt_dtype_name(options->to),
+        .type = options->format ? options->format->name : mt_dtype_name(options->to),
         .metric = mt_metric_words(options->measure.goal.metric),
         .tolerance = options->measure.goal.tolerance,
     };
     MT_TRY(run_checks(&r, err));
-    find_kept(&r);
+    if (!tuning->curve_count)
+        find_kept(&r);
     mt_say(reply, "%s", verdict_of(&r));
     show_arithmetic(&r);
     mt_text_add(&reply->text, r.load_text);
     show_held_back(&r);
     show_margins(&r);
-    show_search(&r);
+    if (tuning->curve_count)
+        mt_reply_mix(call, tuning, options);
+    else
+        show_search(&r);
     mt_node_phrases kept = show_kept(&r);
     show_reopened(&r);
     mt_say_blank(reply);
@@ -359,7 +394,7 @@ mt_status mt_reply_tuning(const mt_call *call, mt_tuning *tuning, const mt_tune_
     mt_json_bool(reply->json, "stopped", tuning->stopped);
     mt_json_number(reply->json, "error", tuning->measurement->output_error);
     mt_json_number(reply->json, "narrow_error", tuning->narrow_error);
-    mt_json_number(reply->json, "tolerance", r.tolerance);
+    mt_json_figure(reply->json, "tolerance", options->size ? NAN : r.tolerance);
     if (reply->json)
         mt_json_text(reply->json, "command", mt_plan_command(call->arena, tuning->plan));
     return MT_OK;

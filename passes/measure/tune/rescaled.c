@@ -3,7 +3,6 @@
 #include "passes/measure/rescaling.h"
 #include "passes/measure/tune/half/search.h"
 #include "passes/select.h"
-#include "passes/sequence.h"
 
 #include <string.h>
 
@@ -43,16 +42,4 @@ mt_status mt_trials_rescale(mt_trials *trials, mt_plan **plan, mt_error *err)
     MT_TRY(reword_keep(trials, (*plan)->result, err));
     trials->graph = (*plan)->result;
     return MT_OK;
-}
-
-void mt_put_rescaling_first(mt_plan **rescaling, mt_plan **searched)
-{
-    static const mt_pass title = {.name = "tune"};
-    mt_plan *sequence = mt_sequence_begin((*rescaling)->base, &title), *first = *rescaling, *rest = *searched;
-    *rescaling = sequence; /* so that an unwind frees it */
-    mt_sequence_add(sequence, first);
-    *searched = NULL;
-    mt_sequence_add(sequence, rest);
-    *searched = sequence;
-    *rescaling = NULL;
 }

@@ -8,7 +8,4 @@
  * and is the caller's to free. */
 mt_status mt_trials_rescale(mt_trials *trials, mt_plan **plan, mt_error *err);
 
-/* Makes *searched the sequence of both plans, which takes *rescaling. */
-void mt_put_rescaling_first(mt_plan **rescaling, mt_plan **searched);
-
 #endif

@@ -15,6 +15,8 @@ typedef struct {
     mt_narrowness narrowness;
     bool is_pointless; /* it leaves so much wide that meeting the tolerance is no success */
     bool is_unsafe;    /* for other inputs, so it is not the result however close it came */
+    uint64_t bytes;    /* these two as in mt_tuning */
+    mt_raised_list raised;
 } mt_trial;
 
 typedef struct {
@@ -27,13 +29,16 @@ typedef struct {
     size_t last_run;       /* the count of runs at which this search must end */
     double aim;            /* below the tolerance: the score to reach where that costs little */
     mt_trial latest, accepted, closest;
+    void *state; /* the search's own, from its first call to its second */
 } mt_trials;
 
 /* A search has at least MT_TUNE_FEWEST_RUNS - 1 runs, and leaves at least one trial. If a held-back sample
  * misses, it is called once more, afresh. */
 typedef mt_status mt_search(mt_trials *trials, mt_error *err);
 
-mt_search mt_search_half; /* for f16 and bf16: half/ */
+mt_search mt_search_half;   /* for f16 and bf16: half/ */
+mt_search mt_search_mixed;  /* for the formats of `quantize`: mixed/ */
+mt_search mt_search_repair; /* of a quantised model: repair/ */
 
 size_t mt_trials_left(const mt_trials *trials);
 

@@ -2,8 +2,10 @@
  * misses, the search runs again on all of them. */
 #include "passes/measure/tune/tune.h"
 
+#include "passes/measure/tune/repair/widened.h"
 #include "passes/measure/tune/rescaled.h"
 #include "passes/measure/tune/trials.h"
+#include "passes/sequence.h"
 
 #include <math.h>
 
@@ -17,7 +19,7 @@ typedef struct {
     const mt_graph *reference;
     mt_id_list held_back;
     mt_trial chosen;
-    mt_plan *rescaling; /* on whose result the trials are, or NULL */
+    mt_plan *preparation; /* on whose result the trials are, or NULL */
 } tuner;
 
 static void drop_trials(void *context)
@@ -27,7 +29,7 @@ static void drop_trials(void *context)
     mt_trial_drop(&t->trials.accepted);
     mt_trial_drop(&t->trials.closest);
     mt_trial_drop(&t->chosen);
-    mt_plan_free(t->rescaling);
+    mt_plan_free(t->preparation);
 }
 
 /* A spread, since neighbouring samples tend to be alike. */
@@ -51,9 +53,13 @@ static void divide_samples(tuner *t, bool holds_back)
     trials->aim = trials->options->measure.goal.tolerance * seen / (seen + 1);
 }
 
-static mt_status run_search(void *trials, mt_error *err)
+static mt_status run_search(void *context, mt_error *err)
 {
-    return mt_search_half(trials, err);
+    tuner *t = context;
+    if (t->trials.options->format)
+        return mt_search_mixed(&t->trials, err);
+    bool repairs = t->trials.options->original && !t->preparation;
+    return (repairs ? mt_search_repair : mt_search_half)(&t->trials, err);
 }
 
 /* A second search that is stopped before it finds anything leaves the first one's choice. */
@@ -61,7 +67,7 @@ static mt_status search(tuner *t, mt_error *err)
 {
     mt_trials *trials = &t->trials;
     mt_tuning *result = trials->result;
-    mt_status status = mt_guard(run_search, trials, err);
+    mt_status status = mt_guard(run_search, t, err);
     result->stopped = status == MT_ERR_CANCELLED;
     mt_trials_retire(trials);
     bool found = trials->accepted.plan || (trials->closest.plan && !(result->stopped && t->chosen.plan));
@@ -109,7 +115,7 @@ static mt_status check_held_back(tuner *t, mt_error *err)
     for (size_t i = 0; i < t->held_back.count; i++)
         if (mt_score_is_worse(all->by_sample[t->held_back.items[i]].score, result->held_back.score))
             result->held_back.score = all->by_sample[t->held_back.items[i]].score;
-    result->met &= mt_goal_is_met(&all->goal, all->score);
+    result->met &= t->trials.options->size ? isfinite(all->score) : mt_goal_is_met(&all->goal, all->score);
     return MT_OK;
 }
 
@@ -132,6 +138,20 @@ static mt_status search_and_check(tuner *t, mt_error *err)
     return search(t, err);
 }
 
+/* Makes *searched the sequence of both plans, which takes *preparation. */
+static void put_first(mt_plan **preparation, mt_plan **searched)
+{
+    static const mt_pass title = {.name = "tune"};
+    mt_plan *sequence = mt_sequence_begin((*preparation)->base, &title), *first = *preparation,
+            *rest = *searched;
+    *preparation = sequence; /* so that an unwind frees it */
+    mt_sequence_add(sequence, first);
+    *searched = NULL;
+    mt_sequence_add(sequence, rest);
+    *searched = sequence;
+    *preparation = NULL;
+}
+
 static mt_status fill_result(tuner *t, mt_error *err)
 {
     mt_trials *trials = &t->trials;
@@ -141,13 +161,17 @@ static mt_status fill_result(tuner *t, mt_error *err)
     trials->baseline.in_search = true;
     result->runs = 1;
     result->samples = trials->baseline.feeds.count;
-    MT_TRY(mt_trials_rescale(trials, &t->rescaling, err));
+    if (trials->options->to)
+        MT_TRY(
+            (trials->options->original ? mt_trials_widen : mt_trials_rescale)(trials, &t->preparation, err));
     MT_TRY(search_and_check(t, err));
-    if (t->rescaling)
-        mt_put_rescaling_first(&t->rescaling, &t->chosen.plan);
+    if (t->preparation)
+        put_first(&t->preparation, &t->chosen.plan);
     for (size_t i = 0; i < t->held_back.count; i++)
         MT_PUSH(&t->chosen.measurement->arena, result->held_back.samples, t->held_back.items[i]);
     result->narrowness = t->chosen.narrowness;
+    result->bytes = t->chosen.bytes;
+    result->raised = t->chosen.raised;
     result->plan = t->chosen.plan;
     result->measurement = t->chosen.measurement;
     result->measurement->runs = result->runs;

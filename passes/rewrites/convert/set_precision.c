@@ -8,7 +8,12 @@ static mt_status set_precision(mt_rewrite *rw, mt_error *err)
     mt_selection chosen;
     MT_TRY(mt_select(rw->scratch, rw->graph, mt_args_text(rw->args, "NODES"), &chosen, err));
     mt_retype_request request = {.target = mt_args_dtype(rw->args, "--to", MT_F32), .nodes = chosen.nodes};
-    return mt_retype(rw, &request, err);
+    const mt_graph *before = rw->graph;
+    const char *original = mt_args_text(rw->args, "--from");
+    if (original && mt_dtype_is_half(request.target))
+        return mt_fail(err, MT_ERR_USAGE, "--from is for widening, to f32 or f64");
+    MT_TRY(mt_retype(rw, &request, err));
+    return original ? mt_take_original_weights(rw, before, original, err) : MT_OK;
 }
 
 const mt_pass mt_pass_set_precision = {
@@ -27,6 +32,7 @@ const mt_pass mt_pass_set_precision = {
             {"NODES", MT_ARG_NODES, NULL, "the nodes to change", .required = true},
             {"--to", MT_ARG_DTYPE, "T", "the type to compute in", MT_HALF_CHOICES "|" MT_WIDE_CHOICES,
              .required = true},
+            {"--from", MT_ARG_PATH, "ORIGINAL", "weights that are widened get their numbers from this model"},
             {0},
         },
     .run = set_precision,

@@ -112,7 +112,9 @@ static mt_status observe(fitting *f, mt_error *err)
         grant_products(rw, watches, requests.items, requests.count);
     const mt_observed *seen;
     MT_TRY(mt_calibrate(f->lasting, rw->graph,
-                        &(mt_calibration){.inputs = mt_args_text(rw->args, "--inputs"), .watches = watches},
+                        &(mt_calibration){.inputs = mt_args_text(rw->args, "--inputs"),
+                                          .watches = watches,
+                                          .samples = mt_args_text(rw->args, "--samples")},
                         &seen, err));
     for (size_t i = 0; i < unseen.count; i++)
         f->known->items[unseen.items[i]].input =

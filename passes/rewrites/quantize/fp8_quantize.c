@@ -10,6 +10,7 @@
 #include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/quantize/eligible.h"
 #include "passes/rewrites/quantize/job.h"
+#include "passes/rewrites/restore/parts.h"
 #include "passes/select.h"
 
 #include <math.h>
@@ -158,11 +159,15 @@ static mt_status decide_product(quantizer *q, const mt_node *node, mt_error *err
     MT_PUSH(rw->scratch, q->job.products, node->id);
 
     const mt_value *other = mt_node_input(rw->graph, node, 1 - slot);
-    bool dequantized = mt_is_dequantize(mt_value_producer(rw->graph, other));
+    const mt_node *source = mt_value_producer(rw->graph, other);
+    if (mt_is_fence(source) &&
+        mt_is_dequantize(mt_value_producer(rw->graph, mt_node_input(rw->graph, source, 0))))
+        return MT_OK;
+    bool dequantized = mt_is_dequantize(source);
     if (q->calibrated && !dequantized && !mt_product_operand(rw->graph, node, 1 - slot)->tensor) {
         if (!q->peaks)
             MT_TRY(find_peaks(q, err));
-        dequantized = decide_activation(q, node, 1 - slot);
+        dequantized = decide_activation(q, node, 1 - slot) && q->job.standard;
     }
     q->dequantizes_both |= dequantized;
     return MT_OK;
@@ -185,7 +190,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     quantizer q = {
         .job = {rw, mt_format_of(mt_args_dtype(rw->args, "--format", MT_E4M3FN), 0, MT_UNKNOWN),
-                .standard = true},
+                .standard = mt_args_has(rw->args, "--standard")},
         .pow2 = mt_args_has(rw->args, "--pow2"),
         .calibrated = mt_args_has(rw->args, "--inputs") || mt_args_has(rw->args, "--peaks"),
         .peaks_used = {.arena = rw->scratch},
@@ -207,8 +212,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (q.dequantizes_both)
         mt_rewrite_note(rw,
                         "ONNX Runtime 1.24 mistakes float8 activations for integers as it optimises: load "
-                        "the model with the session option session.disable_quant_qdq=1, or use 1.32. What "
-                        "`quantize --activations` makes loads as it is");
+                        "the model with the session option session.disable_quant_qdq=1, or use 1.32");
     MT_TRY(mt_admit_sites(&q.job, err));
     mt_write_sites(&q.job);
     return MT_OK;
@@ -220,6 +224,8 @@ static const mt_param params[] = {
     {"--pow2", MT_ARG_FLAG, .help = "round every scale up to a power of two"},
     {"--inputs", MT_ARG_PATH, "F", "sample inputs, from which activations are quantised too"},
     {"--peaks", MT_ARG_TEXT, "VALUE=MAX,...", "activations' largest magnitudes, given instead of measured"},
+    {"--standard", MT_ARG_FLAG,
+     .help = "write plain QuantizeLinear and DequantizeLinear, for other runtimes"},
     {0},
 };
 
@@ -227,15 +233,16 @@ const mt_pass mt_pass_fp8_quantize = {
     .name = "fp8-quantize",
     .summary = "Store MatMul, Gemm and Conv weights as float8; with inputs, quantise activations too",
     .help =
-        "`quantize` does more, and what it makes with activations loads in ONNX Runtime with default "
-        "options.\n\n"
+        "`quantize` does more: other formats, and weights that are fitted to the inputs.\n\n"
         "Each f32, f16 or bf16 weight is divided by a scale that takes its peak to the top of the format, "
         "stored as float8, and restored by a DequantizeLinear. The preview gives the bytes saved and the "
         "relative L2 error of each weight (from a sample of 262,144 elements in a larger one). Nothing is "
         "copied before export. The opset rises to 19 if it is lower.\n\n"
         "With --inputs, ONNX Runtime runs the model once, and the other operand of each product gets a "
         "QuantizeLinear and a DequantizeLinear scaled to the peak that it reached; larger values will be "
-        "clipped. --peaks takes those figures from an earlier preview, and needs no runtime.\n\n"
+        "clipped. --peaks takes those figures from an earlier preview, and needs no runtime. A Sum of one "
+        "operand on each side of a pair keeps ONNX Runtime 1.24 from taking it for integers; --standard "
+        "leaves those out.\n\n"
         "It skips a weight that is not finite, is an input or an output too, or is also read by another "
         "kind of operator than these and a tied embedding's Gather.\n\n"
         "  mantissa apply encoder.onnx fp8-quantize --per-channel -o small.onnx",

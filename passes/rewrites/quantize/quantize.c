@@ -165,6 +165,8 @@ static mt_status check_options(const mt_args *args, const mt_format *format, mt_
         return mt_fail(err, MT_ERR_USAGE, "--pow2 is for the float8 formats");
     if (has_inputs && is_fitted)
         return mt_fail(err, MT_ERR_USAGE, "give --inputs or --fitted, not both");
+    if (mt_args_has(args, "--samples") && !has_inputs && !is_fitted)
+        return mt_fail(err, MT_ERR_USAGE, "--samples chooses among --inputs");
     if (!(mt_args_number(args, "--gptq-memory", 0) >= 0))
         return mt_fail(err, MT_ERR_USAGE, "--gptq-memory takes 0 or more megabytes");
     if (mt_args_has(args, "--activations") && format->block)
@@ -204,6 +206,7 @@ static const mt_param params[] = {
     {"--block", MT_ARG_INT, "N",
      "elements to a scale: 16 to 256, or 0 for a channel (default: 32 for i4, 0 for i8)"},
     {"--inputs", MT_ARG_PATH, "F", "sample inputs, to which scales and rounding are fitted"},
+    {"--samples", MT_ARG_TEXT, "NAMES", "fit only to these files of the folder, with commas"},
     {"--activations", MT_ARG_FLAG, .help = "quantise what each weight is multiplied by too (i8 and float8)"},
     {"--embeddings", MT_ARG_FLAG, .help = "take the tables that Gather reads too"},
     {"--per-tensor", MT_ARG_FLAG, .help = "one scale for each weight, not one for each channel"},

@@ -21,6 +21,9 @@ mt_id_list mt_quant_sites(mt_arena *arena, const mt_graph *graph);
  */
 mt_id_list mt_quant_sites_of(mt_arena *arena, const mt_graph *graph, mt_id_list nodes);
 
+/* The other sites that compute on the codes which `site` makes. While any is left, so is the rounding. */
+mt_id_list mt_quant_readers(mt_arena *arena, const mt_graph *graph, const mt_node *site);
+
 /* ---- What the original says of a quantised model */
 
 typedef struct mt_origins mt_origins;

@@ -90,6 +90,19 @@ static void add_readers(mt_arena *arena, const mt_graph *graph, const mt_value *
     }
 }
 
+mt_id_list mt_quant_readers(mt_arena *arena, const mt_graph *graph, const mt_node *site)
+{
+    mt_id_list found = {0}, readers = {0};
+    mt_quant quant;
+    if (mt_makes_codes(graph, site, mt_node_output(graph, site, 0), &quant))
+        add_readers(arena, graph, quant.codes, MOST_MOVES, &found);
+    mt_ids_sort_unique(&found);
+    for (size_t i = 0; i < found.count; i++)
+        if (found.items[i] != site->id)
+            MT_PUSH(arena, readers, found.items[i]);
+    return readers;
+}
+
 static void add_around(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_id_list *sites)
 {
     mt_quant quant;
