@@ -106,6 +106,8 @@ void mt_parallel(const char *activity, size_t count,
                  void (*job)(void *context, size_t index, unsigned worker), void *context)
 {
     job_queue queue = {.job = job, .context = context, .count = count};
+    if (activity && count) /* or a cancel goes unseen where the workers take every job */
+        mt_progress(activity, 0, count);
     start_workers(&queue);
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, stop_workers, &queue);
