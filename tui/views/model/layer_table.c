@@ -42,7 +42,8 @@ typedef struct {
     const mt_module *groups;
     size_t group_count;
     scope_facts *facts;
-    MT_LIST(kind) kinds;
+    kind kinds[MOST_STACKS];
+    size_t kind_count;
 } survey;
 
 /* The length of its path without the number at its end; 0 if there is none. */
@@ -57,16 +58,16 @@ static size_t stem_of(const mt_module *group)
 static uint32_t kind_of(survey *s, uint32_t id)
 {
     size_t stem = stem_of(&s->groups[id]);
-    for (size_t i = s->kinds.count; i-- > 0;) {
-        const mt_module *first = &s->groups[s->kinds.items[i].first];
+    for (size_t i = s->kind_count; i-- > 0;) {
+        const mt_module *first = &s->groups[s->kinds[i].first];
         if (first->parent == s->groups[id].parent && stem_of(first) == stem &&
             memcmp(first->path, s->groups[id].path, stem) == 0)
             return (uint32_t)i + 1;
     }
-    if (s->kinds.count == MOST_STACKS)
+    if (s->kind_count == MOST_STACKS)
         return 0;
-    MT_PUSH(s->arena, s->kinds, (kind){id});
-    return (uint32_t)s->kinds.count;
+    s->kinds[s->kind_count++] = (kind){id};
+    return (uint32_t)s->kind_count;
 }
 
 /* As in torchvision's /layer1/layer1.0/. */
@@ -92,11 +93,11 @@ static void survey_scopes(survey *s)
         } else if (parent->kin) {
             own->inner = id;
             parent->children++;
-            s->kinds.items[parent->kin - 1].has_stages |= repeats_parent(s->groups, id);
+            s->kinds[parent->kin - 1].has_stages |= repeats_parent(s->groups, id);
         }
     }
     for (uint32_t id = 1; id < s->group_count; id++) {
-        kind *of = s->facts[id].kin ? &s->kinds.items[s->facts[id].kin - 1] : NULL;
+        kind *of = s->facts[id].kin ? &s->kinds[s->facts[id].kin - 1] : NULL;
         uint32_t usual = of ? s->facts[of->first].children : 0;
         if (usual && s->facts[id].children)
             of->has_stages |= s->facts[id].children != usual;
@@ -107,7 +108,7 @@ static void survey_scopes(survey *s)
 static scope_facts *layer_of(const survey *s, const mt_entry *entry)
 {
     const scope_facts *own = &s->facts[entry->plumbing ? 0 : entry->group];
-    bool has_stages = own->outer && s->kinds.items[s->facts[own->outer].kin - 1].has_stages;
+    bool has_stages = own->outer && s->kinds[s->facts[own->outer].kin - 1].has_stages;
     return &s->facts[has_stages ? own->inner : own->outer];
 }
 
@@ -139,15 +140,15 @@ void mt_layer_table_make(mt_layer_table *table, const mt_outline *outline)
         scope_facts *layer = layer_of(&s, &index->entries[index->nodes[number]]);
         if (layer == s.facts)
             continue;
-        kind *of = &s.kinds.items[s.facts[layer->outer].kin - 1];
+        kind *of = &s.kinds[s.facts[layer->outer].kin - 1];
         if (!of->size++)
-            MT_PUSH(s.arena, met, (uint32_t)(of - s.kinds.items));
+            MT_PUSH(s.arena, met, (uint32_t)(of - s.kinds));
         if (!layer->size++)
             MT_PUSH(s.arena, of->layers, (uint32_t)(layer - s.facts));
     }
     uint32_t placed = 0;
     for (size_t i = 0; i < met.count; i++) {
-        const kind *of = &s.kinds.items[met.items[i]];
+        const kind *of = &s.kinds[met.items[i]];
         if (of->layers.count > 1 && of->size >= SMALLEST_STACK)
             add_stack(table, &s, of, &placed);
     }
@@ -288,7 +289,7 @@ static mt_layer_cell cell_of(const mt_layer_table *table, const mt_layer *layer,
     if (result && question->figure == MT_SHOW_FORMAT)
         return format_cell(graph, node, result);
     const mt_measured *measured = mt_measured_of(question->measurement, result);
-    if (!measured)
+    if (!result || !measured)
         return (mt_layer_cell){node->id, NAN, -1};
     if (question->figure == MT_SHOW_ERROR) {
         mt_quant quant;
