@@ -58,7 +58,8 @@ static double score_over(const mt_comparison *steps, size_t count, mt_metric met
         mt_comparison_merge(&all, &steps[i]);
         worst = fmax(worst, mt_comparison_score(&steps[i], metric));
     }
-    return is_over_rows(metric) ? mt_comparison_score(&all, metric) : worst;
+    double score = is_over_rows(metric) ? mt_comparison_score(&all, metric) : worst;
+    return isnan(score) && all.sums.broken ? INFINITY : score; /* NaN is wrong also where it has no rows */
 }
 
 double mt_goal_score(const mt_goal *goal, const mt_measurement *measurement, size_t sample)

@@ -246,6 +246,11 @@ void mt_comparison_merge(mt_comparison *into, const mt_comparison *from)
     into->reshaped |= from->reshaped;
 }
 
+bool mt_comparison_is_empty(const mt_comparison *comparison)
+{
+    return comparison->compared && !comparison->reshaped && comparison->sums.count == 0;
+}
+
 double mt_comparison_score(const mt_comparison *comparison, mt_metric metric)
 {
     if (comparison->reshaped)

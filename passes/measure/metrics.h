@@ -52,6 +52,9 @@ typedef struct {
 mt_comparison mt_compare_tensors(const mt_tensor *got, const mt_tensor *want);
 void mt_comparison_merge(mt_comparison *into, const mt_comparison *from);
 
+/* Whether both sides agree on having no elements. Its l2 and max are 0. */
+bool mt_comparison_is_empty(const mt_comparison *comparison);
+
 /* Lower is better. NaN where nothing was compared, or the metric does not apply. */
 double mt_comparison_score(const mt_comparison *comparison, mt_metric metric);
 

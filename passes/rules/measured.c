@@ -10,7 +10,7 @@ static const char *why_no_fix(const mt_diagnosis *diagnosis, const mt_cause *cau
 {
     if (!cause->harmful || diagnosis->fix.line)
         return "";
-    if (!diagnosis->may_try)
+    if (!diagnosis->may_try || diagnosis->stopped)
         return "; `measure` tries fixes";
     return diagnosis->trials ? "; no fix that was tried helps" : "";
 }

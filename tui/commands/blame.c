@@ -145,6 +145,8 @@ void mt_reply_blame(const mt_call *call, const mt_measurement *measurement, size
     json_fix(call, diagnosis);
     if (diagnosis->fix.line)
         say_fix(call, measurement);
+    else if (diagnosis->stopped)
+        mt_say(call->reply, "No fix is offered: the trials were stopped.");
     else if (diagnosis->trials)
         mt_say(call->reply, "No fix is offered: %zu %s tried, and none halved the error.", diagnosis->trials,
                diagnosis->trials == 1 ? "was" : "were");

@@ -277,8 +277,14 @@ static mt_status run(const mt_call *call, mt_error *err)
         show_dump(call, measurement, options.dump);
     if (mt_args_has(call->args, "--tolerance"))
         mt_reply_gate(call, measurement);
-    mt_status status =
-        options.provider && options.backend ? predict_too(call, reference, setup, measurement, err) : MT_OK;
+    mt_status status = MT_OK;
+    bool stopped = measurement->diagnosis->stopped;
+    if (stopped && (!call->session->on_screen || call->outer)) { /* a script does not go on */
+        call->reply->partial = true;
+        status = mt_fail(err, MT_ERR_CANCELLED, "cancelled");
+    } else if (!stopped && options.provider && options.backend) {
+        status = predict_too(call, reference, setup, measurement, err);
+    }
     mt_cleanup_pop(&cleanup, status != MT_OK);
     MT_TRY(status);
     mt_session_set_measurement(call->session, measurement, setup, mt_seconds() - start);
@@ -343,7 +349,8 @@ const mt_command mt_command_measure = {
         "and `after`) and `trials`; and `made_up_inputs`, `samples`, `notes` and `failure`. An "
         "output also has `shape`, `max_error`, `cosine`, `sqnr`, `kl`, `top1` (the share that agrees) and "
         "`off_channels`. `by_sample` has `name`, `error` and `score` (by the metric); then come "
-        "`worst_sample`, `score` and `missing_outputs`. --tolerance adds `met`; --steps adds `steps` and "
+        "`worst_sample`, `score` and `missing_outputs`. --tolerance adds `met` and `caveats`; --steps adds "
+        "`steps` and "
         "`first_changed_step`.\n\n"
         "`quantisers` has `node`, `clipped`, `levels` and `error` for each that a computed value passes "
         "through. --rank adds `ranking`, with `node`, `error` (by the metric) and `group`: above 1, the "

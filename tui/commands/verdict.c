@@ -1,6 +1,7 @@
 #include "tui/commands/verdict.h"
 
 #include "core/graph/query.h"
+#include "passes/measure/caveats.h"
 #include "passes/measure/proof.h"
 #include "tui/commands/measuring.h"
 
@@ -197,8 +198,16 @@ static void show_steps(const mt_call *call, const mt_measurement *measurement)
 
 /* ---- What is known of the f16 values */
 
-static void show_fits(const mt_call *call, const mt_measurement *measurement)
+typedef struct {
+    const mt_call *call;
+    const mt_measurement *measurement;
+} fits;
+
+static mt_status show_fits(void *context, mt_error *err)
 {
+    (void)err;
+    const mt_call *call = ((fits *)context)->call;
+    const mt_measurement *measurement = ((fits *)context)->measurement;
     const mt_graph *graph = measurement->graph;
     mt_bound_table *table = NULL;
     size_t counts[MT_PROOF_COUNT] = {0};
@@ -211,7 +220,7 @@ static void show_fits(const mt_call *call, const mt_measurement *measurement)
         counts[mt_proof_of(table, value->id, measurement->values[value->id])]++;
     }
     if (!table)
-        return;
+        return MT_OK;
     json_t *json = mt_json_object(call->reply->json, "fit");
     mt_text text = {.arena = call->arena};
     for (mt_proof fit = MT_PROOF_PROVED; fit < MT_PROOF_COUNT; fit++) {
@@ -221,6 +230,7 @@ static void show_fits(const mt_call *call, const mt_measurement *measurement)
     }
     mt_say_blank(call->reply);
     mt_say(call->reply, "Values in f16: %s.", mt_text_string(&text));
+    return MT_OK;
 }
 
 void mt_reply_outputs(const mt_call *call, const mt_measurement *measurement)
@@ -229,10 +239,23 @@ void mt_reply_outputs(const mt_call *call, const mt_measurement *measurement)
     show_samples(call, measurement);
     if (measurement->steps)
         show_steps(call, measurement);
-    show_fits(call, measurement);
+    mt_error ignored;
+    mt_status status = mt_guard(show_fits, &(fits){call, measurement}, &ignored);
+    if (status != MT_ERR_CANCELLED) /* what was stopped is still reported, without the bounds */
+        (void)mt_rethrow(status);
 }
 
 /* ---- The gate */
+
+void mt_reply_caveats(const mt_call *call, const mt_measurement *measurement)
+{
+    mt_words caveats = mt_caveats_of(call->arena, measurement);
+    json_t *list = mt_json_array(call->reply->json, "caveats");
+    for (size_t i = 0; i < caveats.count && mt_goal_is_met(&measurement->goal, measurement->score); i++) {
+        mt_say(call->reply, "%s", caveats.items[i]);
+        mt_json_text(list, NULL, caveats.items[i]);
+    }
+}
 
 void mt_reply_gate(const mt_call *call, const mt_measurement *measurement)
 {
@@ -260,4 +283,5 @@ void mt_reply_gate(const mt_call *call, const mt_measurement *measurement)
                                  missed, measurement->samples, words, measurement->score);
     mt_say_blank(call->reply);
     mt_say(call->reply, "The tolerance of %g is %smet: %s.", goal->tolerance, met ? "" : "NOT ", reason);
+    mt_reply_caveats(call, measurement);
 }

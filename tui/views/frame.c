@@ -13,7 +13,6 @@ enum { TABS_FROM_HEIGHT = 28, LONGEST_TAB = 12, MOST_MESSAGE_LINES = 4, MOST_CAN
 
 /* ---- Header */
 
-/* Draws nothing if the pen is off the screen, so it also measures. */
 /* Whether there was one to show. No finding need explain it. */
 static bool put_failure(const mt_measurement *measurement, mt_pen *pen)
 {
@@ -29,6 +28,7 @@ static bool put_failure(const mt_measurement *measurement, mt_pen *pen)
     return true;
 }
 
+/* Draws nothing if the pen is off the screen, so it also measures. */
 static void put_status(const mt_app *app, mt_pen *pen)
 {
     const mt_display *display = &app->display;
@@ -43,6 +43,10 @@ static void put_status(const mt_app *app, mt_pen *pen)
     if (app->session->backend) {
         mt_put(pen, MT_DIM, "for ");
         mt_putf(pen, MT_BOLD, "%s  ", app->session->backend->name);
+        const mt_measurement *shown = mt_app_measurement(app);
+        const char *measured_for = !shown ? NULL : shown->backend ? shown->backend->name : shown->provider;
+        if (shown && (!measured_for || strcmp(measured_for, app->session->backend->name) != 0))
+            mt_putf(pen, MT_RISKY, "measured for %s  ", measured_for ? measured_for : "none");
     }
     if (display->result) { /* the findings are of the snapshot, and the rest of the header is not */
         mt_put(pen, MT_ACCENT | MT_BOLD, "preview, not applied  ");

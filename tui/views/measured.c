@@ -58,6 +58,8 @@ static void put_diagnosis(mt_app *app, mt_page *page, const mt_diagnosis *diagno
     mt_put_left(mt_page_line(page), 9, MT_DIM, "fix");
     if (diagnosis->fix.line)
         mt_put(&page->pen, MT_GOOD, mt_fix_effect(&app->frame, diagnosis));
+    else if (diagnosis->stopped)
+        mt_put(&page->pen, MT_RISKY, "the trials were stopped");
     else
         mt_putf(&page->pen, MT_RISKY, "none helps, of %zu tried", diagnosis->trials);
 }

@@ -220,6 +220,14 @@ mt_diagnosis *mt_diagnose(mt_measurement *measurement, bool gated)
     return d;
 }
 
+static mt_status try_all(void *context, mt_error *err)
+{
+    (void)err;
+    try_remedies(context);
+    try_keeping(context);
+    return MT_OK;
+}
+
 void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measurement)
 {
     mt_diagnosis *diagnosis = mt_diagnose(measurement, baseline->options.gated);
@@ -234,9 +242,12 @@ void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measureme
     clinic c = {mt_scratch_open(&scratch), baseline, measurement, diagnosis, .sample = sample};
     mt_cleanup cleanup;
     mt_cleanup_push(&cleanup, drop_latest, &c);
-    try_remedies(&c);
-    try_keeping(&c);
-    if (c.best.kind) { /* for those who would rather widen */
+    mt_error ignored;
+    mt_status status = mt_guard(try_all, &c, &ignored);
+    diagnosis->stopped = status == MT_ERR_CANCELLED;
+    if (!diagnosis->stopped)
+        (void)mt_rethrow(status);
+    if (c.best.kind && !diagnosis->stopped) { /* for those who would rather widen */
         mt_keep keep = mt_keep_new(c.arena, measurement->graph);
         keep_causes(&keep, measurement, diagnosis->causes, 0);
         mt_keep_owners(&keep);

@@ -21,6 +21,7 @@ typedef struct mt_diagnosis {
     mt_causes causes;
     mt_fix fix;
     bool may_try;         /* trials were allowed */
+    bool stopped;         /* by the user, during them */
     size_t trials;        /* how many fixes were run */
     bool meets_interface; /* a narrow input or output of the model cannot hold its values */
 } mt_diagnosis;
@@ -30,7 +31,7 @@ mt_diagnosis *mt_diagnose(mt_measurement *measurement, bool gated);
 
 /* The same, and where the model fails it applies up to `options.trials` fixes to copies of the snapshot and
  * runs them against `baseline`: each on the worst sample, and on all only if it helps there. A fix helps if
- * it halves the score or meets the goal. May unwind. */
+ * it halves the score or meets the goal. Cancelling ends the trials, and leaves the best fix so far. */
 void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measurement);
 
 /* Whether the fix that was found is one for this cause. */

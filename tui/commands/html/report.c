@@ -1,9 +1,11 @@
 /* `report`: the session as one page. */
 #include "core/base/output.h"
 #include "core/base/path.h"
+#include "passes/measure/caveats.h"
 #include "tui/commands/checking.h"
 #include "tui/commands/html/charts.h"
 #include "tui/commands/html/html.h"
+#include "tui/commands/measuring.h"
 #include "tui/commands/table.h"
 #include "tui/commands/verdict.h"
 
@@ -56,11 +58,21 @@ static verdict verdict_of(const mt_call *call, const mt_findings *findings)
         return (verdict){isfinite(measurement->score) && !findings->counts[MT_ERROR] ? "warning" : "bad",
                          mt_arena_printf(call->arena, "Measured without a tolerance: %s.", figure)};
     bool met = !call->session->answer.negative;
+    mt_words caveats = met ? mt_caveats_of(call->arena, measurement) : (mt_words){0};
+    mt_text text = {.arena = call->arena};
+    mt_text_printf(&text, "%s, at a tolerance of %g: %s.", met ? "Passed" : "FAILED", goal->tolerance,
+                   figure);
+    if (met && goal->outputs)
+        mt_text_printf(&text, " Only these outputs are judged: %s.", goal->outputs);
+    if (met)
+        mt_text_printf(&text, " That holds for %s.", mt_arithmetic_text(call->arena, measurement));
+    for (size_t i = 0; i < caveats.count; i++)
+        mt_text_printf(&text, " %s", caveats.items[i]);
+    bool is_doubtful = measurement->made_up_inputs || caveats.count;
     return (verdict){!met || findings->counts[MT_ERROR] ? "bad"
-                     : measurement->made_up_inputs      ? "warning"
+                     : is_doubtful                      ? "warning"
                                                         : "good",
-                     mt_arena_printf(call->arena, "%s, at a tolerance of %g: %s.", met ? "Passed" : "FAILED",
-                                     goal->tolerance, figure)};
+                     mt_text_string(&text)};
 }
 
 static void add_verdict(mt_text *page, const mt_call *call, const mt_findings *findings, mt_dtype target)

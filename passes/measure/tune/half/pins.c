@@ -133,6 +133,22 @@ static void pin_large_scores(mt_tuner *s)
     }
 }
 
+/* With no back end named, the result should run on them all. */
+static void pin_failing_kernels(mt_tuner *s)
+{
+    if (s->options->measure.backend || s->options->measure.provider)
+        return;
+    for (const mt_backend *const *backend = mt_backends; *backend; backend++) {
+        if (*backend == &mt_backend_ort_cpu) /* every conversion heeds that one */
+            continue;
+        MT_EACH_NODE (node, s->graph)
+            if (mt_backend_fails(*backend, s->graph, node, s->options->to))
+                mt_keep_node(&s->pins, node,
+                             mt_arena_printf(s->arena, "it does not run on %s in %s", (*backend)->name,
+                                             mt_dtype_name(s->options->to)));
+    }
+}
+
 /* With no back end named, the result may be for one that sums in f16. */
 static void pin_large_sum(mt_tuner *s, const mt_value *value)
 {
@@ -154,6 +170,7 @@ bool mt_tuner_pin_unsafe(mt_tuner *s)
     if (!s->masks) {
         pin_lasting_hazards(s);
         pin_large_scores(s);
+        pin_failing_kernels(s);
         has_masks = mt_tuner_keep_masks(s);
     }
     MT_EACH_VALUE (value, s->graph) {
