@@ -199,3 +199,51 @@ def test_an_endless_loop_meets_the_time_limit(tmp_path):
             m = Add(n, one) more = Less(m, end)}>("", go, x)}"""
     line = "measure", save(tmp_path / "m.onnx", text), "--time-limit", 1, "--inputs"
     assert "time limit" in mantissa(*line, arrays(tmp_path / "far.npz", x=F(-1e9)), expect=[2]).stderr
+
+
+BRANCHES = """g (float[4] x, bool c) => (float[4] y) {
+    [choice] y = If(c) <then_branch = t () => (float[4] a) {a = Tanh(x)},
+                        else_branch = e () => (float[4] b) {b = Exp(x)}>}"""
+
+
+@pytest.mark.parametrize("command", ["measure", "tune"])
+def test_a_yes_names_the_branch_that_did_not_run(command, tmp_path):
+    path = save(tmp_path / "m.onnx", BRANCHES)
+    narrow = ("--as", "f16") if command == "measure" else ("--to", "f16", "-o", tmp_path / "out.onnx", "--force")
+    line = command, path, *narrow, "--inputs", tmp_path / "in", "--tolerance", 0.01
+    arrays(tmp_path / "in/a.npz", x=normal(4), c=np.array(True))
+    [caveat] = report(*line, expect=[0])["caveats"]
+    assert "choice.else_branch" in caveat
+    arrays(tmp_path / "in/b.npz", x=normal(4), c=np.array(False))
+    assert report(*line, expect=[0])["caveats"] == []
+
+
+def test_a_yes_names_labels_that_changed(tmp_path):
+    [caveat] = versus(tmp_path, np.int64([998, 5]), np.int64([999, 5]), "--tolerance", 0.01, expect=[0])["caveats"]
+    assert "top1" in caveat and "'y'" in caveat
+
+
+def test_an_output_without_rows_is_named_and_may_not_be_nan(tmp_path):
+    text = "g (float[1,4] x) => (float[1,4] y, float[1,1] z) {y = Tanh(x) p = Mul(x, x) z = ReduceMax(p)}"
+    line = "measure", save(tmp_path / "m.onnx", text), "--as", "f16", "--metric", "top1", "--tolerance", 0, "--inputs"
+    [caveat] = report(*line, arrays(tmp_path / "a.npz", x=F([[3, 0, 0, 0]])), expect=[0])["caveats"]
+    assert "'z'" in caveat
+    assert not report(*line, arrays(tmp_path / "b.npz", x=F([[300, 0, 0, 0]])), expect=[1])["met"]
+
+
+def test_a_fix_takes_narrow_weights_back_from_the_original(tmp_path):
+    text = "g (float[64] x) => (float[64] y) {angle = Mul(x, w) y = Sin(angle)}"
+    wide, half = save(tmp_path / "m.onnx", text, w=100 + normal(64)), tmp_path / "half.onnx"
+    mantissa("apply", wide, "convert", "--to", "bf16", "--all", "-o", half)
+    inputs = arrays(tmp_path / "in.npz", x=np.ones(64, F))
+    fix = report("measure", half, "--against", wide, "--inputs", inputs)["fix"]
+    (tmp_path / "fix").write_text(f"{fix}\nexport {tmp_path / 'fixed.onnx'}\n")
+    mantissa("script", half, tmp_path / "fix")
+    assert error(run_true(onnx.load(tmp_path / "fixed.onnx"), dict(np.load(inputs))), run(wide, inputs)) < 0.01
+
+
+def test_a_size_is_no_tolerance_in_a_report(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[8,128] x) => (float[8,128] y) {y = MatMul(x, w)}", w=normal(128, 128))
+    (tmp_path / "steps").write_text(f"tune --to i4 --size 20%\nreport {tmp_path / 'page.html'}\n")
+    mantissa("script", path, tmp_path / "steps")
+    assert "Measured without a tolerance" in (tmp_path / "page.html").read_text()

@@ -123,3 +123,11 @@ def test_layers_are_kept_alike_and_summed_up_and_globs_are_exact(tmp_path):
     assert len(result["kept"]) == 29 and result["command"].count(",") == 2 and "/dp/*" in result["command"]
     mantissa("script", path, "-", "-o", tmp_path / "again.onnx", stdin=result["command"])
     assert (tmp_path / "again.onnx").read_bytes() == narrow.read_bytes()
+
+
+@pytest.mark.parametrize("backend", [(), ("--for", "cuda")])
+def test_a_node_that_webgpu_cannot_run_stays_wide(backend, tmp_path):
+    text = """g (float[1,1,4,4] x) => (float[1,1,8,8] y) <float[4] by = {1, 1, 2, 2}> {
+        a = Tanh(x) [grow] b = Resize<mode = "cubic">(a, "", by) y = Tanh(b)}"""
+    inputs = arrays(tmp_path / "in.npz", x=normal(1, 1, 4, 4))
+    assert tuned(save(tmp_path / "m.onnx", text), inputs, *backend)[0]["kept"] == ([] if backend else ["grow"])

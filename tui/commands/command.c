@@ -117,7 +117,8 @@ static void keep_answer(const mt_command *command, const mt_call *call, size_t s
     if (mt_params_option(mt_params_of(command, NULL).lists, "--tolerance"))
         mt_session_keep_answer(call->session,
                                (mt_answer){mt_text_string(&reply->text) + said_before,
-                                           command->changes_model || mt_args_has(call->args, "--tolerance"),
+                                           command->changes_model ? call->session->setup.options.gated
+                                                                  : mt_args_has(call->args, "--tolerance"),
                                            reply->negative || reply->partial});
 }
 

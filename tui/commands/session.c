@@ -199,7 +199,6 @@ mt_outcome mt_session_propose(mt_session *session, mt_plan *plan, mt_measurement
     if (!same_text(setup.input_args, session->setup.input_args) ||
         !same_text(setup.against, session->setup.against))
         session->baseline.graph = NULL;
-    setup.options.gated = true; /* a search has a tolerance, also where the line names none */
     session->setup = setup;
     mt_session_set_preview(session, plan);
     session->preview_measurement = measurement;

@@ -141,6 +141,7 @@ static mt_status run(const mt_call *call, mt_error *err)
         status = leave_stopped(call, tuning.plan, err);
     mt_cleanup_pop(&cleanup, status != MT_OK);
     MT_TRY(status);
+    setup.options.gated = !options.size; /* also where the line names no tolerance */
     call->reply->outcome = mt_session_propose(session, tuning.plan, tuning.measurement, setup);
     call->reply->partial = tuning.stopped;
     return MT_OK;
@@ -199,7 +200,8 @@ const mt_command mt_command_tune = {
         "`held_back`, "
         "with `name`, `error` and `score` for each, and `held_back_missed`; `kept`, `summary`, and `reasons` "
         "with "
-        "`node` and `reason` for each; `reopened`, with `rule` and `count`; `low_headroom`; `narrow_nodes` "
+        "`node` and `reason` for each; `reopened`, with `rule` and `count`; `low_headroom`; `caveats`; "
+        "`narrow_nodes` "
         "and "
         "`narrow_weight_share` of the result; `command`; and `outputs`, as `measure` gives them. For a "
         "quantised model, also `bytes` and `wide_bytes`; `curve`, with `bytes`, `score`, `raised` and "

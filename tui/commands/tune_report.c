@@ -370,6 +370,7 @@ mt_status mt_reply_tuning(const mt_call *call, mt_tuning *tuning, const mt_tune_
         find_kept(&r);
     mt_say(reply, "%s", verdict_of(&r));
     show_arithmetic(&r);
+    mt_reply_caveats(call, tuning->measurement);
     mt_text_add(&reply->text, r.load_text);
     show_held_back(&r);
     show_margins(&r);

@@ -4,6 +4,7 @@
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 #include "passes/measure/blame/shares.h"
+#include "passes/measure/quantised/quantised.h"
 #include "passes/pass.h"
 
 #include <math.h>
@@ -187,6 +188,15 @@ static void keep_largest_shares(mt_keep *keep, mt_shares shares, double wanted)
     }
 }
 
+/* Against another file, the weights that this one stores narrow get their digits back from there. */
+static const char *keeping_line(const clinic *c, const mt_keep *keep)
+{
+    const char *line = mt_keep_fix(keep, c->measurement), *original = c->measurement->quantised->original;
+    if (!line || !original || c->measurement->as || mt_graphs_related(keep->graph, c->baseline->model.source))
+        return line;
+    return mt_arena_printf(c->arena, "%s --from %s", line, mt_quote(c->arena, original));
+}
+
 /* Each set adds to the last what that one's run still shows. */
 static void try_keeping(clinic *c)
 {
@@ -204,7 +214,7 @@ static void try_keeping(clinic *c)
         c->diagnosis->meets_interface |= keep.meets_interface;
         mt_keep_owners(&keep);
         if (keep.nodes.count > before)
-            try_fix(c, (mt_fix){.line = mt_keep_fix(&keep, c->measurement), .kept = keep.nodes});
+            try_fix(c, (mt_fix){.line = keeping_line(c, &keep), .kept = keep.nodes});
     }
 }
 
