@@ -295,3 +295,23 @@ const char *mt_attr_brief(mt_arena *arena, const mt_attr *attr)
     mt_text_add(&text, attr->count > MOST_ITEMS ? ", ...]" : "]");
     return mt_text_string(&text);
 }
+
+const char *mt_element_brief(mt_arena *arena, const mt_tensor *tensor, uint64_t index)
+{
+    if (tensor->dtype == MT_U64) {
+        uint64_t number;
+        mt_tensor_read(tensor, index, 1, MT_U64, &number);
+        return mt_arena_printf(arena, "%" PRIu64, number);
+    }
+    if (!mt_dtype_is_float(tensor->dtype))
+        return mt_arena_printf(arena, "%" PRId64, mt_tensor_int_at(tensor, index));
+    double value = mt_tensor_at(tensor, index);
+    if (fabs(value) < 1e9 && value == floor(value))
+        return mt_arena_printf(arena, "%.0f", value);
+    for (int digits = 6;; digits++) {
+        const char *text = mt_arena_printf(arena, "%.*g", digits, value);
+        if (!isfinite(value) || digits == 17 ||
+            mt_round(tensor->dtype, strtod(text, NULL), MT_OVERFLOW) == value)
+            return isnan(value) ? "nan" : text;
+    }
+}

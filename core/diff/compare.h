@@ -28,4 +28,7 @@ const char *mt_attr_brief(mt_arena *arena, const mt_attr *attr);
 /* "f32[2,2]" */
 const char *mt_tensor_brief(mt_arena *arena, const mt_tensor *tensor);
 
+/* One element of a readable tensor of real numbers, with the digits that tell any two of its type apart. */
+const char *mt_element_brief(mt_arena *arena, const mt_tensor *tensor, uint64_t index);
+
 #endif

@@ -24,9 +24,9 @@ const char *mt_differ_arrow(mt_differ *d, const char *from, const char *to)
 
 static void add_name(mt_differ *d, const char *kind, mt_scope_id scope, const char *was, const char *now)
 {
-    mt_differ_add(
-        d, MT_DIFF_NAME, scope,
-        (mt_difference){MT_DIFF_CHANGED, kind, now, .detail = mt_arena_printf(d->arena, "was %s", was)});
+    mt_differ_add(d, MT_DIFF_NAME, scope,
+                  (mt_difference){MT_DIFF_CHANGED, kind, now,
+                                  .detail = mt_arena_printf(d->arena, "was %s", was), .near = was});
 }
 
 void mt_differ_add_rename(mt_differ *d, const mt_value *old, const mt_value *new)
@@ -208,7 +208,7 @@ static void diff_ports(mt_differ *d, const char *kind, port_list old, port_list 
         if (text.length)
             mt_differ_add(d, MT_DIFF_INTERFACE, new.scope,
                           (mt_difference){was ? MT_DIFF_CHANGED : MT_DIFF_ADDED, kind, now->name,
-                                          .detail = text.chars});
+                                          .detail = text.chars, .near = was ? was->name : NULL});
         last = in_old[i] > last ? in_old[i] : last;
     }
 }
@@ -288,8 +288,10 @@ static bool is_stand_in(const mt_differ *d, const mt_value *was, const mt_value 
     return strcmp(was->name, now->name) == 0;
 }
 
-static void diff_inputs(mt_differ *d, const mt_node *old, const mt_node *new, mt_text *text)
+/* True if each change follows from a value that only one model has, as where a Cast was put in. */
+static bool diff_inputs(mt_differ *d, const mt_node *old, const mt_node *new, mt_text *text)
 {
+    bool follows = true;
     for (uint32_t i = 0; i < old->input_count || i < new->input_count; i++) {
         const mt_value *was = mt_node_input(d->before, old, i), *now = mt_node_input(d->after, new, i);
         if (was && now ? d->match.values.forward[was->id] == now->id || is_stand_in(d, was, now) : was == now)
@@ -297,7 +299,9 @@ static void diff_inputs(mt_differ *d, const mt_node *old, const mt_node *new, mt
         bool same_name = was && now && strcmp(was->name, now->name) == 0;
         add_change(text, mt_arena_printf(d->arena, "input %u", i), value_name(was),
                    same_name ? "another value of that name" : value_name(now));
+        follows &= was && now && !(d->match.values.forward[was->id] && d->match.values.back[now->id]);
     }
+    return follows;
 }
 
 /* Whether both models have an output of its name. */
@@ -329,7 +333,14 @@ static bool is_plain_constant(const mt_graph *graph, const mt_node *node)
     return output && output->tensor && node->attr_count == 1;
 }
 
-static const char *node_changes(mt_differ *d, const mt_node *old, const mt_node *new)
+/* An unnamed node goes by its first output. */
+static const char *node_name(const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *output = mt_node_output(graph, node, 0);
+    return *node->name || !output ? node->name : output->name;
+}
+
+static void diff_node(mt_differ *d, const mt_node *old, const mt_node *new)
 {
     mt_text text = {.arena = d->arena};
     const mt_scope *old_callee = mt_graph_scope(d->before, old->callee);
@@ -338,29 +349,30 @@ static const char *node_changes(mt_differ *d, const mt_node *old, const mt_node 
         add_change(&text, "operator", op_text(d, old), op_text(d, new));
     else if (old_callee && new_callee && strcmp(old_callee->overload, new_callee->overload) != 0)
         add_change(&text, "overload", old_callee->overload, new_callee->overload);
-    diff_inputs(d, old, new, &text);
+    bool same_operator = !text.length, follows = diff_inputs(d, old, new, &text);
+    size_t rewired = text.length;
     diff_outputs(d, old, new, &text);
     if (!is_plain_constant(d->before, old) || !is_plain_constant(d->after, new))
         diff_attrs(d, (attr_list){old->attrs, old->attr_count}, (attr_list){new->attrs, new->attr_count},
                    &text);
-    return text.length ? text.chars : NULL;
+    if (text.length)
+        mt_differ_add(
+            d, MT_DIFF_NODE, new->scope,
+            (mt_difference){
+                MT_DIFF_CHANGED, op_text(d, new), node_name(d->after, new), .detail = text.chars,
+                .group = same_operator && follows && text.length == rewired ? "with a new neighbour" : NULL,
+                .near = node_name(d->before, old)});
 }
 
-/* An unnamed node goes by its first output. */
-static const char *node_name(const mt_graph *graph, const mt_node *node)
-{
-    const mt_value *output = mt_node_output(graph, node, 0);
-    return *node->name || !output ? node->name : output->name;
-}
-
-static void add_node(mt_differ *d, mt_diff_change change, const mt_node *node, const char *detail)
+static void add_node(mt_differ *d, mt_diff_change change, const mt_node *node)
 {
     const mt_graph *graph = change == MT_DIFF_REMOVED ? d->before : d->after;
-    const mt_value *output = mt_node_output(graph, node, 0);
-    if (!detail && output)
-        detail = mt_arena_printf(d->arena, "gives %s %s", output->name, type_text(d, output->type));
+    const mt_value *input = mt_node_input(graph, node, 0), *output = mt_node_output(graph, node, 0);
+    const char *detail =
+        output ? mt_arena_printf(d->arena, "gives %s %s", output->name, type_text(d, output->type)) : NULL;
     mt_differ_add(d, MT_DIFF_NODE, node->scope,
-                  (mt_difference){change, op_text(d, node), node_name(graph, node), .detail = detail});
+                  (mt_difference){change, op_text(d, node), node_name(graph, node), .detail = detail,
+                                  .near = input ? input->name : NULL});
 }
 
 static void diff_output_types(mt_differ *d, const mt_node *old, const mt_node *new)
@@ -371,7 +383,7 @@ static void diff_output_types(mt_differ *d, const mt_node *old, const mt_node *n
             mt_differ_add(d, MT_DIFF_TYPE, new->scope,
                           (mt_difference){MT_DIFF_CHANGED, "value", now->name,
                                           .detail = type_change(d, was->type, now->type),
-                                          .group = type_group(d, was->type, now->type)});
+                                          .group = type_group(d, was->type, now->type), .near = was->name});
     }
 }
 
@@ -380,19 +392,17 @@ static void diff_nodes(mt_differ *d)
 {
     MT_EACH_NODE (old, d->before)
         if (!d->match.nodes.forward[old->id] && d->match.scopes.forward[old->scope])
-            add_node(d, MT_DIFF_REMOVED, old, NULL);
+            add_node(d, MT_DIFF_REMOVED, old);
     MT_EACH_NODE (new, d->after) {
         const mt_node *old = mt_graph_node(d->before, d->match.nodes.back[new->id]);
         if (!old) {
             if (d->match.scopes.back[new->scope])
-                add_node(d, MT_DIFF_ADDED, new, NULL);
+                add_node(d, MT_DIFF_ADDED, new);
             continue;
         }
         if (strcmp(old->name, new->name) != 0)
             add_name(d, "node", new->scope, *old->name ? old->name : "unnamed", node_name(d->after, new));
-        const char *changes = node_changes(d, old, new);
-        if (changes)
-            add_node(d, MT_DIFF_CHANGED, new, changes);
+        diff_node(d, old, new);
         diff_output_types(d, old, new);
     }
 }

@@ -29,6 +29,7 @@ typedef struct {
     const char *format; /* of a changed weight that is quantised in the second model ("nvfp4"), else NULL */
     const char *layout; /* the same in full: "u4 in blocks of 32" */
     mt_levels levels;
+    const char *near; /* its name in the first model; or if only one has the node, what that reads; or NULL */
 } mt_difference;
 
 typedef MT_LIST(mt_difference) mt_differences;

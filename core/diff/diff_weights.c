@@ -104,7 +104,8 @@ static void diff_weight(mt_differ *d, const mt_value *old, const mt_value *new)
                            new->name,
                            .detail = text.chars,
                            .group = change_group(d, old->tensor, new->tensor),
-                           .data = mt_arena_copy(d->arena, &data, 1, sizeof data)};
+                           .data = mt_arena_copy(d->arena, &data, 1, sizeof data),
+                           .near = old->name};
     if (after.quant.node && !after.problem) {
         entry.format = mt_quant_format_name(&after.quant);
         entry.layout = mt_quant_text(d->arena, &after.quant);

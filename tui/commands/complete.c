@@ -5,6 +5,7 @@
 #include "core/graph/query.h"
 #include "passes/rule.h"
 #include "passes/select.h"
+#include "tui/commands/present.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ typedef struct {
     const mt_pass *pass;
     mt_command_params params;
     const mt_param *next; /* what the next word is, unless it is an option */
+    mt_words operands;    /* if that is an operand of a pass, those before it, from the pass on */
 } context;
 
 typedef struct {
@@ -41,7 +43,8 @@ static const mt_command *find_command(const mt_command_group *extra, const char 
     return mt_command_find(name, &command, &ignored) == MT_OK ? command : NULL;
 }
 
-static context read_context(const mt_command_group *extra, const char *const *words, size_t count)
+static context read_context(mt_arena *arena, const mt_command_group *extra, const char *const *words,
+                            size_t count)
 {
     context known = {.command = count ? find_command(extra, words[0]) : NULL};
     if (!known.command)
@@ -50,14 +53,17 @@ static context read_context(const mt_command_group *extra, const char *const *wo
     for (size_t i = 1; known.command->takes_pass && !known.pass && i < count; i++)
         mt_pass_find(words[i], &known.pass, &ignored);
     known.params = mt_params_of(known.command, known.pass);
-    size_t operands = 0;
+    mt_words operands = {0};
     for (size_t i = 1; i < count; i++) {
         const mt_param *option = known.next ? NULL : mt_params_option(known.params.lists, words[i]);
-        operands += !known.next && !mt_word_is_option(words[i]);
+        if (!known.next && !mt_word_is_option(words[i]))
+            MT_PUSH(arena, operands, words[i]);
         known.next = option && option->kind != MT_ARG_FLAG ? option : NULL;
     }
+    if (known.pass && !known.next)
+        known.operands = operands;
     if (!known.next)
-        known.next = mt_params_operand(known.params.lists, operands);
+        known.next = mt_params_operand(known.params.lists, operands.count);
     return known;
 }
 
@@ -233,7 +239,14 @@ mt_completion mt_complete(mt_arena *arena, const mt_session *session, const mt_c
     mt_words words = split_unfinished(arena, line, &start);
     const char *word = words.count ? words.items[words.count - 1] : "";
     search s = {.arena = arena, .word = word, .typed = word};
-    context known = read_context(extra, words.items, words.count ? words.count - 1 : 0);
+    context known = read_context(arena, extra, words.items, words.count ? words.count - 1 : 0);
+    const mt_graph *graph = mt_session_graph(session);
+    const char *present = graph && !*word ? mt_present_value(arena, graph, known.operands) : NULL;
+    if (present)
+        return (mt_completion){.start = start, .total = 1, .common = present};
+    mt_words choices = graph ? mt_present_choices(arena, graph, known.operands) : (mt_words){0};
+    for (size_t i = 0; i < choices.count; i++)
+        offer(&s, choices.items[i]);
     const char *equals = *word == '-' ? strchr(word, '=') : NULL;
     if (equals && known.command) {
         known.next =
@@ -245,7 +258,7 @@ mt_completion mt_complete(mt_arena *arena, const mt_session *session, const mt_c
     else if (known.command && !equals && (*word == '-' || !known.next))
         offer_options(&s, known.params.lists);
     else if (known.next)
-        offer_for(&s, known.next, mt_session_graph(session), extra);
+        offer_for(&s, known.next, graph, extra);
     return conclude(&s, line, start);
 }
 
@@ -253,9 +266,21 @@ const char *mt_line_usage(mt_arena *arena, const mt_command_group *extra, const 
 {
     size_t start = 0;
     mt_words words = split_unfinished(arena, line, &start);
-    context known = read_context(extra, words.items, words.count);
+    context known = read_context(arena, extra, words.items, words.count);
     if (!known.pass)
         return known.command ? mt_command_usage(arena, known.command, false) : NULL;
     return mt_arena_printf(arena, "%s %s%s [--only NODES]", known.command->name, known.pass->name,
                            mt_params_usage(arena, known.pass->params));
+}
+
+const char *mt_line_hint(mt_arena *arena, const mt_session *session, const char *line)
+{
+    size_t start = 0;
+    mt_words words = split_unfinished(arena, line, &start);
+    const mt_graph *graph = mt_session_graph(session);
+    if (!graph || !words.count || *words.items[words.count - 1])
+        return NULL;
+    const char *hint =
+        mt_present_hint(arena, graph, read_context(arena, NULL, words.items, words.count - 1).operands);
+    return hint ? mt_printable(arena, hint) : NULL;
 }

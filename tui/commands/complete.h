@@ -18,4 +18,7 @@ mt_completion mt_complete(mt_arena *arena, const mt_session *session, const mt_c
 /* The usage of the command or pass that the line names so far, or NULL. */
 const char *mt_line_usage(mt_arena *arena, const mt_command_group *extra, const char *line);
 
+/* Before a word of an edit by hand: what the model has there now (present.h). Otherwise NULL. */
+const char *mt_line_hint(mt_arena *arena, const mt_session *session, const char *line);
+
 #endif

@@ -1,4 +1,4 @@
-#include "core/diff/diff.h"
+#include "tui/commands/diff.h"
 #include "core/onnx/onnx.h"
 #include "tui/commands/table.h"
 
@@ -6,7 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHOWN_ROWS = 40, SHOWN_GROUPS = 6 };
+/* A section of up to SHORT rows is shown whole. Of a longer one, so many groups, and so many rows of each. */
+enum {
+    SHORT = 12,
+    SHOWN_GROUPS = 12,
+    SHOWN_WORST = 10,
+    SHOWN_PORTS = 6,
+    SHOWN_ALIKE = 2,
+    TALLIED_GROUPS = 5
+};
 
 static const struct {
     const char *title, *key;
@@ -80,95 +88,110 @@ static const char *coding(mt_arena *arena, const mt_difference *entry)
                            entry->levels.possible);
 }
 
+const char *mt_difference_text(mt_arena *arena, const mt_difference *entry)
+{
+    return mt_arena_printf(arena, "%s%s%s", entry->detail, figures(arena, entry->data), coding(arena, entry));
+}
+
+const char *mt_diff_subject_title(mt_diff_subject subject)
+{
+    return SUBJECTS[subject].title;
+}
+
+static const char *headline(mt_arena *arena, const mt_diff *diff, side before, side after)
+{
+    if (!diff->count)
+        return mt_arena_printf(arena, "No difference between %s and %s", before.label, after.label);
+    return mt_arena_printf(arena, "%zu difference%s from %s to %s%s", diff->count, mt_plural(diff->count),
+                           before.label, after.label,
+                           diff->count == diff->of[MT_DIFF_NAME].count ? ", in inner names only" : "");
+}
+
+/* The groups of one subject. */
 typedef struct {
-    const char *label;
-    size_t count;
-} group;
+    const mt_diff_group *groups;
+    size_t count, rows;
+} section;
 
-static int by_label(const void *left, const void *right)
+static section section_at(mt_diff_groups all, size_t first)
 {
-    return strcmp(((const group *)left)->label, ((const group *)right)->label);
+    section found = {all.items + first};
+    while (first + found.count < all.count && found.groups[found.count].subject == found.groups->subject)
+        found.rows += found.groups[found.count++].count;
+    return found;
 }
 
-static int by_falling_count(const void *left, const void *right)
+/* "48 Cast, 2 Mul": the largest groups with one mark. */
+static const char *tally(mt_arena *arena, section of, mt_diff_change change)
 {
-    const group *a = left, *b = right;
-    return a->count == b->count ? by_label(a, b) : a->count > b->count ? -1 : 1;
-}
-
-/* "48 Cast, 2 Mul": what the rows with one mark are, where not all are shown. */
-static const char *tally(mt_arena *arena, const mt_differences *list, mt_diff_change change)
-{
-    group *groups = MT_NEW_ARRAY(arena, group, list->count);
-    size_t rows = 0, count = 0;
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].change == change)
-            groups[rows++] = (group){list->items[i].group, 1};
-    qsort(groups, rows, sizeof *groups, by_label);
-    for (size_t i = 0; i < rows; i++) {
-        if (count && by_label(&groups[count - 1], &groups[i]) == 0)
-            groups[count - 1].count++;
-        else
-            groups[count++] = groups[i];
-    }
-    qsort(groups, count, sizeof *groups, by_falling_count);
     mt_text text = {.arena = arena};
-    for (size_t i = 0; i < count && i < SHOWN_GROUPS; i++) {
-        mt_text_printf(&text, "%s%zu %s", i ? ", " : "", groups[i].count, groups[i].label);
-        rows -= groups[i].count;
+    size_t listed = 0, others = 0;
+    for (size_t i = of.count; i-- > 0;) {
+        const mt_diff_group *group = &of.groups[i];
+        if (group->change != change)
+            continue;
+        if (listed++ < TALLIED_GROUPS || group->is_ranked)
+            mt_text_printf(&text, "%s%zu %s", text.length ? ", " : "", group->count, group->label);
+        else
+            others += group->count;
+        if (group->is_ranked)
+            mt_text_printf(&text, " (error up to %.2g)", group->entries[0]->data->error);
     }
-    if (rows)
-        mt_text_printf(&text, " and %zu other%s", rows, mt_plural(rows));
+    if (others)
+        mt_text_printf(&text, " and %zu other%s", others, mt_plural(others));
     return mt_text_string(&text);
 }
 
-static void say_heading(mt_reply *reply, const char *title, const size_t *counts)
+static void say_summary(const mt_call *call, mt_diff_groups all)
 {
-    mt_text text = {.arena = &reply->arena};
-    for (size_t i = 0; i < MT_COUNT(CHANGES); i++)
-        if (counts[i])
-            mt_text_printf(&text, "%s%zu %s", text.length ? ", " : "", counts[i], CHANGES[i].word);
-    mt_say_blank(reply);
-    mt_say(reply, "%s: %s", title, mt_text_string(&text));
-}
-
-/* Each mark gets its share of the rows, so that many removals do not hide the one change. */
-static void share_rows(const size_t *counts, size_t rows, size_t *shares)
-{
-    for (size_t turn = 0; rows; turn = (turn + 1) % MT_COUNT(CHANGES)) {
-        if (shares[turn] < counts[turn]) {
-            shares[turn]++;
-            rows--;
+    mt_table table = {.reply = call->reply, .indent = 2};
+    if (all.items->subject != MT_DIFF_INTERFACE)
+        mt_table_row(&table, "%s\tthe same", SUBJECTS[MT_DIFF_INTERFACE].title);
+    for (size_t first = 0; first < all.count; first += section_at(all, first).count) {
+        const char *title = SUBJECTS[all.items[first].subject].title;
+        for (size_t change = MT_COUNT(CHANGES); change-- > 0;) {
+            const char *text = tally(call->arena, section_at(all, first), (mt_diff_change)change);
+            if (!*text)
+                continue;
+            mt_table_row(&table, "%s\t%c %s", title, CHANGES[change].mark, text);
+            title = "";
         }
     }
+    mt_table_end(&table);
 }
 
-static void say_section(const mt_call *call, const char *title, const mt_differences *list)
+static size_t rows_shown(const mt_diff_group *group)
 {
-    size_t counts[MT_COUNT(CHANGES)] = {0}, shares[MT_COUNT(CHANGES)] = {0};
-    for (size_t i = 0; i < list->count; i++)
-        counts[list->items[i].change]++;
-    size_t shown = mt_args_has(call->args, "--all") || list->count <= SHOWN_ROWS ? list->count : SHOWN_ROWS;
-    share_rows(counts, shown, shares);
+    size_t most = group->is_ranked                      ? SHOWN_WORST
+                  : group->subject == MT_DIFF_INTERFACE ? SHOWN_PORTS
+                                                        : SHOWN_ALIKE;
+    return group->count < most ? group->count : most;
+}
 
-    say_heading(call->reply, title, counts);
+static void say_section(const mt_call *call, section of)
+{
+    bool whole = mt_args_has(call->args, "--all") || of.rows <= SHORT;
+    size_t hidden = of.rows;
+    mt_say_blank(call->reply);
+    mt_say(call->reply, "%s:", SUBJECTS[of.groups->subject].title);
     mt_table table = {.reply = call->reply, .indent = 2};
-    for (size_t i = 0; i < list->count; i++) {
-        const mt_difference *entry = &list->items[i];
-        if (!shares[entry->change])
-            continue;
-        shares[entry->change]--;
-        mt_table_row(&table, "%c %s\t%s%s%s\t%s%s%s", CHANGES[entry->change].mark, entry->kind, entry->scope,
-                     *entry->scope ? " > " : "", entry->name, entry->detail,
-                     figures(call->arena, entry->data), coding(call->arena, entry));
-    }
+    for (size_t i = 0; i < of.count && (whole || i < SHOWN_GROUPS); i++)
+        for (size_t k = 0; k < (whole ? of.groups[i].count : rows_shown(&of.groups[i])); k++, hidden--) {
+            const mt_difference *entry = of.groups[i].entries[k];
+            mt_table_row(&table, "%c %s\t%s%s%s\t%s", CHANGES[entry->change].mark, entry->kind, entry->scope,
+                         *entry->scope ? " > " : "", entry->name, mt_difference_text(call->arena, entry));
+        }
     mt_table_end(&table);
-    if (shown == list->count)
-        return;
-    mt_say(call->reply, "  and %zu more; --all lists them. In all:", list->count - shown);
-    for (mt_diff_change change = 0; change < MT_COUNT(CHANGES); change++)
-        if (counts[change])
-            mt_say(call->reply, "  %c %s", CHANGES[change].mark, tally(call->arena, list, change));
+    if (hidden)
+        mt_say(call->reply, "  and %zu more; --all lists them", hidden);
+}
+
+static void say_groups(const mt_call *call, mt_diff_groups all, size_t differences)
+{
+    if (differences > SHORT)
+        say_summary(call, all);
+    for (size_t first = 0; first < all.count; first += section_at(all, first).count)
+        say_section(call, section_at(all, first));
 }
 
 static void add_json(json_t *array, const mt_difference *entry)
@@ -199,11 +222,10 @@ static mt_status run(const mt_call *call, mt_error *err)
 
     mt_reply *reply = call->reply;
     reply->negative = diff.count > 0;
-    if (diff.count)
-        mt_say(reply, "%zu difference%s from %s to %s%s", diff.count, mt_plural(diff.count), before.label,
-               after.label, diff.count == diff.of[MT_DIFF_NAME].count ? ", in inner names only" : "");
-    else
-        mt_say(reply, "No difference between %s and %s", before.label, after.label);
+    mt_diff_answer *comparison = MT_NEW(call->arena, mt_diff_answer);
+    *comparison = (mt_diff_answer){before.graph, headline(call->arena, &diff, before, after),
+                                   mt_diff_group_all(call->arena, &diff)};
+    mt_say(reply, "%s", comparison->headline);
     mt_json_text(reply->json, "from", before.label);
     mt_json_text(reply->json, "to", after.label);
     mt_json_count(reply->json, "differences", diff.count);
@@ -212,16 +234,16 @@ static mt_status run(const mt_call *call, mt_error *err)
         json_t *array = mt_json_array(reply->json, SUBJECTS[subject].key);
         for (size_t i = 0; array && i < list->count; i++)
             add_json(array, &list->items[i]);
-        if (list->count)
-            say_section(call, SUBJECTS[subject].title, list);
     }
+    say_groups(call, comparison->groups, diff.count);
+    reply->comparison = diff.count ? comparison : NULL;
     return MT_OK;
 }
 
 static const mt_param params[] = {
     {"OTHER", MT_ARG_PATH, NULL, "another model, or @N for step N of the history", .required = true},
     {"SECOND", MT_ARG_PATH, NULL, "compare OTHER with this file or step, not with the current snapshot"},
-    {"--all", MT_ARG_FLAG, NULL, "list every difference, not only 40 of each section"},
+    {"--all", MT_ARG_FLAG, NULL, "list every difference, not only a few of each kind"},
     {0},
 };
 
@@ -234,7 +256,9 @@ const mt_command mt_command_diff = {
         "copy differs in names only. A changed weight gets its relative L2 error, the worst first; a "
         "quantised one is compared as the numbers that it stands for, in any spelling. Doc strings, metadata "
         "and the way that "
-        "weights are stored are ignored. The exit status is 1 if anything differs.\n\n"
+        "weights are stored are ignored. The exit status is 1 if anything differs. A summary leads, then the "
+        "interface and the worst weights; "
+        "on the screen the differences are a list to step through.\n\n"
         "With a file, it shows what changed from this model to that one. `diff @N` shows what changed since "
         "step N of the history (@0 is the model as opened), and `diff @A @B` from one step to another.\n"
         "JSON: the count `differences`, and the lists `model`, `interface`, `nodes`, `types`, `weights` and "

@@ -23,8 +23,9 @@ typedef struct mt_reply {
     mt_text text;   /* safe for a terminal; each line ends with a newline */
     json_t *json;   /* the object to fill if --json was given, else NULL */
     mt_outcome outcome;
-    bool negative; /* it ran, and the answer is no: exit 1 */
-    bool partial;  /* it failed, but what it has to say is still worth having, in JSON too */
+    const struct mt_diff_answer *comparison; /* from a `diff` that found something, else NULL */
+    bool negative;                           /* it ran, and the answer is no: exit 1 */
+    bool partial; /* it failed, but what it has to say is still worth having, in JSON too */
     void (*flush)(
         struct mt_reply *reply); /* if set, shows and empties `text`: a script calls it after each line */
 } mt_reply;

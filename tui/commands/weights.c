@@ -1,6 +1,7 @@
 /* The `weights` command: a table of all float weights, or one of them in depth. */
 #include "tui/commands/table.h"
 
+#include "core/diff/compare.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "passes/hazards/hazards.h"
@@ -305,27 +306,6 @@ static void show_formats(const mt_call *call, json_t *object, const weight_row *
     mt_say(call->reply, "Errors are relative L2, with overflow saturated.");
 }
 
-/* Floats with the digits that tell any two of their type apart. */
-static const char *element_text(mt_arena *arena, const mt_tensor *tensor, uint64_t index)
-{
-    if (tensor->dtype == MT_U64) {
-        uint64_t number;
-        mt_tensor_read(tensor, index, 1, MT_U64, &number);
-        return mt_arena_printf(arena, "%" PRIu64, number);
-    }
-    if (!mt_dtype_is_float(tensor->dtype))
-        return mt_arena_printf(arena, "%" PRId64, mt_tensor_int_at(tensor, index));
-    double value = mt_tensor_at(tensor, index);
-    if (fabs(value) < 1e9 && value == floor(value))
-        return mt_arena_printf(arena, "%.0f", value);
-    for (int digits = 6;; digits++) {
-        const char *text = mt_arena_printf(arena, "%.*g", digits, value);
-        if (!isfinite(value) || digits == 17 ||
-            mt_round(tensor->dtype, strtod(text, NULL), MT_OVERFLOW) == value)
-            return isnan(value) ? "nan" : text;
-    }
-}
-
 static void show_values(const mt_call *call, json_t *object, const mt_tensor *tensor)
 {
     uint64_t first = (uint64_t)mt_args_int(call->args, "--from", 0);
@@ -346,7 +326,7 @@ static void show_values(const mt_call *call, json_t *object, const mt_tensor *te
     for (uint64_t row = first; !list && row < end; row += VALUES_PER_ROW) {
         const char *cells[VALUES_PER_ROW];
         for (size_t i = 0; i < VALUES_PER_ROW; i++)
-            cells[i] = row + i < end ? element_text(call->arena, tensor, row + i) : "";
+            cells[i] = row + i < end ? mt_element_brief(call->arena, tensor, row + i) : "";
         mt_table_row(&table, "[%" PRIu64 "]\t%s\t%s\t%s\t%s\t%s\t%s", row, cells[0], cells[1], cells[2],
                      cells[3], cells[4], cells[5]);
     }

@@ -1,8 +1,11 @@
 /* What each action does wherever the view has no meaning of its own for it. */
 #include "tui/views/actions.h"
+#include "tui/views/differences.h"
 #include "tui/views/find.h"
 #include "tui/views/findings.h"
 #include "tui/views/graph.h"
+#include "tui/views/menu.h"
+#include "tui/views/offers.h"
 #include "tui/views/preview.h"
 #include "tui/views/report.h"
 #include "tui/views/run.h"
@@ -160,7 +163,9 @@ static void help(mt_app *app)
 
 static void report(mt_app *app)
 {
-    if (mt_report_lines(app))
+    if (mt_differences_are_latest(app))
+        mt_app_show(app, MT_VIEW_DIFFERENCES);
+    else if (mt_report_lines(app))
         mt_app_show(app, MT_VIEW_REPORT);
     else
         mt_app_say(app, MT_PLAIN, "No command has reported yet.");
@@ -232,6 +237,35 @@ static void fix(mt_app *app)
         mt_findings_fix(app);
 }
 
+static void run_fix(mt_app *app, const char *line)
+{
+    if (mt_app_run(app, line) && app->session->preview && app->display.grouped.visited)
+        mt_preview_show_origin(app);
+}
+
+static void fix_rule(mt_app *app)
+{
+    if (have_findings(app))
+        run_fix(app, mt_arena_printf(&app->work, "fix --only %s",
+                                     mt_finding_groups_current(&app->display.grouped)->rule->id));
+}
+
+static void fix_all(mt_app *app)
+{
+    if (!mt_preview_is_in_the_way(app))
+        run_fix(app, "fix");
+}
+
+static void next_difference(mt_app *app)
+{
+    mt_differences_step(app, false);
+}
+
+static void previous_difference(mt_app *app)
+{
+    mt_differences_step(app, true);
+}
+
 /* Not through mt_app_run: these must not wait for the background thread, and they keep the view. */
 static void step_history(mt_app *app, bool forward)
 {
@@ -296,35 +330,14 @@ static void next_backend(mt_app *app)
         mt_app_say(app, MT_PLAIN, "No back end: values are rounded between nodes, and sums stay f32.");
 }
 
-/* The back end, and the inputs and the provider of the last run, so that they need not be typed again. */
-static const char *input_options(mt_app *app)
-{
-    const mt_session *session = app->session;
-    mt_text text = {.arena = &app->work};
-    mt_text_add(&text, session->setup.sample_args ? session->setup.sample_args : "");
-    if (session->backend)
-        mt_text_printf(&text, " --for %s", session->backend->name);
-    if (session->setup.options.provider)
-        mt_text_printf(&text, " --on %s", mt_quote(&app->work, session->setup.options.provider));
-    return mt_text_string(&text);
-}
-
 static void measure(mt_app *app)
 {
-    mt_dtype target = app->session->target;
-    bool what_if = target && !app->display.outline.index->census.by_dtype[target].values;
-    const char *against = app->session->setup.against;
-    mt_app_ask_command(app, mt_arena_printf(&app->work, "measure%s%s%s%s%s ", what_if ? " --as " : "",
-                                            what_if ? mt_dtype_name(target) : "", input_options(app),
-                                            against ? " --against " : "",
-                                            against ? mt_quote(&app->work, against) : ""));
+    mt_offer_by_key(app, MT_DO_MEASURE);
 }
 
 static void tune(mt_app *app)
 {
-    mt_dtype target = app->session->target == MT_BF16 ? MT_BF16 : MT_F16;
-    mt_app_ask_command(
-        app, mt_arena_printf(&app->work, "tune --to %s%s ", mt_dtype_name(target), input_options(app)));
+    mt_offer_by_key(app, MT_DO_TUNE);
 }
 
 static void first_bad(mt_app *app)
@@ -360,6 +373,11 @@ static const struct {
     [MT_DO_NEXT_FINDING] = {next_finding, true},
     [MT_DO_PREVIOUS_FINDING] = {previous_finding, true},
     [MT_DO_FIX] = {fix, true},
+    [MT_DO_FIX_RULE] = {fix_rule, true},
+    [MT_DO_FIX_ALL] = {fix_all, true},
+    [MT_DO_MENU] = {mt_menu_open, true},
+    [MT_DO_NEXT_DIFFERENCE] = {next_difference, true},
+    [MT_DO_PREVIOUS_DIFFERENCE] = {previous_difference, true},
     [MT_DO_UNDO] = {undo, true},
     [MT_DO_REDO] = {redo, true},
     [MT_DO_NEXT_VIEW] = {next_view, true},

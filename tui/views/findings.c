@@ -251,7 +251,7 @@ static bool act(mt_app *app, mt_action action)
         mt_finding_groups_visit(grouped, at.position);
         mt_findings_go(app);
     } else {
-        if (action == MT_DO_FIX)
+        if (action == MT_DO_FIX || action == MT_DO_FIX_RULE || action == MT_DO_MENU)
             mt_finding_groups_visit(grouped, at.position);
         return false;
     }
@@ -262,7 +262,8 @@ const mt_view mt_findings_view = {
     .title = "Findings",
     .opener = MT_DO_FINDINGS,
     .context = MT_KEYS_FINDINGS,
-    .hints = {MT_DO_CHOOSE, MT_DO_FIX, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_CLOSE, MT_DO_HELP},
+    .hints = {MT_DO_CHOOSE, MT_DO_FIX, MT_DO_FIX_RULE, MT_DO_FIX_ALL, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_CLOSE,
+              MT_DO_HELP},
     .draw = draw,
     .enter = enter,
     .act = act,

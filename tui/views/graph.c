@@ -4,6 +4,7 @@
 #include "tui/views/actions.h"
 #include "tui/views/detail.h"
 #include "tui/views/findings.h"
+#include "tui/views/offers.h"
 #include "tui/views/preview.h"
 #include "tui/views/run.h"
 #include "tui/views/widgets.h"
@@ -190,7 +191,7 @@ static bool act(mt_app *app, mt_action action)
         mt_outline_mark(&display->outline, (mt_row){.count = display->outline.member_count}, true);
         return true;
     default:
-        return act_on_folds(app, action) || mt_graph_edit(app, action);
+        return act_on_folds(app, action) || mt_offer_by_key(app, action);
     }
 }
 
@@ -215,7 +216,7 @@ const mt_view mt_graph_view = {
     .opener = MT_DO_GRAPH,
     .context = MT_KEYS_GRAPH,
     .hints = {MT_DO_NEXT_FINDING, MT_DO_FIX, MT_DO_FIRST_BAD, MT_DO_CHOOSE, MT_DO_UNDO, MT_DO_EXPORT,
-              MT_DO_PASSES, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_PROMPT, MT_DO_MEASURE, MT_DO_CLOSE,
+              MT_DO_MENU, MT_DO_PASSES, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_PROMPT, MT_DO_MEASURE, MT_DO_CLOSE,
               MT_DO_PRODUCER, MT_DO_CONSUMER, MT_DO_HELP},
     .state_size = sizeof(mt_graph_state),
     .release = release,

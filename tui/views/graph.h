@@ -30,6 +30,5 @@ static inline mt_graph_state *mt_graph_state_of(const mt_app *app)
 
 void mt_graph_leave_trail(mt_app *app, mt_spot from);
 void mt_graph_rows_draw(mt_app *app, mt_box box);
-bool mt_graph_edit(mt_app *app, mt_action action);
 
 #endif

@@ -101,6 +101,8 @@ static mt_status read_line(void *context, mt_error *err)
     prompt->after = narrow(&prompt->arena, info->cursor, info->lastchar);
     const char *line = narrow(&prompt->arena, info->buffer, info->lastchar);
     if (prompt->sign == ':')
+        prompt->usage = mt_line_hint(&prompt->arena, app->session, prompt->before);
+    if (prompt->sign == ':' && !prompt->usage)
         prompt->usage = mt_line_usage(&prompt->arena, &mt_screen_commands, line);
     if (editor->changed && strcmp(line, editor->reported) != 0) {
         editor->reported = mt_arena_strdup(&app->work, line);

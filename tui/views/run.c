@@ -5,6 +5,7 @@
 #include "passes/select.h"
 #include "tui/views/actions.h"
 #include "tui/views/commands.h"
+#include "tui/views/differences.h"
 #include "tui/views/frame.h"
 #include "tui/views/preview.h"
 #include "tui/views/prompt.h"
@@ -167,9 +168,14 @@ static mt_status run_command(request *asked, mt_error *err)
     mt_observe((mt_observer){0}); /* it is done: there is nothing left to cancel */
     MT_TRY(status);
     mt_app_sync(app);
-    if (asked->reply.text.length)
+    if (asked->reply.text.length) {
         mt_report_keep(app, asked->line, mt_text_string(&asked->reply.text));
-    show_outcome(app, &asked->reply);
+        mt_differences_put_by(app);
+    }
+    if (asked->reply.comparison && strcmp(asked->words.items[0], "diff") == 0)
+        mt_differences_show(app, &asked->reply);
+    else
+        show_outcome(app, &asked->reply);
     return MT_OK;
 }
 

@@ -16,12 +16,20 @@
 static const double BLINK = 0.002, FIRST_BLINK = 0.02; /* seconds worth waiting to spare a second drawing */
 
 const mt_view *const mt_views[MT_VIEW_COUNT] = {
-    [MT_VIEW_GRAPH] = &mt_graph_view,       [MT_VIEW_FINDINGS] = &mt_findings_view,
-    [MT_VIEW_WEIGHTS] = &mt_weights_view,   [MT_VIEW_PASSES] = &mt_passes_view,
-    [MT_VIEW_HISTORY] = &mt_history_view,   [MT_VIEW_MEASURED] = &mt_measured_view,
-    [MT_VIEW_OVERVIEW] = &mt_overview_view, [MT_VIEW_DETAIL] = &mt_detail_view,
-    [MT_VIEW_HELP] = &mt_help_view,         [MT_VIEW_REPORT] = &mt_report_view,
-    [MT_VIEW_PICKER] = &mt_picker_view,     [MT_VIEW_LAYERS] = &mt_layers_view,
+    [MT_VIEW_GRAPH] = &mt_graph_view,
+    [MT_VIEW_FINDINGS] = &mt_findings_view,
+    [MT_VIEW_WEIGHTS] = &mt_weights_view,
+    [MT_VIEW_PASSES] = &mt_passes_view,
+    [MT_VIEW_HISTORY] = &mt_history_view,
+    [MT_VIEW_MEASURED] = &mt_measured_view,
+    [MT_VIEW_OVERVIEW] = &mt_overview_view,
+    [MT_VIEW_DETAIL] = &mt_detail_view,
+    [MT_VIEW_HELP] = &mt_help_view,
+    [MT_VIEW_REPORT] = &mt_report_view,
+    [MT_VIEW_DIFFERENCES] = &mt_differences_view,
+    [MT_VIEW_MENU] = &mt_menu_view,
+    [MT_VIEW_PICKER] = &mt_picker_view,
+    [MT_VIEW_LAYERS] = &mt_layers_view,
 };
 
 bool mt_app_has_model(const mt_app *app)

@@ -133,6 +133,12 @@ static bool act(mt_app *app, mt_action action)
     return true;
 }
 
+static mt_value_id selected(mt_app *app)
+{
+    size_t cursor = app->lists[MT_VIEW_WEIGHTS].cursor;
+    return cursor < count(app) ? app->display.analysis.weights->rows.items[cursor].value->id : MT_NONE;
+}
+
 const mt_view mt_weights_view = {
     .title = "Weights",
     .opener = MT_DO_WEIGHTS,
@@ -144,4 +150,5 @@ const mt_view mt_weights_view = {
     .act = act,
     .count = count,
     .label = label,
+    .selected = selected,
 };

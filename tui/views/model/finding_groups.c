@@ -2,6 +2,8 @@
 
 #include "tui/views/model/filter.h"
 
+#include <string.h>
+
 static mt_finding_group *group_for(mt_finding_groups *grouped, const mt_finding *finding)
 {
     for (size_t i = grouped->groups.count; i-- > 0;)
@@ -12,11 +14,47 @@ static mt_finding_group *group_for(mt_finding_groups *grouped, const mt_finding 
     return &grouped->groups.items[grouped->groups.count - 1];
 }
 
+static bool is_same(const mt_finding *a, const mt_finding *b)
+{
+    return a->rule == b->rule && a->severity == b->severity && a->node == b->node && a->value == b->value;
+}
+
+static mt_finding identity(const mt_finding *finding)
+{
+    return (mt_finding){
+        .rule = finding->rule, .severity = finding->severity, .node = finding->node, .value = finding->value};
+}
+
+/* The place after the nearest of the findings before the chosen one that is still there. */
+static size_t resumption(const mt_finding_groups *grouped)
+{
+    for (size_t k = 0; k < MT_COUNT(grouped->passed); k++)
+        for (size_t g = 0; g < grouped->groups.count; g++) {
+            const mt_finding_group *group = &grouped->groups.items[g];
+            for (size_t i = group->first;
+                 group->rule == grouped->passed[k].rule && i < group->first + group->count; i++)
+                if (is_same(grouped->list[i], &grouped->passed[k]))
+                    return (i + 1) % grouped->count;
+        }
+    return 0;
+}
+
+/* Half are its neighbours. The others end the groups before, which outlast a fix of its whole rule. */
+static void remember_passed(mt_finding_groups *grouped, size_t position)
+{
+    for (size_t k = 0; k < MT_COUNT(grouped->passed); k++) {
+        if (k >= MT_COUNT(grouped->passed) / 2)
+            position = grouped->groups.items[mt_finding_groups_group_of(grouped, position)].first;
+        grouped->passed[k] = position ? identity(grouped->list[--position]) : (mt_finding){0};
+    }
+}
+
 void mt_finding_groups_set(mt_finding_groups *grouped, const mt_findings *findings)
 {
-    mt_finding chosen = grouped->chosen;
     mt_arena_free(&grouped->arena);
-    *grouped = (mt_finding_groups){.with_asides = grouped->with_asides, .chosen = chosen};
+    mt_finding_groups old = *grouped;
+    *grouped = (mt_finding_groups){.with_asides = old.with_asides, .chosen = old.chosen};
+    memcpy(grouped->passed, old.passed, sizeof old.passed);
     if (!findings)
         return;
     size_t count = findings->list.count, placed = 0;
@@ -39,14 +77,15 @@ void mt_finding_groups_set(mt_finding_groups *grouped, const mt_findings *findin
         size_t position = group->first + group->count++;
         grouped->list[position] = finding;
         grouped->nodes[position] = mt_finding_node(findings->graph, finding);
-        if (finding->rule == chosen.rule && finding->severity == chosen.severity &&
-            finding->node == chosen.node && finding->value == chosen.value) {
+        if (is_same(finding, &old.chosen)) {
             grouped->current = position;
             grouped->visited = true;
         }
     }
     grouped->count = placed;
     grouped->left_out = count - placed;
+    if (old.chosen.rule && !grouped->visited)
+        grouped->current = resumption(grouped);
 }
 
 const mt_finding *mt_finding_groups_current(const mt_finding_groups *grouped)
@@ -59,8 +98,8 @@ void mt_finding_groups_visit(mt_finding_groups *grouped, size_t position)
     const mt_finding *finding = grouped->list[position];
     grouped->current = position;
     grouped->visited = true;
-    grouped->chosen = (mt_finding){
-        .rule = finding->rule, .severity = finding->severity, .node = finding->node, .value = finding->value};
+    grouped->chosen = identity(finding);
+    remember_passed(grouped, position);
 }
 
 void mt_finding_groups_step(mt_finding_groups *grouped, bool backward)

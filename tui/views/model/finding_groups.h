@@ -22,6 +22,8 @@ typedef struct {
     size_t current;
     bool visited;      /* the selection has been to the current finding */
     mt_finding chosen; /* its rule, severity, node and value, to find it among the next findings */
+    mt_finding
+        passed[16]; /* the same of those before it, the nearest first: where to go on once it is fixed */
 } mt_finding_groups;
 
 /* `findings` may be NULL, and must last until the next call. */
