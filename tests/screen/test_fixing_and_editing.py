@@ -143,4 +143,4 @@ def test_differences_are_stepped_through(tmp_path):
         screen.press("{")
         screen.until(lambda: screen.selected() == first, "the first again")
         screen.press("R")
-        screen.on("%", "w")
+        screen.on("e-3", "i8[8,8]")
