@@ -35,6 +35,20 @@ typedef struct {
     mt_plan *sequence;
 } revision;
 
+/* What the sequence said itself, such as that a fix failed, holds whichever sites are left. */
+static void keep_own_notes(const mt_plan *earlier, mt_plan *sequence)
+{
+    for (size_t i = 0; i < earlier->notes.count; i++) {
+        bool is_own = true;
+        for (size_t p = 0; p < earlier->parts.count; p++)
+            for (size_t k = 0; k < earlier->parts.items[p]->notes.count; k++)
+                is_own &= earlier->parts.items[p]->notes.items[k] != earlier->notes.items[i];
+        if (is_own)
+            MT_PUSH(&sequence->arena, sequence->notes,
+                    mt_arena_strdup(&sequence->arena, earlier->notes.items[i]));
+    }
+}
+
 static mt_status revise_parts(void *context, mt_error *err)
 {
     revision *asked = context;
@@ -43,10 +57,14 @@ static mt_status revise_parts(void *context, mt_error *err)
     for (size_t i = 0; i < asked->earlier->parts.count; i++) {
         const mt_plan *earlier = asked->earlier->parts.items[i];
         mt_plan *part = NULL;
-        MT_TRY(mt_plan_again(earlier, sequence->result, left, &part, err));
+        mt_status status = mt_plan_again(earlier, sequence->result, left, &part, err);
+        if (status != MT_OK && i)
+            mt_error_prefix(err, "the later pass %s cannot do without that", earlier->pass->name);
+        MT_TRY(status);
         mt_sequence_add(sequence, part);
         left += earlier->sites.count;
     }
+    keep_own_notes(asked->earlier, sequence);
     return MT_OK;
 }
 

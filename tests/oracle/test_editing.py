@@ -152,3 +152,34 @@ def test_diff_between_steps(chain):
     assert "- Mul" in text
     assert "alpha" not in text
     assert "no step @1" in mantissa("diff", chain, "@1", expect=[2]).stderr
+
+
+def test_each_edit_is_undone_redone_and_replayed(tmp_path):
+    path = save(
+        tmp_path / "m.onnx",
+        """g (float[batch,4] x, int64[4] i) => (float[batch,4] y, float[batch,4] a) {
+        j = Add(i, one) g = Gather(w, j) f = Cast<to=1>(bits) k = Mul(g, f)
+        [first] a = Mul(x, k) b = Relu(a) [last] y = Add(b, a)}""",
+        w=np.float32([1, 2, 3, 4]),
+        one=np.int64(1),
+        bits=np.uint16([0x3F80] * 4),
+    )
+    np.save(tmp_path / "w.npy", np.float32([4, 3, 2, 1]))
+    edits = ["set-shape x 2,4", f"set-value w --from {tmp_path}/w.npy", "rewire last 1 x", "insert-node b Tanh"]
+    edits += ["remove-output a", "reinterpret bits --format bf16", "narrow-integers", "set-io-type '*' --to f16"]
+    lines = [f"export {tmp_path}/0.onnx"]
+    for n, edit in enumerate(edits):
+        lines += [
+            f"apply {edit}",
+            "undo",
+            f"export {tmp_path}/undone{n}.onnx",
+            "redo",
+            f"export {tmp_path}/{n + 1}.onnx",
+        ]
+    mantissa("script", path, "-", stdin="\n".join([*lines, f"recipe {tmp_path}/steps.txt\n"]))
+    mantissa("script", path, tmp_path / "steps.txt", "-o", tmp_path / "replayed.onnx")
+    for n in range(len(edits)):
+        before, undone, after = ((tmp_path / f"{name}.onnx").read_bytes() for name in (n, f"undone{n}", n + 1))
+        assert before == undone != after
+        onnx.checker.check_model(after, full_check=True)
+    assert (tmp_path / "replayed.onnx").read_bytes() == after

@@ -73,7 +73,7 @@ def test_the_page_has_what_tune_said(tmp_path):
     lines = f"tune --to f16 --inputs {EXAMPLES}/attention-inputs.npz\nreport {tmp_path}/r.html\n"
     said = mantissa("script", EXAMPLES / "attention.onnx", "-", stdin=lines).stdout.splitlines()[0]
     text = Document((tmp_path / "r.html").read_text()).text
-    assert said in text and "Passed, at a tolerance of 0.01" in text
+    assert said in text and "Passed, at a tolerance of 0.01" in text and "That holds for sums in f32" in text
 
 
 def test_a_missed_tolerance_fails(squares, tmp_path):

@@ -1,5 +1,6 @@
 /* A group of one is a row like any difference; a larger one is a row that opens. */
 #include "tui/views/differences.h"
+#include "core/analysis/quant.h"
 #include "core/graph/query.h"
 #include "tui/commands/diff.h"
 #include "tui/views/actions.h"
@@ -105,6 +106,19 @@ static bool is_in(mt_app *app, mt_scope_id scope, const mt_difference *entry)
     return strcmp(mt_scope_path(&app->work, app->display.graph, scope), entry->scope) == 0;
 }
 
+/* A quantised weight is shown in the row of the node that computes with it. */
+static mt_spot spot_of(mt_app *app, const mt_value *value, const mt_difference *entry)
+{
+    if (value->output_count && strcmp(entry->kind, "output") == 0)
+        return (mt_spot){MT_ROW_OUTPUT, value->id, value->scope};
+    const mt_graph *graph = app->display.graph;
+    const mt_node *reader =
+        value->tensor && value->use_count ? mt_graph_node(graph, value->uses[0].node) : NULL;
+    const mt_value *numbers = mt_is_dequantize(reader) ? mt_node_output(graph, reader, 0) : NULL;
+    return numbers && numbers->use_count ? mt_spot_of_node(&app->display.outline, numbers->uses[0].node)
+                                         : mt_spot_of_value(&app->display.outline, value->id);
+}
+
 static mt_spot spot_named(mt_app *app, const char *name, bool may_be_node, const mt_difference *entry)
 {
     const mt_graph *graph = app->display.graph;
@@ -119,9 +133,7 @@ static mt_spot spot_named(mt_app *app, const char *name, bool may_be_node, const
     for (size_t i = 0; i < ids.count; i++) {
         const mt_value *value = mt_graph_value(graph, ids.items[i]);
         if (is_in(app, value->scope, entry))
-            return value->output_count && strcmp(entry->kind, "output") == 0
-                       ? (mt_spot){MT_ROW_OUTPUT, value->id, value->scope}
-                       : mt_spot_of_value(outline, value->id);
+            return spot_of(app, value, entry);
     }
     return (mt_spot){0};
 }

@@ -143,6 +143,8 @@ const mt_offer mt_offers[] = {
     {MT_OF_MODEL, "Measure over several steps", MT_HAS_STATE, "measure", measuring, " --steps "},
     {MT_OF_MODEL, "Rank layers by their harm", MT_HAS_NARROW, "measure", predicting, " --rank "},
     {MT_OF_MODEL, "Tune to a tolerance", MT_HAS_F32, "tune", tuning, " ", MT_DO_TUNE},
+    {MT_OF_MODEL, "Tune to a quantised format", MT_HAS_WEIGHTS, "tune", samples, " --to "},
+    {MT_OF_MODEL, "Mend it from its original", MT_IS_NARROW, "tune", samples, " --against "},
     {MT_OF_MODEL, "Convert", MT_HAS_F32, "preview convert", converting, " "},
     {MT_OF_MODEL, "Rescale into range", MT_HAS_F32, "preview rescale", rescaling, " "},
     {MT_OF_MODEL, "Quantise", MT_HAS_WEIGHTS, "preview quantize", sample_files, " --to "},

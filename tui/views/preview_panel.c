@@ -84,6 +84,17 @@ static void put_site(mt_app *app, mt_pen pen, const mt_site *site, bool refused,
     mt_put(&pen, pen.selected ? MT_PLAIN : MT_DIM, site->reason);
 }
 
+/* Of a plan of several passes, the one that has this site; else NULL. */
+static const mt_plan *part_with(const mt_plan *plan, size_t site)
+{
+    for (size_t i = 0; plan->parts.count > 1 && i < plan->parts.count; i++) {
+        if (site < plan->parts.items[i]->sites.count)
+            return plan->parts.items[i];
+        site -= plan->parts.items[i]->sites.count;
+    }
+    return NULL;
+}
+
 static void draw_title(mt_app *app, mt_box *panel)
 {
     const mt_graph_state *state = mt_graph_state_of(app);
@@ -95,6 +106,8 @@ static void draw_title(mt_app *app, mt_box *panel)
         mt_putf(&pen, MT_PLAIN, " site %zu of %zu", state->site + 1, plan->sites.count);
     else
         mt_putf(&pen, MT_PLAIN, " %zu site%s", plan->sites.count, mt_plural(plan->sites.count));
+    if (part_with(plan, state->site))
+        mt_putf(&pen, MT_DIM, " (%s)", part_with(plan, state->site)->pass->name);
     if (left)
         mt_putf(&pen, MT_PLAIN, ", %zu left", left);
     if (plan->skipped.count)

@@ -69,10 +69,24 @@ const char *mt_app_only(mt_app *app, const mt_pass *pass)
     return marked ? mt_arena_printf(&app->work, " --only %s", marked) : "";
 }
 
+/* "2 passes (sort, prune)", for a step of several lines. */
+static const char *passes_of(mt_arena *arena, const char *lines)
+{
+    mt_text names = {.arena = arena};
+    size_t count = 0;
+    for (const char *line = lines; line; count++) {
+        const char *pass = mt_without_apply(line);
+        mt_text_printf(&names, "%s%.*s", count ? ", " : "", (int)strcspn(pass, " \n"), pass);
+        line = strchr(line, '\n') ? strchr(line, '\n') + 1 : NULL;
+    }
+    return mt_arena_printf(arena, "%zu passes (%s)", count, names.chars);
+}
+
 void mt_app_say_step(mt_app *app, const char *verb, size_t index)
 {
     const mt_step *step = &app->session->history.steps.items[index];
-    const char *command = mt_without_apply(mt_command_on_one_line(&app->work, step->command));
+    const char *command =
+        strchr(step->command, '\n') ? passes_of(&app->work, step->command) : mt_without_apply(step->command);
     size_t shown = mt_text_fit(command, 50);
     mt_app_say(app, MT_GOOD, "%s %.*s%s: %s", verb, (int)shown, command, command[shown] ? "…" : "",
                step->effect);

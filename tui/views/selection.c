@@ -290,9 +290,10 @@ static unsigned model_facts(const mt_selected *at)
     for (mt_dtype dtype = MT_F32; dtype < MT_DTYPE_COUNT; dtype++) {
         bool is_code = census->by_dtype[dtype].weights && dtype != MT_BOOL && dtype != MT_STRING &&
                        mt_dtype_row(dtype)->bits <= 8;
-        facts |= fact_if(is_code, MT_HAS_NARROW) |
-                 fact_if(census->by_dtype[dtype].weights && mt_is_compute_type(dtype), MT_HAS_WEIGHTS) |
-                 fact_if(census->by_dtype[dtype].values && mt_dtype_is_half(dtype), MT_HAS_NARROW);
+        facts |=
+            fact_if(is_code, MT_HAS_NARROW | MT_IS_NARROW) |
+            fact_if(census->by_dtype[dtype].weights && mt_is_compute_type(dtype), MT_HAS_WEIGHTS) |
+            fact_if(census->by_dtype[dtype].values && mt_dtype_is_half(dtype), MT_HAS_NARROW | MT_IS_NARROW);
     }
     return facts;
 }

@@ -32,6 +32,7 @@ typedef enum {
     MT_HAS_WEIGHTS = 1 << 22, /* in a type that models compute in */
     MT_HAS_STATE = 1 << 23,   /* several inputs and several outputs, so some may be fed back */
     MT_HAS_STEPS = 1 << 24,
+    MT_IS_NARROW = 1 << 25, /* it has such types itself */
 } mt_fact;
 
 typedef struct {
