@@ -1,5 +1,5 @@
 /* A node is told by the outermost module that has no other kind of node, or else by its operator and its own
- * module. Entries that differ only in the layer's number, and then only in the operator, become one. */
+ * module. Entries that differ only in a number, each in its turn, and then only in the operator, become one. */
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/onnx/metadata.h"
@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LAYER_DIGITS = 6 };
+enum { MOST_LAYER_DIGITS = 6, MOST_OPS_NAMED = 6 };
 
 #define DIGITS "0123456789"
 
 typedef struct {
-    const char *head, *tail; /* the module, before and after its first number */
+    const char *head, *tail; /* the module, before and after the number that is being merged */
     const char *op;          /* "" for all of the module */
     const char *layers;      /* "7" or "{2-29}"; "" if it has no number */
     long layer;              /* or -1 */
@@ -85,15 +85,23 @@ static entry entry_of(mt_arena *arena, const mt_node *node, mt_words others)
             break;
         }
     }
-    size_t start = strcspn(module, DIGITS), digits = strspn(module + start, DIGITS);
-    if (!digits || digits > MOST_LAYER_DIGITS || (digits > 1 && module[start] == '0'))
-        return (entry){module, "", op, "", -1, 1};
-    return (entry){mt_arena_strndup(arena, module, start),
-                   module + start + digits,
-                   op,
-                   "",
-                   strtol(module + start, NULL, 10),
-                   1};
+    return (entry){"", module, op, "", -1, 1};
+}
+
+/* Makes the first number of its tail the layer. Says whether there was one. */
+static bool take_number(mt_arena *arena, entry *e)
+{
+    const char *rest = e->tail;
+    size_t start = strcspn(rest, DIGITS), digits = strspn(rest + start, DIGITS);
+    if (digits > MOST_LAYER_DIGITS || (digits > 1 && rest[start] == '0')) {
+        start = strlen(rest);
+        digits = 0;
+    }
+    e->head = mt_arena_printf(arena, "%s%s%.*s", e->head, e->layers, (int)start, rest);
+    e->layers = "";
+    e->layer = digits ? strtol(rest + start, NULL, 10) : -1;
+    e->tail = rest + start + digits;
+    return digits > 0;
 }
 
 /* All but the layer's number. */
@@ -134,8 +142,11 @@ static const char *layers_text(mt_arena *arena, const entry *items, size_t count
 static const char *ops_text(mt_arena *arena, const entry *items, size_t count)
 {
     mt_text text = {.arena = arena};
-    for (size_t i = 0; i < count; i++)
+    size_t named = count > MOST_OPS_NAMED ? MOST_OPS_NAMED / 2 : count;
+    for (size_t i = 0; i < named; i++)
         mt_text_printf(&text, "%s%s", !i ? "" : i + 1 < count ? ", " : " and ", items[i].op);
+    if (named < count)
+        mt_text_printf(&text, " and %zu other operators", count - named);
     return mt_text_string(&text);
 }
 
@@ -181,12 +192,17 @@ mt_node_phrases mt_node_phrases_of(mt_arena *arena, const mt_graph *graph, mt_id
         MT_PUSH(work, all, entry_of(work, mt_graph_node(graph, nodes.items[i]), others));
         all.items[i].first = i;
     }
-    all = merged(work, merged(work, all, true), false);
+    for (bool has_numbers = true; has_numbers; all = merged(work, all, true)) {
+        has_numbers = false;
+        for (size_t i = 0; i < all.count; i++)
+            has_numbers |= take_number(work, &all.items[i]);
+    }
+    all = merged(work, all, false);
 
     mt_node_phrases phrases = {0};
     for (size_t i = 0; i < all.count; i++) {
         const entry *e = &all.items[i];
-        const char *module = mt_arena_printf(work, "%s%s%s", e->head, e->layers, e->tail);
+        const char *module = e->head;
         const char *words = *e->op ? mt_arena_printf(arena, "%s%s%s", e->op, *module ? " in " : "", module)
                                    : mt_arena_printf(arena, "all of %s", module);
         MT_PUSH(arena, phrases, (mt_node_phrase){words, e->count, e->first});
