@@ -1,5 +1,6 @@
 /* A node is told by the outermost module that has no other kind of node, or else by its operator and its own
- * module. Entries that differ only in a number, each in its turn, and then only in the operator, become one. */
+ * module. Entries that differ only in a number, each in its turn, and then only in the operator, become one.
+ */
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/onnx/metadata.h"

@@ -133,6 +133,8 @@ def test_each_side_keeps_its_own_state(tmp_path):
         ("--steps 2", "--state"),
         ("--state hn=h", "--steps"),
         ("--steps 0", "from 1"),
+        ("--on cpu --for webgpu --tolerance 1", "--for webgpu would not be checked"),
+        ("--as f8e4m3fn --for webgpu", "not --as e4m3fn"),
         ("--steps 2 --state h=hn", "'h' is no output"),
         ("--steps 2 --state hn=y", "'y' is no input"),
         ("--steps 2 --state hn", "OUT=IN"),

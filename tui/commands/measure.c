@@ -205,8 +205,11 @@ static mt_status setup_of(const mt_call *call, mt_measure_setup *setup, mt_error
     }
     mt_call whole = *call;
     whole.args = &args;
-    MT_TRY(mt_call_setup(&whole, setup, err));
+    MT_TRY(mt_call_setup(&whole, mt_args_has(&args, "--tolerance"), setup, err));
     setup->options.as = mt_args_dtype(call->args, "--as", last ? last->as : MT_UNKNOWN);
+    if (setup->options.backend && setup->options.as && !mt_dtype_is_half(setup->options.as))
+        return mt_fail(err, MT_ERR_USAGE, "--for predicts f16 and bf16 arithmetic, not --as %s",
+                       mt_dtype_name(setup->options.as));
     if (last && last->goal.metric == setup->options.goal.metric && call->session->setup.options.gated &&
         !setup->options.gated) { /* what failed still does */
         setup->options.gated = true;

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #define USUAL_TOLERANCE 0.01
 
@@ -47,10 +48,23 @@ static mt_status check_numbers(const mt_args *args, mt_error *err)
     return MT_OK;
 }
 
-mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *err)
+/* A real run alone decides, so its yes must not pass for another back end's. */
+static mt_status check_judge(const mt_args *args, mt_error *err)
+{
+    const char *provider = mt_args_text(args, "--on"), *backend = mt_args_text(args, "--for");
+    if (provider && backend && strncasecmp(provider, backend, strlen(backend)) != 0)
+        return mt_fail(err, MT_ERR_USAGE,
+                       "the run --on %s would decide, and --for %s would not be checked; give one of them",
+                       provider, backend);
+    return MT_OK;
+}
+
+mt_status mt_call_setup(const mt_call *call, bool gated, mt_measure_setup *out, mt_error *err)
 {
     static const mt_param input_params[] = {MT_INPUT_PARAMS, {0}};
     MT_TRY(check_numbers(call->args, err));
+    if (gated)
+        MT_TRY(check_judge(call->args, err));
     mt_args chosen = {0};
     for (size_t i = 0; i < call->args->count; i++)
         if (mt_params_option((const mt_param *const[]){input_params, NULL}, call->args->items[i].param->name))
@@ -72,7 +86,7 @@ mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *er
         .options.steps = (size_t)mt_args_int(call->args, "--steps", 0),
         .options.state = lasting_text(call, "--state"),
         .options.seconds = mt_args_number(call->args, "--time-limit", 0),
-        .options.gated = mt_args_has(call->args, "--tolerance"),
+        .options.gated = gated,
         .options.saved = against && mt_path_holds_arrays(against) ? against : NULL,
         .input_args = chosen.count ? mt_args_line(&call->session->arena, &chosen) : NULL,
         .sample_args = mt_args_line(&call->session->arena, &of_samples),

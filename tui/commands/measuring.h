@@ -22,8 +22,9 @@
     {"--headroom", MT_ARG_NUMBER, "X", "how many times over a narrow value should fit its type (4)"}
 /* clang-format on */
 
-/* The call's MT_INPUT_PARAMS, --tolerance and --against, with their text in the session's arena. */
-mt_status mt_call_setup(const mt_call *call, mt_measure_setup *out, mt_error *err);
+/* The call's MT_INPUT_PARAMS, --tolerance and --against, with their text in the session's arena. `gated`: the
+ * answer is no if the tolerance is missed. */
+mt_status mt_call_setup(const mt_call *call, bool gated, mt_measure_setup *out, mt_error *err);
 
 /* What its figures hold for, to follow "for". */
 const char *mt_arithmetic_text(mt_arena *arena, const mt_measurement *measurement);

@@ -112,7 +112,7 @@ static mt_status run(const mt_call *call, mt_error *err)
     mt_session *session = call->session;
     int64_t runs = mt_args_int(call->args, "--runs", MT_TUNE_USUAL_RUNS);
     mt_measure_setup setup;
-    MT_TRY(mt_call_setup(call, &setup, err));
+    MT_TRY(mt_call_setup(call, !mt_args_has(call->args, "--size"), &setup, err));
     mt_tune_options options = {
         .measure = setup.options,
         .most_runs = (size_t)runs,
@@ -141,7 +141,6 @@ static mt_status run(const mt_call *call, mt_error *err)
         status = leave_stopped(call, tuning.plan, err);
     mt_cleanup_pop(&cleanup, status != MT_OK);
     MT_TRY(status);
-    setup.options.gated = !options.size; /* also where the line names no tolerance */
     call->reply->outcome = mt_session_propose(session, tuning.plan, tuning.measurement, setup);
     call->reply->partial = tuning.stopped;
     return MT_OK;

@@ -272,7 +272,9 @@ void mt_reply_gate(const mt_call *call, const mt_measurement *measurement)
     call->reply->negative = !met;
 
     const char *reason;
-    if (lacks_output)
+    if (measurement->failure)
+        reason = "the model does not run to its end";
+    else if (lacks_output)
         reason = "the model lacks an output of the reference (--output chooses those to judge)";
     else if (isnan(measurement->score))
         reason = mt_arena_printf(call->arena, "there were no numbers to take the %s from", words);

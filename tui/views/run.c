@@ -153,12 +153,13 @@ static void show_measurement(mt_app *app, const mt_measurement *measurement)
 static void show_outcome(mt_app *app, const mt_reply *reply)
 {
     const mt_session *session = app->session;
+    const char *goal = session->setup.options.gated ? "tolerance" : "size";
     if (reply->outcome == MT_DID_PROPOSE && reply->partial)
-        mt_app_say(app, reply->negative ? MT_BAD : MT_GOOD,
-                   "Stopped. The best so far %s the tolerance; %s has the report.",
-                   reply->negative ? "is not known to meet" : "meets", mt_app_key(app, MT_DO_REPORT).chars);
+        mt_app_say(
+            app, reply->negative ? MT_BAD : MT_GOOD, "Stopped. The best so far %s the %s; %s has the report.",
+            reply->negative ? "is not known to meet" : "meets", goal, mt_app_key(app, MT_DO_REPORT).chars);
     else if (reply->outcome == MT_DID_PROPOSE)
-        mt_app_say(app, reply->negative ? MT_BAD : MT_GOOD, "The tolerance is %s; %s has the report.",
+        mt_app_say(app, reply->negative ? MT_BAD : MT_GOOD, "The %s is %s; %s has the report.", goal,
                    reply->negative ? "missed" : "met", mt_app_key(app, MT_DO_REPORT).chars);
     if (reply->outcome == MT_DID_PREVIEW || reply->outcome == MT_DID_PROPOSE)
         mt_preview_begin(app, reply->outcome == MT_DID_PROPOSE);

@@ -29,6 +29,13 @@ double mt_cause_harm(const mt_finder *f, double reach, double felt)
     return reach > f->bound ? fmax(felt, nextafter(f->bound, INFINITY)) : felt;
 }
 
+void mt_cause_keep_node(mt_keep *keep, const mt_measurement *measurement, const mt_value *value,
+                        mt_dtype rounded_to, unsigned effort)
+{
+    (void)measurement, (void)rounded_to, (void)effort;
+    mt_keep_node(keep, mt_value_producer(keep->graph, value), "the fault is inside it");
+}
+
 double mt_worst_score(const mt_goal *goal, const mt_measurement *measurement, uint32_t *sample)
 {
     double worst = NAN;

@@ -54,6 +54,10 @@ struct mt_cause_kind {
                  unsigned effort);
 };
 
+/* A `keep` for a fault inside one node, which is all that it keeps. */
+void mt_cause_keep_node(mt_keep *keep, const mt_measurement *measurement, const mt_value *value,
+                        mt_dtype rounded_to, unsigned effort);
+
 extern const mt_cause_kind mt_cause_overflow, mt_cause_underflow, mt_cause_clipped, mt_cause_coarse,
     mt_cause_saturated, mt_cause_ranked, mt_cause_decision, mt_cause_drift;
 extern const mt_cause_kind mt_cause_sum_overflow, mt_cause_kernel_error, mt_cause_device_overflow,

@@ -110,7 +110,7 @@ mt_shares mt_error_shares(mt_arena *arena, const mt_measurement *measurement, co
             l.level[id] = squared(measurement->values[id]->error);
     for (size_t i = 0; i < measurement->outputs.count; i++) {
         mt_value_id output = measurement->outputs.items[i];
-        if (l.level[output] > squared(tolerance))
+        if (measurement->output_results[i].judged && l.level[output] > squared(tolerance))
             charge(&l, output, MT_NONE, l.level[output]);
     }
     MT_EACH_SCOPE (scope, l.graph)

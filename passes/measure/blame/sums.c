@@ -52,12 +52,7 @@ static void find_overflows(mt_finder *f)
     }
 }
 
-static void keep_node(mt_keep *keep, const mt_measurement *measurement, const mt_value *value,
-                      mt_dtype rounded_to, unsigned effort)
-{
-    (void)measurement, (void)rounded_to, (void)effort;
-    mt_keep_node(keep, mt_value_producer(keep->graph, value), "its sum overflows");
-}
-
-const mt_cause_kind mt_cause_sum_overflow = {
-    .rule = "sum-overflow", .find = find_overflows, .remedies = MT_RESCALING_REMEDIES, .keep = keep_node};
+const mt_cause_kind mt_cause_sum_overflow = {.rule = "sum-overflow",
+                                             .find = find_overflows,
+                                             .remedies = MT_RESCALING_REMEDIES,
+                                             .keep = mt_cause_keep_node};

@@ -282,7 +282,7 @@ void mt_device_note_gap(mt_attempt *t)
     for (size_t i = 0; i < t->result.outputs.count; i++) {
         const mt_tap *tap = &t->trace.values[t->pairs[i].value];
         if (tap->compared)
-            staged = fmax(staged, tap->error.broken || tap->reshaped ? INFINITY : mt_error_of(tap->error));
+            staged = fmax(staged, tap->reshaped ? INFINITY : mt_error_of(tap->error));
         else if (t->result.output_results[i].judged)
             return;
     }

@@ -36,16 +36,11 @@ const char *mt_extract_line(mt_arena *arena, const mt_graph *graph, const mt_nod
                            mt_quote(arena, mt_text_string(&to)));
 }
 
-/* A kernel that fails may also be predicted. */
-static const char *device_of(const mt_measurement *measurement)
-{
-    return measurement->provider ? measurement->provider : measurement->backend->name;
-}
-
 static const char *kernel_message(const mt_finder *f, const mt_value *value, const mt_conduct *conduct)
 {
     const mt_graph *graph = f->measurement->graph;
-    const char *provider = device_of(f->measurement);
+    const char *provider = /* a kernel that fails may also be predicted */
+        f->measurement->provider ? f->measurement->provider : f->measurement->backend->name;
     mt_dtype half = mt_half_type_of(graph, mt_value_producer(graph, value));
     if (conduct->kind == MT_KERNEL_FAILS)
         return mt_arena_printf(f->arena, "cannot be computed on %s in %s, but can in f32: %s", provider,
@@ -105,16 +100,7 @@ static void find_narrow_sums(mt_finder *f)
     find_conduct(f, MT_SUMS_NARROW);
 }
 
-static void keep_alone(mt_keep *keep, const mt_measurement *measurement, const mt_value *value,
-                       mt_dtype rounded_to, unsigned effort)
-{
-    (void)effort;
-    mt_keep_node(keep, mt_value_producer(keep->graph, value),
-                 mt_arena_printf(keep->arena, "%s does not compute it rightly in %s", device_of(measurement),
-                                 mt_dtype_name(rounded_to ? rounded_to : MT_F32)));
-}
-
-const mt_cause_kind mt_cause_kernel_error = {"kernel-error", find_kernel_errors, .keep = keep_alone};
-const mt_cause_kind mt_cause_device_overflow = {"sum-overflow", find_sum_overflows,
-                                                .remedies = MT_RESCALING_REMEDIES, .keep = keep_alone};
-const mt_cause_kind mt_cause_device_sum = {"drift", find_narrow_sums, .keep = keep_alone};
+const mt_cause_kind mt_cause_kernel_error = {"kernel-error", find_kernel_errors, .keep = mt_cause_keep_node};
+const mt_cause_kind mt_cause_device_overflow = {
+    "sum-overflow", find_sum_overflows, .remedies = MT_RESCALING_REMEDIES, .keep = mt_cause_keep_node};
+const mt_cause_kind mt_cause_device_sum = {"drift", find_narrow_sums, .keep = mt_cause_keep_node};

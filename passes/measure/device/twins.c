@@ -147,11 +147,6 @@ void mt_twins_tell_losses(const mt_twins *twins, mt_trace *trace)
     }
 }
 
-static double error_of(mt_error_sums sums)
-{
-    return sums.broken ? INFINITY : mt_error_of(sums);
-}
-
 static double last_place(mt_dtype dtype)
 {
     return ldexp(1, -mt_dtype_row(dtype)->mantissa_bits);
@@ -159,7 +154,7 @@ static double last_place(mt_dtype dtype)
 
 static bool is_wrong(mt_error_sums sums, mt_dtype dtype)
 {
-    return error_of(sums) > fmax(least_wrong, most_roundings * last_place(dtype));
+    return mt_error_of(sums) > fmax(least_wrong, most_roundings * last_place(dtype));
 }
 
 bool mt_twins_suspect(const mt_twins *twins, const mt_graph *graph, const mt_value *value, bool trusts_sums)
@@ -167,7 +162,7 @@ bool mt_twins_suspect(const mt_twins *twins, const mt_graph *graph, const mt_val
     const record *r = &twins->records[value->id];
     const mt_node *node = mt_value_producer(graph, value);
     mt_dtype half = r->compared ? mt_half_type_of(graph, node) : MT_UNKNOWN;
-    bool is_like_a_sum = mt_node_has(node, MT_SUMS) && (r->own.broken || error_of(r->own) < most_by_sums);
+    bool is_like_a_sum = mt_node_has(node, MT_SUMS) && (r->own.broken || mt_error_of(r->own) < most_by_sums);
     return half && is_wrong(r->own, half) && !(trusts_sums && is_like_a_sum);
 }
 
@@ -189,7 +184,7 @@ mt_conduct mt_twins_judge(const mt_twins *twins, const mt_trace *trace, const mt
     mt_error_sums wide = half ? r->wide : r->own;
     bool wrong_wide = is_wrong(wide, MT_F32) && !is_cancellation(trace, node, wide);
 
-    mt_conduct conduct = {MT_ROUNDS_ONLY, error_of(r->own), .right_wide = ran_wide && !wrong_wide};
+    mt_conduct conduct = {MT_ROUNDS_ONLY, mt_error_of(r->own), .right_wide = ran_wide && !wrong_wide};
     if (half && !wrong_wide && mt_node_has(node, MT_SUMS)) {
         if (conduct.error > few_roundings * last_place(dtype))
             conduct.kind = r->own.broken ? MT_SUM_OVERFLOWS : MT_SUMS_NARROW;
