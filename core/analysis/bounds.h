@@ -36,7 +36,8 @@ mt_span mt_span_of(mt_bounds *bounds, const mt_value *value);
 double mt_bound_of(mt_bounds *bounds, const mt_value *value);
 
 /* A magnitude that no sum inside the node exceeds, whatever the order of its terms: a product's partial sums,
- * a mean's total, a normalisation's sum of squares. 0 without MT_SUMS; inf if none is known. */
+ * a mean's total, attention's scores, a normalisation's sum of squares. 0 without MT_SUMS; inf if none is
+ * known. */
 double mt_bound_of_sums(mt_bounds *bounds, const mt_node *node);
 
 /* How many elements make one sum of a reduction, a pool, a softmax or a normalisation; NaN if not known. */

@@ -27,8 +27,7 @@ static bool reads_unproved(const survey *s, const mt_node *node)
     return false;
 }
 
-/* Only where the doubt begins is a value named. `sum` is its node, if that adds up in f16 on some back ends.
- */
+/* Only where the doubt begins is a value named. `sum` is its node, if any sums inside that count. */
 static void judge(survey *s, const mt_value *value, const mt_node *sum)
 {
     if (!value || value->tensor)
@@ -72,7 +71,7 @@ const char *mt_unproved_text(mt_arena *arena, const mt_graph *before, const mt_g
         for (size_t slot = 0; narrow && slot < node->output_count; slot++)
             if (is_f16(mt_node_output(after, narrow, slot)))
                 judge(&s, mt_node_output(before, node, slot),
-                      mt_node_has(node, MT_PRODUCT | MT_TOTALS) ? node : NULL);
+                      mt_node_has(node, MT_SOFTMAX | MT_NORMALISES) ? NULL : node);
         node = mt_graph_next_node(before, node);
     }
     bool is_partial = node || mt_bounds_were_cut_short(s.bounds);

@@ -11,28 +11,37 @@ static bool overflows(mt_dtype dtype, double number)
     return isinf(mt_round(dtype, number, MT_OVERFLOW));
 }
 
-/* Few values get this far, so each is asked about alone. */
-static bool is_proved(const mt_graph *graph, const mt_value *value, mt_dtype dtype)
+/* Few get this far, so each is asked about alone: a value, or else the sums inside a node. */
+static bool is_proved(const mt_graph *graph, const mt_value *value, const mt_node *node, mt_dtype dtype)
 {
     mt_scratch scratch;
     mt_arena *arena = mt_scratch_open(&scratch);
     mt_bounds *bounds = mt_bounds_new(arena, mt_flow_of(arena, graph),
                                       (mt_bounds_effort){.reach = 1024, .elements = 1 << 24});
-    bool fits = mt_bound_fits(mt_bound_of(bounds, value), dtype);
+    bool fits = mt_bound_fits(value ? mt_bound_of(bounds, value) : mt_bound_of_sums(bounds, node), dtype);
     mt_scratch_close(&scratch);
     return fits;
+}
+
+static bool is_tight(double peak, mt_dtype dtype, double headroom)
+{
+    bool f32_has_more = mt_dtype_row(dtype)->max <= mt_dtype_row(MT_F32)->max / 2;
+    return f32_has_more && overflows(dtype, peak * headroom);
 }
 
 bool mt_lacks_headroom(const mt_graph *graph, const mt_value *value, double peak, mt_dtype dtype,
                        double headroom)
 {
-    if (overflows(dtype, peak))
-        return true;
-    if (mt_dtype_row(dtype)->max > mt_dtype_row(MT_F32)->max / 2)
-        return false; /* f32 has no more room */
-    return overflows(dtype, peak * headroom) &&
-           !mt_constant_of(graph, value, MT_ANY_WAY | MT_OR_DEFAULT).tensor &&
-           !is_proved(graph, value, dtype);
+    return overflows(dtype, peak) || (is_tight(peak, dtype, headroom) &&
+                                      !mt_constant_of(graph, value, MT_ANY_WAY | MT_OR_DEFAULT).tensor &&
+                                      !is_proved(graph, value, NULL, dtype));
+}
+
+bool mt_sums_lack_headroom(const mt_graph *graph, const mt_node *node, double peak, mt_dtype dtype,
+                           double headroom)
+{
+    return overflows(dtype, peak) ||
+           (is_tight(peak, dtype, headroom) && !is_proved(graph, NULL, node, dtype));
 }
 
 const char *mt_headroom_text(mt_arena *arena, double peak, mt_dtype dtype, double headroom)

@@ -5,9 +5,13 @@
 #include "passes/measure/measure.h"
 
 /* Whether `dtype` cannot hold `headroom` times the peak. A constant, or a value that is proved to fit, needs
- * none. `value` is NULL for a tensor inside a node. */
+ * none. */
 bool mt_lacks_headroom(const mt_graph *graph, const mt_value *value, double peak, mt_dtype dtype,
                        double headroom);
+
+/* The same for the sums inside a node, such as attention's scores. */
+bool mt_sums_lack_headroom(const mt_graph *graph, const mt_node *node, double peak, mt_dtype dtype,
+                           double headroom);
 
 /* "reaches 57600, within 4 times of f16's 65504", or "beyond" it. */
 const char *mt_headroom_text(mt_arena *arena, double peak, mt_dtype dtype, double headroom);

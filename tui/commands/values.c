@@ -1,15 +1,11 @@
 /* `values`: every value with its type, and its bound. */
-#include "core/analysis/bounds.h"
 #include "core/base/progress.h"
 #include "core/graph/query.h"
-#include "core/graph/tensor_stats.h"
 #include "core/infer/infer.h"
+#include "passes/input_ranges.h"
 #include "tui/commands/table.h"
 
-#include <fnmatch.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     const mt_call *call;
@@ -113,49 +109,13 @@ static void list_scope(lister *out, const mt_scope *scope)
     }
 }
 
-/* A name may hold an equals sign, and a number cannot. */
-static mt_status assume_range(const mt_call *call, mt_bounds *bounds, const char *text, mt_error *err)
-{
-    const char *equals = strrchr(text, '=');
-    char *comma = NULL, *end = NULL;
-    mt_span span = {equals ? strtod(equals + 1, &comma) : NAN, NAN};
-    if (equals && comma > equals + 1 && *comma == ',')
-        span.high = strtod(comma + 1, &end);
-    if (!end || end == comma + 1 || *end || !(span.low <= span.high))
-        return mt_fail(err, MT_ERR_USAGE, "--range takes NAME=LOW,HIGH with LOW not above HIGH, not '%s'",
-                       text);
-    const char *name = mt_arena_strndup(call->arena, text, (size_t)(equals - text));
-    const mt_scope *model = mt_graph_scope(call->graph, MT_MAIN);
-    bool is_found = false;
-    for (size_t i = 0; i < model->input_count; i++) {
-        const mt_value *input = mt_graph_value(call->graph, model->inputs[i].value);
-        if (!input || mt_value_constant(call->graph, input) ||
-            (strcmp(name, input->name) != 0 && fnmatch(name, input->name, 0) != 0))
-            continue;
-        mt_bounds_assume(bounds, input, span);
-        is_found = true;
-    }
-    return is_found ? MT_OK : mt_fail(err, MT_ERR_USAGE, "--range: no input matches '%s'", name);
-}
-
-static mt_status start_bounds(lister *out, mt_error *err)
-{
-    const mt_call *call = out->call;
-    mt_words ranges = mt_args_all(call->arena, call->args, "--range");
-    if (!ranges.count && !mt_args_has(call->args, "--bounds"))
-        return MT_OK;
-    mt_scan_weights(call->graph);
-    out->bounds = mt_bounds_new(call->arena, mt_flow_of(call->arena, call->graph), (mt_bounds_effort){0});
-    for (size_t i = 0; i < ranges.count; i++)
-        MT_TRY(assume_range(call, out->bounds, ranges.items[i], err));
-    return MT_OK;
-}
-
 static mt_status run_values(const mt_call *call, mt_error *err)
 {
     lister out = {
         .call = call, .list = mt_json_array(call->reply->json, "values"), .table = {.reply = call->reply}};
-    MT_TRY(start_bounds(&out, err));
+    if (mt_args_has(call->args, "--bounds") || mt_args_has(call->args, "--range"))
+        MT_TRY(mt_bounds_in_ranges(call->arena, mt_flow_of(call->arena, call->graph), call->args, &out.bounds,
+                                   err));
     out.unproduced = MT_NEW_ARRAY(call->arena, mt_id_list, mt_graph_scope_limit(call->graph));
     out.was_called = MT_NEW_ARRAY(call->arena, bool, mt_graph_scope_limit(call->graph));
     MT_EACH_VALUE (value, call->graph)

@@ -187,23 +187,51 @@ static mt_fact log_softmax(mt_step *step)
     return mt_fact_of((mt_span){x.low - x.high - log(mt_terms_of(step->graph, step->node)), 0});
 }
 
-/* Each takes its values in slot 2. */
+/* Each takes its queries, keys and values in the first three slots. */
 static const struct attention {
     const char *domain, *op;
-    size_t past, unfollowed; /* slots: of earlier values; of a bias or a scale on them */
+    size_t past,
+        unfollowed;    /* slots: of earlier values, which follow their keys; of a bias or a scale on them */
+    const char *heads; /* the attribute; NULL if the node may change its queries and keys */
 } attentions[] = {
-    {"", "Attention", 5, SIZE_MAX},
-    {"com.microsoft", "MultiHeadAttention", 7, 3},
+    {"", "Attention", 5, SIZE_MAX, "q_num_heads"},
+    {"com.microsoft", "MultiHeadAttention", 7, 3, "num_heads"},
     {"com.microsoft", "GroupQueryAttention", 4, 13},
 };
 
+static mt_span with_past(const mt_step *step, size_t slot, size_t past)
+{
+    return mt_span_with_zero(
+        mt_span_hull(mt_fact_span(mt_operand(step, slot)), mt_fact_span(mt_operand_or(step, past, 0))));
+}
+
+static double bound_of_scores(const mt_step *step, const struct attention *row)
+{
+    for (size_t slot = 0; slot < step->node->input_count; slot++)
+        if (step->node->inputs[slot] && mt_node_role(step->node, slot) == MT_MASK) {
+            mt_dtype mask = mt_type_dtype(mt_operand_type(step, slot));
+            if (mask != MT_BOOL && !mt_dtype_is_integer(mask))
+                return INFINITY;
+        }
+    const mt_type *queries = mt_operand_type(step, 0);
+    double heads =
+        row->heads && mt_type_rank(queries) == 3 ? (double)mt_node_int(step->node, row->heads, 1) : 1;
+    double terms = mt_size_from_last(queries, 0) / fmax(1, heads);
+    mt_span term = mt_span_multiply(mt_fact_span(mt_operand(step, 0)), with_past(step, 1, row->past - 1));
+    double scores = mt_span_peak(term) * terms * fmax(1, fabsf(mt_node_float(step->node, "scale", 1)));
+    return row->heads && !isnan(scores) ? scores : INFINITY;
+}
+
 static mt_fact attend(mt_step *step)
 {
-    for (const struct attention *row = attentions; row < attentions + MT_COUNT(attentions); row++)
-        if (mt_node_is_in(step->node, row->domain, row->op) &&
-            !mt_node_input(step->graph, step->node, row->unfollowed))
-            return mt_fact_of(mt_span_with_zero(mt_span_hull(
-                mt_fact_span(mt_operand(step, 2)), mt_fact_span(mt_operand_or(step, row->past, 0)))));
+    for (const struct attention *row = attentions; row < attentions + MT_COUNT(attentions); row++) {
+        if (!mt_node_is_in(step->node, row->domain, row->op) ||
+            mt_node_input(step->graph, step->node, row->unfollowed))
+            continue;
+        mt_span values = with_past(step, 2, row->past);
+        step->sums = fmax(bound_of_scores(step, row), mt_span_peak(values));
+        return mt_fact_of(values);
+    }
     return mt_fact_of(MT_ANY_SPAN);
 }
 

@@ -405,7 +405,7 @@ double mt_bound_of_sums(mt_bounds *bounds, const mt_node *node)
     mt_traits traits = mt_meaning_of(node)->traits;
     if (!(traits & MT_SUMS))
         return 0;
-    if (traits & MT_PRODUCT) {
+    if (traits & (MT_PRODUCT | MT_ATTENDS)) {
         mt_span_of(bounds, mt_node_output(bounds->graph, node, 0));
         const node_state *state = mt_id_table_at(&bounds->nodes, node->id);
         return state->time ? state->sums : INFINITY;

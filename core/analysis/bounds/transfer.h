@@ -12,7 +12,7 @@ typedef struct {
     const mt_graph *graph;
     const mt_node *node;
     const mt_value *result;
-    double sums; /* a product's transfer sets this to the bound on its partial sums */
+    double sums; /* a product or an attention sets this to the bound on its partial sums */
 } mt_step;
 
 typedef struct {

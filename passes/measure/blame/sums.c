@@ -20,7 +20,8 @@ bool mt_sum_overflows(const mt_measurement *measurement, const mt_value *value, 
     if (measurement->backend && !measured->sums_narrow)
         return false;
     double divisor = mt_sum_is_mean(node) ? (double)measured->sum_terms : 0;
-    return mt_overflows(MT_F16, fmax(measured->sum_peak * headroom, divisor));
+    return mt_overflows(MT_F16, divisor) ||
+           mt_sums_lack_headroom(measurement->graph, node, measured->sum_peak, MT_F16, headroom);
 }
 
 const char *mt_sum_text(mt_arena *arena, const mt_measured *measured, double headroom)

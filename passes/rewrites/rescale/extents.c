@@ -1,6 +1,5 @@
 #include "passes/rewrites/rescale/extents.h"
 
-#include "core/analysis/bounds.h"
 #include "core/analysis/constant.h"
 #include "core/analysis/degrees.h"
 #include "core/graph/tensor_stats.h"
@@ -132,7 +131,9 @@ const mt_extent *mt_extents_find(mt_arena *arena, const mt_flow *flow, const mt_
 {
     const mt_graph *graph = flow->graph;
     mt_extent *extents = MT_NEW_ARRAY(arena, mt_extent, mt_graph_value_limit(graph));
-    mt_bounds *bounds = sources->seen ? NULL : mt_bounds_new(arena, flow, (mt_bounds_effort){0});
+    mt_bounds *bounds = sources->bounds;
+    if (!bounds && !sources->seen)
+        bounds = mt_bounds_new(arena, flow, (mt_bounds_effort){0});
     mt_scan_weights(graph);
     MT_EACH_VALUE (value, graph)
         if (!value->producer && mt_is_compute_type(mt_value_dtype(value)))

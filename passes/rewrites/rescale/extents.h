@@ -2,6 +2,7 @@
 #ifndef MT_RESCALE_EXTENTS_H
 #define MT_RESCALE_EXTENTS_H
 
+#include "core/analysis/bounds.h"
 #include "core/backend/backend.h"
 #include "passes/calibration.h"
 
@@ -35,6 +36,7 @@ typedef struct {
     const mt_backend *backend; /* or NULL */
     const mt_observed *seen;   /* by value; NULL to go by the bounds */
     double headroom;
+    mt_bounds *bounds; /* or NULL for those that hold for any input */
 } mt_extent_sources;
 
 /* By value id. Scans the weights. */

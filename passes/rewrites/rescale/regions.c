@@ -25,6 +25,7 @@ typedef struct {
     mt_regions *regions;
     double *degrees; /* by value; they become whole numbers at the end */
     MT_LIST(demand) demands;
+    const mt_value ***leaders; /* by scope and output: the value outside whose scale it needs, or NULL */
     bool part_squares;
 } finder;
 
@@ -137,15 +138,17 @@ static demand *demand_at(finder *f, const mt_node *node, size_t slot)
                                     (uint32_t)slot, constant ? constant : operand});
 }
 
-/* The operand needs `power` times the shift of `like`, which may be NULL. */
-static void tie(finder *f, const mt_node *node, size_t slot, const mt_value *like, double power)
+/* The operand needs `power` times the shift of `like`, which may be NULL. Gives the demand, if it takes one.
+ */
+static demand *tie(finder *f, const mt_node *node, size_t slot, const mt_value *like, double power)
 {
     const mt_value *operand = mt_node_input(f->graph, node, slot);
     if (!is_scalable(operand) || (power == 1 && unite(f, operand, like)))
-        return;
+        return NULL;
     demand *d = demand_at(f, node, slot);
     d->joint.is_factor = power != 1; /* a variance, or the base of a power */
     add_need(d, like, power);
+    return d;
 }
 
 /* ---- Nodes */
@@ -303,12 +306,19 @@ static void visit_operator(finder *f, const mt_node *node)
         tie(f, node, o.shared.items[i], o.result, 1);
 }
 
-/* ---- Subgraphs. All places on a channel have one scale. A function's ends keep theirs, for all its calls.
- */
+/* ---- Subgraphs. All places on a channel have one scale. */
 
-static bool channels_of(finder *f, const mt_node *node, mt_channels *out)
+static void lead_output(finder *f, mt_scope_id scope, uint32_t index, const mt_value *leader)
 {
-    return node && !node->callee && mt_node_channels(f->arena, f->graph, node, out);
+    if (!f->leaders[scope])
+        f->leaders[scope] =
+            MT_NEW_ARRAY(f->arena, const mt_value *, mt_graph_scope(f->graph, scope)->output_count);
+    f->leaders[scope][index] = leader;
+}
+
+static const mt_value *leader_of(const finder *f, mt_scope_id scope, uint32_t index)
+{
+    return f->leaders[scope] ? f->leaders[scope][index] : NULL;
 }
 
 /* The value that stands for the channel's scale; NULL if it cannot have one. */
@@ -340,22 +350,84 @@ static void visit_conduit(finder *f, const mt_node *node, const mt_channels *cha
             follow(f, mt_node_output(f->graph, node, channel.output), leader);
         }
         tie(f, node, channel.input, leader, 1);
+        for (size_t k = 0; channel.inner_output != MT_NO_PORT && k < node->body_count; k++)
+            lead_output(f, node->bodies[k], channel.inner_output, leader);
     }
 }
 
 static void tie_outputs(finder *f, const mt_scope *scope)
 {
-    const mt_value **leaders = MT_NEW_ARRAY(f->arena, const mt_value *, scope->output_count);
-    const mt_node *owner = mt_graph_node(f->graph, scope->owner);
-    mt_channels channels;
-    bool is_conduit = channels_of(f, owner, &channels);
-    for (size_t i = 0; is_conduit && i < channels.list.count; i++)
-        if (channels.list.items[i].inner_output != MT_NO_PORT)
-            leaders[channels.list.items[i].inner_output] = channel_leader(f, owner, channels.list.items[i]);
     for (uint32_t i = 0; i < scope->output_count; i++) {
         const mt_value *output = mt_graph_value(f->graph, scope->outputs[i].value);
-        if (is_scalable(output) && !unite(f, output, leaders[i]))
-            add_need(add_demand(f, (mt_joint){MT_JOINT_MUL, NULL, scope->id, i, output}), leaders[i], 1);
+        const mt_value *leader = leader_of(f, scope->id, i);
+        if (is_scalable(output) && !unite(f, output, leader))
+            add_need(add_demand(f, (mt_joint){MT_JOINT_MUL, NULL, scope->id, i, output}), leader, 1);
+    }
+}
+
+/* ---- Functions. Each of a function's ends has one scale for all its calls. */
+
+static const mt_value *formal_of(const finder *f, const mt_node *call, size_t slot)
+{
+    const mt_scope *function = mt_graph_scope(f->graph, call->callee);
+    return slot < function->input_count ? mt_graph_value(f->graph, function->inputs[slot].value) : NULL;
+}
+
+/* Whether it can follow any scale that the function's ends may have. */
+static bool can_follow(const finder *f, const mt_node *call)
+{
+    const mt_scope *function = mt_graph_scope(f->graph, call->callee);
+    bool can = !call->fault && mt_flow_is_conduit(f->regions->flow, call->id);
+    for (size_t i = 0; can && i < function->input_count; i++)
+        can = !is_scalable(formal_of(f, call, i)) || is_scalable(mt_node_input(f->graph, call, i));
+    for (size_t i = 0; can && i < call->output_count; i++)
+        can = !call->outputs[i] || is_scalable(mt_node_output(f->graph, call, i)) ==
+                                       is_scalable(mt_graph_value(f->graph, function->outputs[i].value));
+    return can;
+}
+
+static void open_ends(finder *f, const mt_node *call)
+{
+    for (size_t slot = 0; slot < call->input_count; slot++)
+        if (is_scalable(formal_of(f, call, slot)) && !region_of(f, formal_of(f, call, slot)))
+            found_region(f, formal_of(f, call, slot), false);
+    for (uint32_t slot = 0; slot < call->output_count; slot++) {
+        const mt_value *result = mt_node_output(f->graph, call, slot);
+        if (!is_scalable(result))
+            continue;
+        if (!leader_of(f, call->callee, slot)) {
+            found_region(f, result, false);
+            lead_output(f, call->callee, slot, result);
+        }
+        follow(f, result, leader_of(f, call->callee, slot));
+    }
+}
+
+static void open_functions(finder *f)
+{
+    bool *is_closed = MT_NEW_ARRAY(f->arena, bool, mt_graph_scope_limit(f->graph));
+    MT_EACH_NODE (node, f->graph)
+        if (node->callee)
+            is_closed[node->callee] |= !can_follow(f, node);
+    MT_EACH_NODE (node, f->graph)
+        if (node->callee && !is_closed[node->callee])
+            open_ends(f, node);
+}
+
+static bool is_only_added(const mt_graph *graph, const mt_value *value)
+{
+    for (size_t i = 0; value && i < value->use_count; i++)
+        if (mt_node_role(mt_graph_node(graph, value->uses[i].node), value->uses[i].slot) != MT_TERM)
+            return false;
+    return true;
+}
+
+static void visit_call(finder *f, const mt_node *call)
+{
+    for (size_t slot = 0; slot < call->input_count; slot++) {
+        demand *d = tie(f, call, slot, formal_of(f, call, slot), 1);
+        if (d)
+            d->joint.is_factor = !is_only_added(f->graph, formal_of(f, call, slot));
     }
 }
 
@@ -426,14 +498,23 @@ const mt_regions *mt_regions_find(mt_arena *arena, const mt_graph *graph, bool p
     mt_regions *regions = MT_NEW(arena, mt_regions);
     *regions = (mt_regions){mt_flow_of(arena, graph), .by_value = MT_NEW_ARRAY(arena, mt_membership, limit)};
     MT_PUSH(arena, regions->list, (mt_region){0});
-    finder f = {arena, graph, regions, MT_NEW_ARRAY(arena, double, limit), .part_squares = part_squares};
+    finder f = {arena,
+                graph,
+                regions,
+                MT_NEW_ARRAY(arena, double, limit),
+                .leaders = MT_NEW_ARRAY(arena, const mt_value **, mt_graph_scope_limit(graph)),
+                .part_squares = part_squares};
 
     MT_EACH_VALUE (value, graph)
         if (is_dense(mt_value_constant(graph, value)) && !value->output_count && !own_constant(graph, value))
             found_region(&f, value, true);
+    if (mt_has_functions(graph))
+        open_functions(&f);
     MT_EACH_NODE (node, graph) {
         mt_channels channels;
-        if (channels_of(&f, node, &channels))
+        if (node->callee)
+            visit_call(&f, node);
+        else if (mt_node_channels(arena, graph, node, &channels))
             visit_conduit(&f, node, &channels);
         else
             visit_operator(&f, node);

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
+#include "passes/input_ranges.h"
 #include "passes/rewrites/rescale/fold.h"
 #include "passes/rewrites/rescale/words.h"
 #include "passes/select.h"
@@ -52,6 +53,7 @@ static mt_status read_shift(rescaler *r, const char *term, int *numbers, mt_erro
     const char *sign = strrchr(term, '=');
     char *end = NULL;
     long shift = sign ? strtol(sign + 1, &end, 10) : 0;
+    double peak = sign && end > sign + 1 && *end == '@' && end[1] ? strtod(end + 1, &end) : NAN;
     if (!sign || end == sign + 1 || *end || shift < MT_ANY_SHIFT.low || shift > MT_ANY_SHIFT.high)
         return mt_fail(err, MT_ERR_USAGE, "--shifts: '%s' is not VALUE=N with a whole number from %d to %d",
                        term, MT_ANY_SHIFT.low, MT_ANY_SHIFT.high);
@@ -73,8 +75,12 @@ static mt_status read_shift(rescaler *r, const char *term, int *numbers, mt_erro
                        name);
     mt_id_list nodes = {0};
     add_producers(r, (mt_id_list){&member.region, 1}, &nodes);
-    if (shift && mt_site_at_operand(rw, value, nodes, "'%s' times 2^%ld, in a region of %zu value%s",
-                                    value->name, shift, nodes.count, mt_plural(nodes.count)))
+    const char *range = peak > 0
+                            ? mt_arena_printf(rw->scratch, "peak %s becomes %s: ", mt_number_text(peak).chars,
+                                              mt_number_text(ldexp(peak, (int)shift)).chars)
+                            : "";
+    if (shift && mt_site_at_operand(rw, value, nodes, "%stimes 2^%ld, %zu value%s", range, shift, nodes.count,
+                                    mt_plural(nodes.count)))
         numbers[member.region] = (int)shift / member.degree;
     return MT_OK;
 }
@@ -84,9 +90,6 @@ static mt_status read_shift(rescaler *r, const char *term, int *numbers, mt_erro
 static mt_status replay(rescaler *r, const char *shifts, mt_error *err)
 {
     mt_rewrite *rw = r->rw;
-    if (mt_args_has(rw->args, "--inputs"))
-        return mt_fail(err, MT_ERR_USAGE,
-                       "give --inputs to have the shifts chosen, or --shifts, but not both");
     int *numbers = MT_NEW_ARRAY(rw->scratch, int, r->regions->list.count);
     mt_words terms = mt_terms_split(rw->scratch, shifts);
     for (size_t i = 0; i < terms.count; i++)
@@ -124,7 +127,8 @@ static mt_status find_sources(const rescaler *r, mt_extent_sources *out, mt_erro
         return mt_fail(err, MT_ERR_USAGE, "--headroom must be a number from 1 up");
     mt_calibration asked = {mt_args_text(rw->args, "--inputs"),
                             .sums = out->backend && out->backend->narrow_sums};
-    return asked.inputs ? observe(rw, &asked, &out->seen, err) : MT_OK;
+    return asked.inputs ? observe(rw, &asked, &out->seen, err)
+                        : mt_bounds_in_ranges(rw->scratch, r->regions->flow, rw->args, &out->bounds, err);
 }
 
 static void add_notes(const rescaler *r, const mt_extent_sources *sources)
@@ -145,6 +149,10 @@ static void add_notes(const rescaler *r, const mt_extent_sources *sources)
 
 static mt_status run(mt_rewrite *rw, mt_error *err)
 {
+    if (mt_args_has(rw->args, "--inputs") + mt_args_has(rw->args, "--range") +
+            mt_args_has(rw->args, "--shifts") >
+        1)
+        return mt_fail(err, MT_ERR_USAGE, "give only one of --inputs, --range and --shifts");
     bool all_squares = mt_args_has(rw->args, "--all");
     rescaler r = {rw, mt_regions_find(rw->scratch, rw->graph, all_squares),
                   mt_args_dtype(rw->args, "--to", MT_F16)};
@@ -173,8 +181,7 @@ const mt_pass mt_pass_rescale = {
     .summary = "Move values into a narrow type's range by powers of two",
     .help =
         "Values that must share a scale, such as a residual stream, form a region. A region that overflows "
-        "T, "
-        "or vanishes in it, is multiplied by the least power of two that brings it into range. The factor "
+        "T, or vanishes in it, is multiplied by the least power of two that brings it into range. The factor "
         "is folded into weights, biases, statistics, constants and epsilons, and normalisations absorb it. "
         "A Mul is added only at a shared weight, an input, an output or an operator that is not homogeneous. "
         "The f32 results do not change, and no type does: `convert` comes next.\n\n"
@@ -182,20 +189,22 @@ const mt_pass mt_pass_rescale = {
         "weights' and the bounds that hold for any input. No shift pushes a value's bulk into the "
         "subnormals.\n\n"
         "Each region is a site. A scaled value is renamed NAME_over16 or NAME_times16. A recipe holds the "
-        "result as "
-        "--shifts, which needs no runtime.\n\n"
+        "result as --shifts, which needs no runtime.\n\n"
         "  mantissa apply encoder.onnx rescale --to f16 --inputs encoder-inputs.npz -o rescaled.onnx",
     .params =
         (const mt_param[]){
             {"--to", MT_ARG_DTYPE, "T", "the type whose range the values must fit", "f16|bf16",
              .required = true},
             {"--inputs", MT_ARG_PATH, "F", "samples to take the ranges from: a file or a folder"},
+            {"--range", MT_ARG_TEXT, "NAME=LOW,HIGH",
+             "or go by the bounds for inputs within this range; NAME may be a glob", .repeats = true},
             {"--for", MT_ARG_CHOICE, "BACKEND", "also fit the sums that this back end keeps in T",
              MT_BACKEND_NAMES},
             {"--headroom", MT_ARG_NUMBER, "N", "how many times over a value seen in a run should fit (4)"},
             {"--all", MT_ARG_FLAG, NULL, "fit every sum of squares too, with a Mul ahead of it if need be"},
             {"--shifts", MT_ARG_TEXT, "VALUE=N,...",
-             "multiply each value's region by 2^N, and choose nothing"},
+             "multiply each value's region by 2^N, and choose nothing; N@PEAK also tells the preview its "
+             "peak"},
             {0},
         },
     .run = run,

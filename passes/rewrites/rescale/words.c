@@ -44,6 +44,21 @@ const char *mt_move_text(mt_arena *arena, const mt_move *move)
     return mt_text_string(&text);
 }
 
+/* The largest that a run saw among the values that scale as this one does; 0 if there is none. */
+static double peak_like(const mt_shift_request *request, const mt_value *value)
+{
+    const mt_membership *by_value = request->regions->by_value;
+    mt_id_list members = request->regions->list.items[by_value[value->id].region].members;
+    double peak = 0;
+    for (size_t i = 0; i < members.count; i++) {
+        const mt_extent *extent = &request->extents[members.items[i]];
+        if (extent->source == MT_EXTENT_SEEN && extent->fate != MT_WILL_STAY_WIDE &&
+            by_value[members.items[i]].degree == by_value[value->id].degree)
+            peak = fmax(peak, extent->peak);
+    }
+    return peak;
+}
+
 /* Each region goes by its first member. */
 const char *mt_shift_arguments(mt_arena *arena, const mt_shift_request *request, const int *numbers)
 {
@@ -52,11 +67,15 @@ const char *mt_shift_arguments(mt_arena *arena, const mt_shift_request *request,
     bool *is_named = MT_NEW_ARRAY(arena, bool, regions->list.count);
     MT_EACH_VALUE (value, regions->flow->graph) {
         uint32_t region = regions->by_value[value->id].region;
-        if (numbers[region] && !is_named[region])
-            mt_text_printf(&terms, "%s%s=%d", terms.length ? "," : "",
-                           mt_term_escape(arena, mt_value_operand(arena, regions->flow->graph, value)),
-                           mt_shift_of(regions, numbers, value));
+        if (!numbers[region] || is_named[region])
+            continue;
         is_named[region] = true;
+        mt_text_printf(&terms, "%s%s=%d", terms.length ? "," : "",
+                       mt_term_escape(arena, mt_value_operand(arena, regions->flow->graph, value)),
+                       mt_shift_of(regions, numbers, value));
+        double peak = request->sources->seen ? peak_like(request, value) : 0;
+        if (peak > 0)
+            mt_text_printf(&terms, "@%s", mt_number_text(peak).chars);
     }
     return terms.length
                ? mt_arena_printf(arena, "--to %s%s --shifts %s", mt_dtype_name(request->sources->target),

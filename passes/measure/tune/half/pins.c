@@ -123,11 +123,11 @@ static void pin_large_scores(mt_tuner *s)
     for (size_t i = 0; i < baseline->model.copies.count; i++) {
         mt_value_copy pair = baseline->model.copies.items[i];
         const mt_tap *tap = &baseline->trace.values[pair.copy];
-        const mt_value *value = mt_graph_value(s->graph, pair.original);
-        if (value && tap->has_scores &&
-            mt_lacks_headroom(s->graph, NULL, tap->scores_peak, s->options->to, headroom))
+        const mt_node *node = mt_value_producer(s->graph, mt_graph_value(s->graph, pair.original));
+        if (node && tap->has_scores &&
+            mt_sums_lack_headroom(s->graph, node, tap->scores_peak, s->options->to, headroom))
             mt_keep_node(
-                &s->pins, mt_value_producer(s->graph, value),
+                &s->pins, node,
                 mt_arena_printf(s->arena, "a score inside it %s",
                                 mt_headroom_text(s->arena, tap->scores_peak, s->options->to, headroom)));
     }
