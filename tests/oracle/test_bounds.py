@@ -148,11 +148,60 @@ def test_a_corner_reaches_the_interval(tmp_path):
 
 def test_a_weight_that_a_caller_may_override_proves_nothing(tmp_path):
     text = "g (float[2,4] x, float[4,4] w) => (float[2,4] y) {t = Tanh(x) y = MatMul(t, w)}"
-    found = bounds(save(tmp_path / "m.onnx", text, w=normal(4, 4)))
-    assert found["t"] == 1 and found["y"] is None
+    path = save(tmp_path / "m.onnx", text, w=normal(4, 4))
+    assert bounds(path)["t"] == 1 and bounds(path)["y"] is None
+    assert bounds(path, "--range", "*=0,0.1")["y"] is None
+    assert bounds(path, "--range", "w=-9,9")["y"] == 36
 
 
-@pytest.mark.parametrize("given", ["x", "x=1", "x=2,1", "x=,1", "x=0,1z", "x=nan,1", "y=0,1", "z=0,1"])
+MS = "com.microsoft."
+FUSED = {
+    "n_bits": f"y = {MS}MatMulNBits<K=32, N=32, bits=4, block_size=16>(x, codes, scales, , , g)",
+    "n_bits_zeros": f"y = {MS}MatMulNBits<K=32, N=32, bits=4, block_size=16>(x, codes, scales, zeros)",
+    "attention": "v = Mul(x, g) y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, v)",
+    "past": f"y, k, v = {MS}MultiHeadAttention<num_heads=2>(x, x, x, , , , past, past)",
+    "biased": f"y = {MS}MultiHeadAttention<num_heads=2>(x, x, x, bias)",
+    "grouped": f"y, k, v = {MS}GroupQueryAttention<num_heads=2, kv_num_heads=2>(x, x, x, , , ends, total)",
+    "rotary": "y = RotaryEmbedding<num_heads=2>(x, cos, cos, places)",
+    "rotary_ms": f"y = {MS}RotaryEmbedding(x, places, cos, cos)",
+    "skip": f"y = {MS}SkipLayerNormalization(x, x, g, h, g)",
+    "skip_sum": f"n, m, i, y = {MS}SkipLayerNormalization(x, x, h, h, g)",
+    "skip_rms_sum": f"n, m, i, y = {MS}SkipSimplifiedLayerNormalization(x, x, h, g)",
+    "gru": "s, y = GRU<hidden_size=32>(x, w3, w3, , , state)",
+    "lstm": "s = LSTM<hidden_size=32>(x, w4, w4, , , state, state) y = Squeeze(s, first)",
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_fused_operators_stay_within_their_bounds(name, tmp_path):
+    rng = np.random.default_rng(SEED)
+    weights = dict(
+        codes=rng.integers(256, size=(32, 2, 8), dtype=np.uint8),
+        zeros=rng.integers(256, size=32, dtype=np.uint8),
+        scales=normal(64),
+        g=normal(32) * 9,
+        h=normal(32, key=1),
+        bias=normal(96) * 9,
+        past=normal(1, 2, 3, 16) * 9,
+        ends=np.int32([3]),
+        total=np.int32(4),
+        first=np.int64([0]),
+        cos=np.ones((4, 8), F),
+        places=np.int64([[0, 1, 2, 3]]),
+        w3=normal(1, 96, 32),
+        w4=normal(1, 128, 32),
+        state=normal(1, 4, 32) * 9,
+    )
+    text = f"g (float[1,4,32] x) => (float[1,4,32] y) {{{FUSED[name]}}}"
+    path = save(tmp_path / "m.onnx", text, opset=23, **weights)
+    runner, bound = session(path, "ORT_DISABLE_ALL"), bounds(path, "--range", "x=-2,1")["y"]
+    peak = max(
+        np.abs(runner.run(None, dict(x=F(3 * (rng.random((1, 4, 32)) < p) - 2)))[0]).max() for p in rng.random(50)
+    )
+    assert bound is None if name == "biased" else peak <= bound * 1.001 < peak * 8
+
+
+@pytest.mark.parametrize("given", ["x", "x=1", "x=2,1", "x=,1", "x=0,1z", "x=nan,1", "x=inf,inf", "y=0,1", "z=0,1"])
 def test_a_bad_range_is_refused(given, tmp_path):
     path = save(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y) {y = Neg(x)}")
     assert "--range" in mantissa("values", path, "--range", given, expect=[2]).stderr
@@ -170,6 +219,25 @@ def test_a_verdict_tells_proved_from_seen(tmp_path):
     result = report("measure", path, "--as", "f16", "--inputs", inputs)
     assert result["fit"] == dict(proved=3, seen=2, unknown=0, fails=0)
     assert "within 4 times" not in mantissa("measure", path, "--as", "f16", "--inputs", inputs).stdout
+
+
+@pytest.mark.parametrize("large, tail", [(40000, "y = Div(big, large)"), (5000, "y = ReduceMean(big, last)")])
+def test_tune_leaves_narrow_what_is_proved(large, tail, tmp_path):
+    """Without the Tanh the same numbers are only seen, and lack headroom."""
+    inputs = arrays(tmp_path / "in.npz", x=np.full((4, 8), 0.9, F))
+    rest, out = "a = Abs(y) b = Neg(a) z = Neg(b)", ["-o", tmp_path / "out.onnx", "--force"]
+    for op, is_kept in (("Tanh", False), ("Relu", True)):
+        text = f"g (float[4,8] x) => (float[4,N] z) {{t = {op}(x) big = Mul(t, large) {tail} {rest}}}"
+        path = save(tmp_path / "m.onnx", text, large=F(large), last=np.int64([-1]))
+        assert bool(report("tune", path, "--to", "f16", "--inputs", inputs, "--no-rescale", *out)["kept"]) == is_kept
+
+
+def test_convert_counts_the_scores_of_fused_attention(tmp_path):
+    text = """g (float16[1,4,32] x) => (float[1,4,32] y) {
+        h = Tanh(x) t = Cast<to=1>(h) q = Mul(t, gain) y = Attention<q_num_heads=2, kv_num_heads=2>(q, q, t)}"""
+    for gain, words in ((60, "every f16 value is proved"), (70, "the sums for 'y' (up to 78400)")):
+        path = save(tmp_path / "m.onnx", text, opset=23, gain=F(gain))
+        assert words in mantissa("preview", path, "convert", "--to", "f16").stdout
 
 
 def test_a_proved_sum_of_squares_gets_no_warning(tmp_path):

@@ -1,5 +1,7 @@
 """`rescale` changes no f32 result whatever the shifts, and chooses shifts that make f16 work."""
 
+import shlex
+
 import numpy as np
 import onnx
 import pytest
@@ -21,6 +23,21 @@ def count(path, op):
 def narrow_error(path, original, folder, feeds):
     narrow = onnx.load(applied(path, folder, "convert", "--to", "f16", "--all"))
     return error(run_true(narrow, feeds), outputs(original, feeds))
+
+
+FUNCTIONS = [
+    "Layer (h, w, g) => (next) {n = LayerNormalization(h, g) o = MatMul(n, w) next = Add(h, o)}",
+    "Pair (a, b) => (s, t) {t = Tanh(b) p, q = Split<num_outputs=2>(a) j = Concat<axis=0>(q, p) s = Add(j, t)}",
+]
+
+
+def with_functions(model, path):
+    del model.opset_import[1:]
+    model.opset_import.extend(onnx.helper.make_opsetid(domain, 1) for domain in ("com.microsoft", "local"))
+    for text in FUNCTIONS:
+        model.functions.append(onnx.parser.parse_function(f'<domain: "local", opset_import: ["" : 21]> {text}'))
+    onnx.save(model, path)
+    return path
 
 
 class Generator:
@@ -60,6 +77,7 @@ class Generator:
         "{y}t = Mul({y}n, {y}s) {y} = Squeeze({y}t, first)",
         "{y}q = Pow({a}, two) {y}m = ReduceMean({y}q, last) {y}v = Add({y}m, eps) {y}r = Sqrt({y}v) "
         "{y}i = Div(one, {y}r) {y} = Mul({a}, {y}i)",
+        *["{y} = local.Layer({a}, {m}, {v})", "{y}, {y}o = local.Pair({a}, {b})"] * 2,
         "{y}q = ReduceSumSquare({a}, last) {y}v = Add({y}q, eps) {y}r = Sqrt({y}v) {y} = Div({b}, {y}r)",
     ]
 
@@ -122,9 +140,7 @@ class Generator:
         ]
         ends = ", ".join(f"float[4,4] {y}" for y in [last, *top])
         model = onnx.load(save(path, f"g (float[4,4] x) => ({ends}) {{{text}}}", **self.weights))
-        model.opset_import.add(domain="com.microsoft", version=1)
-        onnx.save(model, path)
-        return path
+        return with_functions(model, path)
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -197,6 +213,80 @@ def test_bounds_stand_in_for_inputs(tmp_path):
     assert (
         narrow_error(applied(path, tmp_path, "rescale", "--to", "f16"), path, tmp_path, dict(x=normal(8, 32))) < 0.005
     )
+
+
+def test_a_range_gives_the_bounds_a_start(tmp_path):
+    text = "g (float[8,32] x) => (float[8,32] y) {a = MatMul(x, w) y = LayerNormalization(a, gain)}"
+    path = save(tmp_path / "m.onnx", text, gain=np.ones(32, F), w=normal(32, 32) * 100)
+    feeds = dict(x=F(np.sign(normal(8, 32)) * 255))
+    assert not report("preview", path, "rescale", "--to", "f16")["sites"]
+    assert narrow_error(path, path, tmp_path, feeds) > 0.05
+    rescaled = applied(path, tmp_path, "rescale", "--to", "f16", "--range", "x=-255,255")
+    assert narrow_error(rescaled, path, tmp_path, feeds) < 0.005
+
+
+def test_a_scale_passes_through_the_calls_of_a_function(tmp_path):
+    text = """g (float[8,32] x) => (float[8,32] y) {
+        a = MatMul(x, e) b = local.Layer(a, u, gain) c = local.Layer(b, w, gain) y = LayerNormalization(c, gain)}"""
+    weights = {name: normal(32, 32, key=i) * 2e3 for i, name in enumerate("euw")}
+    path = save(tmp_path / "m.onnx", text, gain=np.ones(32, F), **weights)
+    with_functions(onnx.load(path), path)
+    inputs = arrays(tmp_path / "in.npz", x=normal(8, 32) * 1000)
+    rescaled = applied(path, tmp_path, "rescale", "--to", "f16", "--inputs", inputs)
+    model = onnx.load(rescaled)
+    assert model.functions and not [n for g in (model.graph, *model.functions) for n in g.node if n.op_type == "Mul"]
+    result = report("measure", rescaled, "--inputs", inputs, "--against", path)
+    assert result["error"] == 0 and not result["first_bad"]
+    assert report("measure", rescaled, "--as", "f16", "--inputs", inputs)["error"] < 0.005
+
+
+def test_no_mul_is_added_where_the_runtime_has_none(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y) {a = Neg(x) y = Tanh(a)}", opset=6)
+    assert "opset 7" in mantissa("preview", path, "rescale", "--to", "f16", "--shifts", "a=-2", expect=[2]).stderr
+
+
+@pytest.mark.parametrize(
+    "rule, text, weights, options",
+    [
+        (
+            "underflow",
+            "a = MatMul(x, w) b = MatMul(a, w) y = LayerNormalization<epsilon=1e-20>(b, gain)",
+            dict(w=normal(32, 32) * 1e-3 / 8, gain=np.ones(32, F)),
+            [],
+        ),
+        (
+            "sum-overflow",
+            "p = Abs(x) a = MatMul(p, w) m = ReduceMean(a, last) s = Mul(m, small) y = Mul(x, s)",
+            dict(w=np.full((32, 32), 4000, F), last=np.int64([-1]), small=F(0.001)),
+            ["--for", "strict"],
+        ),
+    ],
+    ids=["underflow", "sum-overflow"],
+)
+def test_it_is_the_first_fix_and_its_preview_has_the_ranges(rule, text, weights, options, tmp_path):
+    path = save(tmp_path / "m.onnx", f"g (float[8,32] x) => (float[8,32] y) {{{text}}}", **weights)
+    line = ["--inputs", arrays(tmp_path / "in.npz", x=normal(8, 32) / 30), "--against", path, *options]
+    line += ["--tolerance", "0.01"]
+    narrow = applied(path, tmp_path, "convert", "--to", "f16", "--all")
+    result = report("measure", narrow, *line, expect=[1])
+    assert result["causes"][0]["rule"] == rule
+    fix = shlex.split(result["fix"])[1:]
+    assert fix[0] == "rescale"
+    assert all(" becomes " in site["reason"] for site in report("preview", narrow, *fix)["sites"])
+    assert report("measure", applied(narrow, tmp_path, *fix), *line, expect=[0])["error"] < 0.01
+
+
+def test_tune_goes_back_where_a_shift_costs_the_faint_channels(tmp_path):
+    chain = " ".join(f"h{i + 1} = Neg(h{i})" for i in range(12))
+    text = f"""g (float[8,32] x) => (float[8,32] y, float[8,32] z) {{
+        h0 = MatMul(x, w) {chain} e = Mul(h12, even) y = Tanh(e)
+        b = MatMul(x, loud) s = Add(h12, b) z = LayerNormalization(s, gain)}}"""
+    scales = F([4] * 16 + [1e-3] * 16)
+    weights = dict(w=normal(32, 32) * scales, even=0.1 / scales, loud=normal(32, 32, key=1) * 1e4, gain=np.ones(32, F))
+    path, inputs = save(tmp_path / "m.onnx", text, **weights), arrays(tmp_path / "in.npz", x=normal(8, 32) * 4)
+    assert report("preview", path, "rescale", "--to", "f16", "--inputs", inputs)["sites"]
+    line = ["--to", "f16", "--inputs", inputs, "--for", "strict", "--tolerance", "0.05", "-o", tmp_path / "out.onnx"]
+    assert "rescale" not in report("tune", path, *line, expect=[0])["command"]
 
 
 def test_no_shift_pushes_a_value_into_the_subnormals(tmp_path):

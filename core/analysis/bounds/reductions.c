@@ -101,6 +101,8 @@ static mt_fact among(mt_step *step)
     uint32_t axes;
     if (!mt_reduced_axes(step->graph, step->node, &axes))
         return mt_fact_whole(mt_operand(step, 0));
+    if (size_of_axes(mt_operand_type(step, 0), axes) == 0) /* the largest of none is -inf */
+        return mt_fact_of(MT_ANY_SPAN);
     return without_axes(step, mt_fact_merge(step->arena, mt_operand(step, 0), axes), axes);
 }
 
@@ -218,7 +220,7 @@ static double bound_of_scores(const mt_step *step, const struct attention *row)
         row->heads && mt_type_rank(queries) == 3 ? (double)mt_node_int(step->node, row->heads, 1) : 1;
     double terms = mt_size_from_last(queries, 0) / fmax(1, heads);
     mt_span term = mt_span_multiply(mt_fact_span(mt_operand(step, 0)), with_past(step, 1, row->past - 1));
-    double scores = mt_span_peak(term) * terms * fmax(1, fabsf(mt_node_float(step->node, "scale", 1)));
+    double scores = mt_span_peak(term) * terms * fmax(1, fabs(mt_node_float(step->node, "scale", 1)));
     return row->heads && !isnan(scores) ? scores : INFINITY;
 }
 

@@ -6,12 +6,13 @@
 
 #include <string.h>
 
+enum { SPARED_PART = 4 }; /* one run in so many is left for a search without rescaling */
+
 /* A scaled value has another name, so a term that went by the old one must now name its node. */
-static mt_status reword_keep(mt_trials *trials, const mt_graph *rescaled, mt_error *err)
+static mt_status reword_keep(const mt_trials *trials, const mt_graph *rescaled, mt_words *out, mt_error *err)
 {
     mt_arena *arena = trials->arena;
-    mt_tune_options *options = mt_arena_copy(arena, trials->options, 1, sizeof *options);
-    options->keep = (mt_words){0};
+    *out = (mt_words){0};
     for (size_t i = 0; i < trials->options->keep.count; i++) {
         const char *word = trials->options->keep.items[i];
         mt_selection asked;
@@ -22,9 +23,8 @@ static mt_status reword_keep(mt_trials *trials, const mt_graph *rescaled, mt_err
                 MT_PUSH(arena, nodes, asked.nodes.items[k]);
         bool holds = nodes.count == asked.nodes.count && !strstr(word, "value:") && !strchr(word, '#');
         if (holds || nodes.count)
-            MT_PUSH(arena, options->keep, holds ? word : mt_nodes_word(arena, rescaled, nodes));
+            MT_PUSH(arena, *out, holds ? word : mt_nodes_word(arena, rescaled, nodes));
     }
-    trials->options = options;
     return MT_OK;
 }
 
@@ -39,7 +39,11 @@ mt_status mt_trials_rescale(mt_trials *trials, mt_plan **plan, mt_error *err)
     MT_TRY(mt_plan_rescaling(&trials->baseline, trials->graph, options->to, plan, err));
     if (!*plan)
         return MT_OK;
-    MT_TRY(reword_keep(trials, (*plan)->result, err));
+    mt_tune_options *changed = mt_arena_copy(trials->arena, options, 1, sizeof *options);
+    MT_TRY(reword_keep(trials, (*plan)->result, &changed->keep, err));
+    if (options->most_runs / SPARED_PART >= MT_TUNE_FEWEST_RUNS)
+        changed->most_runs -= options->most_runs / SPARED_PART;
+    trials->options = changed;
     trials->graph = (*plan)->result;
     return MT_OK;
 }

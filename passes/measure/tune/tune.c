@@ -164,6 +164,7 @@ static mt_status fill_result(tuner *t, mt_error *err)
     if (trials->options->to)
         MT_TRY(
             (trials->options->original ? mt_trials_widen : mt_trials_rescale)(trials, &t->preparation, err));
+    result->rescaled = t->preparation && !trials->options->original;
     MT_TRY(search_and_check(t, err));
     if (t->preparation)
         put_first(&t->preparation, &t->chosen.plan);
@@ -192,10 +193,43 @@ static mt_status tune(void *context, mt_error *err)
     return status;
 }
 
-mt_status mt_tune(const mt_graph *graph, const mt_graph *reference, const mt_tune_options *options,
-                  mt_tuning *out, mt_error *err)
+static mt_status tune_once(const mt_graph *graph, const mt_graph *reference, const mt_tune_options *options,
+                           mt_tuning *out, mt_error *err)
 {
     *out = (mt_tuning){.wide_error = NAN};
     tuner t = {.trials = {.graph = graph, .options = options, .result = out}, .reference = reference};
     return mt_guard(tune, &t, err);
+}
+
+static bool is_better(const mt_tuning *a, const mt_tuning *b)
+{
+    return a->met && (!b->met || (a->narrowness.narrow_weights >= b->narrowness.narrow_weights &&
+                                  a->narrowness.narrow_nodes > b->narrowness.narrow_nodes));
+}
+
+/* A shift costs a region's faintest channels their digits. So if the search then misses or does not end, the
+ * runs that are left go to the model as it was. */
+mt_status mt_tune(const mt_graph *graph, const mt_graph *reference, const mt_tune_options *options,
+                  mt_tuning *out, mt_error *err)
+{
+    MT_TRY(tune_once(graph, reference, options, out, err));
+    if ((out->met && !out->ran_out) || out->stopped || !out->rescaled ||
+        out->runs + MT_TUNE_FEWEST_RUNS > options->most_runs)
+        return MT_OK;
+    mt_tune_options plain = *options;
+    plain.no_rescale = true;
+    plain.most_runs -= out->runs;
+    mt_tuning second;
+    mt_status status = tune_once(graph, reference, &plain, &second, err);
+    size_t runs = out->runs + second.runs;
+    if (status == MT_OK && is_better(&second, out)) {
+        mt_tuning first = *out;
+        *out = second;
+        second = first;
+    }
+    mt_measurement_free(second.measurement);
+    mt_plan_free(second.plan);
+    out->runs = out->measurement->runs = runs;
+    out->stopped |= second.stopped || status == MT_ERR_CANCELLED;
+    return MT_OK;
 }

@@ -61,6 +61,7 @@ typedef struct {
     mt_measurement *measurement; /* of the plan's result */
     bool met;                    /* by every sample. Otherwise the plan is the one that came closest */
     bool stopped;                /* by the user: the plan is the best so far */
+    bool rescaled;               /* the plan begins with `rescale` */
     bool ran_out;                /* of runs, while some kept nodes were still to be tried */
     double narrow_error;         /* with nothing kept */
     double wide_error;           /* with everything kept, or NaN if that was not needed */

@@ -123,13 +123,8 @@ static mt_status multiply(folder *f, const mt_value *value, int has, int needs, 
     mt_value_id scale =
         mt_build_constant(edit, place, mt_arena_printf(f->rw->scratch, "%s_factor", value->name),
                           mt_tensor_scalar(mt_edit_arena(edit), dtype, factor));
-    bool is_ancient = mt_scope_opset(f->rw->graph, value->scope, "") < 7;
-    mt_edit_add_node(
-        edit, place,
-        &(mt_node_spec){.op = "Mul",
-                        .inputs = MT_IDS(from, scale),
-                        .outputs = MT_IDS(result),
-                        .attrs = is_ancient ? MT_ATTRS(mt_attr_int("broadcast", 1)) : MT_NO_ATTRS});
+    mt_edit_add_node(edit, place,
+                     &(mt_node_spec){.op = "Mul", .inputs = MT_IDS(from, scale), .outputs = MT_IDS(result)});
     return MT_OK;
 }
 
@@ -142,6 +137,10 @@ static mt_status close_gap(folder *f, const mt_joint *joint, int gap, mt_error *
         mt_edit_set_attr(edit, joint->node->id, mt_attr_float("epsilon", (float)ldexp(epsilon, gap)));
         return MT_OK;
     }
+    if (joint->kind == MT_JOINT_MUL && !mt_joint_takes_mul(f->rw->graph, joint))
+        return mt_fail(err, MT_ERR_USAGE,
+                       "'%s' would need a Mul, which needs opset 7 or later; apply raise-opset first",
+                       joint->operand->name);
     int has = mt_shift_of(f->regions, f->numbers, joint->operand);
     MT_TRY(joint->kind == MT_JOINT_CONSTANT ? scale_constant(f, joint->operand, gap, err)
                                             : multiply(f, joint->operand, has, has + gap, err));

@@ -525,6 +525,11 @@ const mt_regions *mt_regions_find(mt_arena *arena, const mt_graph *graph, bool p
     return regions;
 }
 
+bool mt_joint_takes_mul(const mt_graph *graph, const mt_joint *joint)
+{
+    return mt_scope_opset(graph, joint->scope, "") >= 7;
+}
+
 int mt_shift_of(const mt_regions *regions, const int *numbers, const mt_value *value)
 {
     mt_membership member = regions->by_value[value->id];

@@ -52,6 +52,9 @@ typedef struct {
 /* With `part_squares` a square begins a region of its own, so that a Mul can stand ahead of it. */
 const mt_regions *mt_regions_find(mt_arena *arena, const mt_graph *graph, bool part_squares);
 
+/* Whether a Mul can close the gap. ONNX Runtime has none for opsets before 7. */
+bool mt_joint_takes_mul(const mt_graph *graph, const mt_joint *joint);
+
 /* `numbers` is by region. */
 int mt_shift_of(const mt_regions *regions, const int *numbers, const mt_value *value);
 int mt_gap_at(const mt_joint *joint, const int *numbers);

@@ -146,7 +146,8 @@ static bool can_multiply(const solver *s, const mt_joint *joint, int gap)
     const mt_dtype_info *type = mt_dtype_row(s->request->sources->target);
     int needed = mt_shift_of(s->regions, s->numbers, joint->operand) + gap;
     int was = mt_shift_of(s->regions, s->settled, joint->operand) + mt_gap_at(joint, s->settled);
-    return !mt_value_constant(s->regions->flow->graph, joint->operand) &&
+    const mt_graph *graph = s->regions->flow->graph;
+    return mt_joint_takes_mul(graph, joint) && !mt_value_constant(graph, joint->operand) &&
            ldexp(1, -abs(gap)) >= type->min_normal &&
            holds(widened(window_of(s, &s->request->extents[joint->operand->id]), was), needed);
 }

@@ -8,6 +8,7 @@
 #ifndef MT_RESTORE_RESTORE_H
 #define MT_RESTORE_RESTORE_H
 
+#include "core/analysis/bounds.h"
 #include "core/analysis/quant_round.h"
 #include "passes/pass.h"
 
@@ -41,10 +42,6 @@ void mt_origins_copy_weights(mt_origins *origins);
 const char *mt_origin_weight(const mt_origins *origins, const mt_quant *quant, const mt_tensor **out);
 
 /* The bounds of the Relu or Clip that a site's encoder or result had absorbed; infinite for none. */
-typedef struct {
-    double low, high;
-} mt_span;
-
 mt_span mt_origin_clamp(const mt_origins *origins, const mt_node *site);
 
 /* ---- Restoring */
