@@ -111,7 +111,7 @@ def test_four_bits_are_repaired_with_eight(tmp_path):
     quantiser.process()
     onnx.save(quantiser.model.model, theirs)
     result, out = tuned(theirs, "--against", path, "--inputs", inputs, "--tolerance", 0.035)
-    assert list(raised(result).items()) == [("layer2_Q4", "8 bits per channel")] and off(out, path) <= 0.035
+    assert list(raised(result).items()) == [("layer2_Q4", "requantised in 8 bits")] and off(out, path) <= 0.035
     assert tuned(theirs, "--against", path, "--inputs", inputs, "--tolerance", 0.5)[0]["command"] == ""
 
 

@@ -66,6 +66,8 @@ static mt_status measure(mt_trials *trials, double *score, mt_error *err)
     MT_TRY(mt_trials_measure(trials, err));
     mt_tuning *result = trials->result;
     *score = trials->latest.measurement->score;
+    if (!trials->latest.raised.count) /* a search begins */
+        result->curve_count = 0;
     if (result->curve_count < MT_COUNT(result->curve))
         result->curve[result->curve_count++] =
             (mt_curve_point){trials->latest.bytes, *score, trials->latest.raised.count};
@@ -100,7 +102,6 @@ mt_status mt_ladder_start(mt_ladder *ladder, bool *climbs, mt_error *err)
 {
     mt_trials *trials = ladder->trials;
     const mt_tune_options *options = trials->options;
-    trials->result->curve_count = 0;
     trials->result->ran_out = false;
     MT_TRY(mt_onnx_size(ladder->is_repair ? trials->baseline.model.source : trials->graph,
                         &trials->result->wide_bytes, err));
@@ -253,6 +254,8 @@ static mt_status fill_curve(climber *c, mt_error *err)
             budget > NEARLY_ALL * c->highest.cost)
             continue;
         MT_TRY(try_budget(c, budget, &tried, err));
+        if (c->trials->options->size && fits(c->trials) && is_better(c->trials, tried.score))
+            mt_trials_accept(c->trials);
     }
     return MT_OK;
 }

@@ -20,7 +20,7 @@ static const struct {
     const char *options[3];
 } cures[CURE_COUNT] = {
     [UNSIGNED] = {"u8 weights", 0.1, {"--unsigned"}},
-    [REFINED] = {"8 bits per channel", 0.3, {"--bits", "8", "--per-channel"}},
+    [REFINED] = {"requantised in 8 bits", 0.3, {"--bits", "8", "--per-channel"}},
     [STRETCHED] = {"a longer range", 0.3},
     [LENGTHENED] = {"16 bits", 0.7, {"--bits", "16"}},
     [RESTORED] = {"restored", 1},
