@@ -137,6 +137,21 @@ def test_an_int8_model_that_clips_is_repaired(form, tmp_path):
     assert again.read_bytes() == out.read_bytes()
 
 
+@pytest.mark.parametrize("bias", [3.0, 3e4])
+def test_a_repair_holds_once_the_runtime_has_fused_it(bias, tmp_path):
+    """ONNX Runtime quantises a wide weight or bias between two pairs as it loads, whatever that clips."""
+    pair = "{0}q = QuantizeLinear({0}, {0}s, z) {0}d = DequantizeLinear({0}q, {0}s, z)".format
+    head = "g (float[n,64] h0) => (float[n,64] y)"
+    weights = {"w": normal(64, 64) / 8, "b": np.full(64, bias, F), "minus": F(-bias), "v": normal(64, 64, key=1) / 8}
+    path = save(tmp_path / "m.onnx", head + "{g = Gemm(h0, w, b) a = Add(g, minus) y = MatMul(a, v)}", **weights)
+    first = f"{pair('h0')} {pair('w')} g = Gemm(h0d, wd, b) {pair('g')}"
+    text = f"{{{first} a = Add(gd, minus) {pair('v')} y = MatMul(a, vd)}}"
+    scales = {"h0s": F(0.5), "ws": F(0.05), "gs": F(0.06), "vs": F(0.004), "z": np.int8(0)}
+    theirs = save(tmp_path / "q.onnx", head + text, **weights, **scales)
+    result, out = tuned(theirs, "--against", path, "--inputs", samples(tmp_path), "--tolerance", 0.03)
+    assert "really ran" in result["arithmetic"] and off(out, path) <= 0.03 < off(theirs, path)
+
+
 @pytest.mark.parametrize("keep_io_types", [True, False])
 def test_f16_gets_back_what_its_converter_clamped(keep_io_types, tmp_path):
     text = """g (float[n,64] h0) => (float[n,64] y) {

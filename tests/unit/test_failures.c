@@ -142,7 +142,8 @@ static void a_failed_run_keeps_the_snapshot_and_the_measurement(void **state)
 {
     if (!getenv("MANTISSA_ORT"))
         skip(); /* tests/run sets it */
-    static const char *const lines[] = {"measure --as f16", "tune --to f16 --runs 6", "tune --to i8 --tolerance 1e-4 --runs 6"};
+    static const char *const lines[] = {"measure --as f16", "tune --to f16 --runs 6",
+                                        "tune --to i8 --tolerance 1e-4 --runs 6"};
     for (size_t i = 0; i < MT_COUNT(lines); i++) {
         size_t left = 0;
         assert_int_equal(measure_failing(lines[i], SIZE_MAX, &left), MT_OK);

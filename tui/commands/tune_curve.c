@@ -51,13 +51,19 @@ static int smallest_first(const void *left, const void *right)
     return (a->raised > b->raised) - (a->raised < b->raised);
 }
 
+static int fewest_first(const void *left, const void *right)
+{
+    const mt_curve_point *a = left, *b = right;
+    return a->raised != b->raised ? (a->raised < b->raised ? -1 : 1) : smallest_first(a, b);
+}
+
 static void show_curve(const mt_call *call, const mt_tuning *tuning, const mt_tune_options *options)
 {
     static const char bar[LONGEST_BAR + 1] = "########################";
     mt_reply *reply = call->reply;
     size_t count = tuning->curve_count;
     mt_curve_point *points = mt_arena_copy(call->arena, tuning->curve, count, sizeof *points);
-    qsort(points, count, sizeof *points, smallest_first);
+    qsort(points, count, sizeof *points, options->format || options->size ? smallest_first : fewest_first);
     double worst = 0;
     for (size_t i = 0; i < count; i++)
         worst = isfinite(points[i].score) ? fmax(worst, points[i].score) : worst;

@@ -345,8 +345,13 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     }
     mt_rewrite_stage(rw);
     mt_ids_sort_unique(&j.layers);
-    for (size_t i = 0; i < j.layers.count; i++)
-        rescale_bias(rw, mt_graph_node(rw->graph, j.layers.items[i]));
+    for (size_t i = 0; i < j.layers.count; i++) {
+        const mt_node *layer = mt_graph_node(rw->graph, j.layers.items[i]);
+        const mt_value *bias = mt_node_input(rw->graph, layer, BIAS_SLOT);
+        if (j.bits == 16 && bias && bias->tensor) /* ONNX Runtime would make it an i32, and overflow that */
+            mt_fence_layer(rw->edit, layer->id);
+        rescale_bias(rw, layer);
+    }
     return origins->original ? mt_files_intact(mt_graph_source(origins->original)->files, err) : MT_OK;
 }
 

@@ -299,6 +299,12 @@ static void drop_loose(restorer *r)
     }
 }
 
+static void fence_readers(restorer *r, mt_value_id weight)
+{
+    for (size_t i = 0; drafted(r, weight) && i < drafted(r, weight)->use_count; i++)
+        mt_fence_layer(r->edit, drafted(r, weight)->uses[i].node);
+}
+
 void mt_restore_sites(mt_arena *arena, const mt_origins *origins, mt_edit *edit, mt_id_list sites,
                       mt_switches *switches)
 {
@@ -325,10 +331,13 @@ void mt_restore_sites(mt_arena *arena, const mt_origins *origins, mt_edit *edit,
             mt_short_circuit(&(mt_rewrite){.edit = edit, .scratch = arena}, copy->id, copy->inputs[0]);
     }
     MT_EACH_VALUE (codes, graph)
-        for (size_t i = 0;
-             codes->tensor && drafted(&r, r.wide[codes->id]) && i < drafted(&r, r.wide[codes->id])->use_count;
-             i++)
-            mt_fence_layer(edit, drafted(&r, r.wide[codes->id])->uses[i].node);
+        if (codes->tensor)
+            fence_readers(&r, r.wide[codes->id]);
+    for (size_t i = 0; i < sites.count; i++) { /* those that rounded a wide weight on every run */
+        const mt_node *site = mt_graph_node(graph, sites.items[i]);
+        if (mt_is_quantize(site) && mt_node_input(graph, site, 0)->tensor)
+            fence_readers(&r, site->inputs[0]);
+    }
     static const char *const domains[] = {MT_MICROSOFT, MT_TENSORRT, MT_GRAPHCORE};
     for (size_t i = 0; i < MT_COUNT(domains) && sites.count; i++)
         mt_drop_unused_import(edit, domains[i]);

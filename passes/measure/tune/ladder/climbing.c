@@ -1,5 +1,8 @@
 /* The trials. Each has a budget, and what it scored corrects the guess for the next. */
+#include "core/analysis/quant.h"
+#include "core/graph/census.h"
 #include "core/onnx/size.h"
+#include "core/runtime/load.h"
 #include "passes/measure/tune/ladder/ladder.h"
 #include "passes/sequence.h"
 
@@ -98,6 +101,25 @@ static bool is_better(const mt_trials *trials, double score)
     return trials->accepted.plan ? score < trials->accepted.measurement->score : isfinite(score);
 }
 
+/* ONNX Runtime fuses the quantisers of activations into other arithmetic than the file spells, so such a
+ * model is really run, as a user would load it. A CPU would hide what f16 does, though. */
+static mt_status choose_provider(mt_trials *trials, mt_error *err)
+{
+    mt_measure_options *options = &trials->baseline.options;
+    const mt_graph *graph = trials->latest.plan->result;
+    bool encodes = false;
+    MT_EACH_NODE (node, graph)
+        encodes |= mt_is_quantize(node);
+    mt_census census = mt_census_take(graph);
+    if (!encodes || options->provider || options->backend || census.by_dtype[MT_F16].values ||
+        census.by_dtype[MT_BF16].values)
+        return MT_OK;
+    mt_load_outcome outcome;
+    MT_TRY(mt_runtime_try_load(graph, (mt_export_options){0}, &outcome, err));
+    options->provider = outcome.loads ? "cpu" : NULL;
+    return MT_OK;
+}
+
 mt_status mt_ladder_start(mt_ladder *ladder, bool *climbs, mt_error *err)
 {
     mt_trials *trials = ladder->trials;
@@ -106,6 +128,7 @@ mt_status mt_ladder_start(mt_ladder *ladder, bool *climbs, mt_error *err)
     MT_TRY(mt_onnx_size(ladder->is_repair ? trials->baseline.model.source : trials->graph,
                         &trials->result->wide_bytes, err));
     MT_TRY(make(ladder, MT_NEW_ARRAY(trials->arena, uint8_t, ladder->units.count), err));
+    MT_TRY(choose_provider(trials, err));
     MT_TRY(measure(trials, &trials->result->narrow_error, err));
     ladder->lowest = trials->latest.measurement;
     double score = ladder->lowest->score, tolerance = options->measure.goal.tolerance;

@@ -23,10 +23,23 @@ static mt_samples worst_samples(mt_arena *arena, const mt_measurement *measureme
     return worst;
 }
 
+static void release_measurement(void *measurement)
+{
+    mt_measurement_free(measurement);
+}
+
 mt_status mt_ladder_rank(mt_ladder *ladder, const mt_graph *original, mt_ranking *out, mt_error *err)
 {
     mt_arena *arena = ladder->trials->arena;
     mt_reference baseline = ladder->trials->baseline;
+    if (baseline.options.provider) {
+        mt_measurement *spelt;
+        baseline.options.provider = NULL;
+        MT_TRY(mt_reference_measure(&baseline, ladder->lowest->graph, ladder->trials->samples,
+                                    "Running with true rounding", &spelt, err));
+        mt_arena_own(arena, release_measurement, spelt);
+        ladder->lowest = spelt;
+    }
     baseline.feeds = worst_samples(arena, ladder->lowest, baseline.feeds);
     baseline.options.saved = NULL;
     if (baseline.model.source != original)

@@ -39,7 +39,8 @@ struct mt_ladder {
 /* Tries the lowest rungs, which needs no harms. Says whether to go on. */
 mt_status mt_ladder_start(mt_ladder *ladder, bool *climbs, mt_error *err);
 
-/* Ranks the quantisers of `lowest` on its worst samples, with the weights of `original`. */
+/* Ranks the quantisers of `lowest` on its worst samples, with the weights of `original`. From then on,
+ * `lowest` is of the arithmetic that the file spells, not of a provider. */
 mt_status mt_ladder_rank(mt_ladder *ladder, const mt_graph *original, mt_ranking *out, mt_error *err);
 
 /* An entry's share of its group's effect, in a measure that adds up. It is finite. */

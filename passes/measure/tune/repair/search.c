@@ -201,9 +201,12 @@ static void add_activation_rungs(const repairer *r, mt_arena *arena, const mt_la
 {
     const mt_quantised *all = ladder->lowest->quantised;
     mt_id_list sites = {0};
-    for (size_t i = 0; i < all->quantisers.count; i++)
-        if (units[all->quantisers.items[i].node] && !isnan(all->quantisers.items[i].low))
-            MT_PUSH(arena, sites, all->quantisers.items[i].node);
+    for (size_t i = 0; i < all->quantisers.count; i++) {
+        const mt_node *site = mt_graph_node(r->graph, all->quantisers.items[i].node);
+        if (site && units[site->id] && !isnan(all->quantisers.items[i].low) &&
+            !mt_node_input(r->graph, site, 0)->tensor)
+            MT_PUSH(arena, sites, site->id);
+    }
     bool *taken = MT_NEW_ARRAY(arena, bool, mt_graph_node_limit(r->graph));
     try_cure(r, arena, LENGTHENED, sites, taken);
     for (size_t i = 0; i < all->quantisers.count; i++) {
