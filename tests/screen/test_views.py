@@ -103,7 +103,7 @@ def test_history_keeps_branches_jumps_and_compares(tmp_path):
         screen.press("Space", "k")
         screen.on("├─", "@1 autocast --each")
         screen.press("c")
-        screen.see("diff @2 @1", "Cast")
+        screen.see("differences from @2 to @1", "Cast")
         screen.press("q", "Enter")
         screen.on("@1", "current")
 

@@ -252,7 +252,7 @@ static void fix_rule(mt_app *app)
 
 static void fix_all(mt_app *app)
 {
-    if (!mt_preview_is_in_the_way(app))
+    if (have_findings(app))
         run_fix(app, "fix");
 }
 

@@ -81,9 +81,6 @@ static void add_verdict(mt_text *page, const mt_call *call, const mt_findings *f
     size_t errors = findings->counts[MT_ERROR], warnings = findings->counts[MT_WARNING];
     mt_json_text(call->reply->json, "verdict", said.text);
     mt_html(page, "<div id=\"verdict\" class=\"{}\"><p><strong>{}</strong></p>\n", said.class, said.text);
-    if (mt_session_measurement(call->session))
-        mt_html(page, "<p>That holds for {}.</p>\n",
-                mt_arithmetic_text(call->arena, call->session->measurement));
     mt_html(page, "<p>{}</p></div>\n",
             mt_arena_printf(call->arena, "The checks find %zu error%s and %zu warning%s%s%s.", errors,
                             mt_plural(errors), warnings, mt_plural(warnings), target ? " with target " : "",

@@ -34,7 +34,7 @@ static size_t resumption(const mt_finding_groups *grouped)
             for (size_t i = group->first;
                  group->rule == grouped->passed[k].rule && i < group->first + group->count; i++)
                 if (is_same(grouped->list[i], &grouped->passed[k]))
-                    return (i + 1) % grouped->count;
+                    return i + 1 < grouped->count ? i + 1 : 0;
         }
     return 0;
 }
