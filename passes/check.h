@@ -9,4 +9,7 @@
  */
 mt_finding_list mt_errors_in(mt_arena *arena, const mt_graph *graph, const mt_region *part);
 
+/* Beyond so many nodes, what takes a pass over all of them is not done again for each edit. */
+enum { MT_MOST_NODES_REREAD = 16384 };
+
 #endif

@@ -3,6 +3,7 @@
 #include "core/numeric/convert.h"
 
 #include "core/numeric/kernels.h"
+#include "core/numeric/lanes.h"
 
 #include <assert.h>
 #include <float.h>
@@ -182,8 +183,7 @@ static void read_doubles(mt_dtype from, const uint8_t *in, double *values, size_
     } else if (mt_dtype_is_float(from)) {
         if (from != MT_F32)
             widen_block(from, in, floats, count);
-        for (size_t i = 0; i < count; i++)
-            values[i] = mt_float_at(from == MT_F32 ? in : floats, i);
+        mt_lanes_widen(from == MT_F32 ? in : floats, values, count);
     } else {
         const mt_dtype_info *row = mt_dtype_row(from);
         for (size_t i = 0; i < count; i++)
@@ -221,6 +221,8 @@ static void convert_block(mt_dtype from, const uint8_t *in, mt_dtype to, uint8_t
     bool from_float = source->class == MT_CLASS_FLOAT, to_float = target->class == MT_CLASS_FLOAT;
     if (from_float && to_float && from != MT_F64 && to != MT_F64) {
         convert_floats(from, in, to, out, count, overflow);
+    } else if (from == MT_F32 && to == MT_F64 && overflow == MT_OVERFLOW) {
+        mt_lanes_widen(in, out, count);
     } else if (!from_float && !to_float) {
         for (size_t i = 0; i < count; i++)
             put_code(out, i, target->bits, whole_code(target, whole_at(source, in, i)));

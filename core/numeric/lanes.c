@@ -99,3 +99,49 @@ WIDEST mt_lanes mt_lanes_dot(const float *numbers, size_t number_step, const flo
     memcpy(&result, sums, sizeof result);
     return result;
 }
+
+static inline __attribute__((always_inline)) void widen_one(const void *floats, void *doubles, size_t index)
+{
+    double wide = mt_float_at(floats, index);
+    memcpy((char *)doubles + index * sizeof wide, &wide, sizeof wide);
+}
+
+WIDEST void mt_lanes_widen(const void *restrict floats, void *restrict doubles, size_t count)
+{
+    size_t whole = count / 8 * 8;
+    for (size_t i = 0; i < whole; i++)
+        widen_one(floats, doubles, i);
+    for (size_t i = whole; i < count; i++)
+        widen_one(floats, doubles, i);
+}
+
+static inline __attribute__((always_inline)) double larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+WIDEST mt_pair_sums mt_lanes_compare(const double *got, const double *want, size_t count)
+{
+    enum { WIDTH = 4 };
+    double miss[WIDTH] = {0}, wants[WIDTH] = {0}, gots[WIDTH] = {0}, max_miss[WIDTH] = {0}, peak[WIDTH] = {0};
+    double rest[2][WIDTH] = {0};
+    size_t whole = count / WIDTH * WIDTH;
+    for (size_t i = whole; i < count; i++)
+        rest[0][i - whole] = got[i], rest[1][i - whole] = want[i];
+    for (size_t i = 0; i < count; i += WIDTH) {
+        const double *a = i < whole ? got + i : rest[0], *b = i < whole ? want + i : rest[1];
+        for (size_t l = 0; l < WIDTH; l++) {
+            double difference = a[l] - b[l];
+            miss[l] += difference * difference;
+            wants[l] += b[l] * b[l];
+            gots[l] += a[l] * a[l];
+            max_miss[l] = larger(max_miss[l], fabs(difference));
+            peak[l] = larger(peak[l], fabs(b[l]));
+        }
+    }
+    mt_pair_sums sums = {0};
+    for (size_t l = 0; l < WIDTH; l++)
+        sums = (mt_pair_sums){sums.miss + miss[l], sums.want + wants[l], sums.got + gots[l],
+                              larger(sums.max_miss, max_miss[l]), larger(sums.peak, peak[l])};
+    return sums;
+}

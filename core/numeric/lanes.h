@@ -41,4 +41,16 @@ mt_rounding_sums mt_lanes_try(const mt_grid *grid, const mt_lanes *rows, const f
 mt_lanes mt_lanes_dot(const float *numbers, size_t number_step, const float *rows, size_t row_step,
                       size_t count);
 
+/* Exact. Both may be unaligned. */
+void mt_lanes_widen(const void *floats, void *doubles, size_t count);
+
+/* Of two lists of numbers: the sums of the squares of got - want, of want and of got, and the largest
+ * magnitudes of the first two. Where a number is not finite, so is a sum. */
+typedef struct {
+    double miss, want, got;
+    double max_miss, peak;
+} mt_pair_sums;
+
+mt_pair_sums mt_lanes_compare(const double *got, const double *want, size_t count);
+
 #endif

@@ -142,6 +142,15 @@ void mt_range_add(mt_range *range, mt_dtype dtype, const void *elements, size_t 
     add_elements(range, NULL, dtype, elements, count);
 }
 
+void mt_range_merge(mt_range *into, const mt_range *from)
+{
+    into->count += from->count;
+    into->nan += from->nan;
+    into->inf += from->inf;
+    into->zero += from->zero;
+    stretch(into, from->min, from->max, from->min_magnitude);
+}
+
 double mt_range_peak(const mt_range *range)
 {
     return range->min > range->max ? 0 : fmax(fabs(range->min), fabs(range->max));
@@ -186,12 +195,8 @@ void mt_stats_add(mt_stats *stats, mt_dtype dtype, const void *elements, size_t 
 
 void mt_stats_merge(mt_stats *into, const mt_stats *from)
 {
-    mt_range range = mt_stats_range(into);
-    range.count += from->count;
-    range.nan += from->nan;
-    range.inf += from->inf;
-    range.zero += from->zero;
-    stretch(&range, from->min, from->max, from->min_magnitude);
+    mt_range range = mt_stats_range(into), other = mt_stats_range(from);
+    mt_range_merge(&range, &other);
     mt_stats_set_range(into, &range);
     for (size_t bin = 0; bin < MT_HISTOGRAM_BINS; bin++)
         into->histogram[bin] += from->histogram[bin];

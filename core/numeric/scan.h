@@ -31,6 +31,7 @@ typedef struct {
 
 mt_range mt_range_empty(void);
 void mt_range_add(mt_range *range, mt_dtype dtype, const void *elements, size_t count);
+void mt_range_merge(mt_range *into, const mt_range *from);
 mt_range mt_stats_range(const mt_stats *stats);
 void mt_stats_set_range(mt_stats *stats, const mt_range *range);
 double mt_range_peak(const mt_range *range);

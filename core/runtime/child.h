@@ -42,6 +42,24 @@ void mt_child_check_step(const mt_child *child, mt_ort_status *status, const cha
 const char *mt_child_complaint(const mt_child *child, const mt_ort_status *status);
 void *mt_child_alloc(const mt_child *child, size_t count, size_t size) __attribute__((returns_nonnull));
 
+/* The sessions of a job's stages. */
+typedef struct {
+    const mt_child *child;
+    const mt_ort_env *env;
+    const mt_ort_options *options;
+    mt_ort_session **by_stage, **spent;
+    size_t spent_count;
+    size_t next, ahead; /* the first stage that was not loaded ahead of its turn, and how many go together */
+} mt_sessions;
+
+mt_sessions mt_sessions_open(const mt_child *child);
+mt_ort_session *mt_session_of_stage(mt_sessions *all, size_t stage); /* loaded when it is first asked for */
+void mt_sessions_end_stage(mt_sessions *all, size_t stage);          /* it will not run again */
+void mt_sessions_end_profile(const mt_sessions *all);
+
+/* The whole tensor as f32, on all cores. */
+void mt_child_make_load(const mt_tensor *tensor, float *out);
+
 size_t mt_job_run_count(const mt_job *job);
 
 enum { MT_ORT_MAX_RANK = 64 };

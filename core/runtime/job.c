@@ -1,8 +1,7 @@
-/* In the child: a session for each stage, and a run through them for each sample. */
+/* In the child: a run through the stages for each sample. */
 #include "core/base/parallel.h"
 #include "core/runtime/child.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +11,8 @@ enum { ALIGNMENT = 1 }; /* the runtime's kernels read from any address here */
 enum { ALIGNMENT = 8 };
 #endif
 
-enum { HUGE_WEIGHT = 1 << 25 }; /* elements */
+/* How many runs go abreast, and the bytes that they may hold between two stages. */
+enum { MOST_ABREAST = 64, MOST_HELD = 128 << 20 };
 
 typedef struct {
     mt_ort_value *value;
@@ -63,118 +63,6 @@ static wrapped wrap(const mt_child *child, const mt_ort_memory *cpu, const mt_te
     return result;
 }
 
-/* What follows the parameters of the C++ signature that begins at `at`, and any assertion after that. */
-static const char *past_signature(const char *at)
-{
-    const char *claim = strstr(at, " was false. ");
-    if (claim && claim[12])
-        return claim + 12;
-    at += strcspn(at, "(");
-    for (int depth = 0; *at && (depth += (*at == '(') - (*at == ')')) > 0;)
-        at++;
-    at += strspn(at, ") ");
-    return strncmp(at, "const ", 6) == 0 ? at + 6 : at;
-}
-
-/* The runtime's messages often name the source file and the function that gave up, at great length. */
-const char *mt_child_complaint(const mt_child *child, const mt_ort_status *status)
-{
-    const char *message = child->ort.GetErrorMessage(status);
-    const char *source = strstr(message, "/onnxruntime/core/"), *rest = source ? past_signature(source) : "";
-    if (!*rest)
-        return message;
-    while (source > message && source[-1] != ' ')
-        source--;
-    size_t size = strlen(message) + 1;
-    char *shorter = mt_child_alloc(child, size, 1);
-    snprintf(shorter, size, "%.*s%s", (int)(source - message), message, rest);
-    return shorter;
-}
-
-void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step)
-{
-    if (status)
-        mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step,
-                      mt_child_complaint(child, status));
-}
-
-/* The runtime's arena is quicker than malloc, but doubles as it grows and gives nothing back. */
-static bool suits_arena(const mt_job *job)
-{
-    for (size_t i = 0; i < job->load_count; i++)
-        if (job->loads[i]->count > HUGE_WEIGHT)
-            return false;
-    for (size_t i = 0; i < job->weights.count; i++)
-        if (job->weights.items[i].tensor->count > HUGE_WEIGHT)
-            return false;
-    return true;
-}
-
-/* All sessions share its arena and its threads. Threads that spin would take the processor from the probes.
- */
-static mt_ort_env *open_environment(const mt_child *child)
-{
-    const mt_ort_api *ort = &child->ort;
-    mt_ort_threading *threading;
-    mt_child_check(child, ort->CreateThreadingOptions(&threading));
-    mt_child_check(child, ort->SetGlobalIntraOpNumThreads(threading, (int)mt_worker_count()));
-    mt_child_check(child, ort->SetGlobalInterOpNumThreads(threading, 1));
-    mt_child_check(child, ort->SetGlobalSpinControl(threading, false));
-    mt_ort_env *env;
-    mt_child_check(child, ort->CreateEnvWithGlobalThreadPools(MT_ORT_LOG_FATAL, "mantissa", threading, &env));
-    mt_child_check(child, ort->DisableTelemetryEvents(env));
-    if (suits_arena(child->job)) {
-        mt_ort_memory *arena;
-        mt_child_check(child,
-                       ort->CreateCpuMemoryInfo(MT_ORT_ARENA_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &arena));
-        mt_child_check(child, ort->CreateAndRegisterAllocator(env, arena, NULL));
-    }
-    return env;
-}
-
-static mt_ort_options *session_options(const mt_child *child)
-{
-    const mt_ort_api *ort = &child->ort;
-    mt_ort_options *options;
-    mt_child_check(child, ort->CreateSessionOptions(&options));
-    mt_child_check(child, ort->SetSessionGraphOptimizationLevel(options, MT_ORT_NO_OPTIMISATION));
-    mt_child_check(child, ort->DisablePerSessionThreads(options));
-    mt_child_check(child, ort->DisableMemPattern(options));
-    mt_child_check(child, ort->DisableCpuMemArena(options));
-    mt_child_check(child, ort->AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
-    /* Prepacking copies weights. */
-    mt_child_check(child, ort->AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
-    mt_child_add_operators(child, options);
-    return options;
-}
-
-/* As a user would have them, but for the threads. Each session needs its own: WebGPU counts the users of its
- * device by the times that it was asked for. */
-static mt_ort_options *provider_options(const mt_child *child, const mt_stage *stage)
-{
-    mt_ort_options *options;
-    mt_child_check(child, child->ort.CreateSessionOptions(&options));
-    mt_child_check(child, child->ort.DisablePerSessionThreads(options));
-    if (child->job->profile)
-        mt_child_check(child, child->ort.EnableProfiling(options, child->job->profile));
-    if (!stage->path) {
-        mt_child_check(child, child->ort.AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
-        mt_child_add_operators(child, options);
-    }
-    mt_child_add_provider(child, options);
-    return options;
-}
-
-/* The runtime adds the time of day to the name that it was given. */
-static void end_profile(const mt_child *child, mt_ort_session *session)
-{
-    mt_ort_allocator *allocator;
-    char *written;
-    mt_child_check(child, child->ort.GetAllocatorWithDefaultOptions(&allocator));
-    mt_child_check(child, child->ort.SessionEndProfiling(session, allocator, &written));
-    rename(written, child->job->profile);
-}
-
 /* Recurses as deep as the output's type nests. */
 static void hand_over(const mt_child *child, size_t index, const mt_ort_value *value)
 {
@@ -202,16 +90,27 @@ static void hand_over(const mt_child *child, size_t index, const mt_ort_value *v
     }
 }
 
+/* The loads of the stage that ran last. */
+typedef struct {
+    const mt_stage *stage;
+    mt_ort_value **values;
+    mt_arena room;
+    float *elements;
+    size_t capacity;
+} loaded;
+
+/* One run at a time. */
 typedef struct {
     const mt_child *child;
-    const mt_ort_env *env;
-    const mt_ort_options *options;
+    mt_sessions *sessions;
+    loaded *loaded;
     mt_ort_memory *cpu;
-    mt_ort_session **sessions; /* by stage */
-    mt_ort_value **values;     /* by id: those that are live */
-    void **copies;             /* by the job's input */
-    wrapped *states;           /* by the job's feedback: what the step before left */
-    mt_ort_value **lent;       /* in a branch, the run's own `values`, which it must not release */
+    mt_ort_value **values; /* by id: those that are live */
+    void **copies;         /* by the job's input */
+    wrapped *states;       /* by the job's feedback: what the step before left */
+    mt_ort_value **lent;   /* in a branch, the run's own `values`, which it must not release */
+    size_t stage;          /* abreast: the next that it runs */
+    uint64_t held;         /* and the bytes that it keeps till then */
 } runner;
 
 static void release(const runner *r, mt_id_list values)
@@ -265,9 +164,38 @@ static void feed_back(const runner *r, mt_arrays arrays, size_t step)
             set_input(r, job->weights.count + job->feedback.items[i].input, r->states[i]);
 }
 
+static void make_loads(const runner *r, const mt_stage *stage)
+{
+    const mt_child *child = r->child;
+    loaded *made = r->loaded;
+    for (size_t i = 0; made->stage && i < made->stage->loads.count; i++)
+        child->ort.ReleaseValue(made->values[i]);
+    free((void *)made->values);
+    made->stage = stage;
+    made->values = (mt_ort_value **)mt_child_alloc(child, stage->loads.count, sizeof(mt_ort_value *));
+    if (stage->loaded_elements > made->capacity) {
+        mt_arena_free(&made->room);
+        made->capacity = stage->loaded_elements;
+        made->elements = MT_NEW_ARRAY(&made->room, float, made->capacity);
+    }
+    float *at = made->elements;
+    for (size_t i = 0; i < stage->loads.count; i++) {
+        const mt_tensor *tensor = child->job->loads[stage->loads.items[i].load];
+        mt_child_make_load(tensor, at);
+        mt_child_check(child, child->ort.CreateTensorWithDataAsOrtValue(
+                                  r->cpu, at, tensor->count * sizeof *at, tensor->dims, tensor->rank, MT_F32,
+                                  &made->values[i]));
+        at += tensor->count;
+    }
+}
+
 static void run_session(const runner *r, mt_ort_session *session, const mt_stage *stage)
 {
     const mt_child *child = r->child;
+    if (stage->loads.count && r->loaded->stage != stage)
+        make_loads(r, stage);
+    for (size_t i = 0; i < stage->loads.count; i++)
+        r->values[stage->loads.items[i].value] = r->loaded->values[i];
     size_t inputs = stage->inputs.count, count = inputs + stage->outputs.count;
     const char **names = (const char **)mt_child_alloc(child, count, sizeof(const char *));
     mt_ort_value **values = (mt_ort_value **)mt_child_alloc(child, count, sizeof(mt_ort_value *));
@@ -286,40 +214,17 @@ static void run_session(const runner *r, mt_ort_session *session, const mt_stage
     free((void *)values);
 }
 
-/* A stage that does not load is no fault of the values before it. */
-static mt_ort_session *load_stage(const runner *r, const mt_stage *stage)
-{
-    const mt_child *child = r->child;
-    uint32_t last_probe = child->report->last_probe;
-    child->report->last_probe = 0;
-    child->report->running = false;
-    mt_ort_session *session = NULL;
-    const mt_ort_options *options = stage->part ? provider_options(child, stage) : r->options;
-    mt_child_check_step(child,
-                        stage->path ? child->ort.CreateSession(r->env, stage->path, options, &session)
-                                    : child->ort.CreateSessionFromArray(
-                                          r->env, stage->model.chars, stage->model.length, options, &session),
-                        "load");
-    child->report->last_probe = last_probe;
-    child->report->running = true;
-    return session;
-}
-
-/* A session lasts from the first sample to the last, so that its random operators go on drawing. A provider's
- * first one is never released, since the device and its compiled kernels would go with it. */
+/* A session lasts from the first sample to the last, so that its random operators go on drawing. */
 static void run_stage(const runner *r, size_t index, bool is_last_sample)
 {
-    const mt_child *child = r->child;
-    const mt_stage *stage = &child->job->stages.items[index];
-    mt_ort_session **session = &r->sessions[index];
-    child->report->part = stage->part;
-    if (!*session)
-        *session = load_stage(r, stage);
+    const mt_stage *stage = &r->child->job->stages.items[index];
+    r->child->report->part = stage->part;
+    mt_ort_session *session = mt_session_of_stage(r->sessions, index);
     if (stage->outputs.count)
-        run_session(r, *session, stage);
+        run_session(r, session, stage);
     release(r, stage->spent);
-    if (is_last_sample && index + 1 < child->job->stages.count && (index || !stage->part))
-        child->ort.ReleaseSession(*session);
+    if (is_last_sample)
+        mt_sessions_end_stage(r->sessions, index);
 }
 
 static size_t steps_of(const mt_job *job)
@@ -366,15 +271,32 @@ static void run_branch(const runner *r, const mt_branch *branch)
     free((void *)aside.values);
 }
 
-static void run_sample(const runner *r, size_t run, bool is_last)
+static void begin_run(const runner *r, size_t run)
 {
     const mt_job *job = r->child->job;
     mt_arrays arrays = job->samples.items[run].arrays;
-    size_t step = run % steps_of(job);
-    job->hooks.begin_run(job->hooks.context, run);
     for (size_t i = 0; i < arrays.count; i++)
-        if (!step || !is_state(job, i))
+        if (run % steps_of(job) == 0 || !is_state(job, i))
             set_array(r, job->weights.count + i, arrays.items[i].tensor);
+}
+
+static void end_run(const runner *r, size_t run)
+{
+    const mt_job *job = r->child->job;
+    size_t step = run % steps_of(job);
+    for (size_t i = 0; i < job->outputs.count && !job->branches.count; i++)
+        hand_over(r->child, i, r->values[job->outputs.items[i]]);
+    if (step + 1 < steps_of(job))
+        feed_back(r, job->samples.items[run].arrays, step);
+    for (size_t i = 0; i < job->stages.count; i++)
+        release(r, job->stages.items[i].outputs);
+}
+
+static void run_alone(const runner *r, size_t run, bool is_last)
+{
+    const mt_job *job = r->child->job;
+    job->hooks.begin_run(job->hooks.context, run);
+    begin_run(r, run);
     for (size_t i = 0, stage = 0; i < job->branches.count; i++) {
         for (; stage < job->branches.items[i].stage; stage++)
             run_stage(r, stage, is_last);
@@ -382,30 +304,99 @@ static void run_sample(const runner *r, size_t run, bool is_last)
     }
     for (size_t i = 0; i < job->stages.count && !job->branches.count; i++)
         run_stage(r, i, is_last);
-    for (size_t i = 0; i < job->outputs.count && !job->branches.count; i++)
-        hand_over(r->child, i, r->values[job->outputs.items[i]]);
-    if (step + 1 < steps_of(job))
-        feed_back(r, arrays, step);
-    for (size_t i = 0; i < job->stages.count; i++)
-        release(r, job->stages.items[i].outputs);
+    end_run(r, run);
+}
+
+/* ---- Runs abreast */
+
+/* Of the tensors among `values`. */
+static uint64_t bytes_of(const runner *r, mt_id_list values)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < values.count; i++) {
+        const mt_ort_value *value = r->values[values.items[i]];
+        int kind = 0;
+        int64_t dims[MT_ORT_MAX_RANK];
+        if (mt_child_is_filled(r->child, value))
+            mt_child_check(r->child, r->child->ort.GetValueType(value, &kind));
+        bytes += kind == MT_ORT_TENSOR ? mt_child_view(r->child, value, MT_UNKNOWN, dims).size : 0;
+    }
+    return bytes;
+}
+
+static void advance(runner *r, size_t position)
+{
+    const mt_job *job = r->child->job;
+    const mt_stage *stage = &job->stages.items[r->stage];
+    size_t run = run_at(job, position);
+    job->hooks.begin_run(job->hooks.context, run);
+    if (!r->stage)
+        begin_run(r, run);
+    r->held -= bytes_of(r, stage->spent);
+    run_stage(r, r->stage++, position + 1 == mt_job_run_count(job));
+    r->held += bytes_of(r, stage->outputs);
+    if (r->stage == job->stages.count) {
+        end_run(r, run);
+        r->held = 0;
+    }
+}
+
+/* A stage's weights are made once for all the runs, and are still in the processor's cache for the next.
+ * Where the first runs hold too much, the others wait until those have ended. So no run overtakes another. */
+static void run_abreast(runner *runners, size_t first, size_t count)
+{
+    size_t stage_count = runners->child->job->stages.count;
+    for (size_t done = 0, end = count; done < count; done = end, end = count) {
+        for (size_t stage = 0; stage < stage_count; stage++) {
+            uint64_t held = 0;
+            for (size_t i = done; i < end; i++) {
+                if (runners[i].stage == stage)
+                    advance(&runners[i], first + i);
+                held += runners[i].held;
+                end = held > MOST_HELD ? i + 1 : end;
+            }
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        runners[i].stage = 0;
+}
+
+/* It reads the weights of `other`, unless that has none yet. */
+static runner runner_like(runner other)
+{
+    const mt_child *child = other.child;
+    const mt_job *job = child->job;
+    runner r = other;
+    r.values = (mt_ort_value **)mt_child_alloc(child, job->value_limit, sizeof(mt_ort_value *));
+    r.copies = (void **)mt_child_alloc(child, job->inputs.count, sizeof(void *));
+    r.states = mt_child_alloc(child, job->feedback.count, sizeof *r.states);
+    for (size_t i = 0; i < job->weights.count; i++) {
+        if (other.values)
+            r.values[job->inputs.items[i]] = other.values[job->inputs.items[i]];
+        else
+            set_array(&r, i, job->weights.items[i].tensor);
+    }
+    return r;
 }
 
 void mt_child_run_job(mt_child *child)
 {
     const mt_job *job = child->job;
-    runner r = {.child = child, .env = open_environment(child)};
-    r.options = session_options(child);
-    r.sessions = (mt_ort_session **)mt_child_alloc(child, job->stages.count, sizeof(mt_ort_session *));
-    r.values = (mt_ort_value **)mt_child_alloc(child, job->value_limit, sizeof(mt_ort_value *));
-    r.copies = (void **)mt_child_alloc(child, job->inputs.count, sizeof(void *));
-    mt_child_check(child,
-                   child->ort.CreateCpuMemoryInfo(MT_ORT_DEVICE_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &r.cpu));
-    r.states = mt_child_alloc(child, job->feedback.count, sizeof *r.states);
-    for (size_t i = 0; i < job->weights.count; i++)
-        set_array(&r, i, job->weights.items[i].tensor);
-    for (size_t i = 0, count = mt_job_run_count(job); i < count; i++) {
-        run_sample(&r, run_at(job, i), i + 1 == count);
+    mt_sessions sessions = mt_sessions_open(child);
+    runner runners[MOST_ABREAST] = {{child, &sessions, &(loaded){0}}};
+    mt_child_check(
+        child, child->ort.CreateCpuMemoryInfo(MT_ORT_DEVICE_ALLOCATOR, MT_ORT_DEFAULT_MEMORY, &runners->cpu));
+    size_t count = mt_job_run_count(job), width = !job->abreast          ? 1
+                                                  : count < MOST_ABREAST ? count
+                                                                         : MOST_ABREAST;
+    for (size_t i = 0; i < width; i++)
+        runners[i] = runner_like(runners[0]);
+    for (size_t i = 0; i < count; i += width) {
+        if (job->abreast)
+            run_abreast(runners, i, count - i < width ? count - i : width);
+        else
+            run_alone(runners, run_at(job, i), i + 1 == count);
         if (job->profile && i == (count > 1)) /* a decoder may take another branch once it has a cache */
-            end_profile(child, r.sessions[0]);
+            mt_sessions_end_profile(&sessions);
     }
 }

@@ -1,4 +1,5 @@
 /* Probe, Load and Sum, as custom operators of ONNX Runtime. */
+#include "core/base/parallel.h"
 #include "core/base/progress.h"
 #include "core/runtime/child.h"
 
@@ -103,12 +104,31 @@ static void compute_probe(void *state, mt_ort_context *context)
     child->report->probes_run++;
 }
 
+enum { LOAD_PIECE = 1 << 19 }; /* elements: enough to be worth a thread */
+
+typedef struct {
+    const mt_tensor *tensor;
+    float *out;
+} loading;
+
+static void load_piece(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    const loading *asked = context;
+    size_t first = index * LOAD_PIECE, left = asked->tensor->count - first;
+    mt_tensor_read(asked->tensor, first, left < LOAD_PIECE ? left : LOAD_PIECE, MT_F32, asked->out + first);
+}
+
+void mt_child_make_load(const mt_tensor *tensor, float *out) /* NOLINT(readability-non-const-parameter) */
+{
+    mt_parallel(NULL, (tensor->count + LOAD_PIECE - 1) / LOAD_PIECE, load_piece, &(loading){tensor, out});
+}
+
 static void compute_load(void *state, mt_ort_context *context)
 {
     const kernel *self = state;
     const mt_tensor *tensor = self->child->job->loads[self->id];
-    mt_tensor_read(tensor, 0, tensor->count, MT_F32,
-                   make_output(self->child, context, tensor->dims, tensor->rank));
+    mt_child_make_load(tensor, make_output(self->child, context, tensor->dims, tensor->rank));
 }
 
 typedef struct {
@@ -239,7 +259,8 @@ void mt_child_add_operators(const mt_child *child, mt_ort_options *options)
     static operator_info operators[3]; /* the runtime keeps pointers to them, and a child runs one job */
     operators[0] =
         (operator_info){operator_computing(compute_probe), child, "Probe", MT_UNKNOWN, MT_ORT_REQUIRED};
-    operators[1] = (operator_info){operator_computing(compute_load), child, "Load", MT_F32, MT_ORT_OPTIONAL};
+    operators[1] =
+        (operator_info){operator_computing(compute_load), child, MT_LOAD_OP, MT_F32, MT_ORT_OPTIONAL};
     operators[2] = (operator_info){operator_computing(compute_sum), child, "Sum", MT_F32, MT_ORT_OPTIONAL};
     operators[2].base.GetInputTypeCount = sum_input_count;
     operators[2].base.GetInputType = sum_input_type;

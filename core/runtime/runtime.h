@@ -17,6 +17,7 @@
 #include "core/sums/sum.h"
 
 #define MT_RUNTIME_DOMAIN "mantissa"
+#define MT_LOAD_OP "Load"
 #define MT_CPU_PROVIDER "cpu"
 
 /* "webgpu", "WebGPU" and "WebGpuExecutionProvider" name the same. */
@@ -46,13 +47,20 @@ typedef struct {
     void (*begin_branch)(void *context, const mt_branch *branch); /* NULL as the run itself goes on */
 } mt_run_hooks;
 
+typedef struct {
+    mt_value_id value;
+    uint32_t load;
+} mt_stage_load;
+
 /* A stretch of the main graph, as a model of its own. */
 typedef struct {
     mt_string model;
     const char *path; /* or the file that holds it */
     uint32_t part;    /* unless 0, it runs on the job's provider, with the runtime's default options */
     mt_id_list inputs, outputs;
-    mt_id_list spent; /* the values that nothing needs after it */
+    mt_id_list spent;             /* the values that nothing needs after it */
+    MT_LIST(mt_stage_load) loads; /* the inputs that stand for its Load nodes, where runs go abreast */
+    size_t loaded_elements;
 } mt_stage;
 
 /* State: what an output holds after one step replaces an input of the next, unless it is empty. */
@@ -65,7 +73,7 @@ typedef MT_LIST(mt_feedback) mt_feedbacks;
 
 typedef struct {
     MT_LIST(mt_stage) stages;
-    const char *const *names; /* by value id */
+    const char **names; /* by id, of the values that the stages take and give */
     size_t value_limit;
     mt_id_list inputs;  /* the values of `weights`, then those of a sample */
     mt_id_list outputs; /* the main graph's, in order */
@@ -77,7 +85,9 @@ typedef struct {
     size_t load_count;
     mt_sum *sums;       /* in shared memory, since each tells what it saw */
     mt_samples samples; /* a run for each; there is at least one, and all have the same names */
-    size_t steps;       /* so many samples in a row are the steps of one sequence; 0 is as 1 */
+    bool abreast; /* several runs go through each stage in turn, with a `begin_run` each time. They have no
+                   * steps, branches or provider */
+    size_t steps; /* so many samples in a row are the steps of one sequence; 0 is as 1 */
     mt_feedbacks feedback;
     MT_LIST(mt_branch) branches; /* by rising stage. If there are any, only they give outputs */
     size_t stage_nodes;          /* how many a stage should have, or 0 */
@@ -94,8 +104,8 @@ typedef struct {
     const char *file; /* if set, the job is only to load this model with default options (load.h) */
 } mt_job;
 
-/* Fills the fields above `weights`, once the weights, the samples and any parts are set. The main graph is in
- * running order, and lives as long as `arena`. */
+/* Fills the fields above `weights`, once the weights, the loads, the samples and any parts are set. The main
+ * graph is in running order. The job keeps nothing of it but the weights. */
 mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, mt_error *err);
 
 /* The same for `graph` whole, as the file at `path` holds it, on the job's provider. */

@@ -9,7 +9,8 @@
 
 enum {
     USUAL_STAGE_NODES = 512,
-    NEWEST_NEEDED_IR = 9, /* runtimes refuse versions newer than their own */
+    MOST_LOADED_ELEMENTS = 1 << 22, /* a stage ends once it has so many */
+    NEWEST_NEEDED_IR = 9,           /* runtimes refuse versions newer than their own */
 };
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     Onnx__Tensor *initializer;
     Onnx__SparseTensor *sparse_initializer;
     Onnx__Node *constant;
+    uint32_t load; /* one more than the id of the Load that it stands for, or 0 */
 } value_facts;
 
 typedef struct {
@@ -88,7 +90,8 @@ static step step_of(const cutter *c, const mt_node *node, Onnx__Node *message)
     return made;
 }
 
-/* A Constant is no step: like an initializer, it is written into each stage that reads it. */
+/* A Constant is no step: like an initializer, it is written into each stage that reads it. Nor is a Load that
+ * several runs share. */
 static void note_steps(cutter *c)
 {
     Onnx__Node **message = c->messages.model->graph->node;
@@ -96,6 +99,11 @@ static void note_steps(cutter *c)
         const mt_value *output = mt_node_output(c->graph, node, 0);
         if (output && output->tensor) {
             c->facts[output->id].constant = *message++;
+            continue;
+        }
+        if (c->job->abreast && mt_node_is_in(node, MT_RUNTIME_DOMAIN, MT_LOAD_OP) && !output->output_count) {
+            c->facts[output->id].load = (uint32_t)mt_node_int(node, "id", 0) + 1;
+            message++;
             continue;
         }
         step next = step_of(c, node, *message++);
@@ -121,15 +129,23 @@ static uint32_t part_of(const cutter *c, size_t at)
     return c->job->parts ? c->job->parts[c->steps.items[at].node->id] : 0;
 }
 
+static size_t loaded_elements(const cutter *c, mt_value_id value)
+{
+    return c->facts[value].load ? c->job->loads[c->facts[value].load - 1]->count : 0;
+}
+
 /* A stage goes on for as long as a value that cannot be an input is still to be read. */
 static size_t end_of_stage(const cutter *c, size_t first, size_t most_nodes)
 {
     size_t end = first, earliest_end = 0;
-    for (size_t size = 0; end < c->steps.count; end++) {
-        if (end >= earliest_end && (size >= most_nodes || part_of(c, end) != part_of(c, first)))
+    for (size_t size = 0, loaded = 0; end < c->steps.count; end++) {
+        if (end >= earliest_end &&
+            (size >= most_nodes || loaded >= MOST_LOADED_ELEMENTS || part_of(c, end) != part_of(c, first)))
             break;
         const mt_node *node = c->steps.items[end].node;
         size += c->steps.items[end].size;
+        for (size_t i = 0; i < c->steps.items[end].reads.count; i++)
+            loaded += loaded_elements(c, c->steps.items[end].reads.items[i]);
         for (size_t slot = 0; slot < node->output_count; slot++) {
             const mt_value *output = mt_node_output(c->graph, node, slot);
             if (output && !can_be_an_input(output) && c->facts[output->id].last_read > earliest_end)
@@ -178,6 +194,13 @@ static bool is_new_to_stage(cutter *c, mt_value_id id)
     return is_new;
 }
 
+static void add_port(const cutter *c, mt_id_list *ports, const mt_value *value)
+{
+    MT_PUSH(c->arena, *ports, value->id);
+    if (!c->job->names[value->id])
+        c->job->names[value->id] = mt_arena_strdup(c->arena, value->name);
+}
+
 static void take_in(cutter *c, parts *p, const mt_value *value)
 {
     const value_facts *facts = &c->facts[value->id];
@@ -190,9 +213,13 @@ static void take_in(cutter *c, parts *p, const mt_value *value)
     } else if (facts->sparse_initializer) {
         MT_PUSH(c->scratch, p->sparse_initializers, facts->sparse_initializer);
     } else {
-        MT_PUSH(c->scratch, p->inputs, value->is_input ? facts->declared : bare_port(c, value));
-        MT_PUSH(c->arena, p->stage.inputs, value->id);
-        if (!value->is_input && !value->output_count && facts->last_read <= p->end)
+        MT_PUSH(c->scratch, p->inputs,
+                value->is_input || facts->load ? facts->declared : bare_port(c, value));
+        add_port(c, &p->stage.inputs, value);
+        p->stage.loaded_elements += loaded_elements(c, value->id);
+        if (facts->load)
+            MT_PUSH(c->arena, p->stage.loads, (mt_stage_load){value->id, facts->load - 1});
+        else if (!value->is_input && !value->output_count && facts->last_read <= p->end)
             MT_PUSH(c->arena, p->stage.spent, value->id);
     }
 }
@@ -201,7 +228,7 @@ static void give_out(cutter *c, parts *p, const mt_value *value)
 {
     Onnx__ValueInfo *declared = c->facts[value->id].declared;
     MT_PUSH(c->scratch, p->outputs, declared ? declared : bare_port(c, value));
-    MT_PUSH(c->arena, p->stage.outputs, value->id);
+    add_port(c, &p->stage.outputs, value);
 }
 
 static void add_step(cutter *c, parts *p, const step *next, bool is_last)
@@ -261,14 +288,11 @@ static mt_status encode_stage(const cutter *c, parts *p, mt_error *err)
 
 /* ---- The whole */
 
-static void name_values(const cutter *c)
+static void note_ports(const cutter *c)
 {
     mt_job *job = c->job;
     job->value_limit = mt_graph_value_limit(c->graph);
-    const char **names = MT_NEW_ARRAY(c->arena, const char *, job->value_limit);
-    MT_EACH_VALUE (value, c->graph)
-        names[value->id] = value->name;
-    job->names = names;
+    job->names = MT_NEW_ARRAY(c->arena, const char *, job->value_limit);
 
     mt_arrays fed[] = {job->weights, job->samples.items[0].arrays};
     for (size_t list = 0; list < MT_COUNT(fed); list++)
@@ -296,7 +320,7 @@ static mt_status cut(cutter *c, mt_error *err)
     MT_TRY(mt_messages_build(c->scratch, c->graph, &c->messages, err));
     c->facts = MT_NEW_ARRAY(c->scratch, value_facts, mt_graph_value_limit(c->graph));
     c->job->first_stages = MT_NEW_ARRAY(c->arena, uint32_t, mt_graph_value_limit(c->graph));
-    name_values(c);
+    note_ports(c);
     note_values(c);
     note_steps(c);
     size_t at = 0, most_nodes = c->job->stage_nodes ? c->job->stage_nodes : most_stage_nodes();
@@ -317,7 +341,9 @@ static mt_status cut(cutter *c, mt_error *err)
 
 void mt_job_set_file(mt_arena *arena, mt_job *job, const mt_graph *graph, const char *path)
 {
-    name_values(&(cutter){.arena = arena, .graph = graph, .job = job});
+    note_ports(&(cutter){.arena = arena, .graph = graph, .job = job});
+    MT_EACH_VALUE (value, graph)
+        job->names[value->id] = value->name;
     mt_stage whole = {.path = path, .part = 1, .inputs = job->inputs};
     bool *is_held = MT_NEW_ARRAY(arena, bool, job->value_limit);
     for (size_t i = 0; i < job->inputs.count; i++)

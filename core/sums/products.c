@@ -54,6 +54,14 @@ static double largest_norm(mt_arena *arena, vectors all, size_t depth)
     return sqrt((double)largest);
 }
 
+/* The same, of vectors that are the whole of the second input. */
+static double weight_norm(const mt_summing *run, vectors all, size_t depth)
+{
+    double norm = run->sum->weight_norm > 0 ? run->sum->weight_norm : largest_norm(run->arena, all, depth);
+    run->sum->weight_norm = run->sum->has_fixed_weight ? norm : 0;
+    return norm;
+}
+
 typedef struct {
     const mt_summing *run;
     bool watching; /* for the peak; otherwise the results are made */
@@ -125,13 +133,15 @@ static double multiply_block(const void *context, size_t index, float *panel)
 
 static bool may_reach_floor(const matrices *m)
 {
-    mt_arena *arena = m->pass.run->arena;
+    const mt_summing *run = m->pass.run;
+    size_t depth = m->pass.depth;
     for (size_t batch = 0; batch < m->batches; batch++) {
         vectors rows = m->rows, columns = m->columns;
         rows.first += m->row_starts[batch];
         columns.first += m->column_starts[batch];
-        if (largest_norm(arena, rows, m->pass.depth) * largest_norm(arena, columns, m->pass.depth) >=
-            MT_SUM_FLOOR)
+        double column = columns.count * depth == run->w->count ? weight_norm(run, columns, depth)
+                                                               : largest_norm(run->arena, columns, depth);
+        if (largest_norm(run->arena, rows, depth) * column >= MT_SUM_FLOOR)
             return true;
     }
     return false;
@@ -143,6 +153,7 @@ static bool multiply(matrices m)
 {
     const mt_summing *run = m.pass.run;
     bool narrow = mt_sum_begin(run, run->exact->count, m.pass.depth) != 0;
+    bool may_peak = may_reach_floor(&m);
     if (m.columns.count * mt_pieces(m.rows.count, MT_PANEL) * 3 <
         m.rows.count * mt_pieces(m.columns.count, MT_PANEL) * 2)
         m = (matrices){m.pass,     m.columns, m.rows,          m.column_step,
@@ -151,7 +162,7 @@ static bool multiply(matrices m)
     if (narrow)
         mt_sum_spread(run, jobs, m.pass.depth * MT_PANEL, multiply_block, &m);
     m.pass.watching = true;
-    if (may_reach_floor(&m))
+    if (may_peak)
         mt_sum_spread(run, jobs, m.pass.depth * MT_PANEL, multiply_block, &m);
     return narrow;
 }
@@ -295,7 +306,8 @@ static void convolve(const mt_summing *run, bool transposed)
                      (size_t)run->x->dims[1] / groups,
                      channels / groups};
     size_t depth = c.pass.depth = c.window.taps * c.inputs;
-    c.weights = reorder_weights(&c);
+    if (run->sum->narrow || !(run->sum->weight_norm > 0))
+        c.weights = reorder_weights(&c);
     size_t jobs =
         (size_t)run->x->dims[0] * mt_pieces(channels, ROWS_PER_JOB) * mt_pieces(c.window.outputs, MT_PANEL);
     size_t room = (depth + c.window.taps * sizeof(int64_t) / sizeof(float)) * MT_PANEL;
@@ -308,10 +320,12 @@ static void convolve(const mt_summing *run, bool transposed)
         vectors pixels = {mt_floats_of(run->x) + i, c.window.inputs, 1, c.window.inputs};
         pixel = fmax(pixel, largest_norm(run->arena, pixels, c.inputs * groups));
     }
-    double filter = largest_norm(run->arena, (vectors){c.weights, channels, depth, 1}, depth);
+    double filter = weight_norm(run, (vectors){c.weights, channels, depth, 1}, depth);
+    if (!(pixel * sqrt((double)c.window.taps) * filter >= MT_SUM_FLOOR))
+        return;
     c.pass.watching = true;
-    if (pixel * sqrt((double)c.window.taps) * filter >= MT_SUM_FLOOR)
-        mt_sum_spread(run, jobs, room, convolve_block, &c);
+    c.weights = c.weights ? c.weights : reorder_weights(&c);
+    mt_sum_spread(run, jobs, room, convolve_block, &c);
 }
 
 void mt_sum_conv(const mt_summing *run)

@@ -23,6 +23,8 @@ typedef struct {
     int64_t opset;
     const mt_narrow_sum *narrow; /* NULL only watches the sums, and leaves the result as it is */
     mt_arithmetic arithmetic;
+    bool has_fixed_weight; /* its second input is the same in every run */
+    double weight_norm;    /* then the largest norm of its vectors, once that is known; otherwise 0 */
     mt_sum_seen seen;
 } mt_sum;
 

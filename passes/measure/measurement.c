@@ -287,14 +287,25 @@ static void fail_as_predicted(mt_attempt *t)
     }
 }
 
-static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome *outcome, mt_error *err)
+static mt_status trace_shadow(mt_attempt *t, bool abreast, const char *activity, mt_job_outcome *outcome,
+                              mt_error *err)
 {
+    const mt_measure_options *options = &t->baseline->options;
     mt_rounding rounding = {
-        .on = true, .as = t->baseline->options.as, .backend = t->baseline->options.backend};
+        .on = true, .as = options->as, .backend = options->backend, .may_go_abreast = abreast};
     MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
     mt_attempt_open_trace(t);
     mt_gauge_quantisers(t->scratch, &t->runnable, &t->trace, true);
-    mt_status status = mt_trace_run(&t->trace, activity, outcome, err);
+    return mt_trace_run(&t->trace, activity, outcome, err);
+}
+
+/* A run that stops takes those abreast of it along, so the samples before it are then run on their own. */
+static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome *outcome, mt_error *err)
+{
+    bool abreast = t->samples.count > 1 && t->baseline->steps->count == 1;
+    mt_status status = trace_shadow(t, abreast, activity, outcome, err);
+    if (status == MT_ERR_RUNTIME && abreast && outcome->last_probe && !outcome->lacked_time)
+        status = trace_shadow(t, false, activity, outcome, err);
     if (status == MT_OK && t->shadow.failing.count)
         fail_as_predicted(t);
     if (status != MT_ERR_RUNTIME || !outcome->last_probe)
@@ -306,7 +317,7 @@ static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome 
 static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
 {
     MT_TRY(prepare(t, err));
-    mt_job_outcome outcome;
+    mt_job_outcome outcome = {0};
     MT_TRY((t->baseline->options.provider ? mt_device_run : run_shadow)(t, activity, &outcome, err));
 
     t->scope_ran = MT_NEW_ARRAY(t->scratch, bool, mt_graph_scope_limit(t->runnable.graph));

@@ -1,6 +1,7 @@
 #include "passes/measure/metrics.h"
 
 #include "core/base/progress.h"
+#include "core/numeric/lanes.h"
 
 #include <math.h>
 #include <string.h>
@@ -10,6 +11,8 @@ enum { BLOCK = 1024, BLOCKS_BETWEEN_REPORTS = 1024 };
 /* Beyond these, squares are taken in units of the peak. */
 #define LEAST_PLAIN 1e-100
 #define MOST_PLAIN 1e100
+
+#define LEAST_FILL 1e8
 
 static size_t block_at(uint64_t first, uint64_t count)
 {
@@ -25,7 +28,7 @@ static double larger(double a, double b)
 
 bool mt_is_huge_fill(double got, double want)
 {
-    return (want <= -1e8 && got <= -1e4) || (want >= 1e30 && got >= 1e4);
+    return (want <= -LEAST_FILL && got <= -1e4) || (want >= 1e30 && got >= 1e4);
 }
 
 typedef struct {
@@ -38,6 +41,11 @@ typedef struct {
 /* The norms are left as sums of squares, in units of 1 / `scale`. */
 static mt_error_sums sum_squares(pairs p, double scale)
 {
+    if (scale == 1 && !p.differences) {
+        mt_pair_sums plain = mt_lanes_compare(p.got, p.want, p.count);
+        if (isfinite(plain.miss) && plain.peak < LEAST_FILL) /* so none is to be left out */
+            return (mt_error_sums){plain.miss, plain.want, plain.got, plain.max_miss, plain.peak};
+    }
     mt_error_sums sums = {0};
     for (size_t i = 0; i < p.count; i++) {
         double got = p.got[i], want = p.want[i];
@@ -134,7 +142,9 @@ static mt_comparison compare_elements(const mt_tensor *got, const mt_tensor *wan
         if (exact)
             subtract_exactly(got, want, first, length, differences);
         add_pairs(&result.sums, (pairs){a, b, exact ? differences : NULL, length, skips_fills}, 1);
-        for (size_t i = 0; i < length; i++) {
+        bool is_plain = !are_labels && isfinite(mt_lanes_compare(a, b, length).miss);
+        result.compared |= is_plain;
+        for (size_t i = 0; !is_plain && i < length; i++) {
             result.compared |= isfinite(b[i]) || a[i] == b[i];
             result.sums.broken |= isinf(b[i]) && (isnan(a[i]) || a[i] == -b[i]);
             result.changed_rows += are_labels && (exact ? differences[i] != 0 : a[i] != b[i]);

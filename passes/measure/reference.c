@@ -146,9 +146,10 @@ static mt_status prepare(mt_arena *arena, const mt_graph *graph, mt_reference *b
         return err->status;
     }
     mt_shadow shadow;
-    MT_TRY(mt_shadow_build(arena, baseline->model.graph,
-                           (mt_rounding){.watches_sums = baseline->options.watch_sums}, stepping.runs,
-                           &shadow, err));
+    MT_TRY(mt_shadow_build(
+        arena, baseline->model.graph,
+        (mt_rounding){.watches_sums = baseline->options.watch_sums, .may_go_abreast = steps->count == 1},
+        stepping.runs, &shadow, err));
     baseline->trace = mt_trace_new(arena, baseline->model.graph, &shadow, true);
     mt_gauge_quantisers(arena, &baseline->model, &baseline->trace, false);
     baseline->trace.job.seconds = baseline->options.seconds;

@@ -2,6 +2,7 @@
 
 #include "passes/measure/quantised/gauge.h"
 #include "passes/measure/shadow/scores.h"
+#include "passes/measure/sweep.h"
 
 #include <math.h>
 #include <string.h>
@@ -71,23 +72,40 @@ static double element_at(floats all, size_t at)
     return all.dtype == MT_F32 ? ((const float *)all.elements)[at] : ((const double *)all.elements)[at];
 }
 
-/* Elements first..first+length of the `kept` that stand for all `count`: one from each equal stretch, at a
- * place that is scrambled so that no axis of the tensor is in step with it. */
-static const double *pick(floats all, size_t kept, size_t first, size_t length, double *buffer)
+/* Where elements first..first+length of the `kept` that stand for all `count` are: one in each equal stretch,
+ * at a place that is scrambled so that no axis of the tensor is in step with it. */
+typedef struct {
+    size_t first, length;
+    bool is_whole;
+    size_t at[BLOCK];
+} places;
+
+static void choose(places *chosen, size_t count, size_t kept, size_t first)
 {
-    if (kept == all.count) {
-        for (size_t i = 0; i < length; i++)
-            buffer[i] = element_at(all, first + i);
-        return buffer;
-    }
-    double stretch = (double)all.count / (double)kept;
-    for (size_t i = 0; i < length; i++) {
+    chosen->first = first;
+    chosen->length = kept - first < BLOCK ? kept - first : BLOCK;
+    chosen->is_whole = kept == count;
+    double stretch = (double)count / (double)kept;
+    for (size_t i = 0; !chosen->is_whole && i < chosen->length; i++) {
         uint32_t scrambled = (uint32_t)(first + i + 1) * 0x9e3779b9U;
         scrambled = (scrambled ^ scrambled >> 15) * 0x85ebca6bU;
-        size_t at = (size_t)(((double)(first + i) + scrambled * 0x1p-32) * stretch);
-        buffer[i] = element_at(all, at < all.count ? at : all.count - 1);
+        size_t at = (size_t)(int64_t)(((double)(int64_t)(first + i) + scrambled * 0x1p-32) * stretch);
+        chosen->at[i] = at < count ? at : count - 1;
     }
-    return buffer;
+}
+
+static void read_run(floats all, size_t first, size_t length, double *out)
+{
+    size_t width = mt_dtype_row(all.dtype)->bits / 8;
+    mt_convert(all.dtype, (const char *)all.elements + first * width, MT_F64, out, length, MT_OVERFLOW);
+}
+
+static void pick(floats all, const places *chosen, double *out)
+{
+    if (chosen->is_whole)
+        read_run(all, chosen->first, chosen->length, out);
+    for (size_t i = 0; !chosen->is_whole && i < chosen->length; i++)
+        out[i] = element_at(all, chosen->at[i]);
 }
 
 static size_t at_most(size_t count, size_t limit)
@@ -188,46 +206,13 @@ static void begin_turn(const mt_trace *trace, mt_tap *tap)
     tap->ran = true;
 }
 
-static void tally(mt_tap *tap, const mt_stats *seen)
+static void tally(mt_tap *tap, const mt_range *seen)
 {
     tap->count += seen->count;
     tap->nan += seen->nan;
     tap->inf += seen->inf;
     tap->min = fmin(tap->min, seen->min);
     tap->max = fmax(tap->max, seen->max);
-}
-
-static void scan(mt_stats *stats, floats all)
-{
-    mt_stats_init(stats);
-    mt_stats_add(stats, all.dtype, all.elements, all.count);
-}
-
-/* Rounds, and brings the counts and the range in `seen` up to date. They mostly follow without another scan.
- */
-static void round_elements(mt_tap *tap, const float *in, float *out, size_t count, mt_stats *seen)
-{
-    mt_dtype dtype = tap->round_to;
-    mt_round_floats(dtype, in, out, count, MT_OVERFLOW);
-    bool flushes = tap->flushes && seen->min_magnitude < mt_dtype_row(dtype)->min_normal;
-    if (flushes)
-        mt_sum_kernels()->round(MT_IN_FLUSHED_F16, out, count);
-    bool leaves_range = seen->inf || !isfinite(mt_round(dtype, mt_stats_peak(seen), MT_OVERFLOW));
-    if (!leaves_range && !flushes && mt_round(dtype, seen->min_magnitude, MT_SATURATE) != 0) {
-        if (seen->min <= seen->max) {
-            seen->min = mt_round(dtype, seen->min, MT_OVERFLOW);
-            seen->max = mt_round(dtype, seen->max, MT_OVERFLOW);
-        }
-        return;
-    }
-    uint64_t wild = seen->nan + seen->inf, zero = seen->zero;
-    scan(seen, (floats){MT_F32, out, count});
-    tap->loss.underflow += seen->zero - zero;
-    tap->loss.overflow += seen->nan + seen->inf > wild ? seen->nan + seen->inf - wild : 0;
-    if (leaves_range && tap->overflow == MT_SATURATE) {
-        mt_round_floats(dtype, in, out, count, MT_SATURATE);
-        scan(seen, (floats){MT_F32, out, count});
-    }
 }
 
 /* A sample may miss the outlier that makes up most of a value's norm, so the peaks are compared too. */
@@ -237,7 +222,7 @@ static void add_peaks(mt_error_sums *sums, double got, double want)
         mt_error_add(sums, &got, &want, 1, 1);
 }
 
-static void compare(mt_tap *tap, floats in, floats out, const mt_stats *seen)
+static void compare(mt_tap *tap, floats in, floats out, const mt_range *seen)
 {
     const mt_record *record = wanted_record(tap, out.count);
     if (!record || !record->kept)
@@ -247,21 +232,24 @@ static void compare(mt_tap *tap, floats in, floats out, const mt_stats *seen)
     double weight = (double)out.count / (double)record->kept;
     for (size_t first = 0; first < record->kept; first += BLOCK) {
         double got[BLOCK], other[BLOCK];
-        size_t length = at_most(record->kept - first, BLOCK);
-        pick(out, record->kept, first, length, got);
-        pick(wanted, record->kept, first, length, other);
+        places chosen;
+        choose(&chosen, out.count, record->kept, first);
+        size_t length = chosen.length;
+        pick(out, &chosen, got);
+        read_run(wanted, first, length, other);
         for (size_t i = 0; tap->shift && i < length; i++)
             other[i] = ldexp(other[i], tap->shift);
         mt_error_add(&tap->error, got, other, length, weight);
-        if (tap->round_to)
-            mt_error_add(&tap->rounding_error, got, pick(in, record->kept, first, length, other), length,
-                         weight);
+        if (tap->round_to) {
+            pick(in, &chosen, other);
+            mt_error_add(&tap->rounding_error, got, other, length, weight);
+        }
     }
     if (record->kept < out.count)
-        add_peaks(&tap->error, mt_stats_peak(seen), ldexp(record->peak, tap->shift));
+        add_peaks(&tap->error, mt_range_peak(seen), ldexp(record->peak, tap->shift));
 }
 
-static void record_sample(const mt_trace *trace, mt_tap *tap, floats all, const mt_stats *seen)
+static void record_sample(const mt_trace *trace, mt_tap *tap, floats all, const mt_range *seen)
 {
     size_t kept = sample_size(trace, tap, all.count), width = mt_dtype_row(all.dtype)->bits / 8;
     mt_record *record = kept || !all.count ? take(trace->pool, sizeof *record + kept * width) : NULL;
@@ -270,14 +258,18 @@ static void record_sample(const mt_trace *trace, mt_tap *tap, floats all, const 
     record->turn = tap->turn;
     record->count = all.count;
     record->wild = seen->nan + seen->inf;
-    record->peak = mt_stats_peak(seen);
+    record->peak = mt_range_peak(seen);
     record->kept = kept;
     record->dtype = all.dtype;
-    for (size_t first = 0; first < kept; first += BLOCK) {
+    if (kept && kept == all.count)
+        memcpy(record->elements, all.elements, kept * width);
+    for (size_t first = 0; kept < all.count && first < kept; first += BLOCK) {
         double block[BLOCK];
-        size_t length = at_most(kept - first, BLOCK);
-        mt_convert(MT_F64, pick(all, kept, first, length, block), all.dtype,
-                   (char *)record->elements + first * width, length, MT_OVERFLOW);
+        places chosen;
+        choose(&chosen, all.count, kept, first);
+        pick(all, &chosen, block);
+        mt_convert(MT_F64, block, all.dtype, (char *)record->elements + first * width, chosen.length,
+                   MT_OVERFLOW);
     }
     *(tap->last_record ? &tap->last_record->next : &tap->first_record) = record;
     tap->last_record = record;
@@ -285,10 +277,10 @@ static void record_sample(const mt_trace *trace, mt_tap *tap, floats all, const 
 
 static void on_scores(mt_tap *tap, const mt_tensor *tensor, float *rounded)
 {
-    mt_stats seen;
-    scan(&seen, (floats){tensor->dtype, tensor->bytes, tensor->count});
+    mt_range seen = mt_range_empty();
+    mt_range_add(&seen, tensor->dtype, tensor->bytes, tensor->count);
     tap->has_scores = true;
-    tap->scores_peak = fmax(tap->scores_peak, mt_stats_peak(&seen));
+    tap->scores_peak = fmax(tap->scores_peak, mt_range_peak(&seen));
     if (tensor->count && mt_dtype_is_half(tap->round_to))
         mt_round_floats(tap->round_to, (const void *)tensor->bytes, rounded, tensor->count, MT_OVERFLOW);
     else if (tensor->count)
@@ -312,22 +304,14 @@ static void on_probe(void *context, uint32_t id, const mt_tensor *tensor, float 
     mt_tensor quantised = mt_gauge_pass(tap->gauges, tensor, rounded);
     tensor = &quantised;
     floats in = {tensor->dtype, tensor->bytes, tensor->count}, out = in;
-    mt_stats seen;
-    scan(&seen, in);
-    if (tap->stats) {
-        if (!tap->ran)
-            mt_stats_init(tap->stats);
-        mt_stats_merge(tap->stats, &seen);
-    }
+    if (tap->stats && !tap->ran)
+        mt_stats_init(tap->stats);
     note_shape(tap, tensor);
     begin_turn(trace, tap);
-    if (rounded && in.count) {
+    mt_sweep sweep = {tensor, rounded, tap->round_to, tap->overflow, tap->flushes};
+    mt_range seen = mt_sweep_run(&sweep, tap->stats, &tap->loss);
+    if (rounded && in.count)
         out.elements = rounded;
-        if (tap->round_to)
-            round_elements(tap, in.elements, rounded, in.count, &seen);
-        else if (rounded != in.elements)
-            memcpy(rounded, in.elements, tensor->size);
-    }
     tally(tap, &seen);
 
     if (tap->kept.wanted && repeat_of(tap) < EARLY_TURNS) {

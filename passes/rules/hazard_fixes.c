@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/graph/query.h"
+#include "passes/check.h"
 #include "passes/hazards/chains.h"
 #include "passes/rewrites/quantize/eligible.h"
 #include "passes/rewrites/rescale/advice.h"
@@ -42,7 +43,7 @@ static const void *find_rescaled_weights(mt_lint *lint)
 
 static const char *rescaling_fix(mt_lint *lint, const mt_hazard *hazard)
 {
-    if (hazard->dtype != MT_F16 ||
+    if (hazard->dtype != MT_F16 || mt_graph_node_count(lint->graph) > MT_MOST_NODES_REREAD ||
         (hazard->kind != MT_HAZARD_WEIGHT_OVERFLOW && hazard->kind != MT_HAZARD_WEIGHT_UNDERFLOW))
         return NULL;
     const bool *mends = mt_lint_shared(lint, find_rescaled_weights);

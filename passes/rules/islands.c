@@ -15,7 +15,7 @@ struct mt_islands {
     mt_hazards hazards;
     const mt_chains *chains; /* NULL until they are needed */
     mt_id_table by_node, by_value;
-    bool counted;
+    const mt_node *uncounted; /* the first such */
     size_t narrow, narrowable;
 };
 
@@ -27,6 +27,7 @@ mt_islands *mt_islands_new(mt_arena *arena, const mt_flow *flow, mt_dtype target
         .flow = flow,
         .target = target,
         .hazards = hazards,
+        .uncounted = mt_graph_next_node(flow->graph, NULL),
         .by_node = mt_id_table_new(arena, mt_graph_node_limit(flow->graph), sizeof(island *)),
         .by_value = mt_id_table_new(arena, mt_graph_value_limit(flow->graph), sizeof(island *)),
     };
@@ -133,29 +134,29 @@ mt_island_state mt_hazard_island(mt_islands *islands, const mt_hazard *hazard)
 
 /* ---- The whole model */
 
-static void count_nodes(mt_islands *islands)
+/* Goes on from where it stopped, until it has found so many narrowable nodes. */
+static void count_nodes(mt_islands *islands, size_t enough)
 {
-    if (islands->counted)
-        return;
-    MT_EACH_NODE (node, islands->flow->graph) {
-        if (mt_value_dtype(mt_node_output(islands->flow->graph, node, 0)) == islands->target)
+    const mt_graph *graph = islands->flow->graph;
+    for (; islands->uncounted && islands->narrowable < enough;
+         islands->uncounted = mt_graph_next_node(graph, islands->uncounted)) {
+        if (mt_value_dtype(mt_node_output(graph, islands->uncounted, 0)) == islands->target)
             islands->narrow++;
         else
-            islands->narrowable += would_narrow(islands, node);
+            islands->narrowable += would_narrow(islands, islands->uncounted);
     }
-    islands->counted = true;
 }
 
 bool mt_convert_has_work(mt_islands *islands, const mt_hazard *hazard)
 {
     if (mt_hazard_island(islands, hazard) == MT_ISLAND_OPEN)
         return true;
-    count_nodes(islands);
+    count_nodes(islands, 1);
     return islands->narrowable > 0;
 }
 
 bool mt_is_mostly_converted(mt_islands *islands)
 {
-    count_nodes(islands);
+    count_nodes(islands, SIZE_MAX);
     return islands->narrow > islands->narrowable;
 }

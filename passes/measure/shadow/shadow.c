@@ -8,6 +8,8 @@
 #include "passes/measure/shadow/scores.h"
 #include "passes/measure/shadow/sums.h"
 
+#include <stdio.h>
+
 /* Weights of up to this many elements are written into the model, where shape inference can read them. */
 enum { MOST_INLINE_ELEMENTS = 128 };
 enum { MOST_HELD_ELEMENTS = 1 << 20, MOST_RELOADS = 4 };
@@ -23,7 +25,7 @@ typedef struct {
 } value_plan;
 
 typedef struct {
-    mt_arena *arena;
+    mt_arena *arena, *scratch; /* the shadow's, and the one that its graph goes with */
     const mt_graph *graph;
     mt_edit *edit;
     mt_shadow *shadow;
@@ -51,8 +53,8 @@ mt_dtype mt_rounding_of(const mt_shadow *shadow, const mt_value *value, mt_dtype
 
 static mt_value_id add_value(builder *b, const mt_type *type)
 {
-    const char *name =
-        mt_arena_printf(b->arena, "shadow:%u", (unsigned)mt_graph_value_limit(mt_edit_draft(b->edit)));
+    char name[sizeof "shadow:4294967295"];
+    snprintf(name, sizeof name, "shadow:%u", (unsigned)mt_graph_value_limit(mt_edit_draft(b->edit)));
     return mt_edit_add_value(b->edit, b->end.scope, name, type);
 }
 
@@ -100,7 +102,8 @@ static const mt_tensor *as_run(const builder *b, const mt_value *weight)
     if (!runs_as_f32(tensor->dtype))
         return tensor;
     mt_dtype round_to = mt_rounding_of(b->shadow, weight, tensor->dtype);
-    mt_arena *arena = mt_edit_arena(b->edit);
+    mt_arena *arena =
+        tensor->count > MOST_INLINE_ELEMENTS || tensor->storage == MT_STORED_SPARSE ? b->arena : b->scratch;
     return converted(arena, round_to ? converted(arena, tensor, round_to) : tensor, MT_F32);
 }
 
@@ -114,13 +117,13 @@ static mt_value_id add_input(builder *b, const mt_type *type)
 {
     mt_value_id id = add_value(b, type);
     mt_edit_declare(b->edit, id, type);
-    MT_PUSH(b->arena, b->inputs, id);
+    MT_PUSH(b->scratch, b->inputs, id);
     return id;
 }
 
 static const char *name_of(const builder *b, mt_value_id id)
 {
-    return mt_graph_value(mt_edit_draft(b->edit), id)->name;
+    return mt_arena_strdup(b->arena, mt_graph_value(mt_edit_draft(b->edit), id)->name);
 }
 
 const mt_type *mt_type_of_data(mt_arena *arena, const mt_tensor *tensor)
@@ -177,7 +180,7 @@ static mt_value_id readable(builder *b, mt_value_id id)
         plan->loaded_in = b->end.scope;
         plan->stand_in = add_value(b, type);
         mt_edit_declare(b->edit, plan->stand_in, type);
-        add_callback(b, "Load", b->anchor, plan->stand_in, plan->load);
+        add_callback(b, MT_LOAD_OP, b->anchor, plan->stand_in, plan->load);
         if (is_flushed(b, mt_graph_value(b->graph, id))) {
             mt_value_id whole = plan->stand_in;
             plan->stand_in = add_value(b, type);
@@ -369,7 +372,7 @@ static void rebuild_scope(builder *b, const mt_scope *scope)
         if (input && (!input->tensor || b->plans[input->id].is_fed))
             probe_input(b, input);
     }
-    mt_id_list order = mt_shadow_schedule(b->arena, b->graph, scope->id, b->due);
+    mt_id_list order = mt_shadow_schedule(b->scratch, b->graph, scope->id, b->due);
     for (size_t i = 0; i < order.count; i++) {
         if (i % 1024 == 0)
             mt_progress("Preparing the run", i, order.count);
@@ -402,7 +405,7 @@ static void plan_inputs(builder *b, mt_samples feeds)
         if (input->tensor)
             id = b->plans[id].stand_in = add_input(b, type_as_run(b, input));
         else
-            MT_PUSH(b->arena, b->inputs, id);
+            MT_PUSH(b->scratch, b->inputs, id);
         for (size_t s = 0; s < feeds.count; s++)
             MT_PUSH(b->arena, b->shadow->job.samples.items[s].arrays,
                     (mt_array){name_of(b, id), as_fed(b, input, feeds.items[s].arrays.items[i].tensor)});
@@ -415,7 +418,29 @@ static mt_status finish(builder *b, mt_error *err)
     job->loads = b->loads.items;
     job->load_count = b->loads.count;
     job->probe_count = b->shadow->probes.count;
-    return mt_job_set_model(b->arena, job, mt_graph_owned_by(b->arena, mt_edit_finish(b->edit)), err);
+    return mt_job_set_model(b->arena, job, mt_graph_owned_by(b->scratch, mt_edit_finish(b->edit)), err);
+}
+
+static mt_status build(builder *b, mt_samples feeds, mt_error *err)
+{
+    const mt_graph *graph = b->graph;
+    MT_TRY(mt_shadow_widen(b->scratch, b->edit, err));
+    mt_shadow_lower_opsets(b->edit);
+    mt_edit_set_opset(b->edit, MT_MAIN, MT_RUNTIME_DOMAIN, 1);
+    plan_inputs(b, feeds);
+    MT_EACH_VALUE (value, graph)
+        if (value->tensor && mt_value_is_used(value) && !b->plans[value->id].is_fed)
+            plan_weight(b, value);
+    mt_edit_set_scope_inputs(b->edit, MT_MAIN, (mt_ids){b->inputs.items, b->inputs.count});
+    mt_edit_need_ir(b->edit, 4);
+
+    rebuild_scope(b, mt_graph_scope(graph, MT_MAIN));
+    MT_EACH_NODE (node, graph) /* a scope before those in it */
+        for (size_t i = 0; i < node->body_count; i++)
+            rebuild_scope(b, mt_graph_scope(graph, node->bodies[i]));
+    MT_EACH_VALUE (value, graph)
+        mt_build_drop_unused_weight(b->edit, value->id);
+    return finish(b, err);
 }
 
 mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding rounding, mt_samples feeds,
@@ -423,33 +448,16 @@ mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding ro
 {
     *out = (mt_shadow){.rounding = rounding, .sizing = mt_sizing_find(arena, graph)};
     out->job.stage_nodes = rounding.stage_nodes;
+    out->job.abreast = rounding.may_go_abreast && feeds.count > 1;
     out->job.sums = mt_shared_alloc(arena, mt_graph_value_limit(graph), sizeof(mt_sum));
     for (size_t s = 0; s < feeds.count; s++)
         MT_PUSH(arena, out->job.samples, (mt_sample){.source = feeds.items[s].source});
-    builder b = {
-        .arena = arena,
-        .graph = graph,
-        .edit = mt_edit_begin(arena, graph),
-        .shadow = out,
-        .plans = MT_NEW_ARRAY(arena, value_plan, mt_graph_value_limit(graph)),
-        .due = MT_NEW_ARRAY(arena, uint32_t, mt_graph_node_limit(graph)),
-        .end = {MT_MAIN, MT_NONE},
-    };
-    MT_TRY(mt_shadow_widen(arena, b.edit, err));
-    mt_shadow_lower_opsets(b.edit);
-    mt_edit_set_opset(b.edit, MT_MAIN, MT_RUNTIME_DOMAIN, 1);
-    plan_inputs(&b, feeds);
-    MT_EACH_VALUE (value, graph)
-        if (value->tensor && mt_value_is_used(value) && !b.plans[value->id].is_fed)
-            plan_weight(&b, value);
-    mt_edit_set_scope_inputs(b.edit, MT_MAIN, (mt_ids){b.inputs.items, b.inputs.count});
-    mt_edit_need_ir(b.edit, 4);
-
-    rebuild_scope(&b, mt_graph_scope(graph, MT_MAIN));
-    MT_EACH_NODE (node, graph) /* a scope before those in it */
-        for (size_t i = 0; i < node->body_count; i++)
-            rebuild_scope(&b, mt_graph_scope(graph, node->bodies[i]));
-    MT_EACH_VALUE (value, graph)
-        mt_build_drop_unused_weight(b.edit, value->id);
-    return finish(&b, err);
+    mt_scratch scratch;
+    builder b = {arena, mt_scratch_open(&scratch), graph, .shadow = out, .end = {MT_MAIN, MT_NONE}};
+    b.edit = mt_edit_begin(b.scratch, graph);
+    b.plans = MT_NEW_ARRAY(b.scratch, value_plan, mt_graph_value_limit(graph));
+    b.due = MT_NEW_ARRAY(b.scratch, uint32_t, mt_graph_node_limit(graph));
+    mt_status status = build(&b, feeds, err);
+    mt_scratch_close(&scratch);
+    return status;
 }

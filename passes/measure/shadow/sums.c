@@ -28,8 +28,10 @@ mt_value_id mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shad
     }
     if (!narrow && dtype != MT_F16 && !shadow->rounding.watches_sums)
         return exact;
+    const mt_value *weight = mt_node_input(graph, node, 1);
     shadow->job.sums[output->id] =
-        (mt_sum){node, mt_node_opset(graph, node), narrow, arithmetic_of(backend, dtype)};
+        (mt_sum){node, mt_node_opset(graph, node), narrow, arithmetic_of(backend, dtype),
+                 weight && weight->tensor && !weight->is_input};
 
     mt_value_id inputs[MT_SUM_INPUTS] = {exact};
     for (size_t slot = 0; slot < node->input_count && slot < MT_SUM_FLOATS; slot++) {
