@@ -1,13 +1,14 @@
 #include "core/runtime/save.h"
 
 #include "core/base/output.h"
+#include "core/base/progress.h"
 #include "core/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <zip.h>
 
-enum { PREAMBLE = 12, HEADER_ALIGNMENT = 64 };
+enum { PREAMBLE = 12, HEADER_ALIGNMENT = 64, BLOCK = 1 << 16 };
 
 static mt_dtype type_in_numpy(mt_dtype dtype)
 {
@@ -17,8 +18,8 @@ static mt_dtype type_in_numpy(mt_dtype dtype)
     return row->bits >= 8 ? dtype : row->class == MT_CLASS_SIGNED ? MT_I8 : MT_U8;
 }
 
-/* The bytes of a .npy file of version 2. */
-static mt_string encode(mt_arena *arena, const mt_tensor *tensor)
+/* The bytes of a .npy file of version 2, as far as its first `count` elements. */
+static mt_string encode(mt_arena *arena, const mt_tensor *tensor, size_t count)
 {
     static const char kinds[] = {
         [MT_CLASS_FLOAT] = 'f', [MT_CLASS_SIGNED] = 'i', [MT_CLASS_UNSIGNED] = 'u', [MT_CLASS_BOOL] = 'b'};
@@ -34,19 +35,36 @@ static mt_string encode(mt_arena *arena, const mt_tensor *tensor)
                    "\n");
 
     size_t start = PREAMBLE + header.length;
-    char *bytes = mt_arena_alloc(arena, start / width + tensor->count, width);
+    char *bytes = mt_arena_alloc(arena, start / width + count, width);
     memcpy(bytes, "\x93NUMPY\x02", sizeof "\x93NUMPY\x02");
     mt_convert(MT_U64, &(uint64_t){header.length}, MT_U32, bytes + PREAMBLE - 4, 1, MT_OVERFLOW);
     memcpy(bytes + PREAMBLE, header.chars, header.length);
-    mt_tensor_read(tensor, 0, tensor->count, dtype, bytes + start);
-    return (mt_string){bytes, start + tensor->count * width};
+    mt_tensor_read(tensor, 0, count, dtype, bytes + start);
+    return (mt_string){bytes, start + count * width};
+}
+
+static mt_status write_blocks(mt_arena *arena, const char *path, const mt_tensor *tensor, mt_error *err)
+{
+    mt_output *output;
+    MT_TRY(mt_output_open(arena, path, &output, err));
+    mt_string header = encode(arena, tensor, 0);
+    mt_output_write(output, header.chars, header.length);
+    mt_dtype dtype = type_in_numpy(tensor->dtype);
+    size_t width = mt_dtype_row(dtype)->bits / 8;
+    void *block = mt_arena_alloc(arena, BLOCK, width);
+    for (uint64_t first = 0; first < tensor->count && !mt_output_failed(output); first += BLOCK) {
+        size_t count = tensor->count - first < BLOCK ? (size_t)(tensor->count - first) : BLOCK;
+        mt_progress("Saving", first, tensor->count);
+        mt_tensor_read(tensor, first, count, dtype, block);
+        mt_output_write(output, block, count * width);
+    }
+    return mt_output_commit(output, err);
 }
 
 mt_status mt_npy_save(const char *path, const mt_tensor *tensor, mt_error *err)
 {
     mt_scratch scratch;
-    mt_string file = encode(mt_scratch_open(&scratch), tensor);
-    mt_status status = mt_write_file(path, file.chars, file.length, err);
+    mt_status status = write_blocks(mt_scratch_open(&scratch), path, tensor, err);
     mt_scratch_close(&scratch);
     return status;
 }
@@ -94,7 +112,7 @@ mt_status mt_npz_save(const char *path, mt_arrays arrays, mt_error *err)
     mt_string *files = MT_NEW_ARRAY(arena, mt_string, arrays.count);
     for (size_t i = 0; i < arrays.count; i++) {
         names[i] = mt_arena_printf(arena, "%s.npy", arrays.items[i].name);
-        files[i] = encode(arena, arrays.items[i].tensor);
+        files[i] = encode(arena, arrays.items[i].tensor, arrays.items[i].tensor->count);
     }
     mt_status status = write_archive(path, names, files, arrays.count, err);
     mt_scratch_close(&scratch);

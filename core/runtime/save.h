@@ -5,6 +5,7 @@
 
 #include "core/runtime/arrays.h"
 
+/* A block at a time, with progress. */
 mt_status mt_npy_save(const char *path, const mt_tensor *tensor, mt_error *err);
 
 /* Of arrays with one name, the last counts. */

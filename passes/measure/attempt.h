@@ -40,4 +40,7 @@ void mt_judge_outputs(mt_attempt *attempt);
 /* Writes model.npz and reference.npz, once the outputs are judged. */
 mt_status mt_dump(mt_attempt *attempt, const char *folder, mt_error *err);
 
+/* Fills the result's `watched` instead. */
+void mt_keep_watched(mt_attempt *attempt);
+
 #endif

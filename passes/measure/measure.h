@@ -18,8 +18,16 @@ typedef struct {
     uint64_t seed;
 } mt_input_options;
 
+/* One sample, for a closer look. All zero is every sample. */
+typedef struct {
+    bool chosen;
+    size_t sample;  /* among the feeds */
+    bool last_step; /* the steps before only lead up to it, and are in no value's figures */
+} mt_part;
+
 typedef struct {
     mt_input_options inputs;
+    mt_part part;
     mt_dtype as; /* round every f32 value and weight to this; MT_UNKNOWN for the declared types */
     const mt_backend *backend; /* whose arithmetic to predict; NULL rounds only between nodes */
     const char *provider;      /* the execution provider to really run on (device/device.h), or NULL */
@@ -30,7 +38,7 @@ typedef struct {
     const char *saved;    /* a file or folder of results that stands in for the reference's run, or NULL */
     double seconds;       /* that each model may take over all samples, or 0 */
     const char *dump;     /* an existing folder for both sides' outputs of the worst run, or NULL */
-    mt_value_id watch;    /* a value to dump with them, or MT_NONE */
+    mt_value_id watch;    /* a value to dump with them, or else to keep in `watched`; or MT_NONE */
     size_t ranked;        /* how many of the worst to settle in a ranking (quantised/ranking.h); 0 for none */
     const char *original; /* the reference's file, for fixes to name; or NULL */
     size_t trials;        /* how many fixes mt_measure may try, where the model fails (blame/diagnosis.h) */
@@ -133,6 +141,10 @@ typedef struct mt_measurement {
     size_t first_changed_step;    /* at which any text's token is not the reference's, or `step_count` */
     size_t text_sample, text_row; /* whose tokens `steps` has: the text that changes first */
     size_t dumped_step;
+    struct {
+        const mt_tensor *model, *reference; /* either may be NULL */
+        size_t parts;                       /* of a sequence, or trips of a loop; these are the first */
+    } watched;                              /* in the worst run */
 
     struct mt_quantised *quantised;       /* quantised/quantised.h */
     const struct mt_diagnosis *diagnosis; /* blame/diagnosis.h; set by mt_measure, and in a session */
@@ -150,6 +162,8 @@ void mt_measurement_free(mt_measurement *measurement); /* accepts NULL */
 
 /* The relative L2 error of the worst judged output in one run, or NaN. `sample` is a place in `by_sample`. */
 double mt_run_error(const mt_measurement *measurement, size_t sample, size_t step, bool with_state);
+
+size_t mt_worst_step(const mt_measurement *measurement, size_t sample);
 
 /* The output with which the node does most harm, or NULL if none was measured. */
 const mt_value *mt_measured_output(const mt_measurement *measurement, const mt_node *node);

@@ -264,6 +264,7 @@ void mt_attempt_open_trace(mt_attempt *t)
 {
     t->trace = mt_trace_new(t->scratch, t->runnable.graph, &t->shadow, false);
     mt_trace_set_steps(&t->trace, t->baseline->steps, &t->stepping);
+    mt_trace_set_part(&t->trace, t->baseline->options.part, t->baseline->steps->count);
     t->trace.job.seconds = t->baseline->options.seconds;
     if (!t->shadow.draws)
         t->trace.job.only = t->samples;
@@ -341,7 +342,11 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     fold_copies(t);
     t->result.culprits = mt_rank_nodes(t->lasting, &t->result);
     MT_TRY(mt_files_intact(mt_graph_source(t->result.graph)->files, err));
-    return t->baseline->options.dump ? mt_dump(t, t->baseline->options.dump, err) : MT_OK;
+    if (t->baseline->options.dump)
+        return mt_dump(t, t->baseline->options.dump, err);
+    if (t->baseline->options.watch)
+        mt_keep_watched(t);
+    return MT_OK;
 }
 
 mt_status mt_reference_measure(const mt_reference *baseline, const mt_graph *graph, mt_id_list samples,

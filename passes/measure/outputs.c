@@ -193,7 +193,8 @@ static void judge_output(mt_attempt *t, mt_output_pair pair, mt_output_result *r
     mt_comparison *by_run = MT_NEW_ARRAY(t->lasting, mt_comparison, runs);
     for (size_t i = 0; i < runs; i++) {
         by_run[i] = compare_run(t, &pair, run_at(t, i), may_lack, result->is_state ? NULL : &channels);
-        mt_comparison_merge(&result->all, &by_run[i]);
+        if (!t->baseline->options.part.last_step || i + 1 == runs)
+            mt_comparison_merge(&result->all, &by_run[i]);
     }
     result->by_run = by_run;
     result->judged = mt_goal_judges(t->scratch, &t->result.goal, output->name, result->is_state);

@@ -154,6 +154,14 @@ static mt_status prepare(mt_arena *arena, const mt_graph *graph, mt_reference *b
     mt_gauge_quantisers(arena, &baseline->model, &baseline->trace, false);
     baseline->trace.job.seconds = baseline->options.seconds;
     mt_trace_set_steps(&baseline->trace, steps, &stepping);
+    mt_part part = baseline->options.part;
+    if (part.chosen && part.sample >= feeds.count)
+        return mt_fail(err, MT_ERR_USAGE, "the inputs no longer have that sample");
+    mt_trace_set_part(&baseline->trace, part, steps->count);
+    if (part.chosen)
+        MT_PUSH(arena, baseline->chosen, (uint32_t)part.sample);
+    if (!shadow.draws)
+        baseline->trace.job.only = baseline->chosen;
     return keep_counterparts(arena, graph, baseline, err);
 }
 
@@ -196,7 +204,7 @@ static mt_status measure(void *context, mt_error *err)
     mt_status status = mt_reference_open(mt_scratch_open(&scratch), asked->graph, asked->reference,
                                          asked->options, &baseline, err);
     if (status == MT_OK)
-        status = mt_reference_measure(&baseline, asked->graph, (mt_id_list){0},
+        status = mt_reference_measure(&baseline, asked->graph, baseline.chosen,
                                       asked->options->provider ? "Running on the provider"
                                                                : "Running with true rounding",
                                       asked->out, err);

@@ -9,7 +9,8 @@
 typedef struct {
     mt_measure_options options; /* its text is the caller's */
     mt_runnable model;
-    mt_samples feeds; /* bound to the graph that it was opened for */
+    mt_samples feeds;  /* bound to the graph that it was opened for */
+    mt_id_list chosen; /* the one that ran, of a part; else none */
     const mt_steps *steps;
     mt_trace trace;
     mt_job_outcome outcome;

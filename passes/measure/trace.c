@@ -300,7 +300,11 @@ static void on_probe(void *context, uint32_t id, const mt_tensor *tensor, float 
         on_scores(&trace->values[id - MT_SCORES_PROBE], tensor, rounded);
         return;
     }
-    mt_tap *tap = &trace->values[id];
+    mt_tap *tap = &trace->values[id], unheeded;
+    if (trace->end_run && (trace->pool->run < trace->first_run || trace->pool->run >= trace->end_run)) {
+        unheeded = (mt_tap){tap->round_to, tap->overflow, tap->flushes, .gauges = tap->gauges};
+        tap = &unheeded;
+    }
     mt_tensor quantised = mt_gauge_pass(tap->gauges, tensor, rounded);
     tensor = &quantised;
     floats in = {tensor->dtype, tensor->bytes, tensor->count}, out = in;
@@ -409,4 +413,10 @@ mt_status mt_trace_run(mt_trace *trace, const char *activity, mt_job_outcome *ou
     trace->job.hooks = mt_trace_hooks(trace);
     MT_TRY(mt_job_run(&trace->job, outcome, err));
     return mt_trace_check(trace, err);
+}
+
+void mt_trace_set_part(mt_trace *trace, mt_part part, size_t step_count)
+{
+    trace->end_run = part.chosen ? (part.sample + 1) * step_count : 0;
+    trace->first_run = part.last_step ? trace->end_run - 1 : part.sample * step_count;
 }

@@ -4,6 +4,7 @@
 #define MT_MEASURE_TRACE_H
 
 #include "core/numeric/scan.h"
+#include "passes/measure/measure.h"
 #include "passes/measure/metrics.h"
 #include "passes/measure/shadow/shadow.h"
 #include "passes/measure/steps.h"
@@ -65,6 +66,8 @@ typedef struct {
     mt_keeper *outputs;    /* by position */
     const mt_steps *steps; /* if this trace chooses a decoder's tokens, from the output `logits` */
     size_t logits;
+    size_t first_run,
+        end_run; /* in which the taps count, unless `end_run` is 0; in the others they only round */
     size_t exact_limit;
     bool records;
     struct mt_record_pool *pool;
@@ -76,6 +79,8 @@ mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *s
 
 /* Makes the job run in steps. A reference's also chooses the tokens. */
 void mt_trace_set_steps(mt_trace *trace, const mt_steps *steps, const mt_stepping *stepping);
+
+void mt_trace_set_part(mt_trace *trace, mt_part part, size_t step_count);
 
 /* What a job calls. Calling them instead fills the trace without a run. */
 mt_run_hooks mt_trace_hooks(mt_trace *trace);

@@ -19,9 +19,9 @@ typedef struct {
     bool *misfit;   /* likewise: a rounder did not fit what it was given */
 
     /* In the child. */
-    const mt_change **active;  /* by value */
-    const mt_variant *variant; /* that is running, or NULL for the unchanged model */
-    mt_tensor *wanted;         /* the tensors of that one's judged outputs, in turn */
+    const mt_alteration **active; /* by value */
+    const mt_variant *variant;    /* that is running, or NULL for the unchanged model */
+    mt_tensor *wanted;            /* the tensors of that one's judged outputs, in turn */
     size_t wanted_count, next_wanted;
 } scorer;
 
@@ -54,7 +54,7 @@ static void on_branch(void *context, const mt_branch *branch)
 static void on_probe(void *context, uint32_t id, const mt_tensor *in, float *out)
 {
     const scorer *s = context;
-    const mt_change *change = id < s->job->value_limit ? s->active[id] : NULL;
+    const mt_alteration *change = id < s->job->value_limit ? s->active[id] : NULL;
     if (!out || !in->count)
         return;
     if (change && change->rounder)
@@ -142,7 +142,7 @@ static mt_branch branch_of(mt_arena *arena, const mt_job *job, const uint32_t *p
 {
     mt_branch branch = {.stage = job->stages.count - 1};
     for (size_t i = 0; i < variant->count; i++) {
-        mt_change change = variant->items[i];
+        mt_alteration change = variant->items[i];
         if (change.numbers && !places[change.value])
             continue;
         if (change.numbers) {
@@ -193,7 +193,7 @@ static mt_status score(mt_arena *arena, scorer *s, size_t count, double *runs, m
     *runs += (double)(stages_run + job->branches.items[count].stage) / (double)job->stages.count;
 
     s->job = job;
-    s->active = MT_NEW_ARRAY(arena, const mt_change *, job->value_limit);
+    s->active = MT_NEW_ARRAY(arena, const mt_alteration *, job->value_limit);
     job->hooks = (mt_run_hooks){
         .begin_run = on_run, .probe = on_probe, .output = on_output, .context = s, .begin_branch = on_branch};
     job->activity = s->setup->activity;

@@ -16,9 +16,9 @@ typedef struct {
     const mt_tensor *numbers;  /* take the place of a weight of the main graph */
     const mt_rounder *rounder; /* quantises what a node computes */
     mt_dtype round_to;         /* rounds it */
-} mt_change;
+} mt_alteration;
 
-typedef MT_LIST(mt_change) mt_variant;
+typedef MT_LIST(mt_alteration) mt_variant;
 
 typedef struct {
     const mt_graph *graph;

@@ -9,6 +9,7 @@
 #include "tui/views/preview.h"
 #include "tui/views/report.h"
 #include "tui/views/run.h"
+#include "tui/views/tensor.h"
 #include "tui/views/terminal.h"
 #include "tui/views/widgets.h"
 
@@ -350,6 +351,11 @@ static void first_bad(mt_app *app)
         mt_app_say(app, MT_GOOD, "No value is off by more than 5%%.");
 }
 
+static void cannot_sort(mt_app *app)
+{
+    mt_app_say(app, MT_PLAIN, "There are no columns to sort by here.");
+}
+
 static void export(mt_app *app)
 {
     mt_app_ask_command(app, "export ");
@@ -368,6 +374,10 @@ static const struct {
     [MT_DO_CANCEL] = {cancel},
     [MT_DO_NEXT_MATCH] = {next_match},
     [MT_DO_PREVIOUS_MATCH] = {previous_match},
+    [MT_DO_SORT_RIGHT] = {cannot_sort},
+    [MT_DO_SORT_LEFT] = {cannot_sort},
+    [MT_DO_REVERSE] = {cannot_sort},
+    [MT_DO_NUMBERS] = {mt_tensor_open_selected, true},
     [MT_DO_REDRAW] = {redraw},
     [MT_DO_SUSPEND] = {suspend},
     [MT_DO_NEXT_FINDING] = {next_finding, true},

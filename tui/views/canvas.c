@@ -30,17 +30,30 @@ static const ink inks[MT_INK_COUNT] = {
 
 enum { DARK_GROUND = 237, DARK_TEXT = 255, LIGHT_GROUND = 254, LIGHT_TEXT = 232 };
 
+/* From black through purple and orange to pale yellow; then what is not finite, the cursor, and the ground.
+ */
+static const short shade_colours[MT_SHADE_NONE + 1] = {16,  17,  54,  90, 126, 161, 202,
+                                                       208, 220, 229, 51, 46,  -1};
+static const char shade_chars[] = " .:-=+*%#@!X ";
+enum { FIRST_SHADE_PAIR = 1 + 2 * MT_INK_COUNT };
+
 /* Each glyph in the first string is drawn as the character under it where the locale is not UTF-8. */
 static const char glyphs[] = "─━│┃╵╹╯┛╰┗┴┻┤┫├┣┼╋┬└┘╭●○◉◆◇■▸▾✗▲·…↑↓↕←→›✓▁▂▃▄▅▆▇█░▌≈±";
 static const char stand_ins[] = "-=|#''''``++++++++-[],*o@><#>vx!.~^v:<>>+__..::##.|~~";
 
 static struct {
-    bool ascii;
+    bool ascii, shaded;
     attr_t styles[2][MT_INK_COUNT]; /* by whether the line is selected */
 } canvas;
 
+static short shade_pair(int upper, int lower)
+{
+    return (short)(FIRST_SHADE_PAIR + upper * (MT_SHADE_NONE + 1) + lower);
+}
+
 static void use_no_colours(void)
 {
+    canvas.shaded = false;
     for (int style = 0; style < MT_INK_COUNT; style++) {
         canvas.styles[false][style] = style == MT_BAD || style == MT_ACCENT ? A_BOLD : A_NORMAL;
         canvas.styles[true][style] = A_REVERSE;
@@ -60,6 +73,10 @@ static void use_256_colours(mt_theme theme)
         canvas.styles[false][style] = COLOR_PAIR(1 + style);
         canvas.styles[true][style] = COLOR_PAIR(1 + MT_INK_COUNT + style);
     }
+    for (int upper = 0; upper < MT_SHADE_NONE; upper++)
+        for (int lower = 0; lower <= MT_SHADE_NONE; lower++)
+            init_pair(shade_pair(upper, lower), shade_colours[upper], shade_colours[lower]);
+    canvas.shaded = true;
 }
 
 /* Some terminals tell their colours in COLORFGBG, as "15;0". */
@@ -262,6 +279,20 @@ void mt_put_repeated(mt_pen *pen, mt_style style, const char *glyph, int count)
 {
     for (; count > 0 && mt_pen_room(pen); count--)
         put_bytes(pen, style, glyph, strlen(glyph));
+}
+
+bool mt_canvas_has_shades(void)
+{
+    return canvas.shaded && !canvas.ascii;
+}
+
+void mt_put_shades(mt_pen *pen, int upper, int lower)
+{
+    if (!mt_pen_room(pen))
+        return;
+    bool shades = mt_canvas_has_shades();
+    attrset(shades ? COLOR_PAIR(shade_pair(upper, lower)) : upper == MT_SHADE_CURSOR ? A_REVERSE : A_NORMAL);
+    put_char(pen, shades ? 0x2580 : (uint32_t)shade_chars[upper]);
 }
 
 mt_pen mt_pen_column(mt_pen *pen, int width)

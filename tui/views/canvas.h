@@ -72,6 +72,11 @@ void mt_put(mt_pen *pen, mt_style style, const char *text);
 void mt_putf(mt_pen *pen, mt_style style, const char *format, ...) MT_PRINTF(3, 4);
 void mt_put_repeated(mt_pen *pen, mt_style style, const char *glyph, int count);
 
+/* One column of a heat map, in two halves. Without colours for that, a character shows the upper. */
+enum { MT_SHADES = 10, MT_SHADE_WILD = MT_SHADES, MT_SHADE_CURSOR, MT_SHADE_NONE };
+void mt_put_shades(mt_pen *pen, int upper, int lower);
+bool mt_canvas_has_shades(void);
+
 /* A pen for the next `width` columns; this one moves past them and a space. */
 mt_pen mt_pen_column(mt_pen *pen, int width);
 void mt_put_left(mt_pen *pen, int width, mt_style style, const char *text);

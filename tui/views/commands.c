@@ -5,6 +5,7 @@
 #include "tui/views/actions.h"
 #include "tui/views/run.h"
 #include "tui/views/screen.h"
+#include "tui/views/tensor.h"
 #include "tui/views/terminal.h"
 
 #include <string.h>
@@ -152,6 +153,52 @@ static mt_status run_mouse(const mt_call *call, mt_error *err)
     return MT_OK;
 }
 
+static mt_status run_tensor(const mt_call *call, mt_error *err)
+{
+    return mt_tensor_open_named(app_of(call), mt_args_text(call->args, "VALUE"), err);
+}
+
+static mt_status run_element(const mt_call *call, mt_error *err)
+{
+    return mt_tensor_go(app_of(call), mt_args_text(call->args, "INDEX"), err);
+}
+
+static mt_status run_save(const mt_call *call, mt_error *err)
+{
+    return mt_tensor_save(app_of(call), call, err);
+}
+
+static const mt_command tensor_command = {
+    .name = "tensor",
+    .summary = "Show the numbers of a weight or a measured value",
+    .help = "As V does for the selected row. A computed value takes one more run, on the worst sample.",
+    .params = (const mt_param[]){{"VALUE", MT_ARG_VALUE, .help = "its name", .required = true}, {0}},
+    .run = run_tensor,
+};
+
+static const mt_command element_command = {
+    .name = "element",
+    .summary = "Go to an element of the tensor on show",
+    .help = "A negative index counts from the end of its axis.\n\n  element 0,3,-1",
+    .params = (const mt_param[]){{"INDEX", MT_ARG_TEXT, .help = "a number for each axis, with commas between",
+                                  .required = true},
+                                 {0}},
+    .run = run_element,
+};
+
+static const mt_command save_command = {
+    .name = "save",
+    .summary = "Save the tensor on show for numpy",
+    .help =
+        "Writes all of the side that is shown: the model's numbers, the reference or the difference. Floats "
+        "that numpy lacks become f32, and a difference is f64.",
+    .params =
+        (const mt_param[]){{"FILE", MT_ARG_PATH, .help = "a .npy file", .required = true, .use = MT_WRITES},
+                           {"--force", MT_ARG_FLAG, .help = "replace a file that is in use"},
+                           {0}},
+    .run = run_save,
+};
+
 static const mt_command quit_command = {
     .name = "quit",
     .summary = "Leave the screen",
@@ -249,8 +296,9 @@ static const mt_command mouse_command = {
 
 const mt_command_group mt_screen_commands = {
     "On the screen",
-    (const mt_command *const[]){&open_command, &filter_command, &recover_command, &quit_command,
-                                &bind_command, &theme_command, &glyphs_command, &mouse_command, NULL},
+    (const mt_command *const[]){&open_command, &filter_command, &tensor_command, &element_command,
+                                &save_command, &recover_command, &quit_command, &bind_command, &theme_command,
+                                &glyphs_command, &mouse_command, NULL},
 };
 
 const mt_command *mt_screen_command(const char *name)

@@ -3,6 +3,7 @@
 #include "core/graph/query.h"
 #include "passes/measure/blame/diagnosis.h"
 #include "tui/views/actions.h"
+#include "tui/views/part.h"
 #include "tui/views/widgets.h"
 
 #include <inttypes.h>
@@ -48,6 +49,8 @@ static void put_status(const mt_app *app, mt_pen *pen)
         if (shown && (!measured_for || strcmp(measured_for, app->session->backend->name) != 0))
             mt_putf(pen, MT_RISKY, "measured for %s  ", measured_for ? measured_for : "none");
     }
+    if (mt_part_entered(app))
+        mt_putf(pen, MT_ACCENT | MT_BOLD, "in %s  ", mt_part_entered(app)->name);
     if (display->result) { /* the findings are of the snapshot, and the rest of the header is not */
         mt_put(pen, MT_ACCENT | MT_BOLD, "preview, not applied  ");
         return;
@@ -58,7 +61,7 @@ static void put_status(const mt_app *app, mt_pen *pen)
             mt_putf(pen, mt_severity_style(severity) | MT_BOLD, "%s %zu %s%s  ", mt_severity_glyph(severity),
                     count, mt_severity_name(severity), mt_plural(count));
     }
-    bool fails = put_failure(mt_app_measurement(app), pen);
+    bool fails = put_failure(mt_whole_measurement(app), pen);
     int percent = analysis->task.percent;
     if (analysis->stopped && !analysis->complete)
         mt_put(pen, MT_RISKY, "scan stopped  ");

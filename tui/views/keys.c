@@ -36,7 +36,7 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_LIST_SITES] = {"list-sites", "L", "list", "list every site, refusal and note"},
 
     [MT_DO_CHOOSE] = {"choose", "Enter", "open", "open, or go to, what is selected"},
-    [MT_DO_OPEN] = {"open", "l Right", "unfold", "open a fold, a body or a pass's options"},
+    [MT_DO_OPEN] = {"open", "l Right", "unfold", "open a fold, a body, a pass's options, the next list"},
     [MT_DO_FOLD] = {"fold", "h Left", "fold", "fold the enclosing name scope, or leave a body"},
     [MT_DO_PAGE_DOWN] = {"page-down", "PageDown Ctrl-F Ctrl-D", "page", "a page down"},
     [MT_DO_PAGE_UP] = {"page-up", "PageUp Ctrl-B Ctrl-U", "page up", "a page up"},
@@ -44,6 +44,9 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_BOTTOM] = {"bottom", "G End", "bottom", "the last row"},
     [MT_DO_NEXT_MATCH] = {"next-match", "n", "next match", "the next match of the search"},
     [MT_DO_PREVIOUS_MATCH] = {"previous-match", "N", "previous", "the previous match"},
+    [MT_DO_SORT_RIGHT] = {"sort-right", ">", "sort", "sort this list by its next column"},
+    [MT_DO_SORT_LEFT] = {"sort-left", "<", "sort", "sort it by the column before"},
+    [MT_DO_REVERSE] = {"reverse", "I", "invert", "invert its order"},
     [MT_DO_DETAIL_DOWN] = {"detail-down", "J", "more", "scroll the detail pane down"},
     [MT_DO_DETAIL_UP] = {"detail-up", "K", "back", "scroll the detail pane up"},
 
@@ -54,6 +57,7 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
     [MT_DO_MEASURED] = {"measured", "M 6", "ranking", "the measurement: nodes by the error that they add"},
     [MT_DO_OVERVIEW] = {"overview", "o 7", "overview", "an overview of the model"},
     [MT_DO_LAYERS] = {"layers", "L 8", "layers", "repeated layers as a table"},
+    [MT_DO_NUMBERS] = {"numbers", "V", "numbers", "the numbers of the selected weight or measured value"},
     [MT_DO_REPORT] = {"report", "R", "report", "the last command's full report"},
     [MT_DO_NEXT_VIEW] = {"next-view", "Tab", "next view", "the next view"},
     [MT_DO_PREVIOUS_VIEW] = {"previous-view", "Shift-Tab", "previous", "the previous view"},
@@ -104,6 +108,18 @@ const mt_action_info mt_actions[MT_ACTION_COUNT] = {
 
     [MT_DO_PIN] = {"pin", "Space", "pin", "pin this snapshot, to compare another with it"},
     [MT_DO_COMPARE] = {"compare", "c", "compare", "compare with the pinned one, or with its parent"},
+
+    [MT_DO_NEXT_FORM] = {"next-form", "v", "form", "numbers, heat map, worst elements or channels"},
+    [MT_DO_NEXT_SIDE] = {"next-side", "c", "side", "the model, the reference or their difference"},
+    [MT_DO_NEXT_SLICE] = {"next-slice", "]", "slice", "the next slice along the other axes"},
+    [MT_DO_PREVIOUS_SLICE] = {"previous-slice", "[", "previous", "the previous slice"},
+    [MT_DO_AXIS_ACROSS] = {"column-axis", "a", "axis", "another axis for the columns, or the channels"},
+    [MT_DO_AXIS_DOWN] = {"row-axis", "r", "rows", "another axis for the rows"},
+    [MT_DO_FIRST_COLUMN] = {"first-column", "0", "first", "the first column"},
+    [MT_DO_LAST_COLUMN] = {"last-column", "$", "last", "the last column"},
+    [MT_DO_ELEMENT] = {"element", "i", "index", "go to an element by its index"},
+    [MT_DO_NEXT_TENSOR] = {"next-tensor", ";", "other", "the node's next result, weight or input"},
+    [MT_DO_SAVE] = {"save", "s", "save", "save what is shown as .npy"},
 };
 
 const mt_key_section mt_key_sections[] = {
@@ -119,6 +135,7 @@ const mt_key_section mt_key_sections[] = {
     {"In the layers", MT_KEYS_LAYERS, MT_DO_NEXT_FIGURE, MT_DO_NEXT_FIGURE, false},
     {"In the weights", MT_KEYS_WEIGHTS, MT_DO_SORT, MT_DO_FORMATS, false},
     {"In the history", MT_KEYS_HISTORY, MT_DO_PIN, MT_DO_COMPARE, false},
+    {"In a tensor", MT_KEYS_TENSOR, MT_DO_NEXT_FORM, MT_DO_SAVE, false},
     {0},
 };
 

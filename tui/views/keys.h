@@ -41,6 +41,7 @@ typedef enum {
     MT_KEYS_LAYERS,
     MT_KEYS_WEIGHTS,
     MT_KEYS_HISTORY,
+    MT_KEYS_TENSOR,
     MT_KEYS_PREVIEW,
 } mt_key_context;
 
@@ -79,6 +80,9 @@ typedef enum {
     MT_DO_BOTTOM,
     MT_DO_NEXT_MATCH,
     MT_DO_PREVIOUS_MATCH,
+    MT_DO_SORT_RIGHT,
+    MT_DO_SORT_LEFT,
+    MT_DO_REVERSE,
     MT_DO_DETAIL_DOWN,
     MT_DO_DETAIL_UP,
 
@@ -89,6 +93,7 @@ typedef enum {
     MT_DO_MEASURED,
     MT_DO_OVERVIEW,
     MT_DO_LAYERS,
+    MT_DO_NUMBERS,
     MT_DO_REPORT,
     MT_DO_NEXT_VIEW,
     MT_DO_PREVIOUS_VIEW,
@@ -138,6 +143,18 @@ typedef enum {
 
     MT_DO_PIN,
     MT_DO_COMPARE,
+
+    MT_DO_NEXT_FORM,
+    MT_DO_NEXT_SIDE,
+    MT_DO_NEXT_SLICE,
+    MT_DO_PREVIOUS_SLICE,
+    MT_DO_AXIS_ACROSS,
+    MT_DO_AXIS_DOWN,
+    MT_DO_FIRST_COLUMN,
+    MT_DO_LAST_COLUMN,
+    MT_DO_ELEMENT,
+    MT_DO_NEXT_TENSOR,
+    MT_DO_SAVE,
 
     MT_ACTION_COUNT,
 } mt_action;

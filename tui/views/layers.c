@@ -4,6 +4,7 @@
 #include "tui/views/actions.h"
 #include "tui/views/model/layer_table.h"
 #include "tui/views/model/quantisers.h"
+#include "tui/views/tensor.h"
 #include "tui/views/widgets.h"
 
 #include <math.h>
@@ -330,6 +331,9 @@ static bool act(mt_app *app, mt_action action)
         else
             mt_app_say(app, MT_PLAIN, "Error, peak and headroom need a measurement; %s makes one.",
                        mt_app_key(app, MT_DO_MEASURE).chars);
+        return true;
+    case MT_DO_NUMBERS:
+        mt_tensor_open_node(app, selected_cell(app, &app->work).node);
         return true;
     case MT_DO_CHOOSE:
         if (!mt_app_jump(app, mt_spot_of_node(&app->display.outline, selected_cell(app, &app->work).node)))

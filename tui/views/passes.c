@@ -1,7 +1,9 @@
 /* The passes, each with the number of sites that it has in this model. */
 #include "tui/views/run.h"
+#include "tui/views/sheet.h"
 #include "tui/views/widgets.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { NAME_WIDTH = 17, SITES_WIDTH = 12 };
@@ -55,20 +57,43 @@ static void enter(mt_app *app)
     mt_analysis_count_passes(&app->display.analysis, lines);
 }
 
-static void put_sites(mt_pen pen, const mt_pass_count *counted, bool stopped)
+static mt_cell sites_cell(mt_app *app, const mt_pass_count *counted)
 {
     if (!counted->line)
-        mt_put(&pen, MT_DIM, "you choose");
-    else if (!counted->counted)
-        mt_put(&pen, MT_DIM, stopped ? "not counted" : "…");
-    else if (counted->refusal)
-        mt_put(&pen, MT_RISKY, "cannot");
-    else if (counted->sites)
-        mt_putf(&pen, MT_GOOD | MT_BOLD, "%zu site%s", counted->sites, mt_plural(counted->sites));
-    else if (counted->skipped)
-        mt_putf(&pen, MT_RISKY, "%zu skipped", counted->skipped);
-    else
-        mt_put(&pen, MT_DIM, "none");
+        return (mt_cell){NAN, MT_DIM, "you choose"};
+    if (!counted->counted)
+        return (mt_cell){NAN, MT_DIM, app->display.analysis.stopped ? "not counted" : "…"};
+    if (counted->refusal)
+        return (mt_cell){0, MT_RISKY, "cannot"};
+    if (counted->sites)
+        return (mt_cell){
+            (double)counted->sites, MT_GOOD | MT_BOLD,
+            mt_arena_printf(&app->frame, "%zu site%s", counted->sites, mt_plural(counted->sites))};
+    return counted->skipped
+               ? (mt_cell){0, MT_RISKY, mt_arena_printf(&app->frame, "%zu skipped", counted->skipped)}
+               : (mt_cell){0, MT_DIM, "none"};
+}
+
+static mt_cell cell(mt_app *app, size_t item, size_t column)
+{
+    enum { NAME, SITES };
+    const mt_analysis *analysis = &app->display.analysis;
+    mt_pass_count counted = item < analysis->passes.count ? analysis->passes.items[item] : (mt_pass_count){0};
+    return column == SITES  ? sites_cell(app, &counted)
+           : column == NAME ? (mt_cell){0, counted.sites ? MT_BOLD : MT_PLAIN, mt_pass_at(item)->name}
+                            : (mt_cell){0, counted.sites ? MT_PLAIN : MT_DIM, mt_pass_at(item)->summary};
+}
+
+/* The counts come in one by one. */
+static mt_sheet sheet_of(const mt_app *app)
+{
+    static const mt_column columns[] = {
+        {"pass", NAME_WIDTH}, {"sites", SITES_WIDTH, mt_whole_cell}, {"what it does", MT_REST}, {0}};
+    mt_sheet sheet = {columns, count(app), cell, app->states[MT_VIEW_PASSES]};
+    for (size_t i = 0; i < app->display.analysis.passes.count; i++)
+        sheet.edition +=
+            app->display.analysis.passes.items[i].counted + app->display.analysis.passes.items[i].sites;
+    return sheet;
 }
 
 static void draw_options(mt_app *app, mt_box box, const mt_pass *pass, const mt_pass_count *counted)
@@ -109,29 +134,20 @@ static void draw(mt_app *app, mt_box box)
     mt_box_title(&box,
                  marks ? mt_arena_printf(&app->frame, "Passes, on %u marked node%s", marks, mt_plural(marks))
                        : "Passes");
-    int rows = mt_list_fit(app, box, passes);
-    const mt_list *list = &app->lists[MT_VIEW_PASSES];
-    for (int line = 0; line < rows; line++) {
-        size_t index = list->top + (size_t)line;
-        const mt_pass_count *counted = &analysis->passes.items[index];
-        mt_pen pen = mt_list_pen(app, line);
-        pen.x++;
-        mt_put_left(&pen, NAME_WIDTH, counted->sites ? MT_BOLD : MT_PLAIN, mt_pass_at(index)->name);
-        put_sites(mt_pen_column(&pen, SITES_WIDTH), counted, analysis->stopped);
-        mt_put(&pen, counted->sites ? MT_PLAIN : MT_DIM, mt_pass_at(index)->summary);
-    }
+    mt_sheet_draw(app, box, sheet_of(app));
+    size_t item = mt_sheet_selected(app, sheet_of(app));
     if (passes)
-        draw_options(app, side, mt_pass_at(list->cursor), &analysis->passes.items[list->cursor]);
+        draw_options(app, side, mt_pass_at(item), &analysis->passes.items[item]);
 }
 
 static bool act(mt_app *app, mt_action action)
 {
-    const mt_pass *pass = mt_pass_at(app->lists[MT_VIEW_PASSES].cursor);
+    size_t row = mt_sheet_selected(app, sheet_of(app));
+    const mt_pass *pass = mt_pass_at(row);
     if (!pass || (action != MT_DO_CHOOSE && action != MT_DO_OPEN))
-        return false;
+        return mt_sheet_act(app, sheet_of(app), action);
     const char *line = ready_line(app, pass);
     const mt_analysis *analysis = &app->display.analysis;
-    size_t row = app->lists[MT_VIEW_PASSES].cursor;
     if (line && action == MT_DO_CHOOSE && (row >= analysis->passes.count || analysis->passes.items[row].line))
         mt_app_run(app, mt_arena_printf(&app->work, "preview %s", line));
     else
@@ -141,8 +157,7 @@ static bool act(mt_app *app, mt_action action)
 
 static const char *label(mt_app *app, size_t row)
 {
-    (void)app;
-    return mt_pass_at(row)->name;
+    return mt_pass_at(mt_sheet_item(app, sheet_of(app), row))->name;
 }
 
 const mt_view mt_passes_view = {
@@ -151,6 +166,8 @@ const mt_view mt_passes_view = {
     .choose_hint = "preview",
     .open_hint = "with options",
     .hints = {MT_DO_CHOOSE, MT_DO_OPEN, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_CLOSE, MT_DO_HELP},
+    .state_size = sizeof(mt_sorting),
+    .release = mt_sheet_forget,
     .draw = draw,
     .enter = enter,
     .act = act,

@@ -1,6 +1,7 @@
 /* The models under the current folder. */
 #include "core/base/progress.h"
 #include "tui/views/run.h"
+#include "tui/views/sheet.h"
 #include "tui/views/widgets.h"
 
 #include <dirent.h>
@@ -19,6 +20,7 @@ typedef struct {
 typedef struct {
     mt_arena arena;
     MT_LIST(model_file) models;
+    mt_sorting sorting;
 } picker_state;
 
 static picker_state *state_of(const mt_app *app)
@@ -29,6 +31,7 @@ static picker_state *state_of(const mt_app *app)
 static void release(void *state)
 {
     mt_arena_free(&((picker_state *)state)->arena);
+    mt_sorting_forget(&((picker_state *)state)->sorting);
 }
 
 static void close_folder(void *folder)
@@ -108,9 +111,21 @@ static size_t count(const mt_app *app)
     return state_of(app)->models.count;
 }
 
+static mt_cell cell(mt_app *app, size_t item, size_t column)
+{
+    const model_file *model = &state_of(app)->models.items[item];
+    return column ? (mt_cell){.text = model->path} : (mt_cell){(double)model->bytes, MT_DIM};
+}
+
+static mt_sheet sheet_of(const mt_app *app)
+{
+    static const mt_column columns[] = {{"size", 9, mt_bytes_cell}, {"path"}, {0}};
+    return (mt_sheet){columns, count(app), cell, &state_of(app)->sorting};
+}
+
 static const char *label(mt_app *app, size_t row)
 {
-    return state_of(app)->models.items[row].path;
+    return mt_sheet_name(app, sheet_of(app), row);
 }
 
 static void draw(mt_app *app, mt_box box)
@@ -122,20 +137,14 @@ static void draw(mt_app *app, mt_box box)
     }
     mt_box_title(&box, mt_arena_printf(&app->frame, "%zu model%s under this folder", count(app),
                                        mt_plural(count(app))));
-    int rows = mt_list_fit(app, box, count(app));
-    for (int line = 0; line < rows; line++) {
-        const model_file *model = &state_of(app)->models.items[app->lists[MT_VIEW_PICKER].top + (size_t)line];
-        mt_pen pen = mt_list_pen(app, line);
-        mt_put_right(&pen, 9, MT_DIM, mt_bytes_text(model->bytes).chars);
-        mt_putf(&pen, MT_PLAIN, " %s", mt_shorten(&app->frame, model->path, NULL, 0, mt_pen_room(&pen) - 1));
-    }
+    mt_sheet_draw(app, box, sheet_of(app));
 }
 
 static bool act(mt_app *app, mt_action action)
 {
     size_t cursor = app->lists[MT_VIEW_PICKER].cursor;
     if ((action != MT_DO_CHOOSE && action != MT_DO_OPEN) || cursor >= count(app))
-        return false;
+        return mt_sheet_act(app, sheet_of(app), action);
     mt_app_run(app, mt_arena_printf(&app->work, "open -- %s", mt_quote(&app->work, label(app, cursor))));
     return true;
 }

@@ -28,6 +28,7 @@ const mt_view *const mt_views[MT_VIEW_COUNT] = {
     [MT_VIEW_REPORT] = &mt_report_view,
     [MT_VIEW_DIFFERENCES] = &mt_differences_view,
     [MT_VIEW_MENU] = &mt_menu_view,
+    [MT_VIEW_TENSOR] = &mt_numbers_view,
     [MT_VIEW_PICKER] = &mt_picker_view,
     [MT_VIEW_LAYERS] = &mt_layers_view,
 };

@@ -22,6 +22,7 @@ typedef enum {
     MT_VIEW_REPORT,
     MT_VIEW_DIFFERENCES,
     MT_VIEW_MENU,
+    MT_VIEW_TENSOR,
     MT_VIEW_PICKER,
     MT_VIEW_COUNT,
     MT_TAB_COUNT = MT_VIEW_DETAIL,
@@ -47,7 +48,7 @@ typedef struct {
 
 extern const mt_view mt_graph_view, mt_findings_view, mt_weights_view, mt_passes_view, mt_history_view,
     mt_measured_view, mt_overview_view, mt_layers_view, mt_detail_view, mt_help_view, mt_report_view,
-    mt_differences_view, mt_menu_view, mt_picker_view;
+    mt_differences_view, mt_menu_view, mt_numbers_view, mt_picker_view;
 extern const mt_view *const mt_views[MT_VIEW_COUNT];
 
 typedef struct {

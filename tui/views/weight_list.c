@@ -4,59 +4,85 @@
 #include "tui/views/actions.h"
 #include "tui/views/detail.h"
 #include "tui/views/run.h"
+#include "tui/views/sheet.h"
 #include "tui/views/widgets.h"
+
+#include <math.h>
 
 enum { TYPE_WIDTH = 8, FIGURE_WIDTH = 8, STACKED_HEIGHT = 10, READERS_SHOWN = 6 };
 
-static mt_weight_order *order_of(const mt_app *app)
-{
-    return app->states[MT_VIEW_WEIGHTS];
-}
+enum {
+    BY_DAMAGE,
+    BY_FILE,
+    BY_NAME,
+    BY_TYPE,
+    BY_SIZE,
+    BY_PEAK,
+    BY_OVERFLOW,
+    BY_UNDERFLOW
+}; /* the columns, from 1 */
+
+static const mt_column columns[] = {{"", 1, mt_whole_cell, true},
+                                    {"name"},
+                                    {"type", TYPE_WIDTH},
+                                    {"size", FIGURE_WIDTH, mt_bytes_cell},
+                                    {"peak", FIGURE_WIDTH, mt_error_cell},
+                                    {"overflow", FIGURE_WIDTH + 1, mt_share_cell},
+                                    {"to zero", FIGURE_WIDTH, mt_share_cell},
+                                    {0}};
 
 static size_t count(const mt_app *app)
 {
     return app->display.analysis.weights ? app->display.analysis.weights->rows.count : 0;
 }
 
+static mt_cell cell(mt_app *app, size_t item, size_t column)
+{
+    const mt_weight_row *row = &app->display.analysis.weights->rows.items[item];
+    const mt_tensor *tensor = row->value->tensor;
+    bool wild = !row->is_mask && (row->nonfinite || row->loss.overflow),
+         faint = row->loss.underflow > tensor->count / 100;
+    switch (column + 1) {
+    case BY_FILE:
+        return (mt_cell){row->value->id, wild ? MT_BAD : MT_RISKY,
+                         wild || faint ? mt_severity_glyph(wild ? MT_ERROR : MT_WARNING) : ""};
+    case BY_NAME:
+        return (mt_cell){.text = row->value->name};
+    case BY_TYPE:
+        return (mt_cell){0, mt_dtype_style(tensor->dtype), mt_dtype_name(tensor->dtype)};
+    case BY_SIZE:
+        return (mt_cell){(double)row->bytes, MT_DIM};
+    case BY_PEAK:
+        return row->is_mask     ? (mt_cell){NAN, MT_PLAIN, "mask"}
+               : row->nonfinite ? (mt_cell){INFINITY, MT_BAD, "inf/NaN"}
+                                : (mt_cell){row->peak, wild ? MT_BAD : MT_PLAIN};
+    case BY_OVERFLOW:
+        return (mt_cell){(double)row->loss.overflow / (double)tensor->count,
+                         row->loss.overflow ? MT_BAD : MT_DIM};
+    default:
+        return (mt_cell){(double)row->loss.underflow / (double)tensor->count, faint ? MT_RISKY : MT_DIM};
+    }
+}
+
+static mt_sheet sheet_of(const mt_app *app)
+{
+    return (mt_sheet){columns, count(app), cell, app->states[MT_VIEW_WEIGHTS], app->session->target};
+}
+
 static const char *label(mt_app *app, size_t row)
 {
-    return app->display.analysis.weights->rows.items[row].value->name;
+    return mt_sheet_name(app, sheet_of(app), row);
 }
 
-static void put_share(mt_pen *pen, mt_style style, uint64_t part, const mt_weight_row *row)
+static const mt_value *selected_weight(mt_app *app)
 {
-    mt_put_right(pen, FIGURE_WIDTH, part ? style : MT_DIM,
-                 part ? mt_percent_text((double)part / (double)row->value->tensor->count).chars : "-");
+    size_t item = mt_sheet_selected(app, sheet_of(app));
+    return item < count(app) ? app->display.analysis.weights->rows.items[item].value : NULL;
 }
 
-static void put_row(mt_pen pen, const mt_weight_row *row, const char *name, int name_width)
+static mt_value_id selected(mt_app *app)
 {
-    mt_dtype dtype = row->value->tensor->dtype;
-    bool wild = !row->is_mask && (row->nonfinite || row->loss.overflow),
-         faint = row->loss.underflow > row->value->tensor->count / 100;
-    mt_put_left(&pen, 1, wild ? MT_BAD : MT_RISKY,
-                wild    ? mt_severity_glyph(MT_ERROR)
-                : faint ? mt_severity_glyph(MT_WARNING)
-                        : "");
-    mt_put_left(&pen, name_width, MT_PLAIN, name);
-    mt_put_left(&pen, TYPE_WIDTH, mt_dtype_style(dtype), mt_dtype_name(dtype));
-    mt_put_right(&pen, FIGURE_WIDTH, MT_DIM, mt_bytes_text(row->bytes).chars);
-    mt_put_right(&pen, FIGURE_WIDTH, wild ? MT_BAD : MT_PLAIN,
-                 row->is_mask     ? "mask"
-                 : row->nonfinite ? "inf/NaN"
-                                  : mt_brief_text(row->peak).chars);
-    put_share(&pen, MT_BAD, row->loss.overflow, row);
-    put_share(&pen, faint ? MT_RISKY : MT_DIM, row->loss.underflow, row);
-}
-
-static void put_heads(mt_pen pen, int name_width)
-{
-    static const char *const figures[] = {"size", "peak", "overflow", "to zero"};
-    pen.x += 3;
-    mt_put_left(&pen, name_width, MT_DIM | MT_UNDERLINED, "name");
-    mt_put_left(&pen, TYPE_WIDTH, MT_DIM | MT_UNDERLINED, "type");
-    for (size_t i = 0; i < MT_COUNT(figures); i++)
-        mt_put_right(&pen, FIGURE_WIDTH, MT_DIM | MT_UNDERLINED, figures[i]);
+    return selected_weight(app) ? selected_weight(app)->id : MT_NONE;
 }
 
 static void draw_weight(mt_app *app, mt_box box, const mt_value *weight)
@@ -91,52 +117,46 @@ static void draw(mt_app *app, mt_box box)
                           MT_DO_CLOSE, "goes back to the graph");
         return;
     }
-    if (table->order != *order_of(app))
-        mt_weight_table_sort(table, *order_of(app));
     mt_box side = mt_split(&box, STACKED_HEIGHT);
     mt_dtype target = app->session->target;
+    size_t by = sheet_of(app).sorting->column;
     mt_pen title = mt_box_rule(&box);
     mt_put(&title, MT_BOLD, " Weights ");
-    mt_putf(&title, MT_DIM, "%zu, by %s, in %s ", count(app), mt_weight_order_name(table->order),
+    mt_putf(&title, MT_DIM, "%zu, by %s, in %s ", count(app),
+            by == BY_DAMAGE ? "damage"
+            : by == BY_FILE ? "file order"
+                            : columns[by - 1].head,
             target ? mt_dtype_name(target) : "f16 or their own type");
-    int name_width = mt_clamp(box.width - 4 - (TYPE_WIDTH + 1) - 4 * (FIGURE_WIDTH + 1), 8, 70);
-    put_heads(mt_pen_at(mt_box_take_top(&box, 1), 0), name_width);
+    mt_sheet_draw(app, box, sheet_of(app));
+    draw_weight(app, side, selected_weight(app));
+}
 
-    size_t rows = (size_t)mt_list_fit(app, box, count(app));
-    const mt_list *list = &app->lists[MT_VIEW_WEIGHTS];
-    const char **names = MT_NEW_ARRAY(&app->frame, const char *, rows + 1);
-    for (size_t i = 0; i < rows; i++)
-        names[i] = label(app, list->top + i);
-    for (size_t i = 0; i < rows; i++)
-        put_row(mt_list_pen(app, (int)i), &table->rows.items[list->top + i],
-                mt_shorten(&app->frame, names[i], names, rows, name_width), name_width);
-    draw_weight(app, side, table->rows.items[list->cursor].value);
+static void next_order(mt_app *app)
+{
+    static const size_t after[BY_UNDERFLOW + 1] = {
+        [BY_DAMAGE] = BY_SIZE, [BY_SIZE] = BY_PEAK, [BY_PEAK] = BY_NAME, [BY_NAME] = BY_FILE};
+    mt_sorting *sorting = sheet_of(app).sorting;
+    mt_sorting_forget(sorting);
+    *sorting = (mt_sorting){.column = after[sorting->column]};
+    mt_app_select(app, 0);
 }
 
 static bool act(mt_app *app, mt_action action)
 {
-    size_t *cursor = &app->lists[MT_VIEW_WEIGHTS].cursor;
-    if (*cursor >= count(app))
+    const mt_value *weight = selected_weight(app);
+    if (!weight)
         return false;
-    const mt_value *weight = app->display.analysis.weights->rows.items[*cursor].value;
     if (action == MT_DO_SORT) {
-        *order_of(app) = (mt_weight_order)((*order_of(app) + 1) % MT_WEIGHT_ORDERS);
-        *cursor = 0;
+        next_order(app);
     } else if (action == MT_DO_FORMATS) {
         const char *name = mt_quote(&app->work, mt_value_operand(&app->work, app->display.graph, weight));
         mt_app_run(app, mt_arena_printf(&app->work, "weights %s%s", *name == '-' ? "-- " : "", name));
     } else if (action != MT_DO_CHOOSE) {
-        return false;
+        return mt_sheet_act(app, sheet_of(app), action);
     } else if (!mt_app_jump(app, mt_spot_of_value(&app->display.outline, weight->id))) {
         mt_app_say(app, MT_PLAIN, "No node reads this weight.");
     }
     return true;
-}
-
-static mt_value_id selected(mt_app *app)
-{
-    size_t cursor = app->lists[MT_VIEW_WEIGHTS].cursor;
-    return cursor < count(app) ? app->display.analysis.weights->rows.items[cursor].value->id : MT_NONE;
 }
 
 const mt_view mt_weights_view = {
@@ -144,8 +164,11 @@ const mt_view mt_weights_view = {
     .opener = MT_DO_WEIGHTS,
     .context = MT_KEYS_WEIGHTS,
     .choose_hint = "go to reader",
-    .hints = {MT_DO_CHOOSE, MT_DO_TARGET, MT_DO_SORT, MT_DO_FORMATS, MT_DO_SEARCH, MT_DO_CLOSE, MT_DO_HELP},
-    .state_size = sizeof(mt_weight_order),
+    .hints = {MT_DO_CHOOSE, MT_DO_NUMBERS, MT_DO_TARGET, MT_DO_SORT, MT_DO_FORMATS, MT_DO_SEARCH, MT_DO_CLOSE,
+              MT_DO_HELP},
+    .state_size = sizeof(mt_sorting),
+    .release = mt_sheet_forget,
+    .forget = mt_sheet_forget,
     .draw = draw,
     .act = act,
     .count = count,

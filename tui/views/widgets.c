@@ -2,6 +2,7 @@
 #include "tui/views/widgets.h"
 #include "core/graph/query.h"
 #include "tui/views/model/peaks.h"
+#include "tui/views/part.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -104,6 +105,17 @@ void mt_put_hint(const mt_app *app, mt_pen *pen, mt_action action, const char *h
     mt_putf(pen, MT_ACCENT | MT_BOLD, " %s", name.chars);
     mt_putf(pen, MT_DIM, " %s", hint);
     pen->x++;
+}
+
+void mt_put_choices(mt_pen *pen, const char *const *titles, size_t count, size_t chosen)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!titles[i])
+            continue;
+        mt_put(pen, MT_DIM, " ");
+        mt_put(pen, i == chosen ? MT_ACCENT | MT_BOLD | MT_UNDERLINED : MT_DIM, titles[i]);
+    }
+    mt_put(pen, MT_DIM, " ");
 }
 
 void mt_put_type(mt_arena *arena, mt_pen *pen, const mt_type *type)
@@ -216,7 +228,8 @@ const char *mt_place_name(const mt_graph *graph, mt_node_id node_id, mt_value_id
 
 const mt_measurement *mt_app_measurement(const mt_app *app)
 {
-    return app->display.result ? app->session->preview_measurement : mt_session_measurement(app->session);
+    const mt_entered *entered = mt_part_entered(app);
+    return entered ? entered->measurement : mt_whole_measurement(app);
 }
 
 const mt_measured *mt_app_measured(const mt_app *app, const mt_value *value)

@@ -24,6 +24,7 @@ void mt_view_page_end(mt_app *app, const mt_page *page);
 void mt_draw_empty(mt_app *app, mt_box box, const char *text, mt_action action, const char *hint);
 
 void mt_put_hint(const mt_app *app, mt_pen *pen, mt_action action, const char *hint);
+void mt_put_choices(mt_pen *pen, const char *const *titles, size_t count, size_t chosen); /* skips NULLs */
 void mt_put_type(mt_arena *arena, mt_pen *pen, const mt_type *type);
 void mt_put_bar(mt_pen *pen, int width, mt_style style, double share);
 void mt_put_count_change(mt_page *page, const char *label, uint64_t before, uint64_t after, mt_style style);
@@ -38,7 +39,7 @@ const char *mt_without_apply(const char *line); /* its pass and arguments; any o
 mt_severity mt_worst_severity(const uint32_t counts[MT_NOTE + 1]);
 const char *mt_place_name(const mt_graph *graph, mt_node_id node, mt_value_id value);
 
-/* The measurement of what the graph shows, or NULL. */
+/* The measurement of what the graph shows, or of the part of it that is entered (part.h); or NULL. */
 const mt_measurement *mt_app_measurement(const mt_app *app);
 /* The value's type; but where that leaves a size open, the one with which it ran, if it is measured. */
 const mt_type *mt_app_shape(const mt_app *app, const mt_value *value);

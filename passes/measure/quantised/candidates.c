@@ -97,7 +97,7 @@ static void find_quantisers(mt_arena *arena, mt_arena *lasting, const mt_graph *
             MT_PUSH(arena, out->exact, s->site);
         else
             MT_PUSH(arena, out->changes[s->site],
-                    (mt_change){s->value, s->narrow, s->narrow ? NULL : &s->rounder});
+                    (mt_alteration){s->value, s->narrow, s->narrow ? NULL : &s->rounder});
     }
     note_left_out(lasting, ranking, weights, "a weight's effect shows only --against the original");
     note_left_out(lasting, ranking, unfollowed, "the graph computes the scales");
@@ -139,10 +139,10 @@ static const mt_tensor *wide_weight(const layering *l, const mt_value *weight)
 }
 
 /* The node gets an operand of its own, so that other readers stay wide. */
-static mt_change narrow_operand(const layering *l, const mt_node *node, size_t slot, mt_dtype dtype)
+static mt_alteration narrow_operand(const layering *l, const mt_node *node, size_t slot, mt_dtype dtype)
 {
     const mt_value *input = mt_node_input(l->graph, node, slot);
-    mt_change change = {0};
+    mt_alteration change = {0};
     if (input->tensor && input->tensor->storage != MT_STORED_SPARSE &&
         !mt_value_is_default(l->graph, input)) {
         change.value = mt_edit_add_value(l->edit, MT_MAIN, input->name, NULL);
@@ -195,7 +195,7 @@ static mt_status find_layers(mt_arena *arena, const mt_reference *baseline, cons
         for (size_t slot = 0; slot < node->output_count; slot++) {
             mt_dtype dtype = narrow_type(&l, mt_node_output(l.graph, node, slot));
             if (dtype)
-                MT_PUSH(arena, *changes, (mt_change){node->outputs[slot], .round_to = dtype});
+                MT_PUSH(arena, *changes, (mt_alteration){node->outputs[slot], .round_to = dtype});
         }
         if (changes->count)
             MT_PUSH(arena, out->nodes, node->id);

@@ -4,7 +4,6 @@
 #include "passes/hazards/mask_weights.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 mt_dtype mt_weight_trial_dtype(mt_dtype dtype, mt_dtype target)
 {
@@ -45,6 +44,23 @@ static void scan_row(const mt_flow *flow, mt_weight_row *row, mt_dtype target)
     row->loss = mt_tensor_loss(tensor, mt_weight_trial_dtype(tensor->dtype, target));
 }
 
+static int falling(double left, double right, int tie)
+{
+    return left < right ? 1 : left > right ? -1 : tie;
+}
+
+static double damage(const mt_weight_row *row)
+{
+    return row->is_mask ? -1 : mt_damage(row->value->tensor->count, row->nonfinite, row->loss);
+}
+
+static int by_damage(const void *a, const void *b)
+{
+    const mt_weight_row *left = a, *right = b;
+    return falling(damage(left), damage(right),
+                   falling(left->peak, right->peak, left->value->id > right->value->id ? 1 : -1));
+}
+
 mt_weight_table *mt_weight_table_make(const mt_graph *graph, mt_dtype target)
 {
     mt_scratch scratch;
@@ -66,7 +82,8 @@ mt_weight_table *mt_weight_table_make(const mt_graph *graph, mt_dtype target)
         scan_row(flow, &table->rows.items[i], target);
     }
     mt_cleanup_pop(&whole.cleanup, true);
-    mt_weight_table_sort(table, MT_BY_DAMAGE);
+    if (table->rows.count)
+        qsort(table->rows.items, table->rows.count, sizeof(mt_weight_row), by_damage);
     table->arena = mt_scratch_keep(&scratch);
     return table;
 }
@@ -75,67 +92,4 @@ void mt_weight_table_free(mt_weight_table *table)
 {
     mt_arena arena = table ? table->arena : (mt_arena){0};
     mt_arena_free(&arena);
-}
-
-static int by_file(const void *a, const void *b)
-{
-    return ((const mt_weight_row *)a)->value->id > ((const mt_weight_row *)b)->value->id ? 1 : -1;
-}
-
-static int falling(double left, double right, int tie)
-{
-    return left < right ? 1 : left > right ? -1 : tie;
-}
-
-static double peak(const mt_weight_row *row)
-{
-    return row->is_mask ? -1 : row->peak;
-}
-
-static int by_peak(const void *a, const void *b)
-{
-    return falling(peak(a), peak(b), by_file(a, b));
-}
-
-static int by_size(const void *a, const void *b)
-{
-    return falling((double)((const mt_weight_row *)a)->bytes, (double)((const mt_weight_row *)b)->bytes,
-                   by_file(a, b));
-}
-
-static int by_name(const void *a, const void *b)
-{
-    int order = strcmp(((const mt_weight_row *)a)->value->name, ((const mt_weight_row *)b)->value->name);
-    return order ? order : by_file(a, b);
-}
-
-static double damage(const mt_weight_row *row)
-{
-    return row->is_mask ? -1 : mt_damage(row->value->tensor->count, row->nonfinite, row->loss);
-}
-
-static int by_damage(const void *a, const void *b)
-{
-    return falling(damage(a), damage(b), by_peak(a, b));
-}
-
-static const struct {
-    const char *name;
-    int (*compare)(const void *, const void *);
-} orders[MT_WEIGHT_ORDERS] = {
-    [MT_BY_DAMAGE] = {"damage", by_damage}, [MT_BY_SIZE] = {"size", by_size},
-    [MT_BY_PEAK] = {"peak", by_peak},       [MT_BY_NAME] = {"name", by_name},
-    [MT_BY_FILE] = {"file order", by_file},
-};
-
-void mt_weight_table_sort(mt_weight_table *table, mt_weight_order order)
-{
-    table->order = order;
-    if (table->rows.count)
-        qsort(table->rows.items, table->rows.count, sizeof(mt_weight_row), orders[order].compare);
-}
-
-const char *mt_weight_order_name(mt_weight_order order)
-{
-    return orders[order].name;
 }

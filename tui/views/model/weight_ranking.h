@@ -13,19 +13,9 @@ typedef struct {
     bool is_mask; /* huge on purpose, so it comes last by damage and by peak */
 } mt_weight_row;
 
-typedef enum {
-    MT_BY_DAMAGE,
-    MT_BY_SIZE,
-    MT_BY_PEAK,
-    MT_BY_NAME,
-    MT_BY_FILE,
-    MT_WEIGHT_ORDERS
-} mt_weight_order;
-
 typedef struct {
     mt_arena arena;
     MT_LIST(mt_weight_row) rows;
-    mt_weight_order order;
 } mt_weight_table;
 
 /* The type that a tensor is held against: the target; without one, f16 for what is wider, else its own. */
@@ -34,7 +24,5 @@ mt_dtype mt_weight_trial_dtype(mt_dtype dtype, mt_dtype target);
 /* Scans every float weight, and sorts by damage. */
 mt_weight_table *mt_weight_table_make(const mt_graph *graph, mt_dtype target);
 void mt_weight_table_free(mt_weight_table *table); /* accepts NULL */
-void mt_weight_table_sort(mt_weight_table *table, mt_weight_order order);
-const char *mt_weight_order_name(mt_weight_order order);
 
 #endif
