@@ -12,6 +12,7 @@ from screens import EXAMPLES, Screen, save
 # All but those that quit, suspend, write a file or run the model.
 KEYS = [*"jjjkkeeEffpuynNYLlllhhgGJK1234567FwHMoR?tb[];-+.d *scD", "\t", "\x12", "\x06", "\x7f", "\r", "\r", "\r"]
 LINES = ["/a\r", "/Add\r", "&op:Cast,Add,If\r", ":filter\r", ":apply prune\r", ":preview convert --to bf16\r", "O\r"]
+LINES += ["A", "!", ",jj,", ",Gu", ":diff @0\r", "}", "}", "{"]
 
 
 def broken(folder):
