@@ -86,6 +86,15 @@ bool mt_goal_is_met(const mt_goal *goal, double score)
     return score <= goal->tolerance;
 }
 
+bool mt_outputs_are_empty(const mt_measurement *measurement)
+{
+    mt_comparison all = {0};
+    for (size_t i = 0; i < measurement->outputs.count; i++)
+        if (measurement->output_results[i].judged)
+            mt_comparison_merge(&all, &measurement->output_results[i].all);
+    return mt_comparison_is_empty(&all);
+}
+
 bool mt_score_is_worse(double score, double than)
 {
     return !isnan(than) && (isnan(score) || score > than);

@@ -28,6 +28,9 @@ double mt_goal_score(const mt_goal *goal, const struct mt_measurement *measureme
 /* Never for NaN. */
 bool mt_goal_is_met(const mt_goal *goal, double score);
 
+/* Whether every judged output is empty in every sample, as a detector's is on noise. That meets no goal. */
+bool mt_outputs_are_empty(const struct mt_measurement *measurement);
+
 /* NaN is the worst of all. */
 bool mt_score_is_worse(double score, double than);
 

@@ -110,14 +110,16 @@ def test_a_fix_does_what_was_promised(make, tmp_path):
 
 
 def test_no_fix_is_offered_that_does_not_help(tmp_path):
-    """The digits went when the weight was stored, so widening brings nothing back."""
+    """The digits went when the weight was stored, so widening brings nothing back, and nor do saved results."""
     text = (
         """g (float[8] x) => (float[8] y) {{h = Cast<to={}>(x) [sub] d = Sub(w, k) e = Mul(d, h) y = Cast<to=1>(e)}}"""
     )
     w = F(1000 + np.arange(8) * 0.1)
     path = save(tmp_path / "m.onnx", text.format(1), w=w, k=F(1000))
     half = save(tmp_path / "half.onnx", text.format(10), w=np.float16(w), k=np.float16(1000))
-    lines = f"measure --against {path}\ncheck\n"
+    inputs = arrays(tmp_path / "in.npz", x=np.ones(8, F))
+    saved = arrays(tmp_path / "out.npz", y=run(path, inputs)[0])
+    lines = f"measure --inputs {inputs} --against {saved}\ncheck\n"
     measured, checked = json.loads(mantissa("script", half, "-", "--json", stdin=lines, expect=[0, 1]).stdout)["steps"]
     assert measured["error"] > 0.05 and measured["trials"] and not measured["fix"] and not measured["keep"]
     [drift] = [f for f in checked["findings"] if f["rule"] == "drift"]

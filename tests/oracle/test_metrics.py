@@ -231,6 +231,19 @@ def test_an_output_without_rows_is_named_and_may_not_be_nan(tmp_path):
     assert not report(*line, arrays(tmp_path / "b.npz", x=F([[300, 0, 0, 0]])), expect=[1])["met"]
 
 
+def test_empty_outputs_meet_no_tolerance(tmp_path):
+    text = "g (float[4] x) => (float[n] y) {found = Greater(x, k) y = Compress(x, found)}"
+    path = save(tmp_path / "m.onnx", text, k=F(9))
+    gate = "--inputs", tmp_path / "in", "--tolerance", 0.01
+    for name in "a", "b":
+        arrays(tmp_path / f"in/{name}.npz", x=F([1, 2, 3, 4]))
+    assert not report("measure", path, "--as", "f16", *gate, expect=[1])["met"]
+    mantissa("tune", path, "--to", "f16", *gate, "-o", tmp_path / "out.onnx", expect=[2])
+    arrays(tmp_path / "in/c.npz", x=F([1, 2, 3, 40]))
+    mantissa("measure", path, "--as", "f16", *gate, expect=[0])
+    mantissa("tune", path, "--to", "f16", *gate, "-o", tmp_path / "out.onnx", expect=[0])
+
+
 def test_a_fix_takes_narrow_weights_back_from_the_original(tmp_path):
     text = "g (float[64] x) => (float[64] y) {angle = Mul(x, w) y = Sin(angle)}"
     wide, half = save(tmp_path / "m.onnx", text, w=100 + normal(64)), tmp_path / "half.onnx"

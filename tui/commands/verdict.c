@@ -264,7 +264,8 @@ void mt_reply_gate(const mt_call *call, const mt_measurement *measurement)
     size_t missed = 0;
     for (size_t i = 0; i < measurement->samples; i++)
         missed += !mt_goal_is_met(goal, measurement->by_sample[i].score);
-    bool met = mt_goal_is_met(goal, measurement->score), lacks_output = false;
+    bool is_empty = mt_outputs_are_empty(measurement);
+    bool met = mt_goal_is_met(goal, measurement->score) && !is_empty, lacks_output = false;
     for (size_t i = 0; i < measurement->missing_outputs.count; i++)
         lacks_output |= mt_goal_judges(call->arena, goal, measurement->missing_outputs.items[i], false);
     mt_json_bool(call->reply->json, "met", met);
@@ -276,7 +277,7 @@ void mt_reply_gate(const mt_call *call, const mt_measurement *measurement)
         reason = "the model does not run to its end";
     else if (lacks_output)
         reason = "the model lacks an output of the reference (--output chooses those to judge)";
-    else if (isnan(measurement->score))
+    else if (isnan(measurement->score) || is_empty)
         reason = mt_arena_printf(call->arena, "there were no numbers to take the %s from", words);
     else if (measurement->samples == 1)
         reason = mt_arena_printf(call->arena, "the %s is %.2g", words, measurement->score);

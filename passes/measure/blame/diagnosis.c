@@ -221,7 +221,8 @@ static void try_keeping(clinic *c)
 mt_diagnosis *mt_diagnose(mt_measurement *measurement, bool gated)
 {
     mt_diagnosis *d = MT_NEW(&measurement->arena, mt_diagnosis);
-    bool misses = gated && !mt_goal_is_met(&measurement->goal, measurement->score);
+    bool misses = gated && (!mt_goal_is_met(&measurement->goal, measurement->score) ||
+                            mt_outputs_are_empty(measurement));
     d->goal = misses ? measurement->goal : (mt_goal){MT_METRIC_L2, measurement->goal.outputs, MT_BAD_ERROR};
     d->score = mt_worst_score(&d->goal, measurement, NULL);
     d->fails = misses || d->score > d->goal.tolerance;

@@ -166,6 +166,9 @@ static mt_status fill_result(tuner *t, mt_error *err)
             (trials->options->original ? mt_trials_widen : mt_trials_rescale)(trials, &t->preparation, err));
     result->rescaled = t->preparation && !trials->options->original;
     MT_TRY(search_and_check(t, err));
+    if (result->met && mt_outputs_are_empty(t->chosen.measurement))
+        return mt_fail(err, MT_ERR_MODEL,
+                       "the outputs are empty on these inputs, so nothing could be compared");
     if (t->preparation)
         put_first(&t->preparation, &t->chosen.plan);
     for (size_t i = 0; i < t->held_back.count; i++)
