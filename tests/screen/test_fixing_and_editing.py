@@ -104,6 +104,10 @@ def test_the_menu_of_a_finding_and_of_a_weight(tmp_path):
         screen.see("MatMul")
         screen.press("w")
         screen.on("w1")
+        screen.press(",")
+        screen.see("See the numbers")
+        screen.press(",")
+        screen.gone("See the numbers")
         choose(screen, "from a file")
         screen.see(":preview set-value w1 --from")
 

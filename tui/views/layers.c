@@ -4,7 +4,6 @@
 #include "tui/views/actions.h"
 #include "tui/views/model/layer_table.h"
 #include "tui/views/model/quantisers.h"
-#include "tui/views/tensor.h"
 #include "tui/views/widgets.h"
 
 #include <math.h>
@@ -332,9 +331,6 @@ static bool act(mt_app *app, mt_action action)
             mt_app_say(app, MT_PLAIN, "Error, peak and headroom need a measurement; %s makes one.",
                        mt_app_key(app, MT_DO_MEASURE).chars);
         return true;
-    case MT_DO_NUMBERS:
-        mt_tensor_open_node(app, selected_cell(app, &app->work).node);
-        return true;
     case MT_DO_CHOOSE:
         if (!mt_app_jump(app, mt_spot_of_node(&app->display.outline, selected_cell(app, &app->work).node)))
             mt_app_say(app, MT_PLAIN, "There is no node in this cell.");
@@ -342,6 +338,12 @@ static bool act(mt_app *app, mt_action action)
     default:
         return false;
     }
+}
+
+static mt_value_id selected(mt_app *app)
+{
+    const mt_node *node = mt_graph_node(app->display.graph, selected_cell(app, &app->frame).node);
+    return node && node->output_count ? node->outputs[0] : MT_NONE;
 }
 
 const mt_view mt_layers_view = {
@@ -359,4 +361,5 @@ const mt_view mt_layers_view = {
     .act = act,
     .count = count,
     .label = label,
+    .selected = selected,
 };

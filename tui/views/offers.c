@@ -104,7 +104,7 @@ const mt_offer mt_offers[] = {
     {MT_OF_FINDING, "Fix it", MT_ON_FIX, .key = MT_DO_FIX},
     {MT_OF_FINDING, "Fix all of its rule", MT_ON_FIXES, .key = MT_DO_FIX_RULE},
 
-    {MT_OF_ROW, "See the numbers", MT_ON_FLOAT, .key = MT_DO_NUMBERS},
+    {MT_OF_ROW, "See the numbers", MT_ON_NUMBERS, .key = MT_DO_NUMBERS},
     {MT_OF_ROW, "Compute in another type", MT_ON_NODES | MT_ON_FLOAT, "preview set-precision",
      mt_selected_nodes, " --to ", MT_DO_SET_PRECISION, "a node, a fold or marks"},
     {MT_OF_ROW, "Quantise the weights", MT_ON_MATRIX, "preview quantize", quantising, " --to "},

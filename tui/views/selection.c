@@ -5,6 +5,7 @@
 #include "core/ops/schema.h"
 #include "passes/select.h"
 #include "tui/views/run.h"
+#include "tui/views/widgets.h"
 
 #include <string.h>
 
@@ -300,5 +301,8 @@ static unsigned model_facts(const mt_selected *at)
 
 unsigned mt_selected_facts(const mt_selected *at)
 {
-    return facts_of_nodes(at) | value_facts(at) | finding_facts(at) | model_facts(at);
+    unsigned facts = facts_of_nodes(at) | value_facts(at) | finding_facts(at) | model_facts(at);
+    bool has_numbers =
+        (facts & (MT_ON_CONSTANT | MT_ON_MATRIX | MT_ON_QUANTISED)) || mt_app_measured(at->app, at->value);
+    return facts | fact_if(has_numbers && (facts & MT_ON_NAME), MT_ON_NUMBERS);
 }

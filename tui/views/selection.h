@@ -32,7 +32,8 @@ typedef enum {
     MT_HAS_WEIGHTS = 1 << 22, /* in a type that models compute in */
     MT_HAS_STATE = 1 << 23,   /* several inputs and several outputs, so some may be fed back */
     MT_HAS_STEPS = 1 << 24,
-    MT_IS_NARROW = 1 << 25, /* it has such types itself */
+    MT_IS_NARROW = 1 << 25,  /* it has such types itself */
+    MT_ON_NUMBERS = 1 << 26, /* a weight, a node that reads one, or a measured value */
 } mt_fact;
 
 typedef struct {
