@@ -34,9 +34,10 @@ def load_and_run(model: str, inputs: str) -> None:
 
 
 def run_each(model: str, folder: str) -> float:
-    """Loading does not count."""
+    """Loading does not count, and nor does a first run."""
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     samples = [dict(np.load(os.path.join(folder, name))) for name in os.listdir(folder)]
+    session.run(None, samples[0])
     started = time.perf_counter()
     for sample in samples:
         session.run(None, sample)
