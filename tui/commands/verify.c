@@ -38,6 +38,9 @@ mt_status mt_verify_proposal(const mt_call *call, const mt_plan *plan, mt_dtype 
 {
     if (!(mt_backend_ort_cpu.computes_in & MT_DTYPE_BIT(target)))
         return not_asked(call, mt_arena_printf(call->arena, "on a CPU it has no %s", mt_dtype_name(target)));
+    enum { MOST_NODES = 50000 }; /* the runtime's time to load grows with the square of a graph's length */
+    if (mt_graph_node_count(plan->result) > MOST_NODES)
+        return not_asked(call, "so long a graph takes it minutes to load; `export --verify` does that");
     mt_load_outcome result, base = {.loads = true};
     mt_status status = mt_runtime_try_load(plan->result, (mt_export_options){0}, &result, err);
     if (status == MT_OK && !result.loads)

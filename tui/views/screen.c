@@ -1,6 +1,7 @@
 /* The loop: draw, wait for a key or for news from the background, act. */
 #include "tui/views/screen.h"
 
+#include "passes/check.h"
 #include "tui/commands/journal.h"
 #include "tui/views/actions.h"
 #include "tui/views/commands.h"
@@ -145,7 +146,10 @@ static void advance_analysis(mt_app *app)
     mt_analysis *analysis = &app->display.analysis;
     analysis->wants_weights = app->view == MT_VIEW_WEIGHTS;
     analysis->wants_passes = app->view == MT_VIEW_PASSES;
-    bool shows_fits = app->view == MT_VIEW_GRAPH || app->view == MT_VIEW_OVERVIEW;
+    const mt_graph *graph = analysis->subject.graph;
+    bool is_worth_it =
+        analysis->subject.measurement || (graph && mt_graph_node_count(graph) <= MT_MOST_NODES_REREAD);
+    bool shows_fits = (app->view == MT_VIEW_GRAPH && is_worth_it) || app->view == MT_VIEW_OVERVIEW;
     analysis->wants_bounds = shows_fits && !app->display.result;
     app->display.forecast.wants_bounds = shows_fits;
     if (mt_analysis_step(analysis))
