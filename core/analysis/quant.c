@@ -358,6 +358,14 @@ bool mt_quant_read_by(const mt_graph *graph, const mt_node *node, size_t slot, m
     return false;
 }
 
+bool mt_quant_result(const mt_graph *graph, const mt_node *node, mt_quant *out)
+{
+    for (size_t i = 0; mt_quant_at(graph, node, i, out); i++)
+        if (out->role == MT_QUANT_RESULT)
+            return true;
+    return false;
+}
+
 static bool read_as_codes(const mt_graph *graph, const mt_value *value, int moves, mt_quant *out)
 {
     const mt_node *first = NULL;
@@ -425,6 +433,11 @@ bool mt_is_quantize(const mt_node *node)
 bool mt_is_dequantize(const mt_node *node)
 {
     return is_linear(node, MT_QUANT_DECODES);
+}
+
+bool mt_is_fence(const mt_node *node)
+{
+    return node && node->input_count == 1 && mt_node_is(node, "Sum");
 }
 
 bool mt_takes_scale(const mt_node *reader, size_t slot)

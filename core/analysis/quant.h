@@ -53,6 +53,9 @@ bool mt_quant_at(const mt_graph *graph, const mt_node *node, size_t index, mt_qu
 /* The one whose codes the node reads in `slot`. */
 bool mt_quant_read_by(const mt_graph *graph, const mt_node *node, size_t slot, mt_quant *out);
 
+/* The one that an operator on codes gives as its result. */
+bool mt_quant_result(const mt_graph *graph, const mt_node *node, mt_quant *out);
+
 /* The one whose codes are this value: as its producer says, or else its first reader. Under one scale for the
  * tensor, nodes that only move data may stand between, as an embedding's Gather does. `value` may be NULL. */
 bool mt_quant_of_codes(const mt_graph *graph, const mt_value *value, mt_quant *out);
@@ -67,6 +70,9 @@ enum { MT_SCALE_SLOT = 1, MT_ZERO_POINT_SLOT = 2 };
 bool mt_is_quantize(const mt_node *node);
 bool mt_is_dequantize(const mt_node *node);
 
+/* A Sum of one operand, which passes put beside a pair so that ONNX Runtime does not fuse it. */
+bool mt_is_fence(const mt_node *node);
+
 /* Whether that input is a factor or a divisor of quantised data, and whether it is a zero point. */
 bool mt_takes_scale(const mt_node *reader, size_t slot);
 bool mt_takes_zero_point(const mt_node *reader, size_t slot);
@@ -76,7 +82,7 @@ bool mt_takes_zero_point(const mt_node *reader, size_t slot);
 /* Its row of the table of formats, or NULL where its element type has none. */
 const mt_format *mt_quant_format(const mt_quant *quant);
 
-/* "nvfp4" or "u8" */
+/* "nvfp4" or "u8"; "i4" also for packed codes about their default zero point */
 const char *mt_quant_format_name(const mt_quant *quant);
 
 /* Whether the types show one scale for the whole tensor, or none. */

@@ -149,8 +149,9 @@ static void round_stretch(const mt_rounder *rounder, const grid *g, mt_slice_run
         s->out[i] = s->codes[i] * scales[i * step];
 }
 
-static void tally_stretch(const mt_dtype_info *type, const stretch *s, mt_quant_tally *tally)
+static void tally_stretch(const mt_rounder *rounder, float zero, const stretch *s, mt_quant_tally *tally)
 {
+    const mt_dtype_info *type = mt_dtype_row(rounder->element);
     bool is_float = type->class == MT_CLASS_FLOAT;
     float half_step = is_float ? ldexpf(0.5F, ilogb(type->max) - type->mantissa_bits) : 0.5F;
     for (size_t i = 0; i < s->count; i++) {
@@ -162,7 +163,10 @@ static void tally_stretch(const mt_dtype_info *type, const stretch *s, mt_quant_
         tally->max = in > tally->max ? in : tally->max;
         tally->signal += in * in;
         tally->miss += miss;
-        if (!(fabsf(s->scaled[i] - s->codes[i]) <= half_step)) {
+        if (rounder->comes_after) {
+            tally->below += s->codes[i] + zero == type->lowest;
+            tally->above += s->codes[i] + zero == type->max;
+        } else if (!(fabsf(s->scaled[i] - s->codes[i]) <= half_step)) {
             *(in < 0 ? &tally->below : &tally->above) += 1;
             *(in < 0 ? &tally->miss_below : &tally->miss_above) += miss;
         }
@@ -210,7 +214,7 @@ bool mt_rounder_apply(const mt_rounder *rounder, const mt_tensor *in, float *out
         s.in = (const float *)(const void *)in->bytes + s.first;
         round_stretch(rounder, &g, run, &s);
         if (tally)
-            tally_stretch(mt_dtype_row(rounder->element), &s, tally);
+            tally_stretch(rounder, g.zeros[0], &s, tally);
         if (tally && in->rank > 2)
             tally_channels(in, 1, &s, rectifies, &tally->channels[0]);
         if (tally && in->rank > 1)

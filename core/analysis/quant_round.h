@@ -14,6 +14,7 @@ typedef struct {
     const mt_tensor *scales, *zero_points;
     const mt_format *format;
     double second_scale; /* of NVFP4; 0 chooses that too */
+    bool comes_after;    /* what it is given is rounded already, so a tally takes either end for clipped */
 } mt_rounder;
 
 enum { MT_MOST_LEVEL_BITS = 16, MT_MOST_TALLIED_CHANNELS = 4096 };

@@ -27,6 +27,8 @@ const mt_format *mt_quant_format(const mt_quant *quant)
 
 const char *mt_quant_format_name(const mt_quant *quant)
 {
+    if (quant->default_zero_point && !quant->zero_point) /* signed, and stored with an offset */
+        return quant->element == MT_U8 ? "i8" : quant->element == MT_U4 ? "i4" : "i2";
     const mt_format *format = mt_quant_format(quant);
     return format ? format->name : mt_dtype_name(quant->element);
 }

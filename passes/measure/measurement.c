@@ -8,6 +8,7 @@
 #include "passes/measure/blame/rank.h"
 #include "passes/measure/device/device.h"
 #include "passes/measure/match.h"
+#include "passes/measure/quantised/fused.h"
 #include "passes/measure/quantised/quantised.h"
 #include "passes/measure/shadow/sums.h"
 #include "passes/measure/weight_error.h"
@@ -336,6 +337,7 @@ static mt_status run(mt_attempt *t, const char *activity, mt_error *err)
     }
     if (t->baseline->options.provider)
         mt_device_note_gap(t);
+    MT_TRY(mt_judge_fused(t, activity, err));
     weigh(t);
     find_firsts(t,
                 mt_rank_values(t->scratch, t->lasting, &t->runnable, t->values, t->result.failure != NULL));

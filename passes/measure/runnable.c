@@ -63,6 +63,7 @@ static void prepare_quantisers(mt_arena *arena, mt_runnable *runnable)
     runnable->emulated = mt_emulate_quantisers(arena, edit);
     finish_step(arena, runnable, edit);
     edit = mt_edit_begin(arena, runnable->graph);
+    runnable->results = mt_decode_results(arena, edit);
     runnable->doubled = mt_double_signed_products(arena, edit);
     finish_step(arena, runnable, edit);
 }

@@ -14,6 +14,7 @@ typedef struct {
     MT_LIST(mt_value_copy) copies; /* each value of `source` with each value of `graph` that stands for it */
     const mt_value_id *originals;  /* by value of `graph`: one that it stands for, or MT_NONE */
     mt_switches emulated;          /* quantisers that a probe must apply (quantised/quantised.h) */
+    mt_switches results;           /* of operators on codes, decoded for a probe to count */
     mt_doubles doubled;
 } mt_runnable;
 

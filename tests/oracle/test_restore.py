@@ -212,3 +212,109 @@ def test_tensorrts_dynamic_blocks_run(tmp_path):
     want = F(np.clip(blocks / scales, -6, 6).astype(ml_dtypes.float4_e2m1fn)) * scales
     result = report("measure", tmp_path / "q.onnx", "--against", original, "--inputs", arrays(tmp_path / "in.npz", x=x))
     assert result["error"] == pytest.approx(error([want], [blocks]), rel=1e-3)
+
+
+def test_tensorrts_mxfp8_runs(tmp_path):
+    x = normal(4, 64)
+    original = save(tmp_path / "m.onnx", "g (float[4,64] x) => (float[4,64] y) {y = Identity(x)}")
+    model = onnx.parser.parse_model("""<ir_version: 11, opset_import: ["" : 23, "trt" : 1]>
+        g (float[4,64] x) => (float[4,64] y) {
+        q, s = trt.TRT_MXFP8DynamicQuantize<axis=-1, block_size=32, output_dtype=17>(x)
+        y = trt.TRT_MXFP8DequantizeLinear<axis=-1, block_size=32, output_dtype=1>(q, s)}""")
+    onnx.save(model, tmp_path / "q.onnx")
+    blocks = x.reshape(-1, 32)
+    scales = 2 ** np.ceil(np.log2(abs(blocks).max(1, keepdims=True) / 448))
+    want = F((blocks / scales).astype(ml_dtypes.float8_e4m3fn)) * scales
+    result = report("measure", tmp_path / "q.onnx", "--against", original, "--inputs", arrays(tmp_path / "in.npz", x=x))
+    assert result["error"] == pytest.approx(error([want], [blocks]), rel=1e-3)
+
+
+def nibbles(packed):
+    return F(np.stack([packed & 15, packed >> 4], -1).reshape(len(packed), -1))
+
+
+@pytest.mark.parametrize("kind", ["long blocks", "padded zero points"])
+def test_what_the_runtime_misreads_is_computed_here(kind, tmp_path):
+    codes = np.random.default_rng(0).integers(0, 256, (4, 768), np.uint8)
+    scales, zeros = abs(normal(4, 3)), codes[:, :2].copy()
+    wide = (nibbles(codes) - nibbles(zeros)[:, :3].repeat(512, 1)) * scales.repeat(512, 1)
+    if kind == "long blocks":
+        head, feeds = "g (float[2,1536] x) => (float[2,4] y)", dict(x=normal(2, 1536))
+        plain, node = "MatMul(x, w)", "MatMulNBits<K=1536, N=4, bits=4, block_size=512>(x, q, s, z)"
+        wide, codes = wide.T.copy(), codes.reshape(4, 3, 256)
+    else:
+        head, feeds = "g (int64[4] x) => (float[4,1536] y)", dict(x=np.arange(4))
+        plain, node = "Gather(w, x)", "GatherBlockQuantized<bits=4, block_size=512>(q, x, s, z)"
+    original = save(tmp_path / "m.onnx", f"{head} {{y = {plain}}}", w=wide)
+    path = save(tmp_path / "q.onnx", f"{head} {{y = com.microsoft.{node}}}", q=codes, s=scales, z=zeros)
+    inputs = arrays(tmp_path / "in.npz", **feeds)
+    assert report("measure", path, "--against", original, "--inputs", inputs)["error"] < 1e-5
+
+
+def test_fused_operators_on_codes_are_restored(tmp_path):
+    shapes = dict(words=(9, 16), places=(6, 16), kinds=(2, 16), gain=(16,), shift=(16,), w=(16, 48), b=(48,))
+    shapes |= dict(forward=(2, 32, 16), back=(2, 32, 8))
+    path = save(
+        tmp_path / "m.onnx",
+        """g (int32[1,4] ids, int32[1,4] parts, int32[1,4] mask) => (float[1,4,16] a, float[1,2,4,8] y) {
+        [embed] e, n = com.microsoft.EmbedLayerNormalization(ids, parts, words, places, kinds, gain, shift, mask)
+        [attend] a = com.microsoft.Attention<num_heads=2>(e, w, b, n)
+        [recur] y = LSTM<hidden_size=8, direction="bidirectional">(a, forward, back)}""",
+        17,
+        **{name: normal(*shape, key=key) / 3 for key, (name, shape) in enumerate(shapes.items())},
+    )
+    feeds = dict(ids=np.int32([[1, 2, 8, 3]]), parts=np.int32([[0, 0, 1, 1]]), mask=np.int32([[1, 1, 1, 0]]))
+    quantize_dynamic(path, quantised := tmp_path / "q.onnx", extra_options=dict(DefaultTensorType=1))
+    operators = {node.op_type for node in onnx.load(quantised).graph.node}
+    assert operators >= {"QEmbedLayerNormalization", "QAttention", "DynamicQuantizeLSTM"}
+    assert error(run(applied(quantised, tmp_path, "restore", "*", "--from", path), feeds), run(path, feeds)) < 1e-6
+
+
+def test_a_stack_of_matrices_still_runs_fused(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[2,4,8] x) => (float[2,4,6] y) {[m] y = MatMul(x, w)}", w=normal(2, 8, 6))
+    inputs, quantised = arrays(tmp_path / "in.npz", x=normal(2, 4, 8)), tmp_path / "q.onnx"
+    MAKERS["pairs"](path, inputs, quantised)
+    plan = report("preview", quantised, "requantize", "w_DequantizeLinear", "--per-channel", "--from", path)
+    assert not plan["sites"] and "stack of matrices" in plan["skipped"][0]["reason"]
+    ours = applied(path, tmp_path, "quantize", "--to", "i8", "--activations", "--inputs", inputs)
+    assert error(run(ours, inputs), run(path, inputs)) < 0.03
+
+
+def test_the_result_of_an_operator_on_codes_is_counted(tmp_path):
+    path = save(
+        tmp_path / "q.onnx",
+        "g (uint8[64,1] x) => (uint8[64,1] y) {[m] y = QLinearMatMul(x, one, zero, w, one, zero, one, zero)}",
+        one=F(1),
+        zero=np.uint8(0),
+        w=np.uint8([[8]]),
+    )
+    inputs = arrays(tmp_path / "in.npz", x=np.arange(64, dtype=np.uint8)[:, None])
+    (seen,) = report("measure", path, "--inputs", inputs)["quantisers"]
+    assert (seen["node"], seen["value"], seen["clipped"], seen["levels"]) == ("m", "y", 0.5, 33)
+
+
+def test_a_yes_holds_with_the_runtimes_fusions(tmp_path):
+    """Large numbers of one sign saturate a fused product, on a processor that does so."""
+    text = "g (float[8,64] x) => (float[8,16] y) {[m] y = MatMul(x, w)}"
+    path = save(tmp_path / "m.onnx", text, w=3 + normal(64, 16) / 4)
+    inputs, quantised = arrays(tmp_path / "in.npz", x=3 + normal(8, 64) / 4), tmp_path / "q.onnx"
+    MAKERS["pairs"](path, inputs, quantised)
+    want, given = run(path, inputs), ["--against", path, "--inputs", inputs, "--tolerance", 0.02]
+    truth, result = error(run(quantised, inputs), want), report("measure", quantised, *given)
+    assert result["error"] < 0.02 and result["fused_error"] == pytest.approx(truth, rel=1e-3)
+    assert result["met"] == (truth < 0.02) == ("--unsigned" not in str(result["notes"]))
+    assert error(run(applied(quantised, tmp_path, "requantize", "m", "--unsigned"), inputs), want) < 0.02
+    if not result["met"]:
+        mantissa("tune", quantised, *given, "-o", tmp_path / "tuned.onnx")
+        assert error(run(tmp_path / "tuned.onnx", inputs), want) < 0.02
+        assert (tmp_path / "tuned.onnx").stat().st_size < 0.7 * path.stat().st_size
+
+
+def test_a_ranking_that_explains_little_blames_nothing(tmp_path):
+    """ONNX Runtime's quantiser sets a Gemm's beta to 1."""
+    text = "g (float[8,16] x) => (float[8,4] y) {[g] y = Gemm<beta=2.0>(x, w, b)}"
+    path = save(tmp_path / "m.onnx", text, w=normal(16, 4) / 4, b=normal(4))
+    inputs, quantised = arrays(tmp_path / "in.npz", x=normal(8, 16)), tmp_path / "q.onnx"
+    MAKERS["pairs"](path, inputs, quantised)
+    result = report("measure", quantised, "--against", path, "--inputs", inputs, "--rank")
+    assert "add up to only" in str(result["notes"]) and result["causes"][0]["node"] == "g"

@@ -6,6 +6,7 @@
 #include "passes/select.h"
 #include "tui/commands/measuring.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MOST_CAUSES_SHOWN = 3, MOST_OPERATORS_SHOWN = 5, LONGEST_FIX_SHOWN = 240 };
@@ -116,6 +117,8 @@ static void json_fix(const mt_call *call, const mt_diagnosis *diagnosis)
     mt_json_text(effect, "metric", mt_metric_name(diagnosis->goal.metric));
     mt_json_number(effect, "before", diagnosis->score);
     mt_json_number(effect, "after", fix->score);
+    if (fix->fused_score)
+        mt_json_number(effect, "after_fused", fix->fused_score);
 }
 
 static void say_fix(const mt_call *call, const mt_measurement *measurement)
@@ -128,7 +131,9 @@ static void say_fix(const mt_call *call, const mt_measurement *measurement)
                                     mt_plural(fix->kept.count), count_operators(call, fix->kept));
     mt_say(call->reply, "%s %s%s%s:", subject, mt_fix_effect(call->arena, diagnosis),
            measurement->samples > 1 ? " on the worst sample" : "",
-           mt_goal_is_met(&diagnosis->goal, fix->score) ? "" : ", which is still too much");
+           mt_goal_is_met(&diagnosis->goal, fmax(fix->score, fix->fused_score))
+               ? ""
+               : ", which is still too much");
     const char *comma = strchr(fix->line, ',');
     if (strlen(fix->line) <= LONGEST_FIX_SHOWN || mt_args_has(call->args, "--all"))
         mt_say(call->reply, "  %s", fix->line);

@@ -7,6 +7,7 @@
 #include "tui/commands/measuring.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 static const char *node_text(const mt_call *call, mt_node_id id)
@@ -15,19 +16,26 @@ static const char *node_text(const mt_call *call, mt_node_id id)
     return node->name[0] ? node->name : mt_node_term(call->arena, call->graph, node);
 }
 
+static double clipped_by(const mt_quantiser_seen *seen)
+{
+    return seen->above + (seen->rectifies ? 0 : seen->below);
+}
+
 static int most_error_first(const void *left, const void *right)
 {
     const mt_quantiser_seen *a = left, *b = right;
-    return a->error != b->error ? (a->error > b->error ? -1 : 1) : (a->node > b->node) - (a->node < b->node);
+    double of_a = a->is_result ? clipped_by(a) : a->error, of_b = b->is_result ? clipped_by(b) : b->error;
+    return of_a != of_b ? (of_a > of_b ? -1 : 1) : (a->node > b->node) - (a->node < b->node);
 }
 
-static void json_quantiser(const mt_call *call, json_t *list, const mt_quantiser_seen *seen, double clipped)
+static void json_quantiser(const mt_call *call, json_t *list, const mt_quantiser_seen *seen)
 {
+    const mt_node *node = mt_graph_node(call->graph, seen->node);
     json_t *object = mt_json_object(list, NULL);
     mt_json_place(call->arena, object, call->graph, seen->node,
-                  mt_graph_node(call->graph, seen->node)->inputs[0]);
+                  seen->is_result ? node->outputs[0] : node->inputs[0]);
     mt_json_text(object, "format", seen->format);
-    mt_json_number(object, "clipped", clipped);
+    mt_json_number(object, "clipped", clipped_by(seen));
     mt_json_number(object, "rectified", seen->rectifies ? seen->below : 0);
     mt_json_count(object, "levels", seen->levels.used);
     mt_json_count(object, "possible_levels", seen->levels.possible);
@@ -50,19 +58,24 @@ void mt_reply_quantisers(const mt_call *call, const mt_measurement *measurement,
     mt_table_row(&table, "Quantiser that loses most (%zu of %zu)\tFormat\tClipped\tLevels\tOwn error", top,
                  count);
     for (size_t i = 0; i < count; i++) {
-        double clipped = all[i].above + (all[i].rectifies ? 0 : all[i].below);
-        json_quantiser(call, list, &all[i], clipped);
+        json_quantiser(call, list, &all[i]);
         if (i < top)
             mt_table_row(&table, "%s\t%s\t%.3g%%\t%" PRIu32 " of %" PRIu32 "\t%s",
-                         node_text(call, all[i].node), all[i].format, 100 * clipped, all[i].levels.used,
-                         all[i].levels.possible, mt_error_text(all[i].error, true).chars);
+                         node_text(call, all[i].node), all[i].format, 100 * clipped_by(&all[i]),
+                         all[i].levels.used, all[i].levels.possible, mt_error_text(all[i].error, true).chars);
     }
     if (top) {
         mt_say_blank(call->reply);
         mt_table_end(&table);
     }
-    if (!measurement->provider)
-        mt_say(call->reply, "No quantiser was fused with its neighbours. `--on cpu` runs the fusions too.");
+    double fused = measurement->quantised->fused_error;
+    if (!isnan(fused))
+        mt_json_number(call->reply->json, "fused_error", fused);
+    if (fused > 0 && !measurement->quantised->fused_is_worse) {
+        mt_say(call->reply,
+               "These figures are without ONNX Runtime's fusions. With them, the outputs are off by %.2g.",
+               fused);
+    }
 }
 
 void mt_reply_ranking(const mt_call *call, const mt_measurement *measurement)

@@ -84,8 +84,13 @@ static void try_fix(clinic *c, mt_fix fix)
     fix.score = run(c, plan, (mt_id_list){.items = &sample, .count = 1});
     if (helps(c, fix.score) && c->measurement->samples > 1)
         fix.score = run(c, plan, (mt_id_list){0});
-    if (helps(c, fix.score))
-        c->best = fix;
+    if (!helps(c, fix.score))
+        return;
+    const mt_quantised *quantised = c->latest->quantised;
+    if (quantised->fused_is_worse)
+        fix.fused_score =
+            c->diagnosis->goal.metric == c->latest->goal.metric ? c->latest->score : quantised->fused_error;
+    c->best = fix;
 }
 
 /* The kind that does most harm goes first. */
@@ -267,7 +272,8 @@ void mt_diagnose_and_try(const mt_reference *baseline, mt_measurement *measureme
     mt_cleanup_pop(&cleanup, true);
     if (c.best.line) {
         mt_arena *lasting = &measurement->arena;
-        diagnosis->fix = (mt_fix){mt_arena_strdup(lasting, c.best.line), c.best.kind, .score = c.best.score};
+        diagnosis->fix = (mt_fix){mt_arena_strdup(lasting, c.best.line), c.best.kind, .score = c.best.score,
+                                  .fused_score = c.best.fused_score};
         for (size_t i = 0; i < c.best.kept.count; i++)
             MT_PUSH(lasting, diagnosis->fix.kept, c.best.kept.items[i]);
     }
@@ -282,7 +288,9 @@ bool mt_fix_serves(const mt_fix *fix, const mt_cause *cause)
 const char *mt_fix_effect(mt_arena *arena, const mt_diagnosis *diagnosis)
 {
     mt_metric metric = diagnosis->goal.metric;
-    return mt_arena_printf(arena, "takes %s from %.2g to %.2g",
-                           metric == MT_METRIC_L2 ? "the error" : mt_metric_name(metric), diagnosis->score,
-                           diagnosis->fix.score);
+    double fused = diagnosis->fix.fused_score;
+    return mt_arena_printf(
+        arena, "takes %s from %.2g to %.2g%s", metric == MT_METRIC_L2 ? "the error" : mt_metric_name(metric),
+        diagnosis->score, diagnosis->fix.score,
+        fused ? mt_arena_printf(arena, ", but to %.2g with ONNX Runtime's fusions", fused) : "");
 }

@@ -12,6 +12,7 @@ typedef struct {
     const mt_cause_kind *kind; /* whose remedy it is; NULL for nodes to keep, which serve all causes */
     mt_id_list kept;           /* with a `kind`, the nodes that one could keep instead, which was not tried */
     double score;              /* with it, over all samples */
+    double fused_score;        /* the same with the runtime's fusions, where that is worse; else 0 */
 } mt_fix;
 
 typedef struct mt_diagnosis {

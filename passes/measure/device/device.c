@@ -63,20 +63,31 @@ static mt_status run_untouched(const inquiry *q, mt_arena *files, mt_trace *trac
     const mt_graph *named = with_names(files, t->result.graph);
     const char *path;
     MT_TRY(mt_export_for_runtime(files, named, (mt_export_options){0}, &path, err));
-    t->shadow = (mt_shadow){.job = {.provider = q->provider,
-                                    .samples = mt_feeds_as_declared(t->scratch, named, t->stepping.runs),
-                                    .profile = mt_arena_printf(files, "%s.profile", path)}};
+    t->shadow = (mt_shadow){
+        .job = {.provider = q->provider,
+                .samples = mt_feeds_as_declared(t->scratch, named, t->stepping.runs),
+                .profile = t->result.provider ? mt_arena_printf(files, "%s.profile", path) : NULL}};
     mt_job_set_file(t->scratch, &t->shadow.job, named, path);
     mt_attempt_open_trace(t);
     *trace = t->trace;
     mt_status status = mt_trace_run(trace, q->activity, outcome, err);
     if (status == MT_OK)
-        return read_placement(q, trace->job.profile, named, err);
+        return trace->job.profile ? read_placement(q, trace->job.profile, named, err) : MT_OK;
     if (!is_the_models_fault(status, outcome))
         return status;
     mt_drop_file_name(files, err->message, path);
     t->result.failure = mt_arena_printf(t->lasting, "On %s: %s", q->provider, err->message);
     return MT_OK;
+}
+
+mt_status mt_run_untouched(mt_attempt *t, const char *provider, const char *activity, mt_error *err)
+{
+    mt_job_outcome outcome;
+    mt_scratch files;
+    mt_status status = run_untouched(&(inquiry){t, .provider = provider, .activity = activity},
+                                     mt_scratch_open(&files), &t->trace, &outcome, err);
+    mt_scratch_close(&files);
+    return status;
 }
 
 /* ---- In stages */

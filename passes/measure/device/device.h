@@ -9,6 +9,9 @@
  * failure. A model that does not run is a result; a provider that is missing, or takes no node, is not. */
 mt_status mt_device_run(mt_attempt *attempt, const char *activity, mt_job_outcome *outcome, mt_error *err);
 
+/* Only the run of the file, which fills the trace's outputs or the result's failure. */
+mt_status mt_run_untouched(mt_attempt *attempt, const char *provider, const char *activity, mt_error *err);
+
 /* Once the outputs are judged: a note, if they are much further off than in the run in stages. */
 void mt_device_note_gap(mt_attempt *attempt);
 

@@ -108,7 +108,7 @@ static void find_clipped(mt_finder *f)
         const mt_quantiser_seen *seen = &all->quantisers.items[i];
         double error = clip_error(f->measurement, seen),
                share = seen->above + (seen->rectifies ? 0 : seen->below);
-        if (error <= f->bound)
+        if (seen->is_result || error <= f->bound)
             continue;
         const char *range = isnan(seen->low)
                                 ? "its scale allows"
@@ -211,6 +211,8 @@ static void find_saturated(mt_finder *f)
     const mt_quantised *all = f->measurement->quantised;
     for (size_t i = 0; all && i < all->saturations.count; i++) {
         mt_saturation found = all->saturations.items[i];
+        if (found.when_fused) /* no value shows that, so a note tells it */
+            continue;
         const mt_value *result = result_of(f->measurement, found.node);
         mt_cause_add(
             f, result, harm_of(f, found.miss / found.peak),
@@ -244,7 +246,7 @@ static void find_ranked(mt_finder *f)
 {
     const mt_measurement *measurement = f->measurement;
     const mt_ranking *ranking = measurement->quantised ? measurement->quantised->ranking : NULL;
-    if (!ranking || !f->fails)
+    if (!ranking || ranking->falls_short || !f->fails)
         return;
     mt_id_list head = mt_ranking_head(f->arena, ranking, measurement->goal.metric, most_effects);
     for (size_t i = 0; i < head.count && i < MOST_RANKED_CAUSES; i++) {

@@ -5,7 +5,7 @@
 #include "core/graph/query.h"
 #include "core/ops/domains.h"
 
-enum { LONGEST_READ_BLOCK = 256 };
+enum { LONGEST_READ_BLOCK = 256, DECODER_OPSET = 10 };
 
 /* As of ONNX Runtime 1.24. It reads longer blocks of MatMulNBits as noise, and GatherBlockQuantized's packed
  * zero points without their padding. */
@@ -44,6 +44,25 @@ mt_switches mt_emulate_quantisers(mt_arena *arena, mt_edit *edit)
     if (chosen.count)
         mt_restore_sites(arena, origins, edit, chosen, &switches);
     return switches;
+}
+
+mt_switches mt_decode_results(mt_arena *arena, mt_edit *edit)
+{
+    const mt_graph *graph = mt_edit_base(edit);
+    mt_switches results = {0};
+    MT_EACH_NODE (node, graph) {
+        mt_quant quant;
+        mt_switch result = {node->id};
+        if (!mt_quant_result(graph, node, &quant) || !mt_dtype_is_integer(quant.element) ||
+            mt_value_dtype(quant.scale) != MT_F32 || mt_standard_opset(graph, node->scope) < DECODER_OPSET ||
+            !mt_rounder_of(arena, graph, &quant, &result.rounder))
+            continue;
+        result.rounder.comes_after = true;
+        mt_standard_import(edit, node->scope);
+        result.value = mt_build_decoder(edit, mt_edit_after(edit, node->id), &quant, "decoded");
+        MT_PUSH(arena, results, result);
+    }
+    return results;
 }
 
 mt_doubles mt_double_signed_products(mt_arena *arena, mt_edit *edit)

@@ -8,6 +8,9 @@
 /* Such weights become the numbers that they stand for, and such quantisers switches for a probe to work. */
 mt_switches mt_emulate_quantisers(mt_arena *arena, mt_edit *edit);
 
+/* A probe sees only floats, so the result of each QLinear operator gets a DequantizeLinear beside it. */
+mt_switches mt_decode_results(mt_arena *arena, mt_edit *edit);
+
 /* Without VNNI, x86 adds pairs of u8 by i8 products in 16 bits, which saturate. It is exact with two u8. */
 typedef struct {
     mt_node_id node;

@@ -39,6 +39,10 @@ void mt_gauge_quantisers(mt_arena *arena, const mt_runnable *runnable, mt_trace 
     }
     if (!tallies)
         return;
+    for (size_t i = 0; i < runnable->results.count; i++) {
+        const mt_switch *s = &runnable->results.items[i];
+        add_gauge(arena, &trace->values[s->value], (mt_gauge){NULL, s->site, s->rounder}, true);
+    }
     MT_EACH_NODE (node, graph) {
         mt_quant quant;
         mt_gauge gauge = {.node = node->id};
@@ -83,6 +87,11 @@ static mt_quantiser_seen read_gauge(mt_arena *arena, const mt_graph *graph, cons
     if (!mt_quant_bounds(arena, graph, quant, &seen.low, &seen.high))
         seen.low = seen.high = NAN;
     seen.rectifies = seen.low == 0;
+    if (gauge->rounder.comes_after) {
+        seen.is_result = true;
+        seen.error = NAN;
+        return seen;
+    }
     bool caps = seen.rectifies && fabs(seen.high - 6) < 0.01;
     double meant = (seen.rectifies ? tally->miss_below : 0) + (caps ? tally->miss_above : 0);
     double signal = tally->signal - meant;
@@ -99,16 +108,19 @@ mt_quantised *mt_read_quantisers(mt_arena *lasting, const mt_reference *baseline
 {
     const mt_graph *graph = runnable->source;
     mt_quantised *all = MT_NEW(lasting, mt_quantised);
+    all->fused_error = NAN;
     all->has_original = baseline->model.source != graph || baseline->options.saved;
     if (mt_original_of(baseline, graph) && baseline->options.original)
         all->original = mt_arena_strdup(lasting, baseline->options.original);
     MT_EACH_VALUE (value, runnable->graph) {
         const mt_tap *tap = &trace->values[value->id];
         mt_quant quant;
-        for (const mt_gauge *gauge = tap->gauges; gauge; gauge = gauge->next)
+        for (const mt_gauge *gauge = tap->gauges; gauge; gauge = gauge->next) {
+            const mt_node *node = mt_graph_node(graph, gauge->node);
             if (gauge->tally && gauge->tally->count &&
-                mt_quant_at(graph, mt_graph_node(graph, gauge->node), 0, &quant))
+                (mt_quant_result(graph, node, &quant) || mt_quant_at(graph, node, 0, &quant)))
                 MT_PUSH(lasting, all->quantisers, read_gauge(lasting, graph, &quant, tap, gauge));
+        }
     }
     for (size_t i = 0; i < runnable->doubled.count; i++) {
         mt_doubled doubled = runnable->doubled.items[i];

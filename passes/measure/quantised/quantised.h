@@ -8,6 +8,7 @@
 /* One that a computed value passes through. */
 typedef struct {
     mt_node_id node;
+    bool is_result; /* of an operator on codes: all at either end count as clipped, and `error` is NaN */
     const char *format;
     uint64_t count;
     double below, above; /* the shares of the elements that it clips at either end */
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
     mt_node_id node;
     double miss, peak; /* the largest difference, and the largest right result */
+    bool when_fused;   /* the node decodes the weight, and `miss` is its even share of the outputs' error */
 } mt_saturation;
 
 typedef struct mt_quantised {
@@ -31,6 +33,8 @@ typedef struct mt_quantised {
     const char *original; /* its file, or NULL */
     MT_LIST(mt_quantiser_seen) quantisers;
     MT_LIST(mt_saturation) saturations;
+    double fused_error;  /* the outputs', with ONNX Runtime's default options (fused.h); or NaN */
+    bool fused_is_worse; /* so the measurement's scores are of that run */
     const struct mt_ranking *ranking; /* or NULL */
 } mt_quantised;
 

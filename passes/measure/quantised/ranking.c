@@ -14,6 +14,9 @@ enum {
 /* How many times its group's figure a member is feared to reach, at most. */
 static const double most_slack = 3;
 
+/* Of the measured error. Below it, rounding is not the cause. */
+static const double least_explained = 0.25;
+
 typedef struct {
     size_t first, count; /* of the candidates */
     double score;
@@ -138,26 +141,43 @@ mt_status mt_rank(mt_arena *arena, const mt_reference *baseline, const mt_measur
     return status;
 }
 
+static double part_of(mt_ranked entry, mt_metric metric)
+{
+    return isnan(entry.error) ? 0 : pow(entry.error, metric == MT_METRIC_KL ? 1 : 2) / entry.group;
+}
+
+static double sum_of_parts(const mt_ranking *ranking, mt_metric metric)
+{
+    double total = 0;
+    for (size_t i = 0; i < ranking->list.count; i++)
+        total += part_of(ranking->list.items[i], metric);
+    return total;
+}
+
 mt_status mt_add_ranking(const mt_reference *baseline, mt_measurement *measurement, mt_error *err)
 {
     mt_ranking *ranking = MT_NEW(&measurement->arena, mt_ranking);
     MT_TRY(mt_rank(&measurement->arena, baseline, measurement, baseline->options.ranked, ranking, err));
+    double together = sqrt(sum_of_parts(ranking, MT_METRIC_L2));
+    ranking->falls_short = !ranking->of_layers && ranking->list.count &&
+                           measurement->goal.metric == MT_METRIC_L2 &&
+                           together < least_explained * measurement->output_error;
+    if (ranking->falls_short)
+        MT_PUSH(
+            &measurement->arena, ranking->notes,
+            mt_arena_printf(&measurement->arena,
+                            "The ranked effects add up to only %.2g. The rest may be saturation, or a node "
+                            "that differs from the original's, which `diff` would show.",
+                            together));
     for (size_t i = 0; i < ranking->notes.count; i++)
         MT_PUSH(&measurement->arena, measurement->notes, ranking->notes.items[i]);
     measurement->quantised->ranking = ranking;
     return MT_OK;
 }
 
-static double part_of(mt_ranked entry, mt_metric metric)
-{
-    return isnan(entry.error) ? 0 : pow(entry.error, metric == MT_METRIC_KL ? 1 : 2) / entry.group;
-}
-
 mt_id_list mt_ranking_head(mt_arena *arena, const mt_ranking *ranking, mt_metric metric, double share)
 {
-    double total = 0, taken = 0;
-    for (size_t i = 0; i < ranking->list.count; i++)
-        total += part_of(ranking->list.items[i], metric);
+    double total = sum_of_parts(ranking, metric), taken = 0;
     mt_id_list head = {0};
     for (size_t i = 0; i < ranking->list.count; i++) {
         if (taken >= share * total && !isinf(ranking->list.items[i].error))

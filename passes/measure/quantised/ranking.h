@@ -20,6 +20,7 @@ typedef struct {
 typedef struct mt_ranking {
     MT_LIST(mt_ranked) list; /* the worst first */
     bool of_layers;
+    bool falls_short; /* together they come to little of the measured error; set by mt_add_ranking */
     size_t trials;
     double runs; /* of the model on each sample, that those amounted to */
     mt_words notes;

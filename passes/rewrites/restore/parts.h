@@ -58,11 +58,13 @@ const mt_node *mt_wide_form_end(const mt_graph *graph, const mt_node *node);
  * some such models. A fence, which is a Sum of one operand, hides the pattern. This adds one where the node
  * needs it. */
 void mt_fence_layer(mt_edit *edit, mt_node_id id);
-bool mt_is_fence(const mt_node *node);
 
 /* Both drop the weight that the slot had, if nothing else reads it. */
 void mt_replace_operand(mt_edit *edit, mt_node_id id, size_t slot, mt_value_id value);
 void mt_store_operand(mt_edit *edit, mt_node_id id, size_t slot, const char *hint, const mt_tensor *tensor);
+
+/* In i8. */
+const mt_tensor *mt_zeros_like(mt_arena *arena, const mt_tensor *scales);
 
 /* i8 plus 128. */
 const mt_tensor *mt_as_unsigned(mt_arena *arena, const mt_tensor *codes);

@@ -34,19 +34,14 @@ typedef struct {
     mt_id_list layers; /* that read what changed */
 } job;
 
-static const mt_tensor *zeros_like(mt_arena *arena, const mt_tensor *scales, mt_dtype dtype)
-{
-    return mt_tensor_from(arena, dtype, scales->rank, scales->dims, MT_F32,
-                          MT_NEW_ARRAY(arena, float, scales->count));
-}
-
 static void unsign(mt_rewrite *rw, mt_id_list sites)
 {
     for (size_t i = 0; i < sites.count; i++) {
         const mt_node *site = mt_graph_node(rw->graph, sites.items[i]);
         mt_quant weight;
-        if (!mt_multiplies_mixed_signs(rw->graph, site, &weight))
-            mt_skip(rw, site, "it is no product of u8 and a weight in i8");
+        if (!mt_multiplies_mixed_signs(rw->graph, site, &weight) &&
+            !mt_decodes_signed_factor(rw->scratch, rw->graph, site, &weight))
+            mt_skip(rw, site, "it is no product of 8-bit codes and a weight in i8, and no such weight");
         else if (mt_site_at(rw, site, "store '%s' as u8, with the same numbers", weight.codes->name))
             mt_make_weight_unsigned(rw->edit, site->id, &weight);
     }
@@ -120,6 +115,9 @@ static const char *plan_weight(job *j, const mt_quant *quant, change *c)
         c->scheme.seven_bits =
             quant->element != MT_U8 && mt_is_dequantize(mt_input_producer(graph, product, 0));
         c->scheme.per_channel |= mt_args_has(j->rw->args, "--per-channel");
+        if (c->scheme.per_channel && wide->rank > 2 && mt_node_is(product, "MatMul") &&
+            mt_is_dequantize(mt_input_producer(graph, product, 0)))
+            return "ONNX Runtime would fuse this stack of matrices into a kernel that takes one scale";
         if (c->scheme.per_channel && j->opset < PER_CHANNEL_OPSET)
             j->opset = PER_CHANNEL_OPSET;
     }
@@ -222,7 +220,7 @@ static void write_weight(job *j, const mt_quant *quant, const change *c)
         return;
     }
     mt_dtype dtype = mt_value_dtype(quant->wide) ? mt_value_dtype(quant->wide) : MT_F32;
-    const mt_tensor *zeros = zeros_like(scratch, coded.scales, MT_I8);
+    const mt_tensor *zeros = mt_zeros_like(scratch, coded.scales);
     bool is_unsigned = quant->element == MT_U8; /* it was chosen so that no product saturates */
     const mt_node *scaler = mt_input_producer(j->rw->graph, quant->node, MT_SCALE_SLOT);
     mt_store_operand(edit, c->node, 0, quant->codes->name,
@@ -362,7 +360,7 @@ static const mt_param params[] = {
     {"--bits", MT_ARG_CHOICE, "N", "8 for a weight; 8 or 16 for an activation", "8|16"},
     {"--range", MT_ARG_TEXT, "VALUE=LOW,HIGH", "the range that an activation's codes should span",
      .repeats = true},
-    {"--unsigned", MT_ARG_FLAG, NULL, "only store the i8 weight of an integer product as u8"},
+    {"--unsigned", MT_ARG_FLAG, NULL, "only store the i8 weight of a quantised product as u8"},
     {0},
 };
 

@@ -72,12 +72,18 @@ const mt_graph *mt_restored(mt_arena *arena, const mt_origins *origins, mt_id_li
 const char *mt_restore_command(mt_arena *arena, const mt_graph *graph, mt_id_list sites,
                                const char *original);
 
+/* A DequantizeLinear of the view's codes, which have one scale. */
+mt_value_id mt_build_decoder(mt_edit *edit, mt_place place, const mt_quant *quant, const char *hint);
+
 /* ---- Products of u8 and i8, which some CPUs saturate */
 
 /* Whether the node is one, with a constant weight in i8. */
 bool mt_multiplies_mixed_signs(const mt_graph *graph, const mt_node *node, mt_quant *weight);
 
-/* Gives `target`, which is that node or a copy of it, the same numbers as u8. */
+/* Whether the node decodes such a weight for a product of an 8-bit activation, which a runtime may fuse. */
+bool mt_decodes_signed_factor(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_quant *weight);
+
+/* Gives `target`, which is either node or a copy of it, the same numbers as u8. */
 void mt_make_weight_unsigned(mt_edit *edit, mt_node_id target, const mt_quant *weight);
 
 #endif

@@ -9,7 +9,7 @@ enum { MOST_MOVES = 16 };
 
 static bool moves_codes(const mt_graph *graph, const mt_node *node)
 {
-    const mt_traits moves = MT_KEEPS_ALL | MT_PICKS | MT_LOOKS_UP | MT_EXTREMES;
+    const mt_traits moves = MT_KEEPS_ALL | MT_PICKS | MT_LOOKS_UP | MT_EXTREMES | MT_INTERPOLATES;
     return mt_node_has(node, moves) && !mt_node_has(node, MT_ON_CODES) && mt_node_input(graph, node, 0);
 }
 
@@ -32,11 +32,6 @@ bool mt_makes_codes(const mt_graph *graph, const mt_node *node, const mt_value *
         if (out->codes == codes && (out->role == MT_QUANT_ENCODES || out->role == MT_QUANT_RESULT))
             return true;
     return false;
-}
-
-bool mt_is_fence(const mt_node *node)
-{
-    return mt_node_is(node, "Sum") && node->input_count == 1;
 }
 
 static bool is_scale(const mt_graph *graph, const mt_value *value)

@@ -135,6 +135,14 @@ static mt_value_id moved(restorer *r, const mt_node *reader, const mt_value *cod
     return outputs[codes->slot];
 }
 
+mt_value_id mt_build_decoder(mt_edit *edit, mt_place place, const mt_quant *quant, const char *hint)
+{
+    const mt_value_id inputs[] = {quant->codes->id, quant->scale->id,
+                                  quant->zero_point ? quant->zero_point->id : MT_NONE};
+    return mt_build_op(edit, place, "DequantizeLinear", (mt_ids){inputs, quant->zero_point ? 3 : 2},
+                       MT_NO_ATTRS, hint);
+}
+
 /* The numbers that a node's codes stand for, as `dtype`. */
 static mt_value_id numbers_of(restorer *r, const mt_quant *quant, mt_dtype dtype)
 {
@@ -150,11 +158,8 @@ static mt_value_id numbers_of(restorer *r, const mt_quant *quant, mt_dtype dtype
         id = r->wide[source->id] = unrounded(r, mt_edit_before(r->edit, made.node->id), &made, made.wide->id,
                                              mt_value_dtype(made.wide));
     if (!id)
-        return mt_build_op(r->edit, place, "DequantizeLinear",
-                           (mt_ids){(const uint32_t[]){quant->codes->id, quant->scale->id,
-                                                       quant->zero_point ? quant->zero_point->id : MT_NONE},
-                                    quant->zero_point ? 3 : 2},
-                           MT_NO_ATTRS, mt_arena_printf(r->arena, "%s_wide", quant->codes->name));
+        return mt_build_decoder(r->edit, place, quant,
+                                mt_arena_printf(r->arena, "%s_wide", quant->codes->name));
     id = moved(r, quant->node, quant->codes, source, id);
     mt_dtype has = is_encoded ? mt_value_dtype(made.wide) : dtype;
     return has && has != dtype ? mt_build_cast(r->edit, place, id, dtype) : id;

@@ -1,4 +1,6 @@
 /* Giving a node other stored operands; above all, the same numbers as u8 in place of i8. */
+#include "core/analysis/match.h"
+#include "core/analysis/product.h"
 #include "core/graph/build.h"
 #include "core/graph/query.h"
 #include "passes/rewrites/restore/parts.h"
@@ -19,14 +21,41 @@ void mt_store_operand(mt_edit *edit, mt_node_id id, size_t slot, const char *hin
     mt_replace_operand(edit, id, slot, mt_build_constant(edit, mt_edit_before(edit, id), hint, tensor));
 }
 
+static bool is_stored_signed(const mt_graph *graph, const mt_quant *weight)
+{
+    return weight->element == MT_I8 && mt_value_constant(graph, weight->codes) &&
+           (!weight->zero_point || mt_value_constant(graph, weight->zero_point));
+}
+
+bool mt_decodes_signed_factor(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_quant *weight)
+{
+    if (!mt_is_dequantize(node) || !mt_quant_at(graph, node, 0, weight) || !weight->wide ||
+        !is_stored_signed(graph, weight))
+        return false;
+    mt_id_list products = mt_products_of(arena, graph, weight->wide);
+    for (size_t i = 0; i < products.count; i++) {
+        const mt_node *source = mt_input_producer(graph, mt_graph_node(graph, products.items[i]), 0);
+        mt_quant input;
+        if (source != node && mt_is_dequantize(source) && mt_quant_at(graph, source, 0, &input) &&
+            (input.element == MT_U8 || input.element == MT_I8))
+            return true;
+    }
+    return false;
+}
+
 bool mt_multiplies_mixed_signs(const mt_graph *graph, const mt_node *node, mt_quant *weight)
 {
     const mt_wide_form *form = mt_quant_at(graph, node, 0, weight) ? mt_wide_form_of(node) : NULL;
     if (!form || !form->multiplies ||
         (!form->rounds_input && (weight->element != MT_U8 || !mt_quant_at(graph, node, 1, weight))))
         return false;
-    return weight->element == MT_I8 && mt_value_constant(graph, weight->codes) &&
-           (!weight->zero_point || mt_value_constant(graph, weight->zero_point));
+    return is_stored_signed(graph, weight);
+}
+
+const mt_tensor *mt_zeros_like(mt_arena *arena, const mt_tensor *scales)
+{
+    return mt_tensor_from(arena, MT_I8, scales->rank, scales->dims, MT_F32,
+                          MT_NEW_ARRAY(arena, float, scales->count));
 }
 
 const mt_tensor *mt_as_unsigned(mt_arena *arena, const mt_tensor *codes)
@@ -47,8 +76,10 @@ void mt_make_weight_unsigned(mt_edit *edit, mt_node_id target, const mt_quant *w
         if (mt_takes_zero_point(node, slot) &&
             mt_node_input(mt_edit_base(edit), node, slot) == weight->zero_point)
             zero = slot;
-    const mt_tensor *zeros =
-        weight->zero_point ? weight->zero_point->tensor : mt_tensor_scalar(arena, MT_I8, 0);
+    const mt_tensor *scales = weight->scale ? weight->scale->tensor : NULL;
+    const mt_tensor *zeros = weight->zero_point ? weight->zero_point->tensor
+                             : scales           ? mt_zeros_like(arena, scales)
+                                                : mt_tensor_scalar(arena, MT_I8, 0);
     mt_store_operand(edit, target, codes, mt_arena_printf(arena, "%s_u8", weight->codes->name),
                      mt_as_unsigned(arena, weight->codes->tensor));
     mt_store_operand(edit, target, zero, mt_arena_printf(arena, "%s_u8_zero_point", weight->codes->name),

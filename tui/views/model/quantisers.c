@@ -7,19 +7,13 @@
 
 enum { MOST_READERS = 16 };
 
-/* `quantize` puts these around a pair, to keep a runtime from fusing it. */
-static bool is_fence(const mt_node *node)
-{
-    return node && node->input_count == 1 && mt_node_is(node, "Sum");
-}
-
 bool mt_may_be_quantiser(const mt_graph *graph, const mt_node *node)
 {
     const mt_value *first = mt_node_input(graph, node, 0), *result = mt_node_output(graph, node, 0);
     if (!first || !result)
         return false;
     if (mt_value_dtype(first) == mt_value_dtype(result)) /* spares nearly every node a lookup */
-        return is_fence(node);
+        return mt_is_fence(node);
     return mt_is_quantize(node) || mt_is_dequantize(node);
 }
 
@@ -43,7 +37,7 @@ static const mt_node *decoder_of(const mt_graph *graph, const mt_node *node)
 
 static const mt_node *past_fence(const mt_graph *graph, const mt_node *node)
 {
-    return is_fence(node) ? read_only_by(graph, mt_node_output(graph, node, 0), mt_is_quantize) : node;
+    return mt_is_fence(node) ? read_only_by(graph, mt_node_output(graph, node, 0), mt_is_quantize) : node;
 }
 
 static bool ends_pair(const mt_graph *graph, const mt_node *node)
@@ -54,7 +48,7 @@ static bool ends_pair(const mt_graph *graph, const mt_node *node)
 bool mt_is_quantiser(const mt_graph *graph, const mt_node *node)
 {
     if (decoder_of(graph, past_fence(graph, node)) ||
-        ends_pair(graph, is_fence(node) ? mt_input_producer(graph, node, 0) : node))
+        ends_pair(graph, mt_is_fence(node) ? mt_input_producer(graph, node, 0) : node))
         return true;
     const mt_value *codes = mt_node_input(graph, node, 0), *result = mt_node_output(graph, node, 0);
     return mt_is_dequantize(node) && codes && codes->tensor && result && result->use_count;
@@ -75,7 +69,7 @@ const mt_value *mt_weight_behind(const mt_graph *graph, const mt_node *node, siz
 {
     const mt_value *value = mt_node_input(graph, node, slot);
     const mt_node *producer = mt_input_producer(graph, node, slot);
-    if (is_fence(producer))
+    if (mt_is_fence(producer))
         producer = mt_input_producer(graph, producer, 0);
     if (mt_is_dequantize(producer) && mt_quant_at(graph, producer, 0, quant))
         value = ends_pair(graph, producer) ? mt_node_input(graph, mt_input_producer(graph, producer, 0), 0)
@@ -88,11 +82,7 @@ const mt_value *mt_weight_behind(const mt_graph *graph, const mt_node *node, siz
 const char *mt_quant_label(mt_arena *arena, const mt_quant *quant, int width)
 {
     const char *name = mt_quant_format_name(quant);
-    bool has_one_name = strcmp(mt_quant_text(arena, quant), name) == 0;
-    if (*name == 'u' && !quant->zero_point &&
-        quant->default_zero_point) /* signed, and stored with an offset */
-        name = mt_arena_printf(arena, "i%s", name + 1);
-    if (has_one_name)
+    if (strcmp(mt_quant_text(arena, quant), name) == 0)
         return name;
     const char *label = quant->block ? mt_arena_printf(arena, "%s/%" PRId64, name, quant->block)
                                      : mt_arena_printf(arena, "%s per channel", name);
