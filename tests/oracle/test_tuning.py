@@ -131,3 +131,15 @@ def test_a_node_that_webgpu_cannot_run_stays_wide(backend, tmp_path):
         a = Tanh(x) [grow] b = Resize<mode = "cubic">(a, "", by) y = Tanh(b)}"""
     inputs = arrays(tmp_path / "in.npz", x=normal(1, 1, 4, 4))
     assert tuned(save(tmp_path / "m.onnx", text), inputs, *backend)[0]["kept"] == ([] if backend else ["grow"])
+
+
+def test_inner_numbers_of_a_module_are_summed_up_too(tmp_path):
+    layers = " ".join(f"h{i + 1} = Tanh(h{i})" for i in range(6))
+    path = save(tmp_path / "m.onnx", f"g (float[2] h0) => (float[2] y) {{{layers} y = Sin(h6)}}")
+    model = onnx.load(path)
+    names = [f"/flows.{flow}/norms.{norm}/Tanh" for flow in (3, 5) for norm in range(3)]
+    for node, name in zip(model.graph.node, [*names, "/flows.3/Sin"], strict=True):
+        node.name = name
+    onnx.save(model, path)
+    result, _ = tuned(path, arrays(tmp_path / "in.npz", h0=F([1, 2])), "--keep", "op:Tanh")
+    assert result["summary"] == ["all of /flows.3/norms.{0-2}/", "all of /flows.5/"]
