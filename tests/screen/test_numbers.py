@@ -135,6 +135,21 @@ def test_the_ranking_and_the_quantisers(tmp_path):
         screen.on("alone")
 
 
+def test_the_placement(tmp_path):
+    with Screen(tmp_path, product(tmp_path)) as screen:
+        screen.see("proj")
+        screen.enter(":apply convert --to f16")
+        screen.see("Applied")
+        screen.enter(":apply set-io-type x --to f16")
+        screen.see("Applied set-io-type")
+        screen.enter(":measure --on cpu")
+        screen.see("Output error")
+        screen.press("M", "h")
+        screen.on("inserted", "Cast")
+        screen.enter(":tensor p")
+        screen.see("p f16", "largest difference")
+
+
 def test_lists_sort_by_any_column(tmp_path):
     with Screen(tmp_path, layers(tmp_path, 11)) as screen:
         screen.see("layers.onnx")

@@ -200,8 +200,11 @@ static void draw(mt_app *app, mt_box box)
     else
         put_caption(app, &page);
     mt_box_take_top(&box, page.line);
-    if (count(app) || list != MT_LIST_RANKING)
+    mt_pen empty = mt_pen_at(box, 0);
+    if (count(app))
         mt_sheet_draw(app, box, sheet_of(app));
+    else if (list != MT_LIST_RANKING)
+        mt_put(&empty, MT_DIM, " There is none.");
 
     const mt_graph *graph = measurement->graph;
     mt_row_subject subject = selected(app);

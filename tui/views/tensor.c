@@ -111,6 +111,7 @@ static mt_status open_tensor(void *context, mt_error *err)
     mt_arena *arena = mt_scratch_open(&scratch);
     mt_open_tensor *open = MT_NEW(arena, mt_open_tensor);
     open->name = mt_arena_strdup(arena, value->name);
+    open->value = value->id;
     open->place = asked->place;
     for (size_t i = 0; i < asked->values.count; i++)
         MT_PUSH(arena, open->others, asked->values.items[i]);
@@ -418,6 +419,12 @@ static bool act(mt_app *app, mt_action action)
     return true;
 }
 
+static mt_value_id selected(mt_app *app)
+{
+    const mt_open_tensor *open = mt_tensor_state_of(app)->open;
+    return open ? open->value : MT_NONE;
+}
+
 const mt_view mt_numbers_view = {
     .title = "Tensor",
     .context = MT_KEYS_TENSOR,
@@ -429,4 +436,5 @@ const mt_view mt_numbers_view = {
     .draw = draw,
     .act = act,
     .count = count,
+    .selected = selected,
 };

@@ -7,7 +7,7 @@
 #include "tui/views/sheet.h"
 
 /* Of the graph on show. A computed value takes a run: `run`, or without it the worst. */
-void mt_tensor_open_node(mt_app *app, mt_node_id node);
+void mt_tensor_open_node(mt_app *app, mt_node_id id);
 void mt_tensor_open_value(mt_app *app, mt_value_id value, const mt_run_place *run);
 void mt_tensor_open_selected(mt_app *app);
 
@@ -23,6 +23,7 @@ typedef enum { MT_FORM_NUMBERS, MT_FORM_MAP, MT_FORM_WORST, MT_FORM_CHANNELS, MT
 /* The tensor that is open. All of it lives in `arena`. */
 typedef struct {
     mt_arena arena;
+    mt_value_id value;
     const char *name;
     const char *run; /* or NULL for a weight */
     mt_numbers numbers;

@@ -126,7 +126,7 @@ static void put_legend(mt_pen pen, const mt_heat *heat, mt_heat_scale scale)
     if (heat->done < heat->total)
         mt_putf(&pen, MT_RISKY, "reading, %.0f%%", floor(100 * (double)heat->done / (double)heat->total));
     else if (down * across > 1)
-        mt_putf(&pen, MT_DIM, "the largest magnitude of each %" PRIu64 "x%" PRIu64, down, across);
+        mt_putf(&pen, MT_DIM, "the largest magnitude of up to %" PRIu64 "x%" PRIu64, down, across);
     else
         mt_put(&pen, MT_DIM, "magnitudes");
 }

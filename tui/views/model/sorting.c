@@ -1,5 +1,6 @@
 #include "tui/views/model/sorting.h"
 
+#include <assert.h>
 #include <math.h>
 
 void mt_sorting_forget(mt_sorting *sorting)
@@ -64,7 +65,8 @@ static size_t partition(mt_sorting *sorting, size_t first, size_t end, size_t ro
     enum { FEW = 15, MANY = 1000 };
     uint32_t *items = sorting->items;
     size_t length = end - first, tried = length > MANY ? FEW : 1;
-    for (size_t i = 0; i < tried; i++) {
+    assert(length > 0);
+    for (size_t i = 0; i < tried && i < length; i++) {
         swap(items, first + i,
              first + i + (size_t)((end + i) * UINT64_C(0x9e3779b97f4a7c15) >> 32) % (length - i));
         for (size_t k = first + i; k > first && comes_before(sorting, items[k], items[k - 1]); k--)
