@@ -147,7 +147,7 @@ def test_the_placement(tmp_path):
         screen.press("M", "h")
         screen.on("inserted", "Cast")
         screen.enter(":tensor p")
-        screen.see("p f16", "largest difference")
+        screen.see("p f16", "on made-up inputs", "largest difference")
 
 
 def test_lists_sort_by_any_column(tmp_path):

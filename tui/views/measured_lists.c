@@ -185,7 +185,7 @@ static mt_cell step_cell(mt_app *app, size_t item, size_t column)
     size_t sample = step_row(app, item).run.sample;
     if (column <= NAME)
         return column == ERROR ? error_cell(mt_run_error(whole, sample, item, !whole->decodes))
-                               : text_cell(whole->by_sample[sample].name);
+                               : text_cell(whole->made_up_inputs ? "made up" : whole->by_sample[sample].name);
     int64_t token = column == TOKEN ? step->token : step->reference_token;
     return (mt_cell){token < 0 ? NAN : (double)token, step->token == step->reference_token ? MT_DIM : MT_BAD};
 }

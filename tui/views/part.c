@@ -32,7 +32,7 @@ mt_run_place mt_part_worst_run(const mt_app *app)
 const char *mt_part_text(mt_arena *arena, const mt_measurement *whole, mt_run_place place)
 {
     const char *name = whole->by_sample[place.sample].name, *slash = strrchr(name, '/');
-    name = slash && slash[1] ? slash + 1 : name;
+    name = whole->made_up_inputs ? "made-up inputs" : slash && slash[1] ? slash + 1 : name;
     return whole->steps && place.step != MT_EVERY_STEP
                ? mt_arena_printf(arena, "%s, step %zu", name, place.step)
                : mt_arena_strdup(arena, name);
