@@ -293,12 +293,13 @@ def test_the_result_of_an_operator_on_codes_is_counted(tmp_path):
     assert (seen["node"], seen["value"], seen["clipped"], seen["levels"]) == ("m", "y", 0.5, 33)
 
 
-def test_a_yes_holds_with_the_runtimes_fusions(tmp_path):
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_yes_holds_with_the_runtimes_fusions(paired, tmp_path):
     """Large numbers of one sign saturate a fused product, on a processor that does so."""
     text = "g (float[8,64] x) => (float[8,16] y) {[m] y = MatMul(x, w)}"
     path = save(tmp_path / "m.onnx", text, w=3 + normal(64, 16) / 4)
     inputs, quantised = arrays(tmp_path / "in.npz", x=3 + normal(8, 64) / 4), tmp_path / "q.onnx"
-    MAKERS["pairs"](path, inputs, quantised)
+    static(path, inputs, quantised, extra_options=dict(AddQDQPairToWeight=paired))
     want, given = run(path, inputs), ["--against", path, "--inputs", inputs, "--tolerance", 0.02]
     truth, result = error(run(quantised, inputs), want), report("measure", quantised, *given)
     assert result["error"] < 0.02 and result["fused_error"] == pytest.approx(truth, rel=1e-3)
@@ -307,7 +308,7 @@ def test_a_yes_holds_with_the_runtimes_fusions(tmp_path):
     if not result["met"]:
         mantissa("tune", quantised, *given, "-o", tmp_path / "tuned.onnx")
         assert error(run(tmp_path / "tuned.onnx", inputs), want) < 0.02
-        assert (tmp_path / "tuned.onnx").stat().st_size < 0.7 * path.stat().st_size
+        assert (tmp_path / "tuned.onnx").stat().st_size < 1.1 * quantised.stat().st_size
 
 
 def test_a_ranking_that_explains_little_blames_nothing(tmp_path):

@@ -43,7 +43,7 @@ static mt_status find_saturation(mt_attempt *t, double gap, const char *activity
     mt_id_list sites = {0};
     MT_EACH_NODE (node, graph) {
         mt_quant weight;
-        if (mt_decodes_signed_factor(t->scratch, graph, node, &weight)) {
+        if (mt_is_signed_factor(graph, node, &weight)) {
             mt_make_weight_unsigned(edit, node->id, &weight);
             MT_PUSH(t->scratch, sites, node->id);
         }

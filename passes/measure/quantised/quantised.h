@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     mt_node_id node;
     double miss, peak; /* the largest difference, and the largest right result */
-    bool when_fused;   /* the node decodes the weight, and `miss` is its even share of the outputs' error */
+    bool when_fused;   /* the node is the weight's site, and `miss` is its even share of the outputs' error */
 } mt_saturation;
 
 typedef struct mt_quantised {

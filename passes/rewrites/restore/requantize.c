@@ -40,8 +40,8 @@ static void unsign(mt_rewrite *rw, mt_id_list sites)
         const mt_node *site = mt_graph_node(rw->graph, sites.items[i]);
         mt_quant weight;
         if (!mt_multiplies_mixed_signs(rw->graph, site, &weight) &&
-            !mt_decodes_signed_factor(rw->scratch, rw->graph, site, &weight))
-            mt_skip(rw, site, "it is no product of 8-bit codes and a weight in i8, and no such weight");
+            !mt_is_signed_factor(rw->graph, site, &weight))
+            mt_skip(rw, site, "it is neither an integer product with a weight in i8, nor such a weight");
         else if (mt_site_at(rw, site, "store '%s' as u8, with the same numbers", weight.codes->name))
             mt_make_weight_unsigned(rw->edit, site->id, &weight);
     }

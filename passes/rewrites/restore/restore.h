@@ -80,8 +80,8 @@ mt_value_id mt_build_decoder(mt_edit *edit, mt_place place, const mt_quant *quan
 /* Whether the node is one, with a constant weight in i8. */
 bool mt_multiplies_mixed_signs(const mt_graph *graph, const mt_node *node, mt_quant *weight);
 
-/* Whether the node decodes such a weight for a product of an 8-bit activation, which a runtime may fuse. */
-bool mt_decodes_signed_factor(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_quant *weight);
+/* Whether the site gives such a weight to a product of an 8-bit activation, which a runtime may fuse. */
+bool mt_is_signed_factor(const mt_graph *graph, const mt_node *site, mt_quant *weight);
 
 /* Gives `target`, which is either node or a copy of it, the same numbers as u8. */
 void mt_make_weight_unsigned(mt_edit *edit, mt_node_id target, const mt_quant *weight);

@@ -27,17 +27,29 @@ static bool is_stored_signed(const mt_graph *graph, const mt_quant *weight)
            (!weight->zero_point || mt_value_constant(graph, weight->zero_point));
 }
 
-bool mt_decodes_signed_factor(mt_arena *arena, const mt_graph *graph, const mt_node *node, mt_quant *weight)
+/* Tools put a whole pair behind a weight that is a Constant node. `weight` becomes the decoder's view. */
+static bool is_signed_pair(const mt_graph *graph, mt_quant *weight)
 {
-    if (!mt_is_dequantize(node) || !mt_quant_at(graph, node, 0, weight) || !weight->wide ||
-        !is_stored_signed(graph, weight))
+    const mt_value *codes = weight->codes, *zero_point = weight->zero_point;
+    return mt_value_constant(graph, weight->wide) && mt_value_constant(graph, zero_point) &&
+           weight->element == MT_I8 && codes->use_count == 1 && !codes->output_count &&
+           mt_quant_read_by(graph, mt_graph_node(graph, codes->uses[0].node), 0, weight) &&
+           weight->role == MT_QUANT_DECODES && weight->zero_point == zero_point;
+}
+
+bool mt_is_signed_factor(const mt_graph *graph, const mt_node *site, mt_quant *weight)
+{
+    if (!mt_quant_at(graph, site, 0, weight) ||
+        !(mt_is_quantize(site) ? is_signed_pair(graph, weight)
+                               : mt_is_dequantize(site) && is_stored_signed(graph, weight)) ||
+        !weight->wide)
         return false;
-    mt_id_list products = mt_products_of(arena, graph, weight->wide);
-    for (size_t i = 0; i < products.count; i++) {
-        const mt_node *source = mt_input_producer(graph, mt_graph_node(graph, products.items[i]), 0);
+    for (size_t i = 0; i < weight->wide->use_count; i++) {
+        const mt_node *reader = mt_graph_node(graph, weight->wide->uses[i].node);
+        const mt_node *source = mt_input_producer(graph, reader, 0);
         mt_quant input;
-        if (source != node && mt_is_dequantize(source) && mt_quant_at(graph, source, 0, &input) &&
-            (input.element == MT_U8 || input.element == MT_I8))
+        if (weight->wide->uses[i].slot == 1 && mt_is_product(reader) && mt_is_dequantize(source) &&
+            mt_quant_at(graph, source, 0, &input) && (input.element == MT_U8 || input.element == MT_I8))
             return true;
     }
     return false;
@@ -69,6 +81,16 @@ void mt_make_weight_unsigned(mt_edit *edit, mt_node_id target, const mt_quant *w
 {
     const mt_node *node = weight->node;
     mt_arena *arena = mt_edit_arena(edit);
+    const char *hint = mt_arena_printf(arena, "%s_u8_zero_point", weight->codes->name);
+    if (!weight->codes->tensor) { /* a pair */
+        mt_value_id zeros = mt_build_constant(edit, mt_edit_before(edit, target), hint,
+                                              mt_as_unsigned(arena, weight->zero_point->tensor));
+        mt_replace_operand(edit, target, MT_ZERO_POINT_SLOT, zeros);
+        mt_replace_operand(edit, node->id, MT_ZERO_POINT_SLOT, zeros);
+        mt_edit_remove_attr(edit, target, "output_dtype");
+        mt_edit_retype(edit, weight->codes->id, MT_U8);
+        return;
+    }
     size_t codes = 0, zero = 0;
     while (node->inputs[codes] != weight->codes->id)
         codes++;
@@ -82,6 +104,5 @@ void mt_make_weight_unsigned(mt_edit *edit, mt_node_id target, const mt_quant *w
                                                 : mt_tensor_scalar(arena, MT_I8, 0);
     mt_store_operand(edit, target, codes, mt_arena_printf(arena, "%s_u8", weight->codes->name),
                      mt_as_unsigned(arena, weight->codes->tensor));
-    mt_store_operand(edit, target, zero, mt_arena_printf(arena, "%s_u8_zero_point", weight->codes->name),
-                     mt_as_unsigned(arena, zeros));
+    mt_store_operand(edit, target, zero, hint, mt_as_unsigned(arena, zeros));
 }
