@@ -187,6 +187,15 @@ def test_requantising_is_right_with_the_runtimes_fusions(maker, options, tmp_pat
     assert 0 < error(plain, want) < most * error(run(quantised, inputs), want)
 
 
+def test_the_runtimes_own_pairs_are_requantised(tmp_path):
+    path, inputs = network(tmp_path)
+    quantised, want = tmp_path / "q.onnx", run(path, inputs)
+    static(path, inputs, quantised, weight_type=QuantType.QInt4, extra_options=dict(UseQDQContribOps=True))
+    lines = f"apply requantize * --bits 16\napply requantize w_D*,v_D*,u_D*,z_D* --bits 8 --from {path}\n"
+    mantissa("script", quantised, "-", "-o", tmp_path / "better.onnx", stdin=lines)
+    assert error(run(tmp_path / "better.onnx", inputs), want) < error(run(quantised, inputs), want) / 2
+
+
 def test_scores_that_share_a_scale_with_boxes(tmp_path):
     path = save(
         tmp_path / "m.onnx",

@@ -5,6 +5,7 @@
 #include "core/analysis/quant_data.h"
 #include "core/base/text.h"
 #include "core/graph/build.h"
+#include "core/ops/domains.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/quantize/coding.h"
 #include "passes/rewrites/restore/parts.h"
@@ -49,19 +50,21 @@ static void unsign(mt_rewrite *rw, mt_id_list sites)
 
 /* ---- Deciding */
 
-static bool is_standard(const mt_node *node)
+/* ONNX Runtime's own pair takes the same operands, and 16 bits at any opset. */
+static bool is_plain(const mt_node *node)
 {
-    return !node->domain[0] && (mt_is_quantize(node) || mt_is_dequantize(node));
+    return (!node->domain[0] || strcmp(node->domain, MT_MICROSOFT) == 0) &&
+           (mt_is_quantize(node) || mt_is_dequantize(node));
 }
 
 static const char *plan_activation(job *j, const mt_quant *quant, change *c)
 {
     const mt_graph *graph = j->rw->graph;
-    if (!is_standard(quant->node) || !mt_quant_bounds(j->rw->scratch, graph, quant, &c->low, &c->high))
+    if (!is_plain(quant->node) || !mt_quant_bounds(j->rw->scratch, graph, quant, &c->low, &c->high))
         return "it is no QuantizeLinear to integers under one constant scale";
     for (size_t i = 0; i < quant->codes->use_count; i++) {
         const mt_node *reader = mt_graph_node(graph, quant->codes->uses[i].node);
-        if (!is_standard(reader) || !mt_is_dequantize(reader))
+        if (!mt_node_is_in(reader, quant->node->domain, "DequantizeLinear"))
             return mt_arena_printf(j->rw->scratch, "%s reads its codes",
                                    mt_node_label(j->rw->scratch, graph, reader));
     }
@@ -78,7 +81,7 @@ static const char *plan_activation(job *j, const mt_quant *quant, change *c)
     } else if (c->element == quant->element) {
         return "give it a --range, or other --bits";
     }
-    if (mt_dtype_row(c->element)->bits > 8)
+    if (mt_dtype_row(c->element)->bits > 8 && !quant->node->domain[0])
         j->opset = WIDE_CODES_OPSET;
     return NULL;
 }
@@ -87,7 +90,7 @@ static const char *plan_weight(job *j, const mt_quant *quant, change *c)
 {
     const mt_graph *graph = j->rw->graph;
     const mt_tensor *wide;
-    if (quant->role != MT_QUANT_DECODES ? !quant->rows : !is_standard(quant->node) || !quant->codes->tensor)
+    if (quant->role != MT_QUANT_DECODES ? !quant->rows : !is_plain(quant->node) || !quant->codes->tensor)
         return "only a pair, a DequantizeLinear of a weight and MatMulNBits are quantised again; `restore` "
                "takes it";
     if (quant->element == MT_I32)
