@@ -27,7 +27,7 @@ np.savez(sys.argv[3], *session.run(None, dict(np.load(sys.argv[2]))))
 """
 
 
-def environment():
+def environment() -> dict[str, str]:
     env = dict(
         PYTHONPATH=str(FOLDER / "python"),
         MANTISSA_ORT=str(FOLDER / "python/onnxruntime/capi"),

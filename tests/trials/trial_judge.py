@@ -1,65 +1,64 @@
-"""Judges a converted model with onnx and ONNX Runtime alone, and prints the verdict as JSON.
+"""Runs a model on the unseen samples of an export, with onnx and ONNX Runtime alone.
 
-usage: trial_judge.py CONVERTED REFERENCE INPUTS
+usage: trial_judge.py reference EXPORT ANSWERS          saves the original's outputs
+       trial_judge.py WAY EXPORT ANSWERS MODEL          prints how far MODEL is from them, as JSON
 """
 
 import json
-import math
+import pickle
 import sys
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from harness import computing_in, error, graphs, nodes, session
-from onnx import TensorProto
-from onnxruntime import OrtValue
-from true_rounding import run_true
+import onnxruntime as ort
+from harness import error, kl, session
+from true_rounding import true_runner
 
-FLOATS = (TensorProto.FLOAT, TensorProto.BFLOAT16, TensorProto.FLOAT16)
-
-
-def passes_full_check(path: str) -> bool:
-    onnx.checker.check_model(path, full_check=True)
-    return True
+Runner = Callable[[dict[str, Any]], list[Any]]
 
 
-def share_in_f16(model: onnx.ModelProto) -> float:
-    tensors = [tensor for graph in graphs(model.graph) for tensor in graph.initializer]
-    tensors += [node.attribute[0].t for node in nodes(model) if node.op_type == "Constant"]
-    counts = {kind: sum(math.prod(t.dims) for t in tensors if t.data_type == kind) for kind in FLOATS}
-    return float(counts[TensorProto.FLOAT16] / (sum(counts.values()) or 1))
+def on_cpu(optimisation: str, path: Path) -> Runner:
+    return partial(session(path, optimisation).run, None)
 
 
-def true_error(model: onnx.ModelProto, reference: str, inputs: str) -> float:
-    feeds = dict(np.load(inputs))
-    return float(error(run_true(model, feeds), session(reference, "ORT_DISABLE_ALL").run(None, feeds)))
+def on_webgpu(path: Path) -> Runner:
+    loaded = ort.InferenceSession(path, providers=["WebGpuExecutionProvider"])
+    if loaded.get_providers()[0] != "WebGpuExecutionProvider":
+        sys.exit("WebGPU has no adapter")  # no fault of the model's, so no verdict
+    loaded.disable_fallback()
+    return partial(loaded.run, None)
 
 
-def main(converted: str, reference: str, inputs: str) -> None:
-    model = onnx.load(converted)
-    verdict: dict[str, Any] = {"complaints": []}
+WAYS: dict[str, Callable[[Path], Runner]] = {
+    "default": partial(on_cpu, "ORT_ENABLE_ALL"),
+    "unfused": partial(on_cpu, "ORT_DISABLE_ALL"),
+    "rounded": lambda path: true_runner(onnx.load(path)),
+    "webgpu": on_webgpu,
+}
 
-    def runs(optimisation: str) -> bool:
-        """Through OrtValues, as a bf16 output cannot become an array."""
-        feeds = {name: OrtValue.ortvalue_from_numpy(array) for name, array in np.load(inputs).items()}
-        return bool(session(converted, optimisation).run_with_ort_values(None, feeds))
 
-    questions: dict[str, Callable[[], Any]] = {
-        "valid": lambda: passes_full_check(converted),
-        "runs": lambda: runs("ORT_ENABLE_ALL"),
-        "runs_unfused": lambda: "runs" in verdict or runs("ORT_ENABLE_BASIC"),
-        "error": lambda: true_error(model, reference, inputs),
-        "narrowed": lambda: share_in_f16(model),
-        "wide_nodes": lambda: sum(len(computing_in(model, kind)) for kind in FLOATS[:2]),
-    }
-    for question, answer in questions.items():
-        try:
-            verdict[question] = answer()
-        except Exception as refusal:  # the oracles have no common class for theirs
-            verdict["complaints"].append(f"{question}: {refusal}"[:600])
-    print(json.dumps(verdict))
+def outputs_of(run: Runner, export: Path) -> list[list[Any]]:
+    return [run(dict(np.load(path))) for path in sorted(export.glob("unseen/*.npz"))]
+
+
+def verdict(way: str, export: Path, answers: Path, model: Path) -> dict[str, Any]:
+    try:
+        got = outputs_of(WAYS[way](model), export)
+    except Exception as refusal:  # the oracles have no common class for theirs
+        return dict(failure=str(refusal)[:600])
+    pairs = list(zip(got, pickle.loads(answers.read_bytes()), strict=True))
+    if any(g[0].shape != w[0].shape for g, w in pairs):
+        return dict(reshaped=True)
+    return dict(error=max(error(g, w) for g, w in pairs), kl=float(np.mean([kl(g[0], w[0]) for g, w in pairs])))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    way, (export, answers, *models) = sys.argv[1], map(Path, sys.argv[2:])
+    if way == "reference":
+        answers.write_bytes(pickle.dumps(outputs_of(WAYS["unfused"](export / "model.onnx"), export)))
+    else:
+        print(json.dumps(verdict(way, export, answers, *models)))

@@ -1,142 +1,159 @@
-"""Fetches and exports the models of the trials. Each gets a folder with model.onnx and inputs.npz.
+"""Fetches or exports one of the models of the trials, and makes real inputs for it.
 
-usage: trial_models.py FOLDER [NAME...]
+usage: trial_models.py NAME FOLDER
+
+FOLDER gets model.onnx, one sample in tuning.npz and others in unseen/. A model that reads text also gets calibration/.
 """
 
-import fnmatch
 import io
+import json
 import shutil
 import subprocess
 import sys
-import wave
+import tempfile
+import unicodedata
 from collections.abc import Callable
-from contextlib import redirect_stdout
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
-from huggingface_hub import hf_hub_download, list_repo_files
-from numpy.typing import NDArray
+import onnxruntime as ort
 
-Feeds = dict[str, NDArray[Any]]
-Maker = Callable[[Path], Feeds]
+Feeds = dict[str, Any]
+Samples = dict[str, Feeds]  # by path, without .npz
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
-    "The ferry leaves at nine, unless the wind has risen by then.",
-    "Half precision keeps eleven bits of each number and overflows above sixty-five thousand.",
-    "Yes.",
+    "The committee postponed its decision until the auditors had finished their report.",
+    "Tell me a story about a small boat that drifted past the harbour wall at dawn.",
+    "Answer the question: why does water boil at a lower temperature on a mountain?",
+    "Translate to German: seven trains left the station before the snow began to fall.",
 ]
+PROSE = """The harbour town woke slowly in winter. Fishermen mended their nets in the sheds, children walked to school
+along the sea wall, and the baker, who had been up since four, set out loaves in the window. Nobody paid much attention
+to the stranger who stepped off the morning train. She carried one small suitcase and a letter that she had read so many
+times that the paper had gone soft. Plants turn sunlight, water and carbon dioxide into sugar, and release oxygen as
+they do so. The process takes place in the leaves, where a green pigment absorbs red and blue light. To make the soup,
+chop two onions and fry them gently in butter until they are soft. Add the carrots and enough stock to cover them, then
+leave the pan on a low heat for half an hour. A bank lends most of the money that its customers deposit, and keeps only
+a small part in reserve. If too many of them ask for their savings on the same day, even a sound bank can fail. The
+match was decided in the last minute, when a defender who had not scored all season headed the ball past the keeper from
+a corner."""
+LICENCES = ["GPL-3", "Apache-2.0"]
+MANUAL_PAGES = ["objects", "execmodel", "exceptions", "truth", "naming", "debugger"]
+PHOTOS = ["astronaut", "chelsea", "coffee", "rocket"]
 
 
-def fetch_minilm(file: str, folder: Path) -> Feeds:
-    from transformers import AutoTokenizer
-
-    shutil.copyfile(hf_hub_download(MINILM, file), folder / "model.onnx")
-    batch = AutoTokenizer.from_pretrained(MINILM)(SENTENCES, padding=True)
-    return {name: np.array(rows, np.int64) for name, rows in batch.items()}
-
-
-def load_t5() -> tuple[Any, dict[str, Any]]:
-    from transformers import AutoTokenizer, T5ForConditionalGeneration
-
-    name = "google-t5/t5-small"
-    model = T5ForConditionalGeneration.from_pretrained(name, attn_implementation="eager")
-    prompts = [f"translate English to German: {sentence}" for sentence in SENTENCES]
-    inputs = dict(AutoTokenizer.from_pretrained(name)(prompts, padding=True, return_tensors="pt"))
-    return model, inputs | dict(decoder_input_ids=model.generate(**inputs, max_new_tokens=11))
+@dataclass
+class Model:
+    repository: str
+    task: str  # Optimum's; empty if the repository has the ONNX file
+    file: str
+    samples: Callable[["Model", Path], Samples]
+    gives_tokens: bool = False
 
 
-def speak(text: str, rate: int) -> NDArray[np.float64]:
-    sound = subprocess.run(["espeak-ng", "--stdout", text], capture_output=True, check=True).stdout
-    with wave.open(io.BytesIO(sound)) as file:
-        samples = np.frombuffer(file.readframes(file.getnframes()), np.int16) / 32768
-        step = file.getframerate() / rate
-    return np.interp(np.arange(0, samples.size, step), np.arange(samples.size), samples)
+def first_and_unseen(samples: list[Feeds]) -> Samples:
+    return {f"unseen/{n}" if n else "tuning": feeds for n, feeds in enumerate(samples)}
 
 
-def load_whisper() -> tuple[Any, dict[str, Any]]:
-    import torch
-    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+def texts(model: Model, path: Path) -> Samples:
+    from transformers import AutoConfig, AutoTokenizer
 
-    name = "openai/whisper-tiny"
-    model = WhisperForConditionalGeneration.from_pretrained(name, attn_implementation="eager")
-    processor = WhisperProcessor.from_pretrained(name)
-    features = processor(speak(SENTENCES[0], 16000), sampling_rate=16000, return_tensors="pt").input_features
-    processor.tokenizer.set_prefix_tokens(language="english", task="transcribe")
-    tokens = torch.tensor([processor.tokenizer(SENTENCES[0]).input_ids])
-    # Without a mask the decoder looks for packed sequences, with an operator that the old exporter lacks.
-    mask = torch.ones_like(tokens)
-    return model, dict(input_features=features, decoder_input_ids=tokens, decoder_attention_mask=mask)
+    tokenizer = AutoTokenizer.from_pretrained(model.repository)
+    declared = {i.name: i.shape for i in ort.InferenceSession(path).get_inputs()}
+
+    def feeds(text: str, start: int = 0) -> Feeds:
+        ids = np.array([tokenizer(" ".join(text.split())).input_ids[:256]], np.int64)
+        known = dict(input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=np.zeros_like(ids))
+        known["position_ids"] = start + np.arange(ids.shape[1])[None]
+        return {  # the rest is an empty cache
+            name: known[name] if name in known else np.zeros((1, shape[1], 0, shape[3]), np.float32)
+            for name, shape in declared.items()
+        }
+
+    pages = [Path("/usr/share/common-licenses", name).read_text()[600:] for name in LICENCES]
+    pages += [topics[name] for name in MANUAL_PAGES]
+    samples = {f"calibration/{n}": feeds(page[:3000]) for n, page in enumerate(pages)}
+    samples["unseen/long"] = feeds(PROSE)
+    if "position_ids" in declared:
+        positions = AutoConfig.from_pretrained(model.repository).max_position_embeddings
+        samples["unseen/late"] = feeds(SENTENCES[1], positions * 3 // 4)
+    return samples | first_and_unseen([feeds(text) for text in SENTENCES])
 
 
-def load_resnet() -> tuple[Any, dict[str, Any]]:
-    import timm
-    import torch
-    from PIL import Image
+def photos(model: Model, _: Path) -> Samples:
     from skimage import data
+    from transformers import AutoImageProcessor
 
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    photographs = (data.astronaut(), data.coffee())
-    return model, dict(x=torch.stack([prepare(Image.fromarray(pixels)) for pixels in photographs]))
-
-
-def export(load: Callable[[], tuple[Any, dict[str, Any]]], exporter: str, bf16: bool, folder: Path) -> Feeds:
-    import torch
-
-    model, inputs = load()
-    options = dict(use_cache=False) if hasattr(model, "config") else {}
-
-    def forward(self: Any, *arguments: Any) -> Any:
-        result = self.model(**dict(zip(inputs, arguments, strict=True)), **options)
-        return getattr(result, "logits", result)
-
-    wrapper = type("Logits", (torch.nn.Module,), dict(forward=forward))()
-    wrapper.model = model.to(torch.bfloat16) if bf16 else model
-    with torch.no_grad(), redirect_stdout(sys.stderr):
-        torch.onnx.export(
-            wrapper.eval(),
-            tuple(x.bfloat16() if bf16 and x.is_floating_point() else x for x in inputs.values()),
-            folder / "model.onnx",
-            input_names=list(inputs),
-            output_names=["logits"],
-            dynamo=exporter == "dynamo",
-            opset_version=18 if exporter == "dynamo" else 17,
-            verbose=False,
-        )
-    return {name: x.numpy() for name, x in inputs.items()}
+    prepare = AutoImageProcessor.from_pretrained(model.repository)
+    return first_and_unseen([dict(prepare(getattr(data, name)(), return_tensors="np")) for name in PHOTOS])
 
 
-def catalogue() -> dict[str, Maker]:
-    """Every model by name. The hub decides which variants of MiniLM there are."""
-    makers: dict[str, Maker] = {}
-    for file in fnmatch.filter(list_repo_files(MINILM), "onnx/*.onnx"):
-        makers[Path(file).stem.replace("model", "minilm").replace("_", "-")] = partial(fetch_minilm, file)
-    for name, load in dict(resnet18=load_resnet, t5=load_t5, whisper=load_whisper).items():
-        for exporter in ("script", "dynamo"):
-            makers[f"{name}-{exporter}"] = partial(export, load, exporter, False)
-    makers["t5-dynamo-bf16"] = partial(export, load_t5, "dynamo", True)
-    return makers
+def speech(model: Model, _: Path) -> Samples:
+    import soundfile
+    from scipy.signal import resample_poly
+    from transformers import AutoFeatureExtractor
+
+    prepare = AutoFeatureExtractor.from_pretrained(model.repository)
+
+    def feeds(text: str) -> Feeds:
+        sound, rate = soundfile.read(io.BytesIO(subprocess.check_output(["espeak-ng", "--stdout", text])))
+        return dict(prepare(resample_poly(sound, 16000, rate)[:40000], sampling_rate=16000, return_tensors="np"))
+
+    return first_and_unseen([feeds(text) for text in SENTENCES])
 
 
-def reference_of(name: str) -> str:
-    """The model that gives the right answers. ONNX Runtime cannot run a bf16 one, so that has its f32 twin."""
-    return name.removesuffix("-bf16")
+def phonemes(model: Model, _: Path) -> Samples:
+    """The opening words of each sentence, with both of Piper's noises off so that two runs can be compared."""
+    from huggingface_hub import hf_hub_download
+
+    table = json.loads(Path(hf_hub_download(model.repository, f"{model.file}.json")).read_text())["phoneme_id_map"]
+
+    def feeds(text: str) -> Feeds:
+        spoken = subprocess.check_output(["espeak-ng", "-q", "--ipa", "-v", "en-us", text], text=True)
+        symbols = [s for s in unicodedata.normalize("NFD", " ".join(spoken.split())) if s in table]
+        ids = [code for symbol in "_".join(["^", *symbols, "$"]) for code in table[symbol]]
+        return dict(input=np.array([ids]), input_lengths=np.array([len(ids)]), scales=np.array([0, 1, 0], np.float32))
+
+    return first_and_unseen([feeds(" ".join(text.split()[:3])) for text in SENTENCES])
 
 
-def ensure(folder: Path, make: Maker) -> None:
-    """The inputs are written last, so they mark a finished folder."""
-    if not (folder / "inputs.npz").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        feeds: dict[str, Any] = make(folder)
-        np.savez(folder / "inputs.npz", **feeds)
+MODELS = {
+    "minilm": Model("sentence-transformers/all-MiniLM-L6-v2", "feature-extraction", "model.onnx", texts),
+    "flan-t5-small": Model("google/flan-t5-small", "text2text-generation", "encoder_model.onnx", texts),
+    "smollm2": Model("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past", "model.onnx", texts, True),
+    "resnet50": Model("microsoft/resnet-50", "image-classification", "model.onnx", photos),
+    "dinov2": Model("facebook/dinov2-small", "feature-extraction", "model.onnx", photos),
+    "whisper-tiny": Model("openai/whisper-tiny", "automatic-speech-recognition", "encoder_model.onnx", speech),
+    "piper": Model("rhasspy/piper-voices", "", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", phonemes),
+}
+
+
+def fetch(model: Model, path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    if not model.task:
+        shutil.copyfile(hf_hub_download(model.repository, model.file), path)
+        return
+    with tempfile.TemporaryDirectory(dir=path.parent) as exported:
+        options = ["--task", model.task, "--library-name", "transformers", "--no-post-process"]
+        exporter = [sys.executable, "-m", "optimum.commands.optimum_cli", "export", "onnx"]
+        subprocess.run([*exporter, "-m", model.repository, *options, exported], check=True)
+        Path(exported, model.file).rename(path)
+
+
+def main(name: str, folder: Path) -> None:
+    model, path = MODELS[name], folder / "model.onnx"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        fetch(model, path)
+    samples = model.samples(model, path)
+    for stem in sorted(samples, key=lambda stem: stem == "tuning"):  # last, as it marks a finished folder
+        (folder / stem).parent.mkdir(exist_ok=True)
+        np.savez(folder / f"{stem}.npz", **samples[stem])
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    known = catalogue()
-    for chosen in sys.argv[2:] or known:
-        ensure(Path(sys.argv[1]) / chosen, known[chosen])
+    main(sys.argv[1], Path(sys.argv[2]))
