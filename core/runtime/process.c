@@ -18,6 +18,9 @@
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 #ifndef MAP_NORESERVE
 #define MAP_NORESERVE 0
 #endif
@@ -188,6 +191,9 @@ static mt_status run_in_child(mt_arena *arena, const mt_job *job, mt_job_outcome
         return mt_fail(err, MT_ERR_IO, "cannot start ONNX Runtime: %s", strerror(errno));
 
     mt_tasks_stop(); /* the child would inherit the locks that they hold */
+#ifdef __GLIBC__
+    malloc_trim(0); /* what building the job took would otherwise be held, by both, throughout the run */
+#endif
     process child = {.pid = fork(), .pipe = ends[0]};
     if (child.pid == 0)
         be_child(&(mt_child){.job = job, .report = report}, candidates);

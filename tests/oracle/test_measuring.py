@@ -396,6 +396,25 @@ def test_stages_let_go_of_what_they_hand_on(tmp_path):
     mantissa("measure", model, limits=limits, env={"MANTISSA_STAGE_NODES": "1"})
 
 
+def test_samples_too_large_to_go_abreast_give_what_each_gives_alone(tmp_path):
+    """Each holds 48 MB between two stages, so the fourth waits until the first three have ended."""
+    text = """g (float[1,200] x) => (float[1,200] y) {
+        rows = Constant<value = int64[2] {60000, 200}>() axes = Constant<value = int64[1] {0}>()
+        a = Mul(x, w) wide = Expand(a, rows) b = ReduceMax(wide, axes) y = Add(b, w) }"""
+    model = save(tmp_path / "m.onnx", text, w=RNG.normal(size=200).astype(np.float32))
+    (tmp_path / "samples").mkdir()
+    for index in range(4):
+        np.savez(tmp_path / f"samples/{index}.npz", x=RNG.normal(size=(1, 200)).astype(np.float32))
+
+    def errors(inputs):
+        result = report("measure", model, "--as", "f16", "--inputs", inputs, env={"MANTISSA_STAGE_NODES": "1"})
+        return [sample["error"] for sample in result["by_sample"]]
+
+    together = errors(tmp_path / "samples")
+    assert len(set(together)) == 4
+    assert together[2:] == errors(tmp_path / "samples/2.npz") + errors(tmp_path / "samples/3.npz")
+
+
 def test_a_drift_says_when_its_node_only_magnifies(tmp_path):
     """In f16, 1.0004 is 1. Less 0.99 that is 4% off, and its square 8%."""
     text = """g (float[1] x) => (float[1] y) {
