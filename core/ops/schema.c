@@ -17,10 +17,17 @@ _Static_assert(MT_COUNT(ops) < MT_OP_LIMIT, "the operator table has outgrown MT_
 static const mt_op *by_name[MT_OP_LIMIT];
 static pthread_once_t indexed = PTHREAD_ONCE_INIT;
 
+/* Most domains are empty, and this is asked many times for each node. */
+static bool is_named(const mt_op *op, const char *domain, const char *name)
+{
+    return op->name[0] == name[0] && op->domain[0] == domain[0] && strcmp(op->name, name) == 0 &&
+           (!domain[0] || strcmp(op->domain, domain) == 0);
+}
+
 static const mt_op **find_slot(const char *domain, const char *name)
 {
     size_t at = mt_hash_text(name) % MT_OP_LIMIT;
-    while (by_name[at] && (strcmp(by_name[at]->name, name) != 0 || strcmp(by_name[at]->domain, domain) != 0))
+    while (by_name[at] && !is_named(by_name[at], domain, name))
         at = (at + 1) % MT_OP_LIMIT;
     return &by_name[at];
 }

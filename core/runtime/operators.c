@@ -79,6 +79,12 @@ static void show_copy(const kernel *self, const mt_tensor *in)
     free(elements);
 }
 
+static void count_probe(const kernel *self)
+{
+    self->child->report->last_probe = self->id;
+    self->child->report->probes_run++;
+}
+
 /* Some kernels leave outputs that a node names unfilled. So does their probe. */
 static void compute_probe(void *state, mt_ort_context *context)
 {
@@ -100,8 +106,7 @@ static void compute_probe(void *state, mt_ort_context *context)
         child->job->hooks.probe(child->job->hooks.context, self->id, &in, in.dtype == MT_F32 ? out : NULL);
     else if (mt_dtype_is_float(in.dtype))
         show_copy(self, &in);
-    child->report->last_probe = self->id;
-    child->report->probes_run++;
+    count_probe(self);
 }
 
 enum { LOAD_PIECE = 1 << 19 }; /* elements: enough to be worth a thread */
@@ -160,10 +165,17 @@ static void compute_sum(void *state, mt_ort_context *context)
             asked.inputs[i] = &views[i];
         }
     }
-    asked.out = make_output(child, context, dims[0], views[0].rank);
+    float *out = make_output(child, context, dims[0], views[0].rank);
+    asked.out = asked.sum->narrow ? mt_child_alloc(child, views[0].count, sizeof *out) : out;
     mt_error err;
     if (mt_barrier(run_sum, &asked, &err) != MT_OK)
         mt_child_fail(child, "%s", err.message);
+    mt_tensor result = views[0];
+    result.bytes = asked.sum->narrow ? (const uint8_t *)asked.out : result.bytes;
+    child->job->hooks.probe(child->job->hooks.context, self->id, &result, out);
+    if (asked.sum->narrow)
+        free(asked.out);
+    count_probe(self);
 }
 
 static const operator_info *info_of(const mt_ort_op *op)

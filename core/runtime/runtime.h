@@ -9,7 +9,8 @@
  *                       sees one of floats: in f64 if it is that, and otherwise as a copy in f32
  *     w = Load(after)   the tensor loads[id] as f32. Its optional input only says how late it may run
  *     y = Sum(exact, x, w, bias, axes)
- *                       does sums[id] (core/sums/sum.h), which says what the inputs are */
+ *                       does sums[id] (core/sums/sum.h), which says what the inputs are, and is
+ *                       then the Probe of the result */
 #ifndef MT_RUNTIME_RUNTIME_H
 #define MT_RUNTIME_RUNTIME_H
 

@@ -59,7 +59,7 @@ static void compare(mt_sum_seen *seen, const float *narrow, const float *exact, 
 void mt_sum_run(mt_sum *sum, const mt_tensor *const inputs[MT_SUM_INPUTS], float *out)
 {
     const mt_tensor *exact = inputs[0];
-    if (exact->count)
+    if (exact->count && sum->narrow)
         memcpy(out, exact->bytes, exact->size);
     if (!exact->count || !inputs[1]->count)
         return;

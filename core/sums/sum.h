@@ -36,7 +36,8 @@ enum { MT_SUM_FLOATS = 3, MT_SUM_INPUTS = MT_SUM_FLOATS + 2 };
 bool mt_sum_is_known(const mt_node *node);
 bool mt_sum_is_mean(const mt_node *node); /* so that the number of terms must fit too */
 
-/* `out` gets the result before its last rounding. Works on all cores, and may unwind. */
+/* `out` gets the result before its last rounding, unless the sum only watches. Works on all cores, and may
+ * unwind. */
 void mt_sum_run(mt_sum *sum, const mt_tensor *const inputs[MT_SUM_INPUTS], float *out);
 
 #endif

@@ -278,8 +278,11 @@ static void probe_output(builder *b, const mt_node *node, const mt_value *output
     b->plans[output->id].unrounded = exact;
     if (!output->slot && would_fail(b, node, mt_rounding_of(b->shadow, output, dtype)))
         MT_PUSH(b->arena, b->shadow->failing, node->id);
-    exact = mt_build_sum(b->arena, b->edit, b->end, b->shadow, output, exact);
-    add_probe(b, exact, output->id, (mt_probe){output->id, mt_rounding_of(b->shadow, output, dtype)});
+    mt_probe probe = {output->id, mt_rounding_of(b->shadow, output, dtype)};
+    if (mt_build_sum(b->arena, b->edit, b->end, b->shadow, output, exact))
+        MT_PUSH(b->arena, b->shadow->probes, probe);
+    else
+        add_probe(b, exact, output->id, probe);
 }
 
 /* The probe goes before a Cast to float8: there it sees what is lost, and rounds the values near the top of

@@ -9,14 +9,14 @@ static mt_arithmetic arithmetic_of(const mt_backend *backend, mt_dtype dtype)
     return dtype == MT_BF16 ? MT_IN_BF16 : mt_backend_flushes(backend, dtype) ? MT_IN_FLUSHED_F16 : MT_IN_F16;
 }
 
-mt_value_id mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shadow *shadow,
-                         const mt_value *output, mt_value_id exact)
+bool mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shadow *shadow, const mt_value *output,
+                  mt_value_id exact)
 {
     const mt_graph *graph = mt_edit_base(edit), *draft = mt_edit_draft(edit);
     const mt_node *node = mt_value_producer(graph, output);
     mt_dtype own = mt_value_dtype(output);
     if (output->slot || !(own == MT_F32 || mt_dtype_is_half(own)) || !mt_node_has(node, MT_SUMS))
-        return exact;
+        return false;
     mt_dtype dtype = mt_rounding_of(shadow, output, own);
     const mt_backend *backend = shadow->rounding.backend;
     const mt_narrow_sum *narrow =
@@ -24,10 +24,10 @@ mt_value_id mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shad
     if (!mt_sum_is_known(node) || node->fault) {
         if (narrow)
             MT_PUSH(arena, shadow->unpredicted, node->id);
-        return exact;
+        return false;
     }
     if (!narrow && dtype != MT_F16 && !shadow->rounding.watches_sums)
-        return exact;
+        return false;
     const mt_value *weight = mt_node_input(graph, node, 1);
     shadow->job.sums[output->id] =
         (mt_sum){node, mt_node_opset(graph, node), narrow, arithmetic_of(backend, dtype),
@@ -41,16 +41,14 @@ mt_value_id mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shad
         else if (input)
             inputs[1 + slot] = input;
     }
-    const mt_value *before = mt_graph_value(draft, exact);
-    mt_value_id result = mt_edit_add_value(edit, place.scope, before->name, before->type);
     mt_edit_add_node(edit, place,
                      &(mt_node_spec){"Sum",
                                      MT_RUNTIME_DOMAIN,
                                      "",
                                      {inputs, MT_SUM_INPUTS},
-                                     MT_IDS(result),
+                                     MT_IDS(output->id),
                                      MT_ATTRS(mt_attr_int("id", output->id))});
-    return result;
+    return true;
 }
 
 const char *mt_unpredicted_sums_text(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow)
