@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *node_text(const mt_call *call, mt_node_id id)
 {
@@ -85,18 +86,19 @@ void mt_reply_ranking(const mt_call *call, const mt_measurement *measurement)
                                                   : (size_t)mt_args_int(call->args, "--top", MT_USUAL_RANKED);
     const char *kind = ranking->of_layers ? "layer" : "quantiser";
     json_t *list = mt_json_array(call->reply->json, "ranking");
-    mt_table table = {.reply = call->reply, .right = 0x4};
-    mt_table_row(&table, "When this %s alone is narrow\tOperator\tOutputs' %s", kind,
-                 mt_metric_name(measurement->goal.metric));
+    mt_table table = {.reply = call->reply, .right = 0x1};
+    mt_table_row(&table, "Outputs' %s\tWhen this %s alone is narrow",
+                 mt_metric_name(measurement->goal.metric), kind);
     for (size_t i = 0; i < ranking->list.count; i++) {
         mt_ranked entry = ranking->list.items[i];
         json_t *object = mt_json_object(list, NULL);
         mt_json_place(call->arena, object, call->graph, entry.node, MT_NONE);
         mt_json_number(object, "error", entry.error);
         mt_json_count(object, "group", entry.group);
+        const char *name = node_text(call, entry.node), *op = mt_graph_node(call->graph, entry.node)->op;
         if (i < top)
-            mt_table_row(&table, "%s\t%s\t%s", node_text(call, entry.node),
-                         mt_graph_node(call->graph, entry.node)->op, mt_error_text(entry.error, true).chars);
+            mt_table_row(&table, "%s\t%s%s", mt_error_text(entry.error, true).chars, name,
+                         strstr(name, op) ? "" : mt_arena_printf(call->arena, " (%s)", op));
     }
     mt_json_number(call->reply->json, "ranking_runs", ranking->runs);
     mt_say_blank(call->reply);
