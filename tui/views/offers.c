@@ -56,15 +56,21 @@ static const char *half(const mt_selected *at)
     return option(at, "--to", mt_dtype_name(at->app->session->target == MT_BF16 ? MT_BF16 : MT_F16));
 }
 
+/* A back end predicts only half-precision arithmetic. */
+static const char *arithmetic(const mt_selected *at)
+{
+    return *what_if(at) && !mt_dtype_is_half(at->app->session->target) ? "" : backend(at);
+}
+
 static const char *measuring(const mt_selected *at)
 {
-    return mt_arena_printf(at->arena, "%s%s%s%s%s", what_if(at), samples(at), backend(at), provider(at),
+    return mt_arena_printf(at->arena, "%s%s%s%s%s", what_if(at), samples(at), arithmetic(at), provider(at),
                            reference(at));
 }
 
 static const char *predicting(const mt_selected *at)
 {
-    return mt_arena_printf(at->arena, "%s%s%s%s", what_if(at), samples(at), backend(at), reference(at));
+    return mt_arena_printf(at->arena, "%s%s%s%s", what_if(at), samples(at), arithmetic(at), reference(at));
 }
 
 static const char *running(const mt_selected *at)
