@@ -1,7 +1,6 @@
 """The prompt, settings, recovery, signals and small or plain terminals."""
 
 import os
-import re
 import signal
 
 import pytest
@@ -118,5 +117,5 @@ def test_ascii_has_a_stand_in_for_every_sign(tmp_path):
         for keys, word in [("te", "overflow"), ("f", "Preview"), ("\rH", "@1"), ("w", "peak"), ("o", "Values")]:
             screen.type(keys)
             screen.see(word)
-            text = re.sub(r"\] +\?", "", screen.text())  # after a shape it means that no bound is known
+            text = screen.text()
             assert text.isascii() and text.count("?") == 1  # "? help"

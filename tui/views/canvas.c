@@ -33,7 +33,7 @@ enum { DARK_GROUND = 237, DARK_TEXT = 255, LIGHT_GROUND = 254, LIGHT_TEXT = 232 
 /* From black through purple and orange to pale yellow; then what is not finite, the cursor, and the ground.
  */
 static const short shade_colours[MT_SHADE_NONE + 1] = {16,  17,  54,  90, 126, 161, 202,
-                                                       208, 220, 229, 51, 46,  -1};
+                                                       208, 220, 229, 45, 46,  -1};
 static const char shade_chars[] = " .:-=+*%#@!X ";
 enum { FIRST_SHADE_PAIR = 1 + 2 * MT_INK_COUNT };
 

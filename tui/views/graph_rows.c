@@ -13,7 +13,7 @@
 enum {
     ERROR_WIDTH = 7,
     PEAK_WIDTH = 7,
-    FIT_WIDTH = 7,
+    FIT_WIDTH = 8,
     WEIGHT_WIDTH = 8,
     SHORT_FORMAT = 9,
     LEAST_NAME = 14,
@@ -297,7 +297,7 @@ static void put_type_and_shape(mt_app *app, mt_pen *pen, const columns *widths, 
         mt_put(&shape, MT_DIM, mt_shorten_shape(&app->frame, mt_app_shape(app, text->value), widths->shape));
 }
 
-static void put_measured(mt_pen *pen, const columns *widths, const mt_graph_line *text)
+static void put_measured(mt_app *app, mt_pen *pen, const columns *widths, const mt_graph_line *text)
 {
     static const char *const signs[MT_PROOF_COUNT] = {"", "✓", "~", "?", "!"};
     mt_put_right(pen, widths->error, mt_error_style(text->error),
@@ -307,8 +307,13 @@ static void put_measured(mt_pen *pen, const columns *widths, const mt_graph_line
                  : text->has_mask && text->row.kind != MT_ROW_FOLD && !isinf(text->peak) ? "mask"
                  : isnan(text->peak)                                                     ? ""
                                      : mt_brief_text(text->peak).chars);
+    /* Before a measurement the column has no head, so it says only what is known, and in full. */
+    bool has_head = mt_app_measurement(app);
+    const char *fit = widths->fit < FIT_WIDTH ? signs[text->fit]
+                      : has_head              ? mt_proof_name(text->fit)
+                                              : "fits f16";
     mt_put_left(pen, widths->fit, mt_proof_style(text->fit),
-                widths->fit < FIT_WIDTH ? signs[text->fit] : mt_proof_name(text->fit));
+                has_head || text->fit == MT_PROOF_PROVED ? fit : "");
 }
 
 static void put_weight(mt_app *app, mt_pen *pen, const columns *widths, const mt_graph_line *text)
@@ -438,7 +443,7 @@ void mt_graph_rows_draw(mt_app *app, mt_box box)
                  fit_name(&app->frame, text, names, (size_t)count, widths.name), related);
         put_operator(mt_pen_column(&pen, widths.op), &widths, text);
         put_type_and_shape(app, &pen, &widths, text);
-        put_measured(&pen, &widths, text);
+        put_measured(app, &pen, &widths, text);
         put_weight(app, &pen, &widths, text);
     }
     draw_scrollbar(app, box);

@@ -218,10 +218,12 @@ static void put_layer(mt_app *app, mt_pen pen, size_t row, grid shown)
     mt_put_right(&pen, NUMBER_WIDTH, MT_BOLD, mt_layer_number(&app->frame, &state->table, row));
     for (size_t column = shown.first; column < shown.end; column++) {
         bool chosen = pen.selected && column == state->column;
-        mt_pen sign = {pen.y, pen.x - 1, pen.x, pen.selected};
-        mt_put(&sign, MT_ACCENT | MT_BOLD, chosen ? "›" : "");
+        const char *text = cell_text(app, cells[column], shown.width);
+        int start = pen.x + mt_clamp(shown.width - mt_text_width(text), 0, shown.width);
+        mt_pen sign = {pen.y, start - 1, start < pen.end ? start : pen.end, pen.selected};
         mt_put_right(&pen, shown.width, cell_style(state, cells[column]) | (chosen ? MT_UNDERLINED : 0),
-                     cell_text(app, cells[column], shown.width));
+                     text);
+        mt_put(&sign, MT_ACCENT | MT_BOLD, chosen ? "›" : "");
     }
 }
 

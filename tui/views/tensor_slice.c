@@ -107,18 +107,18 @@ static int shade_at(const mt_tensor_state *state, mt_heat_scale scale, uint64_t 
     const mt_heat *heat = &state->heat;
     if (row >= heat->cells[MT_DOWN])
         return MT_SHADE_NONE;
-    if (row == cursor_cell(state, MT_DOWN) && column == cursor_cell(state, MT_ACROSS))
-        return MT_SHADE_CURSOR;
     double size = heat->largest[row * heat->cells[MT_ACROSS] + column].size;
     return isinf(size) ? MT_SHADE_WILD : mt_heat_shade(scale, size, MT_SHADES);
 }
 
 static void put_legend(mt_pen pen, const mt_heat *heat, mt_heat_scale scale)
 {
-    mt_putf(&pen, MT_DIM, "%s ", mt_brief_text(scale.low).chars);
-    for (int shade = 1; shade < MT_SHADES; shade++)
-        mt_put_shades(&pen, shade, shade);
-    mt_putf(&pen, MT_DIM, " %s  ", mt_brief_text(scale.high).chars);
+    if (scale.high > 0) {
+        mt_putf(&pen, MT_DIM, "%s ", mt_brief_text(scale.low).chars);
+        for (int shade = 1; shade < MT_SHADES; shade++)
+            mt_put_shades(&pen, shade, shade);
+        mt_putf(&pen, MT_DIM, " %s  ", mt_brief_text(scale.high).chars);
+    }
     mt_put_shades(&pen, MT_SHADE_WILD, MT_SHADE_WILD);
     mt_put(&pen, MT_DIM, " inf, NaN  ");
     uint64_t down = (mt_plane_size(&heat->plane, MT_DOWN) - 1) / heat->cells[MT_DOWN] + 1;
@@ -136,7 +136,7 @@ void mt_tensor_draw_map(mt_app *app, mt_box box, double deadline)
     mt_tensor_state *state = mt_tensor_state_of(app);
     mt_heat *heat = &state->heat;
     int margin = index_width(&state->plane), dots = mt_canvas_has_shades() ? 2 : 1;
-    mt_pen legend = mt_pen_at(mt_box_take_top(&box, 1), 0), marks = mt_pen_at(mt_box_take_bottom(&box, 1), 0);
+    mt_pen marks = mt_pen_at(mt_box_take_bottom(&box, 2), 0);
     uint64_t height = (uint64_t)mt_clamp(box.height * dots, 1, INT16_MAX),
              width = (uint64_t)mt_clamp(box.width - margin - 3, 1, INT16_MAX);
     app->lists[MT_VIEW_TENSOR].box = box;
@@ -146,12 +146,13 @@ void mt_tensor_draw_map(mt_app *app, mt_box box, double deadline)
     uint64_t tall = (uint64_t)mt_clamp((int)(height / heat->cells[MT_DOWN]), 1, WIDEST_STRETCH / 2 * dots);
     uint64_t wide = (uint64_t)mt_clamp((int)(width / heat->cells[MT_ACROSS]), 1, WIDEST_STRETCH);
     mt_heat_scale scale = mt_heat_scale_of(heat);
-    legend.x += margin + 2;
-    put_legend(legend, heat, scale);
+    /* The cursor is one dot, so that a stretched cell keeps its colour. */
+    uint64_t cursor_y = cursor_cell(state, MT_DOWN) * tall + (tall - 1) / 2,
+             cursor_x = cursor_cell(state, MT_ACROSS) * wide + wide / 2;
     int line = 0;
     for (uint64_t dot = 0; dot < heat->cells[MT_DOWN] * tall; dot += (uint64_t)dots, line++) {
-        uint64_t upper = dot / tall, lower = (dot + (uint64_t)dots - 1) / tall;
-        bool is_selected = cursor_cell(state, MT_DOWN) * tall / (uint64_t)dots == (uint64_t)line;
+        uint64_t last_dot = dot + (uint64_t)dots - 1, upper = dot / tall, lower = last_dot / tall;
+        bool is_selected = cursor_y == dot || cursor_y == last_dot;
         uint64_t row =
             (upper * mt_plane_size(&state->plane, MT_DOWN) + heat->cells[MT_DOWN] - 1) / heat->cells[MT_DOWN];
         mt_pen pen = mt_pen_at(box, line);
@@ -159,10 +160,17 @@ void mt_tensor_draw_map(mt_app *app, mt_box box, double deadline)
         mt_put_right(&pen, margin, MT_DIM,
                      dot % tall < (uint64_t)dots ? mt_whole_cell((double)row).chars : "");
         for (uint64_t x = 0; x < heat->cells[MT_ACROSS] * wide; x++)
-            mt_put_shades(&pen, shade_at(state, scale, upper, x / wide),
-                          shade_at(state, scale, lower, x / wide));
+            mt_put_shades(&pen,
+                          x == cursor_x && dot == cursor_y ? MT_SHADE_CURSOR
+                                                           : shade_at(state, scale, upper, x / wide),
+                          x == cursor_x && last_dot == cursor_y ? MT_SHADE_CURSOR
+                                                                : shade_at(state, scale, lower, x / wide));
     }
     marks.y -= marks.y > box.y + line ? marks.y - (box.y + line) : 0;
-    marks.x += margin + 2 + (int)(cursor_cell(state, MT_ACROSS) * wide + wide / 2);
+    marks.x += margin + 2;
+    put_legend((mt_pen){marks.y + 1, marks.x, marks.end}, heat, scale);
+    marks.x += (int)cursor_x;
     mt_put(&marks, MT_ACCENT | MT_BOLD, "↑");
+    const char *column = mt_arena_printf(&app->frame, " %" PRIu64, mt_plane_index(&state->plane, MT_ACROSS));
+    mt_put(&marks, MT_DIM, (int)strlen(column) <= mt_pen_room(&marks) ? column : "");
 }
