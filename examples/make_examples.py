@@ -56,7 +56,7 @@ def amplify(b: Builder, name: str, index: Any, factor: float) -> None:
     tensor.CopyFrom(numpy_helper.from_array(values, name))
 
 
-def encoder() -> Builder:
+def encoder(depth: int = 2, faulty: int = 1) -> Builder:
     """Sound in f32. The file shows three f16 hazards (mask, epsilon, squares); only a run shows the fourth."""
     b = Builder("encoder", 14)
     ids, attention_mask = (b.input(name, ["batch", "tokens"], np.int64) for name in ("input_ids", "attention_mask"))
@@ -64,16 +64,16 @@ def encoder() -> Builder:
         x = b.op("Gather", b.weight("weight", b.normal(VOCABULARY, WIDTH)), ids)
     mask = b.padding_mask(attention_mask)
     with b.scope("encoder"):
-        for layer in range(2):
+        for layer in range(depth):
             x = b.block(f"layer.{layer}", x, WIDTH, HEADS, mask, epsilon=1e-12)
         x = b.layer_norm("norm", x, WIDTH, epsilon=1e-12)
     b.linear("classifier", x, WIDTH, 9)
     b.output("logits", ["batch", "tokens", 9])
 
-    # As in T5: each weight of the last MLP fits f16, but a few channels of its result do not.
-    amplify(b, "encoder.layer.1.mlp.up.weight", ..., 60)
-    amplify(b, "encoder.layer.1.mlp.down.weight", ..., 150)
-    amplify(b, "encoder.layer.1.mlp.down.weight", np.s_[:, [5, 19]], 12)
+    # As in T5: each weight of this MLP fits f16, but a few channels of its result do not.
+    amplify(b, f"encoder.layer.{faulty}.mlp.up.weight", ..., 60)
+    amplify(b, f"encoder.layer.{faulty}.mlp.down.weight", ..., 150)
+    amplify(b, f"encoder.layer.{faulty}.mlp.down.weight", np.s_[:, [5, 19]], 12)
     return b
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import onnx
+from make_examples import encoder
 from PIL import Image
 from render import render
 from terminal import Terminal
@@ -48,6 +50,7 @@ def opened(example: str, rows: int = 36) -> Iterator[Stage]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.copytree(HERE.parent / "examples", folder, dirs_exist_ok=True)
+        onnx.save(encoder(depth=16, faulty=11).model, folder / "deep-encoder.onnx")
         (folder / "mantissa").mkdir()
         (folder / "mantissa/settings").write_text("theme dark\n")
         env = "LC_ALL=C.UTF-8 TERM=tmux-256color NO_COLOR="
@@ -56,11 +59,20 @@ def opened(example: str, rows: int = 36) -> Iterator[Stage]:
             yield Stage(terminal, rows)
 
 
+def with_palette(image: Image.Image, colours: int = 256) -> Image.Image:
+    return image.quantize(colours, method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+
+
 def save(image: Image.Image, name: str) -> None:
-    image.save(HERE / f"{name}.png", optimize=True)
+    with_palette(image).save(HERE / f"{name}.png", optimize=True)
 
 
 MEASURE = ":measure --inputs encoder-inputs.npz"
+
+
+def measure_in_f16(stage: Stage) -> None:
+    stage.enter(":apply convert --to f16", see="onnx*")
+    stage.enter(MEASURE, see="first bad")
 
 
 def graph() -> None:
@@ -92,8 +104,7 @@ def weights() -> None:
 
 def measurement() -> None:
     with opened("encoder.onnx") as stage:
-        stage.enter(":apply convert --to f16", see="onnx*")
-        stage.enter(MEASURE, see="first bad")
+        measure_in_f16(stage)
         save(stage.photograph("Measured with true f16 rounding"), "measurement")
 
 
@@ -108,9 +119,46 @@ def history() -> None:
         save(stage.photograph("The history keeps every branch"), "history")
 
 
+def layers() -> None:
+    with opened("deep-encoder.onnx", rows=24) as stage:
+        measure_in_f16(stage)
+        stage.press("L", see="first over 5%")
+        save(stage.photograph("The trouble starts in layer 11's down projection"), "layers")
+
+
+def tensor() -> None:
+    with opened("encoder.onnx", rows=38) as stage:
+        measure_in_f16(stage)
+        stage.press("V", see="Element")
+        stage.press("v", "v", "Enter", "v", see="inf, NaN")
+        save(stage.photograph("The channels that overflow, and one element's bits"), "tensor")
+
+
+def ranking() -> None:
+    with opened("encoder.onnx", rows=24) as stage:
+        stage.enter(":apply quantize --to i8 --activations --inputs encoder-inputs.npz", see="onnx*")
+        stage.enter(f"{MEASURE} --rank", see="alone is narrow")
+        stage.press("q", "M", "h", "h", see="ranking")
+        save(stage.photograph("A measurement's lists: quantisers by their harm"), "ranking")
+
+
+def menu() -> None:
+    with opened("classifier-fp8.onnx") as stage:
+        stage.enter("/layer2/conv1/Conv", see="kernel_shape")
+        stage.press(",", see="Restore")
+        save(stage.photograph("What can be done to the selected row"), "menu")
+
+
+def differences() -> None:
+    with opened("classifier.onnx", rows=18) as stage:
+        stage.enter(":diff classifier-fp8.onnx", see="worst")
+        stage.press("l", "j")
+        save(stage.photograph("A model against its float8 form"), "differences")
+
+
 def demo() -> None:
-    with opened("encoder.onnx") as stage:
-        stage.film("mantissa encoder.onnx")
+    with opened("deep-encoder.onnx", rows=30) as stage:
+        stage.film("mantissa deep-encoder.onnx")
         stage.press("t", see="mask-overflow")
         stage.film("t: what would break in f16?")
         stage.press("e", "e", see="f apply convert")
@@ -121,20 +169,42 @@ def demo() -> None:
         stage.film("Enter: apply it")
         stage.enter(MEASURE, see="first bad")
         stage.film(":measure finds an overflow that the file does not show", 4)
+        stage.press("L", see="first over 5%")
+        stage.film("L: the layers as a table")
+        stage.press("V", see="Element")
+        stage.press("v", see="inf, NaN")
+        stage.film("V, v: the value as a heat map", 3)
+        stage.press("1", ",", see="Fix it")
+        stage.film(",: what can be done here")
+        stage.press("Escape")
         stage.press("f", see="not applied")
-        stage.film("f: keep those nodes in f32")
+        stage.film("f: rescale it into range")
         stage.press("Enter", see="Applied")
         stage.press("m", "Enter", see="Output error")
         stage.film("Enter, m: measure again", 3)
         stage.enter(":export encoder-f16.onnx", see="wrote")
         stage.film(":export", 4)
-    frames = [frame.quantize(dither=Image.Dither.NONE) for frame, _ in stage.frames]
+    frames = [with_palette(frame, colours=64) for frame, _ in stage.frames]
     durations = [round(seconds * 1000) for _, seconds in stage.frames]
     frames[0].save(HERE / "demo.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
 SCENES: dict[str, Callable[[], None]] = {
-    scene.__name__: scene for scene in (graph, float8, preview, weights, measurement, history, demo)
+    scene.__name__: scene
+    for scene in (
+        graph,
+        float8,
+        preview,
+        weights,
+        measurement,
+        history,
+        layers,
+        tensor,
+        ranking,
+        menu,
+        differences,
+        demo,
+    )
 }
 
 if __name__ == "__main__":
