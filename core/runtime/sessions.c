@@ -7,7 +7,7 @@
 
 enum { HUGE_WEIGHT = 1 << 25 }; /* elements */
 
-enum { STAGES_PER_WORKER = 4 };
+enum { STAGES_PER_WORKER = 2 };
 
 /* What follows the parameters of the C++ signature that begins at `at`, and any assertion after that. */
 static const char *past_signature(const char *at)

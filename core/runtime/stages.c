@@ -101,7 +101,8 @@ static void note_steps(cutter *c)
             c->facts[output->id].constant = *message++;
             continue;
         }
-        if (c->job->abreast && mt_node_is_in(node, MT_RUNTIME_DOMAIN, MT_LOAD_OP) && !output->output_count) {
+        if (c->job->abreast && output && mt_node_is_in(node, MT_RUNTIME_DOMAIN, MT_LOAD_OP) &&
+            !output->output_count) {
             c->facts[output->id].load = (uint32_t)mt_node_int(node, "id", 0) + 1;
             message++;
             continue;

@@ -306,8 +306,11 @@ static void convolve(const mt_summing *run, bool transposed)
                      (size_t)run->x->dims[1] / groups,
                      channels / groups};
     size_t depth = c.pass.depth = c.window.taps * c.inputs;
-    if (run->sum->narrow || !(run->sum->weight_norm > 0))
+    double filter = run->sum->weight_norm;
+    if (run->sum->narrow || !(filter > 0)) {
         c.weights = reorder_weights(&c);
+        filter = weight_norm(run, (vectors){c.weights, channels, depth, 1}, depth);
+    }
     size_t jobs =
         (size_t)run->x->dims[0] * mt_pieces(channels, ROWS_PER_JOB) * mt_pieces(c.window.outputs, MT_PANEL);
     size_t room = (depth + c.window.taps * sizeof(int64_t) / sizeof(float)) * MT_PANEL;
@@ -320,7 +323,6 @@ static void convolve(const mt_summing *run, bool transposed)
         vectors pixels = {mt_floats_of(run->x) + i, c.window.inputs, 1, c.window.inputs};
         pixel = fmax(pixel, largest_norm(run->arena, pixels, c.inputs * groups));
     }
-    double filter = weight_norm(run, (vectors){c.weights, channels, depth, 1}, depth);
     if (!(pixel * sqrt((double)c.window.taps) * filter >= MT_SUM_FLOOR))
         return;
     c.pass.watching = true;

@@ -281,9 +281,10 @@ def measuring(b: Bench) -> Iterator[Row]:
 def quantizing(b: Bench) -> Iterator[Row]:
     job, out = "MatMulNBitsQuantizer", b.out / "out.onnx"
     words: list[str | Path] = ["quantize", "--to", "i4", "-o", out]
-    for name in LARGE:
-        ours, peer = b.ours("apply", b.model(name), *words), b.peer(job, b.model(name), out)
-        yield Row("`quantize --to i4`, export", name, ours, f"{job}: {peer}", faster(ours, peer))
+    work, peer = "`quantize --to i4`, export", b.peer(job, b.model(LARGE[0]), out)
+    gpt, llama = (b.ours("apply", b.model(name), *words) for name in LARGE)
+    yield Row(work, LARGE[0], gpt, f"{job}: {peer}", faster(gpt, peer))
+    yield Row(work, LARGE[1], llama, outcome=times(llama, gpt, LARGE[0]))
 
     model, samples = b.model(LARGE[0]), b.models / "2048-tokens"
     samples.mkdir(exist_ok=True)
