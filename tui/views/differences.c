@@ -5,6 +5,7 @@
 #include "tui/commands/diff.h"
 #include "tui/views/actions.h"
 #include "tui/views/preview.h"
+#include "tui/views/sheet.h"
 #include "tui/views/widgets.h"
 
 #include <string.h>
@@ -19,7 +20,8 @@ typedef struct {
 typedef struct {
     mt_arena arena;
     const mt_diff_answer *comparison;
-    bool *open; /* by group */
+    bool *open;                 /* by group */
+    mt_sorting choice, *orders; /* the column, and by group the order that it gives */
     item current;
     bool visited; /* the graph has shown the current one */
     bool put_by;
@@ -38,9 +40,39 @@ static const mt_diff_group *group_at(const mt_app *app, size_t index)
     return &state_of(app)->comparison->groups.items[index];
 }
 
+enum { BY_NAME = 1, BY_KIND, BY_CHANGE };
+
+/* Only for the choice of a column, since each group has an order of its own. */
+static mt_sheet sheet_of(const mt_app *app)
+{
+    static const mt_column columns[] = {{"name"}, {"kind"}, {"change"}, {0}};
+    return (mt_sheet){columns, .sorting = &state_of(app)->choice};
+}
+
 static const mt_difference *entry_at(const mt_app *app, item at)
 {
-    return group_at(app, at.group)->entries[at.entry];
+    const mt_diff_group *group = group_at(app, at.group);
+    mt_sorting *order = &state_of(app)->orders[at.group];
+    if (!order->column)
+        return group->entries[order->reversed ? group->count - 1 - at.entry : at.entry];
+    if (!order->keys) {
+        mt_sort_key *keys = mt_sorting_begin(order, group->count);
+        for (size_t i = 0; i < group->count; i++) {
+            const mt_difference *entry = group->entries[i];
+            keys[i].text = order->column == BY_NAME   ? entry->name
+                           : order->column == BY_KIND ? entry->kind
+                                                      : entry->detail;
+        }
+    }
+    return group->entries[mt_sorting_item(order, at.entry)];
+}
+
+static void forget_orders(differences_state *state)
+{
+    for (size_t i = 0; state->orders && i < state->comparison->groups.count; i++) {
+        mt_sorting_forget(&state->orders[i]);
+        state->orders[i] = state->choice;
+    }
 }
 
 static size_t rows_of(const mt_app *app, size_t group)
@@ -71,6 +103,7 @@ static item item_at(const mt_app *app, size_t row)
 
 static void release(void *state)
 {
+    forget_orders(state);
     mt_arena_free(&((differences_state *)state)->arena);
 }
 
@@ -82,9 +115,10 @@ void mt_differences_show(mt_app *app, mt_reply *reply)
         open[i] = groups.items[i].count > 1 &&
                   (groups.count == 1 ||
                    (groups.items[i].count <= STARTS_OPEN && groups.items[i].subject != MT_DIFF_NAME));
+    mt_sorting *orders = MT_NEW_ARRAY(&reply->arena, mt_sorting, groups.count);
     release(state_of(app));
-    *state_of(app) =
-        (differences_state){reply->arena, reply->comparison, open, {.heading = groups.items->count > 1}};
+    *state_of(app) = (differences_state){reply->arena, reply->comparison, open, .orders = orders,
+                                         .current.heading = groups.items->count > 1};
     *reply = (mt_reply){0};
     mt_app_show(app, MT_VIEW_DIFFERENCES);
 }
@@ -259,7 +293,7 @@ static void draw(mt_app *app, mt_box box)
 {
     differences_state *state = state_of(app);
     mt_box side = mt_split(&box, STACKED_HEIGHT);
-    mt_box_title(&box, state->comparison->headline);
+    mt_sheet_title(&box, sheet_of(app), state->comparison->headline);
     int rows = mt_list_fit(app, box, count(app));
     const mt_list *list = &app->lists[MT_VIEW_DIFFERENCES];
     for (int line = 0; line < rows; line++)
@@ -279,7 +313,10 @@ static bool act(mt_app *app, mt_action action)
     size_t *cursor = &app->lists[MT_VIEW_DIFFERENCES].cursor;
     item at = item_at(app, *cursor);
     bool *open = &state_of(app)->open[at.group];
-    if (action == MT_DO_FOLD) {
+    if (mt_sheet_act(app, sheet_of(app), action)) {
+        forget_orders(state_of(app));
+        *cursor = row_of(app, (item){at.group, .heading = true});
+    } else if (action == MT_DO_FOLD) {
         *open = false;
         *cursor = row_of(app, at);
     } else if (at.heading && (action == MT_DO_OPEN || action == MT_DO_CHOOSE)) {

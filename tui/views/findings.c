@@ -3,6 +3,7 @@
 #include "tui/views/actions.h"
 #include "tui/views/preview.h"
 #include "tui/views/run.h"
+#include "tui/views/sheet.h"
 #include "tui/views/widgets.h"
 
 enum { MOST_MESSAGE_LINES = 3, RULE_WIDTH = 20, READABLE = 36 /* columns of a message */ };
@@ -134,13 +135,33 @@ static size_t count(const mt_app *app)
     return rows;
 }
 
-/* Past the end, the last. There is at least one. */
-static item item_at(const mt_app *app, size_t row)
+static mt_cell cell(mt_app *app, size_t index, size_t column)
 {
+    const mt_finding_group *group = &app->display.grouped.groups.items[index];
+    return column ? (mt_cell){(double)group->count} : (mt_cell){.text = group->rule->id};
+}
+
+/* Of the groups. */
+static mt_sheet sheet_of(const mt_app *app)
+{
+    static const mt_column columns[] = {{"rule"}, {"count", 1, mt_whole_cell}, {0}};
     const mt_finding_groups *grouped = &app->display.grouped;
-    mt_finding_group *group = grouped->groups.items;
-    for (; row >= rows_of(group) && group + 1 < grouped->groups.items + grouped->groups.count; group++)
+    return (mt_sheet){columns, grouped->groups.count, cell, app->states[MT_VIEW_FINDINGS], grouped->edition};
+}
+
+static mt_finding_group *group_at(mt_app *app, size_t place)
+{
+    return &app->display.grouped.groups.items[mt_sheet_item(app, sheet_of(app), place)];
+}
+
+/* Past the end, the last. There is at least one. */
+static item item_at(mt_app *app, size_t row)
+{
+    mt_finding_group *group = group_at(app, 0);
+    for (size_t next = 1; row >= rows_of(group) && next < app->display.grouped.groups.count; next++) {
         row -= rows_of(group);
+        group = group_at(app, next);
+    }
     row = row < rows_of(group) ? row : rows_of(group) - 1;
     return (item){group, group->first + (row ? row - 1 : 0), group->count > 1 && !row};
 }
@@ -207,7 +228,7 @@ static void draw(mt_app *app, mt_box box)
     }
     if (!grouped->count)
         return;
-    mt_box_title(&box, "Findings");
+    mt_sheet_title(&box, sheet_of(app), "Findings");
     int rows = mt_list_fit(app, box, count(app));
     const mt_list *list = &app->lists[MT_VIEW_FINDINGS];
     mt_words places = {0};
@@ -222,8 +243,8 @@ static void enter(mt_app *app)
 {
     mt_finding_groups *grouped = &app->display.grouped;
     size_t row = 0, current = mt_finding_groups_group_of(grouped, grouped->current);
-    for (size_t i = 0; i < current; i++)
-        row += rows_of(&grouped->groups.items[i]);
+    for (size_t i = 0; i < grouped->groups.count && mt_sheet_item(app, sheet_of(app), i) != current; i++)
+        row += rows_of(group_at(app, i));
     app->lists[MT_VIEW_FINDINGS].cursor = row;
 }
 
@@ -253,7 +274,7 @@ static bool act(mt_app *app, mt_action action)
     } else {
         if (action == MT_DO_FIX || action == MT_DO_FIX_RULE || action == MT_DO_MENU)
             mt_finding_groups_visit(grouped, at.position);
-        return false;
+        return mt_sheet_act(app, sheet_of(app), action);
     }
     return true;
 }
@@ -264,6 +285,8 @@ const mt_view mt_findings_view = {
     .context = MT_KEYS_FINDINGS,
     .hints = {MT_DO_CHOOSE, MT_DO_FIX, MT_DO_FIX_RULE, MT_DO_FIX_ALL, MT_DO_TARGET, MT_DO_SEARCH, MT_DO_CLOSE,
               MT_DO_HELP},
+    .state_size = sizeof(mt_sorting),
+    .release = mt_sheet_forget,
     .draw = draw,
     .enter = enter,
     .act = act,

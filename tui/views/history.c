@@ -1,5 +1,6 @@
 /* The history as a tree: each step with its effect. */
 #include "tui/views/run.h"
+#include "tui/views/sheet.h"
 #include "tui/views/widgets.h"
 
 #include <inttypes.h>
@@ -13,6 +14,7 @@ typedef struct {
 } history_row;
 
 typedef struct {
+    mt_sorting sorting;
     size_t pinned; /* a step, from 1; or 0 */
     struct {
         size_t step; /* from 1; or 0 */
@@ -53,9 +55,37 @@ static size_t count(const mt_app *app)
     return app->session->history.steps.count;
 }
 
+static void release(void *state)
+{
+    mt_sorting_forget(&((history_state *)state)->sorting);
+}
+
+static mt_cell cell(mt_app *app, size_t step, size_t column)
+{
+    const char *command = step ? mt_without_apply(app->session->history.steps.items[step].command) : "";
+    return column ? (mt_cell){.text = command} : (mt_cell){(double)step};
+}
+
+static mt_sheet sheet_of(const mt_app *app)
+{
+    static const mt_column columns[] = {{"number", 1, mt_whole_cell}, {"command"}, {0}};
+    return (mt_sheet){columns, count(app), cell, &state_of(app)->sorting};
+}
+
+/* The tree, or once it is sorted a flat list. */
+static const history_row *rows_of(mt_app *app, mt_arena *arena)
+{
+    if (!state_of(app)->sorting.column && !state_of(app)->sorting.reversed)
+        return lay_out(arena, &app->session->history);
+    history_row *rows = MT_NEW_ARRAY(arena, history_row, count(app));
+    for (size_t row = 0; row < count(app); row++)
+        rows[row].step = mt_sheet_item(app, sheet_of(app), row);
+    return rows;
+}
+
 static size_t step_at(mt_app *app, mt_arena *arena, size_t row)
 {
-    return lay_out(arena, &app->session->history)[row < count(app) ? row : 0].step;
+    return rows_of(app, arena)[row < count(app) ? row : 0].step;
 }
 
 static const char *command_of(mt_arena *arena, const mt_app *app, size_t step)
@@ -133,9 +163,9 @@ static void draw_effect(mt_app *app, mt_box box, size_t index)
 
 static void draw(mt_app *app, mt_box box)
 {
-    const history_row *rows = lay_out(&app->frame, &app->session->history);
+    const history_row *rows = rows_of(app, &app->frame);
     mt_box side = mt_split(&box, box.height / 2);
-    mt_box_title(&box, "History");
+    mt_sheet_title(&box, sheet_of(app), "History");
     int shown = mt_list_fit(app, box, count(app));
     const mt_list *list = &app->lists[MT_VIEW_HISTORY];
     for (int line = 0; line < shown; line++)
@@ -145,7 +175,7 @@ static void draw(mt_app *app, mt_box box)
 
 static void enter(mt_app *app)
 {
-    const history_row *rows = lay_out(&app->work, &app->session->history);
+    const history_row *rows = rows_of(app, &app->work);
     for (size_t row = 0; row < count(app); row++)
         if (rows[row].step == app->session->history.current)
             app->lists[MT_VIEW_HISTORY].cursor = row;
@@ -154,7 +184,7 @@ static void enter(mt_app *app)
 static bool act(mt_app *app, mt_action action)
 {
     if (action != MT_DO_CHOOSE && action != MT_DO_PIN && action != MT_DO_COMPARE)
-        return false;
+        return mt_sheet_act(app, sheet_of(app), action);
     history_state *state = state_of(app);
     size_t step = step_at(app, &app->work, app->lists[MT_VIEW_HISTORY].cursor);
     size_t other = state->pinned && state->pinned != step + 1
@@ -185,6 +215,7 @@ const mt_view mt_history_view = {
     .hints = {MT_DO_CHOOSE, MT_DO_COMPARE, MT_DO_PIN, MT_DO_UNDO, MT_DO_REDO, MT_DO_EXPORT, MT_DO_CLOSE,
               MT_DO_HELP},
     .state_size = sizeof(history_state),
+    .release = release,
     .draw = draw,
     .enter = enter,
     .act = act,

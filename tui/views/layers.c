@@ -4,6 +4,8 @@
 #include "tui/views/actions.h"
 #include "tui/views/model/layer_table.h"
 #include "tui/views/model/quantisers.h"
+#include "tui/views/model/sorting.h"
+#include "tui/views/terminal.h"
 #include "tui/views/widgets.h"
 
 #include <math.h>
@@ -20,9 +22,11 @@ typedef struct {
 
     mt_layer_question asked; /* what `lead` answers */
     size_t asked_after;      /* so many measurements */
-    bool has_lead;
-    mt_layer_cell lead;
-    size_t lead_layer;
+    bool has_asked;
+    mt_layer_lead lead;
+
+    mt_sorting sorting; /* of the layers of one stack */
+    uint32_t sorted_stack;
 } layers_state;
 
 static layers_state *state_of(const mt_app *app)
@@ -30,13 +34,56 @@ static layers_state *state_of(const mt_app *app)
     return app->states[MT_VIEW_LAYERS];
 }
 
-static void forget(void *state)
+static void forget(void *memory)
 {
-    mt_layer_table_free(&((layers_state *)state)->table);
-    ((layers_state *)state)->has_lead = false;
+    layers_state *state = memory;
+    mt_layer_table_free(&state->table);
+    mt_sorting_forget(&state->sorting);
+    state->sorting = (mt_sorting){0};
+    state->has_asked = false;
 }
 
-/* Brings the table up to date. A new question moves the cursor to where its answer begins. */
+static size_t count(const mt_app *app)
+{
+    return state_of(app)->table.layers.count;
+}
+
+static bool is_sorting(const layers_state *state)
+{
+    return state->sorting.column && (!state->sorting.keys || state->sorting.filled < state->sorting.count);
+}
+
+static size_t layer_at(layers_state *state, size_t row)
+{
+    if ((!state->sorting.column && !state->sorting.reversed) || is_sorting(state))
+        return row;
+    const mt_stack *stack = &state->table.stacks.items[state->sorted_stack];
+    if (row < stack->first || row - stack->first >= stack->count)
+        return row;
+    size_t place = row - stack->first;
+    return stack->first +
+           (state->sorting.column ? mt_sorting_item(&state->sorting, place) : stack->count - 1 - place);
+}
+
+static void read_more_keys(layers_state *state)
+{
+    mt_sorting *sorting = &state->sorting;
+    const mt_stack *stack = &state->table.stacks.items[state->sorted_stack];
+    if (!sorting->keys)
+        mt_sorting_begin(sorting, stack->count);
+    mt_scratch scratch;
+    mt_arena *arena = mt_scratch_open(&scratch);
+    for (size_t read = 0; sorting->filled < stack->count && read < MT_LAYER_TURN / 2; sorting->filled++) {
+        size_t layer = stack->first + sorting->filled;
+        mt_layer_cell cell = mt_layer_cells(arena, &state->table, layer, &state->asked)[sorting->column - 1];
+        sorting->keys[sorting->filled].number = cell.node && cell.rank >= 0 ? cell.rank : NAN;
+        read += state->table.layers.items[layer].count;
+    }
+    mt_scratch_close(&scratch);
+}
+
+/* Brings the table up to date, in turns if it is large. A new question moves the cursor to where its answer
+ * begins, unless the rows are sorted. */
 static layers_state *prepare(mt_app *app)
 {
     layers_state *state = state_of(app);
@@ -45,29 +92,59 @@ static layers_state *prepare(mt_app *app)
     const mt_measurement *measurement = mt_app_measurement(app);
     mt_layer_question question = {measurement ? state->figure : MT_SHOW_FORMAT, measurement,
                                   app->session->target};
-    if (state->has_lead && state->asked.figure == question.figure &&
-        state->asked.measurement == measurement && state->asked.target == question.target &&
-        state->asked_after == app->session->measurements)
-        return state;
-    state->lead = mt_layer_lead(&state->table, &question, &state->lead_layer);
-    state->asked = question;
-    state->asked_after = app->session->measurements;
-    state->has_lead = true;
-    if (state->lead.node) {
-        app->lists[MT_VIEW_LAYERS].cursor = state->lead_layer;
-        state->column = mt_layer_column_of(&state->table, state->lead_layer, state->lead.node);
+    if (!state->has_asked || state->asked.figure != question.figure ||
+        state->asked.measurement != measurement || state->asked.target != question.target ||
+        state->asked_after != app->session->measurements) {
+        state->asked = question;
+        state->asked_after = app->session->measurements;
+        state->has_asked = true;
+        state->lead = (mt_layer_lead){0};
+        mt_sorting_forget(&state->sorting);
     }
+    if (!state->lead.is_found) {
+        mt_layer_seek_lead(&state->table, &question, &state->lead);
+        if (state->lead.is_found && state->lead.cell.node && !state->sorting.column &&
+            !state->sorting.reversed) {
+            app->lists[MT_VIEW_LAYERS].cursor = state->lead.layer;
+            state->column = mt_layer_column_of(&state->table, state->lead.layer, state->lead.cell.node);
+        }
+    }
+    if (state->lead.is_found && is_sorting(state))
+        read_more_keys(state);
+    if (!state->lead.is_found || is_sorting(state))
+        mt_terminal_wake();
     return state;
 }
 
-static size_t count(const mt_app *app)
+/* The first sort is by the cursor's column. Past either end comes the usual order. */
+static void sort(mt_app *app, mt_action action)
 {
-    return state_of(app)->table.layers.count;
+    layers_state *state = state_of(app);
+    size_t row = app->lists[MT_VIEW_LAYERS].cursor;
+    if (row >= count(app))
+        return;
+    uint32_t stack = state->table.layers.items[row].stack;
+    size_t column = stack == state->sorted_stack ? state->sorting.column : 0;
+    bool reversed = action == MT_DO_REVERSE && !(stack == state->sorted_stack && state->sorting.reversed);
+    if (action != MT_DO_REVERSE)
+        column = column != state->column + 1  ? state->column + 1
+                 : action == MT_DO_SORT_RIGHT ? column + 1
+                                              : column - 1;
+    column = column <= mt_layer_columns(&state->table, row).count ? column : 0;
+    mt_sorting_forget(&state->sorting);
+    state->sorting = (mt_sorting){.column = column, .reversed = reversed};
+    state->sorted_stack = stack;
+    state->column = column ? column - 1 : state->column;
+    mt_app_select(app, state->table.stacks.items[stack].first);
+    if (!column)
+        mt_app_say(app, MT_DIM, "In the usual order%s.", reversed ? ", reversed" : "");
 }
 
 static const char *label(mt_app *app, size_t row)
 {
-    return app->display.outline.indexes.groups.items[state_of(app)->table.layers.items[row].group].path;
+    layers_state *state = state_of(app);
+    return app->display.outline.indexes.groups.items[state->table.layers.items[layer_at(state, row)].group]
+        .path;
 }
 
 /* ---- Cells */
@@ -113,10 +190,10 @@ static mt_style cell_style(const layers_state *state, mt_layer_cell cell)
     case MT_SHOW_ERROR:
         return cell.figure > MT_BAD_ERROR ? MT_BAD | MT_BOLD : mt_error_style(cell.figure);
     case MT_SHOW_PEAK:
-        return isinf(cell.figure)                       ? MT_BAD | MT_BOLD
-               : cell.figure >= state->lead.figure / 4  ? MT_ACCENT | MT_BOLD
-               : cell.figure >= state->lead.figure / 32 ? MT_PLAIN
-                                                        : MT_DIM;
+        return isinf(cell.figure)                            ? MT_BAD | MT_BOLD
+               : cell.figure >= state->lead.cell.figure / 4  ? MT_ACCENT | MT_BOLD
+               : cell.figure >= state->lead.cell.figure / 32 ? MT_PLAIN
+                                                             : MT_DIM;
     case MT_SHOW_HEADROOM:
         return cell.figure <= 1                  ? MT_BAD | MT_BOLD
                : cell.figure < MT_SCANT_HEADROOM ? MT_RISKY | MT_BOLD
@@ -214,8 +291,10 @@ static void put_heads(mt_app *app, mt_box box, mt_words columns, grid shown)
 static void put_layer(mt_app *app, mt_pen pen, size_t row, grid shown)
 {
     layers_state *state = state_of(app);
-    const mt_layer_cell *cells = mt_layer_cells(&app->frame, &state->table, row, &state->asked);
-    mt_put_right(&pen, NUMBER_WIDTH, MT_BOLD, mt_layer_number(&app->frame, &state->table, row));
+    const mt_layer_cell *cells =
+        mt_layer_cells(&app->frame, &state->table, layer_at(state, row), &state->asked);
+    mt_put_right(&pen, NUMBER_WIDTH, MT_BOLD,
+                 mt_layer_number(&app->frame, &state->table, layer_at(state, row)));
     for (size_t column = shown.first; column < shown.end; column++) {
         bool chosen = pen.selected && column == state->column;
         const char *text = cell_text(app, cells[column], shown.width);
@@ -231,9 +310,11 @@ static void put_layer(mt_app *app, mt_pen pen, size_t row, grid shown)
 static void put_other_layer(mt_app *app, mt_pen pen, size_t row)
 {
     layers_state *state = state_of(app);
-    const mt_layer_cell *cells = mt_layer_cells(&app->frame, &state->table, row, &state->asked);
+    const mt_layer_cell *cells =
+        mt_layer_cells(&app->frame, &state->table, layer_at(state, row), &state->asked);
     size_t columns = mt_layer_columns(&state->table, row).count;
-    mt_put_right(&pen, NUMBER_WIDTH, MT_DIM, mt_layer_number(&app->frame, &state->table, row));
+    mt_put_right(&pen, NUMBER_WIDTH, MT_DIM,
+                 mt_layer_number(&app->frame, &state->table, layer_at(state, row)));
     int width = mt_pen_room(&pen) / 2;
     mt_put_left(&pen, width, MT_DIM, mt_shorten(&app->frame, label(app, row), NULL, 0, width));
     mt_layer_cell worst = {.rank = -1};
@@ -248,7 +329,7 @@ static mt_layer_cell selected_cell(mt_app *app, mt_arena *arena)
     size_t row = app->lists[MT_VIEW_LAYERS].cursor;
     if (row >= count(app) || state->column >= mt_layer_columns(&state->table, row).count)
         return (mt_layer_cell){0};
-    return mt_layer_cells(arena, &state->table, row, &state->asked)[state->column];
+    return mt_layer_cells(arena, &state->table, layer_at(state, row), &state->asked)[state->column];
 }
 
 static void put_node(mt_app *app, mt_pen pen, const char *role, mt_layer_cell cell)
@@ -267,9 +348,9 @@ static void put_node(mt_app *app, mt_pen pen, const char *role, mt_layer_cell ce
 static const char *lead_role(const layers_state *state)
 {
     if (state->asked.figure == MT_SHOW_ERROR)
-        return state->lead.figure > MT_BAD_ERROR ? "first over 5%:" : "largest:";
+        return state->lead.cell.figure > MT_BAD_ERROR ? "first over 5%:" : "largest:";
     if (state->asked.figure == MT_SHOW_HEADROOM)
-        return state->lead.figure < MT_SCANT_HEADROOM ? "first under 4:" : "least:";
+        return state->lead.cell.figure < MT_SCANT_HEADROOM ? "first under 4:" : "least:";
     return "first of the highest:";
 }
 
@@ -280,8 +361,10 @@ static void put_foot(mt_app *app, mt_box box)
     if (cell.node)
         put_node(app, mt_pen_at(box, 0), figure_names[state->asked.figure], cell);
     mt_pen pen = mt_pen_at(box, 1);
-    if (state->lead.node)
-        put_node(app, pen, lead_role(state), state->lead);
+    if (!state->lead.is_found || is_sorting(state))
+        mt_put(&pen, MT_RISKY, " reading the layers…");
+    else if (state->lead.cell.node)
+        put_node(app, pen, lead_role(state), state->lead.cell);
     else if (!state->asked.measurement)
         mt_put_hint(app, &pen, MT_DO_MEASURE, "measures each cell's error, peak and headroom");
 }
@@ -304,6 +387,9 @@ static void draw(mt_app *app, mt_box box)
             state->table.stacks.items[stack].count, state->table.stacks.items[stack].title);
 
     mt_words columns = mt_layer_columns(&state->table, list->cursor);
+    if (state->sorting.column && stack == state->sorted_stack)
+        mt_putf(&title, MT_ACCENT, "%s first in %s ", state->sorting.reversed ? "best" : "worst",
+                columns.items[state->sorting.column - 1]);
     grid shown = scroll_to_column(state, columns.count, box.width);
     put_heads(app, heads, columns, shown);
     for (int line = 0; line < rows; line++) {
@@ -325,6 +411,11 @@ static bool act(mt_app *app, mt_action action)
         return true;
     case MT_DO_FOLD:
         state->column -= state->column > 0;
+        return true;
+    case MT_DO_SORT_RIGHT:
+    case MT_DO_SORT_LEFT:
+    case MT_DO_REVERSE:
+        sort(app, action);
         return true;
     case MT_DO_NEXT_FIGURE:
         if (state->asked.measurement)
@@ -354,8 +445,8 @@ const mt_view mt_layers_view = {
     .context = MT_KEYS_LAYERS,
     .choose_hint = "go to node",
     .open_hint = "right",
-    .hints = {MT_DO_CHOOSE, MT_DO_NEXT_FIGURE, MT_DO_OPEN, MT_DO_MEASURE, MT_DO_CLOSE, MT_DO_SEARCH,
-              MT_DO_HELP},
+    .hints = {MT_DO_CHOOSE, MT_DO_NEXT_FIGURE, MT_DO_OPEN, MT_DO_NUMBERS, MT_DO_SORT_RIGHT, MT_DO_MEASURE,
+              MT_DO_CLOSE, MT_DO_SEARCH, MT_DO_HELP},
     .state_size = sizeof(layers_state),
     .release = forget,
     .forget = forget,

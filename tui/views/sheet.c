@@ -1,12 +1,13 @@
 #include "tui/views/sheet.h"
 
 #include "tui/views/actions.h"
+#include "tui/views/terminal.h"
 #include "tui/views/widgets.h"
 
 #include <math.h>
 #include <stdio.h>
 
-enum { NARROWEST_NAME = 8, WIDEST_NAME = 70 };
+enum { NARROWEST_NAME = 8, WIDEST_NAME = 70, KEYS_A_TURN = 20000 };
 
 mt_short_text mt_whole_cell(double number)
 {
@@ -34,22 +35,41 @@ static size_t column_count(mt_sheet sheet)
     return count;
 }
 
-size_t mt_sheet_item(mt_app *app, mt_sheet sheet, size_t row)
+static bool is_sorted(mt_sheet sheet)
+{
+    return sheet.sorting->column && sheet.sorting->column <= column_count(sheet);
+}
+
+static void read_more_keys(mt_app *app, mt_sheet sheet)
 {
     mt_sorting *sorting = sheet.sorting;
-    if (!sorting->column || sorting->column > column_count(sheet))
-        return sorting->reversed && row < sheet.count ? sheet.count - 1 - row : row;
-    if (!sorting->keys || sorting->count != sheet.count || sorting->edition != sheet.edition) {
-        const mt_column *column = &sheet.columns[sorting->column - 1];
-        mt_sort_key *keys = mt_sorting_begin(sorting, sheet.count);
-        for (size_t item = 0; item < sheet.count; item++) {
-            mt_cell cell = sheet.cell(app, item, sorting->column - 1);
-            keys[item] =
-                (mt_sort_key){column->rises ? -cell.number : cell.number, column->show ? NULL : cell.text};
-        }
-        sorting->edition = sheet.edition;
+    const mt_column *column = &sheet.columns[sorting->column - 1];
+    for (size_t end = sorting->filled + KEYS_A_TURN;
+         sorting->filled < end && sorting->filled < sheet.count;) {
+        mt_cell cell = sheet.cell(app, sorting->filled, sorting->column - 1);
+        /* Copies lie together, which makes comparing them several times faster. */
+        const char *text = !column->show && cell.text ? mt_arena_strdup(&sorting->arena, cell.text) : NULL;
+        sorting->keys[sorting->filled++] = (mt_sort_key){column->rises ? -cell.number : cell.number, text};
     }
-    return mt_sorting_item(sorting, row);
+}
+
+static bool has_all_keys(mt_app *app, mt_sheet sheet)
+{
+    mt_sorting *sorting = sheet.sorting;
+    if (!sorting->keys || sorting->count != sheet.count || sorting->edition != sheet.edition) {
+        mt_sorting_begin(sorting, sheet.count);
+        sorting->edition = sheet.edition;
+        if (sheet.count <= KEYS_A_TURN)
+            read_more_keys(app, sheet);
+    }
+    return sorting->filled == sheet.count;
+}
+
+size_t mt_sheet_item(mt_app *app, mt_sheet sheet, size_t row)
+{
+    if (!is_sorted(sheet))
+        return sheet.sorting->reversed && row < sheet.count ? sheet.count - 1 - row : row;
+    return has_all_keys(app, sheet) ? mt_sorting_item(sheet.sorting, row) : row;
 }
 
 size_t mt_sheet_selected(mt_app *app, mt_sheet sheet)
@@ -86,6 +106,21 @@ static void put_heads(mt_app *app, mt_pen pen, mt_sheet sheet, int name_width)
     }
 }
 
+void mt_sheet_title(mt_box *box, mt_sheet sheet, const char *title)
+{
+    mt_pen pen = mt_box_rule(box);
+    if (!is_sorted(sheet)) {
+        mt_putf(&pen, MT_BOLD, " %s ", title);
+        return;
+    }
+    const mt_column *column = &sheet.columns[sheet.sorting->column - 1];
+    mt_pen start = pen;
+    start.end -= mt_text_width(column->head) + mt_text_width(" by ↑ ");
+    mt_putf(&start, MT_BOLD, " %s", title);
+    pen.x = start.x;
+    mt_putf(&pen, MT_ACCENT, " by %s%s ", column->head, rises(sheet, column) ? "↑" : "↓");
+}
+
 void mt_sheet_draw(mt_app *app, mt_box box, mt_sheet sheet)
 {
     int name_width = box.width - 1;
@@ -97,6 +132,10 @@ void mt_sheet_draw(mt_app *app, mt_box box, mt_sheet sheet)
     name_width = mt_clamp(name_width, NARROWEST_NAME, named + 1 == columns ? box.width : WIDEST_NAME);
     put_heads(app, mt_pen_at(mt_box_take_top(&box, 1), 0), sheet, name_width);
 
+    if (is_sorted(sheet) && !has_all_keys(app, sheet)) {
+        read_more_keys(app, sheet);
+        mt_terminal_wake();
+    }
     size_t rows = (size_t)mt_list_fit(app, box, sheet.count), top = app->lists[app->view].top;
     const char **names = MT_NEW_ARRAY(&app->frame, const char *, rows + 1);
     for (size_t line = 0; line < rows && named < columns; line++)

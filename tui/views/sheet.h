@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     double number;
     mt_style style;
-    const char *text; /* in a column of text, it lasts as long as the edition; in another, it is optional */
+    const char *text; /* optional in a column of numbers */
 } mt_cell;
 
 typedef struct {
@@ -29,12 +29,17 @@ typedef struct {
     uint64_t edition;    /* changes with any cell */
 } mt_sheet;
 
+/* A long list keeps its usual order until mt_sheet_draw has read all its cells, some with each drawing. */
 size_t mt_sheet_item(mt_app *app, mt_sheet sheet, size_t row);
 size_t mt_sheet_selected(mt_app *app, mt_sheet sheet); /* its item; `count` or more if there is none */
 const char *mt_sheet_name(mt_app *app, mt_sheet sheet, size_t row); /* from its column of names */
 
 /* The heads, and under them the current view's list. */
 void mt_sheet_draw(mt_app *app, mt_box box, mt_sheet sheet);
+
+/* For a list that draws its own rows, and so has no heads: the title, with the column that it is sorted by.
+ */
+void mt_sheet_title(mt_box *box, mt_sheet sheet, const char *title);
 
 /* False for an action that is not about sorting. */
 bool mt_sheet_act(mt_app *app, mt_sheet sheet, mt_action action);

@@ -1,4 +1,4 @@
-/* The float weights, ranked by what the target would do to them. */
+/* The weights, ranked by what the target would do to them. */
 #include "core/graph/query.h"
 #include "passes/select.h"
 #include "tui/views/actions.h"
@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { TYPE_WIDTH = 8, FIGURE_WIDTH = 8, STACKED_HEIGHT = 10, READERS_SHOWN = 6 };
+enum { FIGURE_WIDTH = 8, STACKED_HEIGHT = 10, READERS_SHOWN = 6 };
 
 enum {
     BY_DAMAGE,
@@ -24,7 +24,7 @@ enum {
 
 static const mt_column columns[] = {{"", 1, mt_whole_cell, true},
                                     {"name"},
-                                    {"type", TYPE_WIDTH},
+                                    {"type", MT_WEIGHT_FORMAT_WIDTH},
                                     {"size", FIGURE_WIDTH, mt_bytes_cell},
                                     {"peak", FIGURE_WIDTH, mt_error_cell},
                                     {"overflow", FIGURE_WIDTH + 1, mt_share_cell},
@@ -41,7 +41,7 @@ static mt_cell cell(mt_app *app, size_t item, size_t column)
     const mt_weight_row *row = &app->display.analysis.weights->rows.items[item];
     const mt_tensor *tensor = row->value->tensor;
     bool wild = !row->is_mask && (row->nonfinite || row->loss.overflow),
-         faint = row->loss.underflow > tensor->count / 100;
+         faint = row->loss.underflow > row->elements / 100;
     switch (column + 1) {
     case BY_FILE:
         return (mt_cell){row->value->id, wild ? MT_BAD : MT_RISKY,
@@ -49,7 +49,8 @@ static mt_cell cell(mt_app *app, size_t item, size_t column)
     case BY_NAME:
         return (mt_cell){.text = row->value->name};
     case BY_TYPE:
-        return (mt_cell){0, mt_dtype_style(tensor->dtype), mt_dtype_name(tensor->dtype)};
+        return (mt_cell){0, mt_dtype_style(tensor->dtype),
+                         row->format ? row->format : mt_dtype_name(tensor->dtype)};
     case BY_SIZE:
         return (mt_cell){(double)row->bytes, MT_DIM};
     case BY_PEAK:
@@ -57,10 +58,10 @@ static mt_cell cell(mt_app *app, size_t item, size_t column)
                : row->nonfinite ? (mt_cell){INFINITY, MT_BAD, "inf/NaN"}
                                 : (mt_cell){row->peak, wild ? MT_BAD : MT_PLAIN};
     case BY_OVERFLOW:
-        return (mt_cell){(double)row->loss.overflow / (double)tensor->count,
+        return (mt_cell){(double)row->loss.overflow / (double)row->elements,
                          row->loss.overflow ? MT_BAD : MT_DIM};
     default:
-        return (mt_cell){(double)row->loss.underflow / (double)tensor->count, faint ? MT_RISKY : MT_DIM};
+        return (mt_cell){(double)row->loss.underflow / (double)row->elements, faint ? MT_RISKY : MT_DIM};
     }
 }
 
@@ -85,15 +86,23 @@ static mt_value_id selected(mt_app *app)
     return selected_weight(app) ? selected_weight(app)->id : MT_NONE;
 }
 
-static void draw_weight(mt_app *app, mt_box box, const mt_value *weight)
+static void draw_weight(mt_app *app, mt_box box, const mt_weight_row *row)
 {
+    const mt_value *weight = row->value;
     const mt_graph *graph = app->display.graph;
     mt_page page = mt_pane_begin(box, "Weight", app->detail_scroll);
     mt_page_line(&page);
     mt_page_wrap(&page, MT_BOLD, 0, weight->name);
     mt_put_type(&app->frame, mt_page_line(&page), weight->type);
     mt_putf(&page.pen, MT_DIM, " %s", mt_shape_text(&app->frame, weight->type));
-    mt_detail_weight(app, &page, graph, weight);
+    if (row->decoded) {
+        mt_putf(mt_page_line(&page), MT_PLAIN, "decoded: min %s  max %s", mt_number_text(row->min).chars,
+                mt_number_text(row->max).chars);
+        mt_histogram_draw(&page, row->decoded, row->loss, MT_F32,
+                          mt_weight_trial_dtype(MT_F32, app->session->target));
+    } else {
+        mt_detail_weight(app, &page, graph, weight);
+    }
     mt_page_heading(&page, weight->use_count ? "Read by" : "Nothing reads it");
     for (size_t i = 0; i < weight->use_count && i < READERS_SHOWN; i++) {
         mt_page_line(&page);
@@ -113,7 +122,8 @@ static void draw(mt_app *app, mt_box box)
         if (!table && analysis->stopped)
             mt_draw_empty(app, box, "The scan was stopped.", MT_DO_REDRAW, "resumes it");
         else
-            mt_draw_empty(app, box, table ? "This model has no float weights." : "Scanning the weights…",
+            mt_draw_empty(app, box,
+                          table ? "This model has no float or quantised weights." : "Scanning the weights…",
                           MT_DO_CLOSE, "goes back to the graph");
         return;
     }
@@ -128,7 +138,7 @@ static void draw(mt_app *app, mt_box box)
                             : columns[by - 1].head,
             target ? mt_dtype_name(target) : "f16 or their own type");
     mt_sheet_draw(app, box, sheet_of(app));
-    draw_weight(app, side, selected_weight(app));
+    draw_weight(app, side, &table->rows.items[mt_sheet_selected(app, sheet_of(app))]);
 }
 
 static void next_order(mt_app *app)

@@ -53,7 +53,8 @@ void mt_finding_groups_set(mt_finding_groups *grouped, const mt_findings *findin
 {
     mt_arena_free(&grouped->arena);
     mt_finding_groups old = *grouped;
-    *grouped = (mt_finding_groups){.with_asides = old.with_asides, .chosen = old.chosen};
+    *grouped =
+        (mt_finding_groups){.with_asides = old.with_asides, .edition = old.edition + 1, .chosen = old.chosen};
     memcpy(grouped->passed, old.passed, sizeof old.passed);
     if (!findings)
         return;

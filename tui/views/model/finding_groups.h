@@ -19,6 +19,7 @@ typedef struct {
     size_t count, left_out; /* the asides */
     bool with_asides;       /* the caller's to set, for the next findings */
     MT_LIST(mt_finding_group) groups;
+    uint64_t edition; /* grows with each set of findings */
     size_t current;
     bool visited;      /* the selection has been to the current finding */
     mt_finding chosen; /* its rule, severity, node and value, to find it among the next findings */

@@ -331,33 +331,42 @@ const mt_layer_cell *mt_layer_cells(mt_arena *arena, mt_layer_table *table, size
     return cells;
 }
 
-/* The first node whose rank is over `enough`, or else the highest. */
-static mt_layer_cell first_over(mt_layer_table *table, const mt_layer_question *question, double enough,
-                                size_t *layer)
+/* Keeps the first node whose rank is over `enough`, or else the highest. */
+static void seek_in_layer(mt_layer_table *table, const mt_layer_question *question, mt_layer_lead *lead,
+                          size_t row)
 {
     const uint32_t *numbers = table->outline->index->numbers;
-    mt_layer_cell lead = {.rank = -1};
-    for (size_t row = 0; row < table->layers.count; row++)
-        for (uint32_t place = 0; place < table->layers.items[row].count; place++) {
-            const mt_node *node = node_of(table, &table->layers.items[row], place);
-            if (lead.rank > enough && numbers[node->id] > numbers[lead.node])
-                break;
-            mt_layer_cell cell = cell_of(table, &table->layers.items[row], node, question);
-            if (cell.rank > fmin(lead.rank, enough) && mt_layer_column_of(table, row, node->id) != SIZE_MAX) {
-                lead = cell;
-                *layer = row;
-            }
+    const mt_layer *layer = &table->layers.items[row];
+    for (uint32_t place = 0; place < layer->count; place++) {
+        const mt_node *node = node_of(table, layer, place);
+        if (lead->cell.rank > lead->enough && numbers[node->id] > numbers[lead->cell.node])
+            break;
+        mt_layer_cell cell = cell_of(table, layer, node, question);
+        if (cell.rank > fmin(lead->cell.rank, lead->enough) &&
+            mt_layer_column_of(table, row, node->id) != SIZE_MAX) {
+            lead->cell = cell;
+            lead->layer = row;
         }
-    return lead;
+    }
 }
 
-mt_layer_cell mt_layer_lead(mt_layer_table *table, const mt_layer_question *question, size_t *layer)
+void mt_layer_seek_lead(mt_layer_table *table, const mt_layer_question *question, mt_layer_lead *lead)
 {
-    if (question->figure == MT_SHOW_FORMAT)
-        return (mt_layer_cell){0};
-    double enough = question->figure == MT_SHOW_ERROR ? MT_BAD_ERROR
-                    : question->figure == MT_SHOW_HEADROOM
-                        ? 1.0 / MT_SCANT_HEADROOM
-                        : fmin(first_over(table, question, INFINITY, layer).rank, DBL_MAX) / 2;
-    return first_over(table, question, enough, layer);
+    static const double bad[MT_FIGURE_COUNT] = {[MT_SHOW_ERROR] = MT_BAD_ERROR,
+                                                [MT_SHOW_PEAK] = INFINITY,
+                                                [MT_SHOW_HEADROOM] = 1.0 / MT_SCANT_HEADROOM};
+    if (lead->enough == 0)
+        *lead = (mt_layer_lead){
+            .cell.rank = -1, .is_found = question->figure == MT_SHOW_FORMAT, .enough = bad[question->figure]};
+    for (size_t read = 0; !lead->is_found && read < MT_LAYER_TURN;) {
+        if (lead->next < table->layers.count) {
+            read += table->layers.items[lead->next].count;
+            seek_in_layer(table, question, lead, lead->next++);
+        } else if (isinf(lead->enough)) { /* the highest peak is known, so now for the first near it */
+            *lead =
+                (mt_layer_lead){.cell.rank = -1, .enough = fmax(fmin(lead->cell.rank, DBL_MAX) / 2, DBL_MIN)};
+        } else {
+            lead->is_found = true;
+        }
+    }
 }

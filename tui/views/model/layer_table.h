@@ -58,8 +58,19 @@ const mt_layer_cell *mt_layer_cells(mt_arena *arena, mt_layer_table *table, size
                                     const mt_layer_question *question);
 
 /* Where to look first: the first node of all layers whose figure is bad, or else the worst. For peaks, the
- * first within a factor of two of the highest. *layer gets its row. */
-mt_layer_cell mt_layer_lead(mt_layer_table *table, const mt_layer_question *question, size_t *layer);
+ * first within a factor of two of the highest. Start with all zero. */
+typedef struct {
+    mt_layer_cell cell;
+    size_t layer;
+    bool is_found; /* until then `cell` is only the best so far */
+    size_t next;
+    double enough; /* the rank that counts as bad; 0 before the first turn */
+} mt_layer_lead;
+
+/* Looks at about MT_LAYER_TURN more nodes, which takes a few milliseconds. */
+void mt_layer_seek_lead(mt_layer_table *table, const mt_layer_question *question, mt_layer_lead *lead);
+
+#define MT_LAYER_TURN 10000
 
 #define MT_SCANT_HEADROOM 4
 

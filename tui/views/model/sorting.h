@@ -21,10 +21,10 @@ typedef struct {
     uint64_t edition; /* of the rows, for whoever makes the keys */
 
     mt_arena arena;
-    size_t count;
-    mt_sort_key *keys; /* by item; NULL until they are made */
-    uint32_t *items;   /* by row */
-    bool *settled;     /* by row */
+    size_t count, filled; /* whoever makes the keys may take several turns, and counts them here */
+    mt_sort_key *keys;    /* by item; NULL until they are made */
+    uint32_t *items;      /* by row */
+    bool *settled;        /* by row */
 } mt_sorting;
 
 /* Starts again with `count` items, and gives their keys to be filled. */
