@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from screens import Screen, layers, save
+from screens import Screen, example, layers, save
 
 WEIGHT = np.random.default_rng(0).normal(size=(4, 4)).astype(np.float32)
 
@@ -52,6 +52,15 @@ def test_the_map(tmp_path, env, dot):
         screen.enter(":tensor w")
         screen.press("v", "G", "$")
         screen.see(dot, "magnitudes", "Element [3, 3]")
+
+
+def test_a_rescaled_weight_has_its_reference_scaled_alike(tmp_path):
+    with Screen(tmp_path, example(tmp_path, "encoder.onnx")) as screen:
+        screen.see("encoder.onnx")
+        screen.enter(":apply rescale --to f16 --shifts /embeddings/Gather_output_0=-5")
+        screen.see("Applied")
+        screen.enter(":tensor encoder.layer.1.mlp.down.weight_over32")
+        screen.see("largest difference 0", "reference -0.06977")
 
 
 @pytest.mark.parametrize("form", ["i8", "i4"])

@@ -157,6 +157,8 @@ static const char *number_text(mt_arena *arena, double number, int width)
         return text;
     if (number >= 1000 && number < 999500)
         return mt_arena_printf(arena, number < 9950 ? "%.1fk" : "%.0fk", number / 1000);
+    if (number >= 0.01 && number < 1)
+        return mt_arena_printf(arena, "%.2f", number);
     int exponent = (int)floor(log10(number / 0.95));
     return exponent < -9 ? "≈0"
                          : mt_arena_printf(arena, "%.0fe%d", fmax(number / pow(10, exponent), 1), exponent);

@@ -106,6 +106,17 @@ static const char *restoring(const mt_selected *at)
                            original ? mt_quote(at->arena, original) : "");
 }
 
+static const char *requantising(const mt_selected *at)
+{
+    return mt_arena_printf(at->arena, "%s%s", mt_selected_nodes(at),
+                           option(at, "--from", at->app->session->setup.against));
+}
+
+static const char *mending(const mt_selected *at)
+{
+    return mt_arena_printf(at->arena, "%s%s", samples(at), *reference(at) ? reference(at) : " --against");
+}
+
 const mt_offer mt_offers[] = {
     {MT_OF_FINDING, "Fix it", MT_ON_FIX, .key = MT_DO_FIX},
     {MT_OF_FINDING, "Fix all of its rule", MT_ON_FIXES, .key = MT_DO_FIX_RULE},
@@ -116,8 +127,8 @@ const mt_offer mt_offers[] = {
     {MT_OF_ROW, "Quantise the weights", MT_ON_MATRIX, "preview quantize", quantising, " --to "},
     {MT_OF_ROW, "Restore from the original", MT_ON_NODES | MT_ON_QUANTISED, "preview restore", restoring,
      " "},
-    {MT_OF_ROW, "Requantise more finely", MT_ON_NODES | MT_ON_QUANTISED, "preview requantize",
-     mt_selected_nodes, " "},
+    {MT_OF_ROW, "Requantise more finely", MT_ON_NODES | MT_ON_QUANTISED, "preview requantize", requantising,
+     " --bits "},
     {MT_OF_ROW, "Set the shape", MT_ON_INPUT, "preview set-shape", mt_selected_value, " "},
     {MT_OF_ROW, "Change the type for callers", MT_ON_PORT, "preview set-io-type", mt_selected_ports, " --to ",
      MT_DO_SET_IO_TYPE, "an input or an output of the model"},
@@ -144,14 +155,14 @@ const mt_offer mt_offers[] = {
      "marks, or a row with a result"},
 
     {MT_OF_MODEL, "Fix all errors and warnings", MT_HAS_FIXES, .key = MT_DO_FIX_ALL},
-    {MT_OF_MODEL, "Repair clashing types", MT_HAS_ERRORS, "preview repair", NULL, ""},
+    {MT_OF_MODEL, "Repair clashing types", MT_HAS_CLASHES, "preview repair", NULL, ""},
     {MT_OF_MODEL, "Measure", 0, "measure", measuring, " ", MT_DO_MEASURE},
     {MT_OF_MODEL, "Measure on a real provider", 0, "measure", running, " --on "},
     {MT_OF_MODEL, "Measure over several steps", MT_HAS_STATE, "measure", measuring, " --steps "},
     {MT_OF_MODEL, "Rank layers by their harm", MT_HAS_NARROW, "measure", predicting, " --rank "},
     {MT_OF_MODEL, "Tune to a tolerance", MT_HAS_F32, "tune", tuning, " ", MT_DO_TUNE},
     {MT_OF_MODEL, "Tune to a quantised format", MT_HAS_WEIGHTS, "tune", samples, " --to "},
-    {MT_OF_MODEL, "Mend it from its original", MT_IS_NARROW, "tune", samples, " --against "},
+    {MT_OF_MODEL, "Mend it from its original", MT_IS_NARROW, "tune", mending, " "},
     {MT_OF_MODEL, "Convert", MT_HAS_F32, "preview convert", converting, " "},
     {MT_OF_MODEL, "Rescale into range", MT_HAS_F32, "preview rescale", rescaling, " "},
     {MT_OF_MODEL, "Quantise", MT_HAS_WEIGHTS, "preview quantize", sample_files, " --to "},

@@ -272,7 +272,7 @@ static unsigned finding_facts(const mt_selected *at)
     for (size_t i = 0; i < grouped->count; i++) {
         const mt_finding *finding = grouped->list[i];
         facts |= fact_if(finding->fix && finding->severity != MT_NOTE, MT_HAS_FIXES) |
-                 fact_if(finding->severity == MT_ERROR, MT_HAS_ERRORS) |
+                 fact_if(finding->fix && strcmp(finding->fix, "apply repair") == 0, MT_HAS_CLASHES) |
                  fact_if(is_here && finding != current && finding->rule == current->rule && finding->fix,
                          MT_ON_FIXES);
     }

@@ -25,7 +25,7 @@ typedef enum {
     MT_ON_FIXES = 1 << 16, /* and so has another of its rule */
 
     MT_HAS_FIXES = 1 << 17, /* of errors or warnings */
-    MT_HAS_ERRORS = 1 << 18,
+    MT_HAS_CLASHES = 1 << 18,
     MT_HAS_F32 = 1 << 19,
     MT_HAS_I64 = 1 << 20,
     MT_HAS_NARROW = 1 << 21,  /* types, or a target */

@@ -4,6 +4,7 @@
 #include "core/diff/match.h"
 #include "core/graph/query.h"
 #include "passes/measure/runnable.h"
+#include "passes/rewrites/rescale/shifted.h"
 #include "passes/rewrites/restore/restore.h"
 #include "tui/views/model/quantisers.h"
 
@@ -105,13 +106,19 @@ static void add_decoded(mt_arena *arena, const mt_graph *graph, const mt_quant *
     set_sides(arena, out, out->quant.numbers, wide);
 }
 
+/* If the weight has been rescaled, so is this. */
 static const mt_tensor *counterpart(mt_arena *arena, const mt_graph *graph, const mt_value *weight,
                                     const mt_graph *original)
 {
     const mt_value *found = mt_graphs_related(graph, original) ? mt_graph_value(original, weight->id) : NULL;
     if (!found)
         found = mt_graph_value(original, mt_match_graphs(arena, original, graph).values.back[weight->id]);
-    return found && !unreadable(found->tensor) ? found->tensor : NULL;
+    if (!found || unreadable(found->tensor))
+        return NULL;
+    int shift = mt_shift_in_name(weight->name) - mt_shift_in_name(found->name);
+    if (!shift || !mt_dtype_is_float(found->tensor->dtype))
+        return found->tensor;
+    return mt_tensor_shifted(arena, found->tensor, found->tensor->dtype == MT_F64 ? MT_F64 : MT_F32, shift);
 }
 
 mt_status mt_weight_numbers(mt_arena *arena, const mt_graph *graph, const mt_value *weight,
