@@ -22,6 +22,7 @@ typedef struct {
     const mt_diff_answer *comparison;
     bool *open;                 /* by group */
     mt_sorting choice, *orders; /* the column, and by group the order that it gives */
+    const mt_diff_group *keyed; /* whose cells are being read */
     item current;
     bool visited; /* the graph has shown the current one */
     bool put_by;
@@ -40,31 +41,30 @@ static const mt_diff_group *group_at(const mt_app *app, size_t index)
     return &state_of(app)->comparison->groups.items[index];
 }
 
-enum { BY_NAME = 1, BY_KIND, BY_CHANGE };
-
-/* Only for the choice of a column, since each group has an order of its own. */
-static mt_sheet sheet_of(const mt_app *app)
+static mt_cell cell(mt_app *app, size_t index, size_t column)
 {
-    static const mt_column columns[] = {{"name"}, {"kind"}, {"change"}, {0}};
+    const mt_difference *entry = state_of(app)->keyed->entries[index];
+    return (mt_cell){.text = column == 0 ? entry->name : column == 1 ? entry->kind : entry->detail};
+}
+
+static const mt_column columns[] = {{"name"}, {"kind"}, {"change"}, {0}};
+
+/* Each group is a sheet of its own, which holds until the next is asked for. */
+static mt_sheet sheet_of(const mt_app *app, size_t group)
+{
+    state_of(app)->keyed = group_at(app, group);
+    return (mt_sheet){columns, group_at(app, group)->count, cell, &state_of(app)->orders[group]};
+}
+
+static mt_sheet choice_of(const mt_app *app)
+{
     return (mt_sheet){columns, .sorting = &state_of(app)->choice};
 }
 
-static const mt_difference *entry_at(const mt_app *app, item at)
+static const mt_difference *entry_at(mt_app *app, item at)
 {
-    const mt_diff_group *group = group_at(app, at.group);
-    mt_sorting *order = &state_of(app)->orders[at.group];
-    if (!order->column)
-        return group->entries[order->reversed ? group->count - 1 - at.entry : at.entry];
-    if (!order->keys) {
-        mt_sort_key *keys = mt_sorting_begin(order, group->count);
-        for (size_t i = 0; i < group->count; i++) {
-            const mt_difference *entry = group->entries[i];
-            keys[i].text = order->column == BY_NAME   ? entry->name
-                           : order->column == BY_KIND ? entry->kind
-                                                      : entry->detail;
-        }
-    }
-    return group->entries[mt_sorting_item(order, at.entry)];
+    return group_at(app, at.group)
+        ->entries[at.heading ? 0 : mt_sheet_item(app, sheet_of(app, at.group), at.entry)];
 }
 
 static void forget_orders(differences_state *state)
@@ -293,7 +293,10 @@ static void draw(mt_app *app, mt_box box)
 {
     differences_state *state = state_of(app);
     mt_box side = mt_split(&box, STACKED_HEIGHT);
-    mt_sheet_title(&box, sheet_of(app), state->comparison->headline);
+    mt_sheet_title(&box, choice_of(app), state->comparison->headline);
+    for (size_t group = 0; group < state->comparison->groups.count; group++)
+        if (state->open[group] && mt_sheet_read_on(app, sheet_of(app, group)))
+            break;
     int rows = mt_list_fit(app, box, count(app));
     const mt_list *list = &app->lists[MT_VIEW_DIFFERENCES];
     for (int line = 0; line < rows; line++)
@@ -313,7 +316,7 @@ static bool act(mt_app *app, mt_action action)
     size_t *cursor = &app->lists[MT_VIEW_DIFFERENCES].cursor;
     item at = item_at(app, *cursor);
     bool *open = &state_of(app)->open[at.group];
-    if (mt_sheet_act(app, sheet_of(app), action)) {
+    if (mt_sheet_act(app, choice_of(app), action)) {
         forget_orders(state_of(app));
         *cursor = row_of(app, (item){at.group, .heading = true});
     } else if (action == MT_DO_FOLD) {

@@ -65,6 +65,15 @@ static bool has_all_keys(mt_app *app, mt_sheet sheet)
     return sorting->filled == sheet.count;
 }
 
+bool mt_sheet_read_on(mt_app *app, mt_sheet sheet)
+{
+    if (!is_sorted(sheet) || has_all_keys(app, sheet))
+        return false;
+    read_more_keys(app, sheet);
+    mt_terminal_wake();
+    return true;
+}
+
 size_t mt_sheet_item(mt_app *app, mt_sheet sheet, size_t row)
 {
     if (!is_sorted(sheet))
@@ -132,10 +141,7 @@ void mt_sheet_draw(mt_app *app, mt_box box, mt_sheet sheet)
     name_width = mt_clamp(name_width, NARROWEST_NAME, named + 1 == columns ? box.width : WIDEST_NAME);
     put_heads(app, mt_pen_at(mt_box_take_top(&box, 1), 0), sheet, name_width);
 
-    if (is_sorted(sheet) && !has_all_keys(app, sheet)) {
-        read_more_keys(app, sheet);
-        mt_terminal_wake();
-    }
+    mt_sheet_read_on(app, sheet);
     size_t rows = (size_t)mt_list_fit(app, box, sheet.count), top = app->lists[app->view].top;
     const char **names = MT_NEW_ARRAY(&app->frame, const char *, rows + 1);
     for (size_t line = 0; line < rows && named < columns; line++)

@@ -29,7 +29,10 @@ typedef struct {
     uint64_t edition;    /* changes with any cell */
 } mt_sheet;
 
-/* A long list keeps its usual order until mt_sheet_draw has read all its cells, some with each drawing. */
+/* A long list keeps its usual order until all its cells are read. This reads some, and asks for another
+ * drawing; false if none were left. mt_sheet_draw calls it. */
+bool mt_sheet_read_on(mt_app *app, mt_sheet sheet);
+
 size_t mt_sheet_item(mt_app *app, mt_sheet sheet, size_t row);
 size_t mt_sheet_selected(mt_app *app, mt_sheet sheet); /* its item; `count` or more if there is none */
 const char *mt_sheet_name(mt_app *app, mt_sheet sheet, size_t row); /* from its column of names */
