@@ -68,7 +68,7 @@ static void packed_rows_lose_their_padding(void **state)
         "weight s f32[2] 1 -2; y = com.microsoft.MatMulNBits(x, q, s) K=3 N=2 bits=2 block_size=16;"
         "output y");
     mt_quant quant = view_of(graph, "q");
-    assert_string_equal(mt_quant_text(test_arena(), &quant), "u2 in blocks of 16");
+    assert_string_equal(mt_quant_text(test_arena(), &quant), "i2 in blocks of 16");
     assert_elements(numbers_of(graph, "q"), NUMBERS(-2, -1, 0, -2, 0, 2));
 }
 

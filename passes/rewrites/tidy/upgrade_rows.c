@@ -246,6 +246,17 @@ static mt_status hamming_29(mt_upgrade *up, mt_error *err)
     return MT_OK;
 }
 
+/* The input and the scale now have one type. */
+static mt_status quantize_19(mt_upgrade *up, mt_error *err)
+{
+    (void)err;
+    if (mt_type_dtype(mt_upgrade_input_type(up, 0)) == MT_I32)
+        mt_edit_set_input(up->edit, up->node, 0,
+                          mt_upgrade_before(up, "Cast", MT_IDS(mt_upgrade_subject(up)->inputs[0]),
+                                            MT_ATTRS(mt_attr_int("to", MT_F32))));
+    return MT_OK;
+}
+
 const mt_upgrade_row mt_upgrades[] = {
     {7, "Add Sub Mul Div Pow And Or Xor Equal Greater Less Gemm", {"broadcast", "axis"}, broadcast_7},
     {7, "PRelu", {NULL}, prelu_7},
@@ -267,6 +278,7 @@ const mt_upgrade_row mt_upgrades[] = {
      {"axes"},
      list_to_input},
     {18, "Split", {NULL}, split_18},
+    {19, "QuantizeLinear", {0}, quantize_19},
     {20, "DFT", {"axis"}, dft_20},
     {24, "Cast CastLike", {NULL}, cast_24},
     {29, "HammingWindow", {NULL}, hamming_29},
