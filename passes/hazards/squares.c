@@ -28,14 +28,18 @@ static bool is_looked_up(const mt_flow *flow, const mt_value *value)
     return false;
 }
 
-/* A bound far below 1 is no comfort: the squares would vanish instead. */
-static bool is_bounded(mt_hazard_search *search, const mt_value *value, const mt_node *sum, mt_dtype narrow)
+/* What may happen to the square, or NULL. A bound far below 1 is no comfort. */
+static const char *risk_of(mt_hazard_search *search, const mt_value *value, const mt_node *sum, mt_dtype narrow)
 {
     if (!search->bounds)
         search->bounds = mt_bounds_new(search->scratch, search->flow, effort);
+    const mt_dtype_info *type = mt_dtype_row(narrow);
     double peak = mt_bound_of(search->bounds, value);
-    return mt_bound_fits(peak * peak * terms_of(search->graph, sum), narrow) &&
-           (value->tensor || (peak >= least_comforting_peak && !is_looked_up(search->flow, value)));
+    if (!mt_bound_fits(peak * peak * terms_of(search->graph, sum), narrow))
+        return mt_arena_printf(search->scratch, "overflows %s from %.0f on", type->name, ceil(sqrt(type->max)));
+    if (value->tensor || (peak >= least_comforting_peak && !is_looked_up(search->flow, value)))
+        return NULL;
+    return mt_arena_printf(search->scratch, "fits %s, but vanishes there below %.2g", type->name, sqrt(type->min_positive / 2));
 }
 
 static mt_route_step past_no_difference(const mt_flow *flow, const mt_node *reader, size_t slot)
@@ -76,14 +80,15 @@ static void check_square(mt_hazard_search *search, const mt_node *node)
     mt_route route = mt_route_from(search->flow, sums ? NULL : mt_node_output(graph, node, 0),
                                    &(mt_pattern){.goal = MT_TOTALS | MT_ADDS, .guide = past_no_difference});
     mt_dtype narrow = sums || route.count ? narrow_type_along(search, node, &route) : MT_UNKNOWN;
-    double limit = sqrt(mt_dtype_row(narrow)->max);
-    if (!narrow || limit > unreachable_activation ||
-        is_bounded(search, input, sums ? node : route.nodes[0], narrow))
+    if (!narrow || sqrt(mt_dtype_row(narrow)->max) > unreachable_activation)
+        return;
+    const char *risk = risk_of(search, input, sums ? node : route.nodes[0], narrow);
+    if (!risk)
         return;
 
     mt_hazard *hazard = mt_hazard_add(
-        search, MT_HAZARD_SQUARE, node, narrow, "the square of '%s' overflows %s from %.0f on%s%s%s",
-        input->name, mt_dtype_name(narrow), ceil(limit), sums ? "" : ", and ",
+        search, MT_HAZARD_SQUARE, node, narrow, "the square of '%s' %s%s%s%s",
+        input->name, risk, sums ? "" : ", and ",
         sums ? "" : mt_hazard_label(search, route.nodes[0]), sums ? "" : " adds it up");
     mt_hazard_spread_from(search, hazard, node);
     mt_hazard_keep_route(search, hazard, &route);
