@@ -29,17 +29,20 @@ static bool is_looked_up(const mt_flow *flow, const mt_value *value)
 }
 
 /* What may happen to the square, or NULL. A bound far below 1 is no comfort. */
-static const char *risk_of(mt_hazard_search *search, const mt_value *value, const mt_node *sum, mt_dtype narrow)
+static const char *risk_of(mt_hazard_search *search, const mt_value *value, const mt_node *sum,
+                           mt_dtype narrow)
 {
     if (!search->bounds)
         search->bounds = mt_bounds_new(search->scratch, search->flow, effort);
     const mt_dtype_info *type = mt_dtype_row(narrow);
     double peak = mt_bound_of(search->bounds, value);
     if (!mt_bound_fits(peak * peak * terms_of(search->graph, sum), narrow))
-        return mt_arena_printf(search->scratch, "overflows %s from %.0f on", type->name, ceil(sqrt(type->max)));
+        return mt_arena_printf(search->scratch, "overflows %s from %.0f on", type->name,
+                               ceil(sqrt(type->max)));
     if (value->tensor || (peak >= least_comforting_peak && !is_looked_up(search->flow, value)))
         return NULL;
-    return mt_arena_printf(search->scratch, "fits %s, but vanishes there below %.2g", type->name, sqrt(type->min_positive / 2));
+    return mt_arena_printf(search->scratch, "fits %s, but vanishes there below %.2g", type->name,
+                           sqrt(type->min_positive / 2));
 }
 
 static mt_route_step past_no_difference(const mt_flow *flow, const mt_node *reader, size_t slot)
@@ -87,9 +90,8 @@ static void check_square(mt_hazard_search *search, const mt_node *node)
         return;
 
     mt_hazard *hazard = mt_hazard_add(
-        search, MT_HAZARD_SQUARE, node, narrow, "the square of '%s' %s%s%s%s",
-        input->name, risk, sums ? "" : ", and ",
-        sums ? "" : mt_hazard_label(search, route.nodes[0]), sums ? "" : " adds it up");
+        search, MT_HAZARD_SQUARE, node, narrow, "the square of '%s' %s%s%s%s", input->name, risk,
+        sums ? "" : ", and ", sums ? "" : mt_hazard_label(search, route.nodes[0]), sums ? "" : " adds it up");
     mt_hazard_spread_from(search, hazard, node);
     mt_hazard_keep_route(search, hazard, &route);
 }
