@@ -53,7 +53,7 @@ class Reader:
 
 
 def load_at(path: str, opset: int) -> onnx.ModelProto:
-    """For the peers that leave it to their user to raise the opset to one that has the type."""
+    """For the peers that leave it to their user to raise the opset to one that has the type, or blocks."""
     model = onnx.version_converter.convert_version(onnx.load(path), opset)
     model.ir_version = max(model.ir_version, onnx.helper.find_min_ir_version_for(model.opset_import, True))
     return model
@@ -140,7 +140,7 @@ def nncf_weights(t: Task, mode: str, *methods: str) -> Work:
             options.update(group_size=-1)  # by channel, as it cannot make groups in a convolution
         if methods:
             options.update(dataset=nncf.Dataset(t.samples()))
-        model = load_at(t.model, 21) if mode.startswith("fp8") else onnx.load(t.model)
+        model = onnx.load(t.model) if mode.startswith("int8") else load_at(t.model, 21)
         onnx.save(nncf.compress_weights(model, mode=nncf.CompressWeightsMode(mode), **options), t.out)
 
     return work
