@@ -31,7 +31,7 @@ TOOLS = {
     "f16": {
         "mantissa convert": "apply convert --to f16",
         "mantissa tune": "tune --to f16 --inputs F",
-        "mantissa tune --for webgpu": "tune --to f16 --inputs F --for webgpu",
+        "mantissa tune, for WebGPU": "tune --to f16 --inputs F --for webgpu",
         "onnxconverter-common": "converter_common",
         "ORT converter": "runtime_converter",
         "ModelOpt AutoCast": "autocast",
@@ -185,7 +185,7 @@ def complaints(trial: Trial, result: Result) -> list[str]:
     """Failures, and where `tune` said yes to a model that misses its tolerance by half as much again."""
     parts = dict(making=result) | {way: result.get(way, {}) for way in trial.ways.values()}
     found = [f"{part}: {verdict['failure']}" for part, verdict in parts.items() if "failure" in verdict]
-    promised = {"mantissa tune": "rounded", "mantissa tune --for webgpu": "webgpu"}.get(trial.tool, "")
+    promised = {"mantissa tune": "rounded", "mantissa tune, for WebGPU": "webgpu"}.get(trial.tool, "")
     if (error := result.get(promised, {}).get("error", 0)) > 1.5 * TOLERANCE:
         found.append(f"{promised}: the tolerance was said to be met, but the error is {error:.2g}")
     return found
