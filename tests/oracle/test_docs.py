@@ -186,7 +186,7 @@ TOUR = [
     "Applied convert",
     "reaches 274",
     "The tolerance is met",
-    "Applied rescale",
+    "Applied 2 passes (rescale, convert)",
     "wrote half.onnx",
     "ended with 0",
 ]

@@ -28,6 +28,8 @@ static const char *cut_middle(mt_arena *arena, const char *text, int width)
 {
     if (width < 1)
         return "";
+    if (mt_text_width(text) <= width)
+        return text;
     int head = strncmp(text, "…", strlen("…")) == 0 ? 0 : (width - 1) / 3;
     const char *tail = text;
     for (int over = mt_text_width(text) - (width - 1 - head); over > 0 && *tail;)
