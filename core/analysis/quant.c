@@ -137,8 +137,9 @@ static bool bias(const mt_graph *graph, mt_quant *quant)
 static const mt_node *only_reader(const mt_graph *graph, const mt_node *node, const char *op, size_t *slot)
 {
     const mt_value *output = node ? mt_node_output(graph, node, 0) : NULL;
-    const mt_node *reader =
-        output && output->use_count == 1 ? mt_graph_node(graph, output->uses[0].node) : NULL;
+    if (!output || output->use_count != 1)
+        return NULL;
+    const mt_node *reader = mt_graph_node(graph, output->uses[0].node);
     if (!mt_node_is(reader, op) || output->uses[0].slot > 1)
         return NULL;
     *slot = output->uses[0].slot;

@@ -5,6 +5,7 @@
 #include "core/base/progress.h"
 #include "core/graph/query.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum { BLOCK = 4096, BLOCKS_PER_REPORT = 1024, MOST_COUNTED_BITS = 16 };
@@ -12,11 +13,12 @@ enum { BLOCK = 4096, BLOCKS_PER_REPORT = 1024, MOST_COUNTED_BITS = 16 };
 static const char *stored(mt_arena *arena, const mt_graph *graph, const char *what, const mt_value *value,
                           const mt_tensor **out)
 {
-    *out = value && value->tensor ? value->tensor
-                                  : mt_constant_of(graph, value, MT_COPIES | MT_OR_DEFAULT).tensor;
+    *out = NULL;
+    if (!value)
+        return mt_arena_printf(arena, "the file does not show its %s", what);
+    *out = value->tensor ? value->tensor : mt_constant_of(graph, value, MT_COPIES | MT_OR_DEFAULT).tensor;
     if (!*out)
-        return value ? mt_arena_printf(arena, "its %s '%s' is computed at run time", what, value->name)
-                     : mt_arena_printf(arena, "the file does not show its %s", what);
+        return mt_arena_printf(arena, "its %s '%s' is computed at run time", what, value->name);
     const char *problem = mt_tensor_verify(*out);
     if (!problem && (!mt_tensor_readable(*out) || !(*out)->count || (*out)->storage == MT_STORED_SPARSE))
         problem = "it is empty, sparse or not made of numbers";
@@ -42,6 +44,7 @@ static const char *read_scales(mt_arena *arena, const mt_graph *graph, const mt_
         problem = stored(arena, graph, "second scale", quant->second_scale, &second);
     if (problem)
         return problem;
+    assert(*out);
     if (quant->scale_kind == MT_SCALE_LOG2) {
         double exponent = mt_tensor_at(*out, 0);
         *out = mt_tensor_scalar(arena, MT_F32, exp2(quant->role == MT_QUANT_ENCODES ? -exponent : exponent));
@@ -109,6 +112,7 @@ const char *mt_quant_recipe(mt_arena *arena, const mt_graph *graph, const mt_qua
     const char *problem = mt_quant_factors(arena, graph, quant, out);
     if (problem)
         return problem;
+    assert(out->scales);
     int64_t axis = mt_quant_axis(quant, rank);
     if (out->scales->count > 1 && axis >= 0)
         out->slicing = mt_slicing_along(rank, dims, (uint32_t)axis, (uint64_t)quant->block);
@@ -119,6 +123,7 @@ static const char *read_stored_codes(mt_arena *arena, const mt_graph *graph, con
                                      const mt_tensor **out)
 {
     const char *problem = stored(arena, graph, "data", quant->codes, out);
+    assert(problem || *out);
     if (problem || !quant->element || (!quant->packed && (*out)->dtype == quant->element))
         return problem;
     const mt_type *type = mt_quant_type(arena, quant);

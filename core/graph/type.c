@@ -59,11 +59,6 @@ const mt_type *mt_type_with_leaf(mt_arena *arena, const mt_type *type, mt_dtype 
     return copy;
 }
 
-int32_t mt_type_rank(const mt_type *type)
-{
-    return type && is_leaf(type) ? type->rank : MT_RANK_UNKNOWN;
-}
-
 bool mt_dim_equal(mt_dim a, mt_dim b)
 {
     return a.size == b.size && (a.name == b.name || (a.name && b.name && strcmp(a.name, b.name) == 0));

@@ -41,7 +41,10 @@ mt_dtype mt_type_leaf(const mt_type *type);
 const mt_type *mt_type_with_leaf(mt_arena *arena, const mt_type *type, mt_dtype dtype);
 
 /* The rank of a tensor, or MT_RANK_UNKNOWN. */
-int32_t mt_type_rank(const mt_type *type);
+static inline int32_t mt_type_rank(const mt_type *type)
+{
+    return type && (type->kind == MT_TENSOR || type->kind == MT_SPARSE) ? type->rank : MT_RANK_UNKNOWN;
+}
 
 bool mt_dim_equal(mt_dim a, mt_dim b);
 bool mt_type_equal(const mt_type *a, const mt_type *b);

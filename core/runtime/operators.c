@@ -150,18 +150,31 @@ static mt_status run_sum(void *context, mt_error *err)
     return MT_OK;
 }
 
+/* A weight that is read in place from the file may begin at any address. Gives the copy to free, or NULL. */
+static void *align(const mt_child *child, mt_tensor *view)
+{
+    size_t element = view->count ? view->size / view->count : 0;
+    if (!element || (uintptr_t)view->bytes % element == 0)
+        return NULL;
+    void *copy = memcpy(mt_child_alloc(child, view->count, element), view->bytes, view->size);
+    view->bytes = copy;
+    return copy;
+}
+
 static void compute_sum(void *state, mt_ort_context *context)
 {
     const kernel *self = state;
     const mt_child *child = self->child;
     int64_t dims[MT_SUM_INPUTS][MT_ORT_MAX_RANK];
     mt_tensor views[MT_SUM_INPUTS] = {0};
+    void *copies[MT_SUM_INPUTS] = {0};
     summing asked = {&child->job->sums[self->id]};
     for (size_t i = 0; i < MT_SUM_INPUTS; i++) {
         const mt_ort_value *input;
         mt_child_check(child, child->ort.KernelContext_GetInput(context, i, &input));
         if (mt_child_is_filled(child, input)) {
             views[i] = mt_child_view(child, input, MT_UNKNOWN, dims[i]);
+            copies[i] = align(child, &views[i]);
             asked.inputs[i] = &views[i];
         }
     }
@@ -173,6 +186,8 @@ static void compute_sum(void *state, mt_ort_context *context)
     mt_tensor result = views[0];
     result.bytes = asked.sum->narrow ? (const uint8_t *)asked.out : result.bytes;
     child->job->hooks.probe(child->job->hooks.context, self->id, &result, out);
+    for (size_t i = 0; i < MT_SUM_INPUTS; i++)
+        free(copies[i]);
     if (asked.sum->narrow)
         free(asked.out);
     count_probe(self);

@@ -8,6 +8,7 @@
 #include "core/base/partition.h"
 #include "core/graph/tensor_stats.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* What a pattern has in it. */
@@ -388,6 +389,7 @@ static void find_patterns(mt_hazard_search *search, mt_id_list suspects)
         unsigned ending = ending_of(search, mt_graph_node(graph, suspects.items[i]));
         if (ending) {
             uint32_t index = enlist(&all, suspects.items[i]);
+            assert(index < all.members.count);
             all.members.items[index].ending = (uint16_t)ending;
         }
     }

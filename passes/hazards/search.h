@@ -31,7 +31,7 @@ extern const mt_hazard_finder mt_find_epsilon_attributes, mt_find_squares, mt_fi
     mt_find_phases, mt_find_quotients;
 
 /* The kinds that begin at a value. */
-void mt_check_constant(mt_hazard_search *search, const mt_value *suspect);
+void mt_check_constant(mt_hazard_search *search, const mt_value *value);
 
 /* Adds a hazard without nodes. The result is valid until the next is added. `culprit` may be NULL. */
 mt_hazard *mt_hazard_add(mt_hazard_search *search, mt_hazard_kind kind, const mt_node *culprit,

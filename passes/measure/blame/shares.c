@@ -58,7 +58,7 @@ static void charge(ledger *l, mt_value_id value, mt_node_id reader, double amoun
     const mt_measured *measured = l->measurement->values[value];
     double own = measured && l->level[value] > 0 ? squared(measured->rounding_error) / l->level[value] : 0;
     double part = amount * fmin(own, 1);
-    bool has_inner = part > 0 && measured->sum_error > 0 && isfinite(measured->rounding_error);
+    bool has_inner = measured && part > 0 && measured->sum_error > 0 && isfinite(measured->rounding_error);
     double inner = has_inner ? part * squared(measured->sum_error / measured->rounding_error) : 0;
     if (inner > 0)
         MT_PUSH(l->arena, l->shares, (mt_share){value, MT_NONE, inner, true});

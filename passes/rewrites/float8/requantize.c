@@ -80,7 +80,7 @@ static const char *find_original(const mender *m, const mt_value *weight, const 
 {
     const mt_value *found = mt_graph_value(m->original, m->match.values.back[weight->id]);
     const mt_tensor *wide = *out = found ? found->tensor : NULL, *codes = data->codes;
-    if (!mt_tensor_has_stats(wide) || !mt_is_compute_type(wide->dtype) || mt_tensor_verify(wide) ||
+    if (!wide || !mt_tensor_has_stats(wide) || !mt_is_compute_type(wide->dtype) || mt_tensor_verify(wide) ||
         wide->storage == MT_STORED_SPARSE)
         return "the original has no wide weight in its place";
     if (wide->rank != codes->rank ||

@@ -6,11 +6,14 @@
 #include "core/infer/verify.h"
 #include "passes/rewrites/repair/repair.h"
 
+#include <assert.h>
+
 /* `declared`, with what `certain` says in place of each part that `inferred` contradicts. `certain` may be
  * NULL. */
 static const mt_type *corrected(mt_arena *arena, const mt_type *declared, const mt_type *inferred,
                                 const mt_type *certain)
 {
+    assert(inferred); /* as deep as `declared`, or it would contradict more than a shape */
     mt_type *type = MT_NEW(arena, mt_type);
     *type = *declared;
     if (declared->inner) {
