@@ -11,10 +11,10 @@ enum { NEGATIVE_ZERO = 0x80, BLOCK = 4096 };
 
 static mt_route_step to_zero_point(const mt_flow *flow, const mt_node *node, size_t slot)
 {
-    (void)flow;
-    if (mt_takes_zero_point(node, slot))
+    if (mt_takes_zero_point(node, slot) &&
+        mt_dtype_is_float8(mt_value_dtype(mt_node_input(flow->graph, node, slot))))
         return MT_STEP_ARRIVED;
-    return mt_node_has(node, MT_COPIES) ? MT_STEP_USUAL : MT_STEP_STOP;
+    return mt_node_has(node, MT_COPIES | MT_CASTS) ? MT_STEP_USUAL : MT_STEP_STOP;
 }
 
 mt_bad_zero_point mt_find_bad_zero_point(const mt_graph *graph, const mt_flow *flow, const mt_value *value)

@@ -376,7 +376,8 @@ static mt_group_id add_port(const grouping *g, const mt_scope *scope, const mt_v
     if (is_main && !typing->request->convert_io)
         mt_typing_pin(typing, id, "the model's inputs and outputs keep their types");
     else if (is_main && value && request->only_io.count && !mt_ids_contain(&request->only_io, value->id))
-        mt_typing_pin(typing, id, NULL); /* NOLINT(bugprone-branch-clone): the order decides which reason is given */
+        mt_typing_pin(typing, id,
+                      NULL); /* NOLINT(bugprone-branch-clone): the order decides which reason is given */
     else if (mt_value_is_default(typing->graph, value) &&
              mt_rewrite_backend(typing->rw)->no_defaults & MT_DTYPE_BIT(request->target))
         mt_typing_pin(typing, id, "ONNX Runtime crashes on a narrow weight that callers may override");
