@@ -154,6 +154,7 @@ static bool await(process *child, const mt_job *job, const mt_child_report *repo
 {
     uint64_t total = (uint64_t)job->probe_count * mt_job_run_count(job);
     double start = mt_seconds();
+    mt_progress(job->activity, 0, total); /* so that a series of short runs can be cancelled too */
     while (poll(&(struct pollfd){.fd = child->pipe, .events = POLLIN}, 1, POLL_MILLISECONDS) <= 0) {
         uint64_t done = report->probes_run;
         mt_progress(job->activity, done, done <= total ? total : 0); /* a loop runs its probes many times */
