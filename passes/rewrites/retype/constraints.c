@@ -373,11 +373,10 @@ static mt_group_id add_port(const grouping *g, const mt_scope *scope, const mt_v
     const mt_retype_request *request = typing->request;
     bool is_main = scope->id == MT_MAIN;
     mt_group_id id = mt_typing_add(typing, mt_compute_type_of(value), is_main ? MT_CHANGES : MT_FOLLOWS_BOTH);
-    if (is_main && !typing->request->convert_io)
-        mt_typing_pin(typing, id, "the model's inputs and outputs keep their types");
-    else if (is_main && value && request->only_io.count && !mt_ids_contain(&request->only_io, value->id))
+    bool is_unnamed = value && request->only_io.count && !mt_ids_contain(&request->only_io, value->id);
+    if (is_main && (!request->convert_io || is_unnamed))
         mt_typing_pin(typing, id,
-                      NULL); /* NOLINT(bugprone-branch-clone): the order decides which reason is given */
+                      request->convert_io ? NULL : "the model's inputs and outputs keep their types");
     else if (mt_value_is_default(typing->graph, value) &&
              mt_rewrite_backend(typing->rw)->no_defaults & MT_DTYPE_BIT(request->target))
         mt_typing_pin(typing, id, "ONNX Runtime crashes on a narrow weight that callers may override");
