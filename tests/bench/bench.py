@@ -377,7 +377,7 @@ def print_group(name: str, bench: Bench) -> bool:
 
 
 def arguments() -> argparse.Namespace:
-    description = "Times mantissa beside its peers. The default groups take about ten minutes on two cores."
+    description = "Times mantissa beside its peers. The default groups take about 15 minutes on two cores."
     parser = argparse.ArgumentParser("tests/bench/run", description=description)
     groups = f"of {', '.join(GROUPS)} (the default), and {', '.join(EXTRA_GROUPS)}"
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=groups)
