@@ -63,10 +63,20 @@ static const char *structural_error(mt_arena *arena, const mt_graph *graph)
     return NULL;
 }
 
+/* A mutant's opset may be older than its operator, or than one of its attributes. */
+static bool is_defined(const mt_graph *graph, const mt_node *node)
+{
+    const mt_op *op = mt_op_of(graph, node);
+    for (size_t i = 0; op && i < node->attr_count; i++)
+        if (!mt_op_attribute(op, node->attrs[i].name))
+            return false;
+    return op || node->callee;
+}
+
 bool fuzz_is_valid(const mt_graph *graph)
 {
     MT_EACH_NODE (node, graph)
-        if (node->fault || !(node->callee || mt_op_of(graph, node)))
+        if (node->fault || !is_defined(graph, node))
             return false;
     mt_scratch scratch;
     bool valid = !check(mt_scratch_open(&scratch), graph, MT_UNKNOWN);
