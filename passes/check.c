@@ -24,7 +24,7 @@ typedef struct {
 
 /* What a check leaves for the next one. */
 struct mt_check_record {
-    mt_region revisits;
+    mt_touched revisits;
     MT_LIST(selection) selections;
 };
 
@@ -43,7 +43,7 @@ struct mt_checker {
     MT_LIST(chosen_rule) node_rules, value_rules, graph_rules;
     MT_LIST(shared_work) shared;
     MT_LIST(entry) entries;
-    mt_region touched;
+    mt_touched touched;
     const struct mt_check_record *earlier; /* NULL where all is touched */
     struct mt_check_record record;
     chosen_rule running;
@@ -131,7 +131,7 @@ static void test_all(const mt_lint *lint, selection *chosen)
 
 static void test_touched(const mt_lint *lint, selection *chosen, const mt_id_list *before)
 {
-    const mt_region *region = &lint->checker->touched;
+    const mt_touched *region = &lint->checker->touched;
     const mt_id_list *touched = chosen->node_test ? &region->nodes : &region->values;
     size_t old = 0;
     for (size_t i = 0; i < touched->count; i++) {
@@ -227,7 +227,7 @@ static void visit_value(struct mt_checker *checker, const mt_value *value)
         MT_PUSH(checker->lint.arena, checker->record.revisits.values, value->id);
 }
 
-static void visit(struct mt_checker *checker, const mt_region *part)
+static void visit(struct mt_checker *checker, const mt_touched *part)
 {
     const mt_graph *graph = checker->lint.graph;
     size_t nodes = part->everything ? mt_graph_node_limit(graph) : part->nodes.count;
@@ -254,7 +254,7 @@ static mt_id_list union_of(mt_arena *arena, const mt_id_list *a, const mt_id_lis
     return both;
 }
 
-static void scan_weights(const struct mt_checker *checker, const mt_region *part)
+static void scan_weights(const struct mt_checker *checker, const mt_touched *part)
 {
     const mt_graph *graph = checker->lint.graph;
     if (part->everything) {
@@ -274,9 +274,9 @@ static void scan_weights(const struct mt_checker *checker, const mt_region *part
 static void visit_changes(struct mt_checker *checker, const mt_findings *previous)
 {
     mt_arena *arena = checker->lint.arena;
-    mt_region part = {.everything = true};
+    mt_touched part = {.everything = true};
     if (previous)
-        part = checker->touched = mt_touched_region(arena, previous->graph, checker->lint.graph);
+        part = checker->touched = mt_touched_between(arena, previous->graph, checker->lint.graph);
     if (previous && !part.everything) {
         checker->earlier = previous->record;
         part.nodes = union_of(arena, &part.nodes, &previous->record->revisits.nodes);
@@ -373,7 +373,7 @@ mt_findings *mt_findings_owned_by(mt_arena *arena, mt_findings *findings)
     return findings;
 }
 
-mt_finding_list mt_errors_in(mt_arena *arena, const mt_graph *graph, const mt_region *part)
+mt_finding_list mt_errors_in(mt_arena *arena, const mt_graph *graph, const mt_touched *part)
 {
     static const mt_check_options options = {.quick = true};
     struct mt_checker *checker = new_checker(arena, graph, &options, MT_ERROR);

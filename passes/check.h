@@ -7,7 +7,7 @@
 
 /* The errors that the quick rules whose usual severity is MT_ERROR find in a part of the graph, as visited.
  */
-mt_finding_list mt_errors_in(mt_arena *arena, const mt_graph *graph, const mt_region *part);
+mt_finding_list mt_errors_in(mt_arena *arena, const mt_graph *graph, const mt_touched *part);
 
 /* Beyond so many nodes, what takes a pass over all of them is not done again for each edit. */
 enum { MT_MOST_NODES_REREAD = 16384 };

@@ -63,7 +63,7 @@ static mt_id_list within_reach(mt_arena *arena, const mt_flow *flow, mt_id_list 
 static mt_id_list nodes_to_search(mt_arena *arena, const mt_graph *base, const mt_graph *graph,
                                   const mt_flow **flow)
 {
-    mt_region touched = mt_touched_region(arena, base, graph);
+    mt_touched touched = mt_touched_between(arena, base, graph);
     mt_id_list nodes = {0};
     if (touched.everything) {
         MT_EACH_NODE (node, graph)

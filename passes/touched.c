@@ -3,13 +3,13 @@
 #include "core/graph/changes.h"
 #include "core/graph/query.h"
 
-static void add_readers(mt_arena *arena, const mt_value *value, mt_region *part)
+static void add_readers(mt_arena *arena, const mt_value *value, mt_touched *part)
 {
     for (uint32_t i = 0; value && i < value->use_count; i++)
         MT_PUSH(arena, part->nodes, value->uses[i].node);
 }
 
-static void add_operand(mt_arena *arena, const mt_value *value, mt_region *part)
+static void add_operand(mt_arena *arena, const mt_value *value, mt_touched *part)
 {
     if (value)
         MT_PUSH(arena, part->values, value->id);
@@ -17,7 +17,7 @@ static void add_operand(mt_arena *arena, const mt_value *value, mt_region *part)
         MT_PUSH(arena, part->nodes, value->producer);
 }
 
-static void add_around_node(mt_arena *arena, const mt_graph *graph, mt_node_id id, mt_region *part)
+static void add_around_node(mt_arena *arena, const mt_graph *graph, mt_node_id id, mt_touched *part)
 {
     const mt_node *node = mt_graph_node(graph, id);
     MT_PUSH(arena, part->nodes, id);
@@ -31,7 +31,7 @@ static void add_around_node(mt_arena *arena, const mt_graph *graph, mt_node_id i
 
 /* The nodes in a node's bodies move with it, though their records stay the same. */
 static void add_moved_bodies(mt_arena *arena, const mt_graph *before, const mt_graph *after, mt_node_id id,
-                             mt_region *part)
+                             mt_touched *part)
 {
     const mt_node *was = mt_graph_node(before, id), *owner = mt_graph_node(after, id);
     if (!was || !owner || !owner->body_count || was->position == owner->position)
@@ -44,7 +44,7 @@ static void add_moved_bodies(mt_arena *arena, const mt_graph *before, const mt_g
 
 /* A name that is new to a scope may clash with one in a subgraph. False once that has cost as much as a check
  * of everything. */
-static bool add_namesakes(mt_arena *arena, const mt_graph *graph, const mt_value *value, mt_region *part)
+static bool add_namesakes(mt_arena *arena, const mt_graph *graph, const mt_value *value, mt_touched *part)
 {
     if (mt_graph_value_namesakes(graph, value->name) < 2)
         return true;
@@ -72,13 +72,13 @@ static bool versions_differ(const mt_graph *before, const mt_graph *after, const
     return mt_graph_ir_version(before) != mt_graph_ir_version(after);
 }
 
-mt_region mt_touched_region(mt_arena *arena, const mt_graph *before, const mt_graph *after)
+mt_touched mt_touched_between(mt_arena *arena, const mt_graph *before, const mt_graph *after)
 {
     mt_changes changes = mt_graph_changes(arena, before, after);
     size_t changed = changes.nodes.count + changes.values.count;
     if (changed > 64 + mt_graph_node_count(after) / 8 || versions_differ(before, after, &changes.scopes))
-        return (mt_region){.everything = true};
-    mt_region part = {0};
+        return (mt_touched){.everything = true};
+    mt_touched part = {0};
     for (size_t i = 0; i < changes.nodes.count; i++) {
         add_around_node(arena, before, changes.nodes.items[i], &part);
         add_around_node(arena, after, changes.nodes.items[i], &part);
@@ -90,7 +90,7 @@ mt_region mt_touched_region(mt_arena *arena, const mt_graph *before, const mt_gr
         const mt_value *value = mt_graph_value(after, changes.values.items[i]);
         add_operand(arena, value ? value : was, &part);
         if (value && (!was || was->name != value->name) && !add_namesakes(arena, after, value, &part))
-            return (mt_region){.everything = true};
+            return (mt_touched){.everything = true};
         for (uint32_t k = 0; value && matters_to_readers(was, value) && k < value->use_count; k++)
             MT_PUSH(arena, readers, value->uses[k].node);
     }

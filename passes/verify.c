@@ -13,7 +13,7 @@ static size_t count_of(const mt_finding_list *errors, const mt_rule *rule)
 /* Totals are compared, because mending one error of a broken model may uncover the one behind it. */
 static const mt_finding *added_error(mt_arena *arena, const mt_graph *before, const mt_graph *after)
 {
-    mt_region part = mt_touched_region(arena, before, after);
+    mt_touched part = mt_touched_between(arena, before, after);
     mt_finding_list now = mt_errors_in(arena, after, &part);
     if (!now.count)
         return NULL;

@@ -93,7 +93,7 @@ static mt_degree degree_by_meaning(const mt_graph *graph, const mt_node *node, s
 {
     mt_traits traits = mt_meaning_of(node)->traits;
     mt_operand_role role = mt_node_role(node, slot);
-    if (traits & (MT_SEQUENCES | MT_ON_CODES | MT_OPAQUE))
+    if (traits & (MT_SEQUENCES | MT_ON_CODES | MT_UNDESCRIBED))
         return (mt_degree)NONE;
     if (traits & MT_COMPARES)
         return (mt_degree)ABSORBED;

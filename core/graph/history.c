@@ -3,7 +3,7 @@
 void mt_history_push(mt_history *history, const mt_graph *graph, const char *command, const char *effect)
 {
     mt_arena *arena = &history->arena;
-    mt_step step = {.parent = history->current};
+    mt_history_step step = {.parent = history->current};
     step.command = mt_arena_strdup(arena, command);
     step.effect = mt_arena_strdup(arena, effect);
     step.graph = mt_graph_owned_by(arena, mt_graph_retain(graph));
@@ -42,7 +42,7 @@ bool mt_history_jump(mt_history *history, size_t step)
 {
     if (step >= history->steps.count)
         return false;
-    mt_step *steps = history->steps.items;
+    mt_history_step *steps = history->steps.items;
     for (history->current = step; step; step = steps[step].parent)
         steps[steps[step].parent].redo = step;
     return true;

@@ -11,12 +11,12 @@ typedef struct {
     const char *command; /* the script line that makes it from its parent; "" for step 0 */
     const char *effect;  /* what that did, in a few words */
     bool exported;
-} mt_step;
+} mt_history_step;
 
 /* All zero is empty. Steps are never removed, so an index names one for good. */
 typedef struct {
     mt_arena arena;
-    MT_LIST(mt_step) steps;
+    MT_LIST(mt_history_step) steps;
     size_t current;
 } mt_history;
 

@@ -155,7 +155,7 @@ static void infer_scan(mt_walk *walk, mt_inference *it, const mt_scope *body)
     check_result_count(it, body, 0);
 
     size_t states = state_count(it), first = is_batched(it);
-    mt_shape scanned = mt_input_shape(it, first + states);
+    mt_shape scanned = mt_input_dims(it, first + states);
     mt_dim length = mt_shape_dim(&scanned, is_batched(it) ? 1 : mt_attr_item(it, "scan_input_axes", 0, 0));
     for (size_t slot = 0; slot < it->node->output_count; slot++) {
         const mt_type *result = result_of(walk, body, slot);

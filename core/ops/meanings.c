@@ -21,7 +21,7 @@
 static const mt_meaning *scatter_with_reduction(const mt_node *node)
 {
     static const mt_meaning adding = {.traits = MT_ADDS | MT_SUMS, .roles = {MT_TERM, MT_INDEX, MT_TERM}};
-    static const mt_meaning other = {.traits = MT_OPAQUE, .roles = {ANY, MT_INDEX}};
+    static const mt_meaning other = {.traits = MT_UNDESCRIBED, .roles = {ANY, MT_INDEX}};
     const mt_attr *attr = mt_node_attr(node, "reduction");
     const char *reduction = attr ? mt_node_string(node, "reduction", "") : "none";
     return strcmp(reduction, "none") == 0 ? NULL : strcmp(reduction, "add") == 0 ? &adding : &other;
@@ -121,7 +121,7 @@ const mt_meaning mt_meanings[] = {
     {"", "Conv ConvTranspose", CONVOLUTION, {MT_FACTOR, MT_FACTOR, MT_TERM}},
     {"", "DeformConv", CONVOLUTION, {MT_FACTOR, MT_FACTOR, ANY, MT_TERM}},
     {MS, "NhwcConv", CONVOLUTION, {MT_FACTOR, MT_FACTOR, MT_TERM}},
-    {MS, "FusedConv NhwcFusedConv FusedGemm FusedMatMulActivation GemmFastGelu", MT_SUMS | MT_OPAQUE},
+    {MS, "FusedConv NhwcFusedConv FusedGemm FusedMatMulActivation GemmFastGelu", MT_SUMS | MT_UNDESCRIBED},
     {"", "LayerNormalization RMSNormalization SimplifiedLayerNormalization GroupNormalization "
          "InstanceNormalization MeanVarianceNormalization", NORM, {ANY, MT_FACTOR, MT_TERM}},
     {"", "LpNormalization", NORM | MT_BOUNDED, .low = -1, .high = 1},
@@ -154,7 +154,7 @@ const mt_meaning mt_meanings[] = {
     {"trt", "TRT_FP8QuantizeLinear", MT_QUANTISES, {ANY, MT_SCALE}},
     {"trt", "QuantizeLinear", MT_QUANTISES, {ANY, RESULT}},
     {"trt", "TRT_MXFP8DynamicQuantize TRT_FP4DynamicQuantize", MT_QUANTISES},
-    {"trt", "TRT_FP4QDQ", MT_OPAQUE},
+    {"trt", "TRT_FP4QDQ", MT_UNDESCRIBED},
     {"", "DynamicQuantizeLinear", MT_QUANTISES},
     {GRAPHCORE, "Pow2ScaleThenCast", MT_QUANTISES, {ANY, MT_EXPONENT}},
     {"", "DequantizeLinear", MT_DEQUANTISES, {QUANTISED}},
@@ -194,18 +194,18 @@ const mt_meaning mt_meanings[] = {
     {"", "Bernoulli", MT_RANDOM | MT_BOUNDED, .low = 0, .high = 1},
     {"", "If Loop Scan SequenceMap", MT_CONTROLS},
     {MS, "BeamSearch GreedySearch Sampling WhisperBeamSearch", MT_CONTROLS},
-    {"", "OneHot", MT_OPAQUE, {MT_INDEX, MT_SIZE}},
-    {"", "MaxUnpool", MT_OPAQUE, {MT_FACTOR, MT_INDEX, MT_SIZE}},
-    {"", "RotaryEmbedding", MT_OPAQUE, {MT_FACTOR, ANY, ANY, MT_INDEX}},
-    {MS, "RotaryEmbedding", MT_OPAQUE, {MT_FACTOR, MT_INDEX}},
-    {"", "Col2Im DFT", MT_SUMS | MT_OPAQUE, {MT_FACTOR, MT_SIZE, MT_SIZE}},
-    {"", "STFT", MT_SUMS | MT_OPAQUE, {MT_FACTOR, MT_SIZE, MT_FACTOR, MT_SIZE}},
-    {"", "BlackmanWindow HammingWindow HannWindow MelWeightMatrix", MT_OPAQUE, {MT_SIZE}},
-    {"", "AffineGrid", MT_OPAQUE, {MT_FACTOR, MT_SIZE}},
+    {"", "OneHot", MT_UNDESCRIBED, {MT_INDEX, MT_SIZE}},
+    {"", "MaxUnpool", MT_UNDESCRIBED, {MT_FACTOR, MT_INDEX, MT_SIZE}},
+    {"", "RotaryEmbedding", MT_UNDESCRIBED, {MT_FACTOR, ANY, ANY, MT_INDEX}},
+    {MS, "RotaryEmbedding", MT_UNDESCRIBED, {MT_FACTOR, MT_INDEX}},
+    {"", "Col2Im DFT", MT_SUMS | MT_UNDESCRIBED, {MT_FACTOR, MT_SIZE, MT_SIZE}},
+    {"", "STFT", MT_SUMS | MT_UNDESCRIBED, {MT_FACTOR, MT_SIZE, MT_FACTOR, MT_SIZE}},
+    {"", "BlackmanWindow HammingWindow HannWindow MelWeightMatrix", MT_UNDESCRIBED, {MT_SIZE}},
+    {"", "AffineGrid", MT_UNDESCRIBED, {MT_FACTOR, MT_SIZE}},
     {"", "Constant GivenTensorFill BitCast Det GeGLU SwiGLU NegativeLogLikelihoodLoss TfIdfVectorizer "
          "DequantizePacked Pack Unpack DisentangledAttention_TRT MultilevelCropAndResize_TRT "
-         "PyramidROIAlign_TRT", MT_OPAQUE},
-    {GRAPHCORE, "BinaryConstScalar", MT_OPAQUE},
+         "PyramidROIAlign_TRT", MT_UNDESCRIBED},
+    {GRAPHCORE, "BinaryConstScalar", MT_UNDESCRIBED},
     {0},
 };
 /* clang-format on */

@@ -68,7 +68,7 @@ typedef uint64_t mt_traits;
 #define MT_INTEGER_SUMS MT_TRAIT(47) /* and gives their sums unscaled: MatMulInteger */
 #define MT_BLOCK_SCALED MT_TRAIT(48) /* it has a scale for each block of a weight */
 #define MT_SEQUENCES MT_TRAIT(49)    /* it takes or gives sequences or optionals */
-#define MT_OPAQUE MT_TRAIT(50)       /* none of the above describes what it computes */
+#define MT_UNDESCRIBED MT_TRAIT(50)  /* none of the above describes what it computes */
 
 typedef enum {
     MT_NO_ROLE,   /* it computes with the elements in a way that has no name here */

@@ -22,10 +22,10 @@ struct lines {
     line_work *work;
     size_t count, length;
     unsigned lanes;
-    float power;           /* of an Lp pool */
-    uint64_t axes;         /* a bit for each that the lines run along */
-    const size_t *offsets; /* of a line's elements; NULL if they are adjacent */
-    mt_window window;      /* of a pool */
+    float power;              /* of an Lp pool */
+    uint64_t axes;            /* a bit for each that the lines run along */
+    const size_t *offsets;    /* of a line's elements; NULL if they are adjacent */
+    mt_sliding_window window; /* of a pool */
 };
 
 /* ---- One line */

@@ -234,7 +234,7 @@ void mt_sum_gemm(const mt_summing *run)
 
 typedef struct {
     pass pass;
-    mt_window window;
+    mt_sliding_window window;
     size_t groups, inputs, outputs; /* the last two are the channels of one group */
     const float *weights;           /* [group * outputs][tap][input] */
 } convolution;

@@ -23,12 +23,12 @@ static void share_padding(const mt_node *node, mt_window_axis *axis, size_t inde
     axis->after = total - axis->before;
 }
 
-mt_window mt_window_of(const mt_summing *run, const int64_t *kernel, bool transposed)
+mt_sliding_window mt_window_of(const mt_summing *run, const int64_t *kernel, bool transposed)
 {
     const mt_node *node = run->sum->node;
     const char *padding = mt_node_string(node, "auto_pad", "");
     size_t rank = run->x->rank - 2;
-    mt_window window = {rank, MT_NEW_ARRAY(run->arena, mt_window_axis, rank), 1, 1, 1, transposed};
+    mt_sliding_window window = {rank, MT_NEW_ARRAY(run->arena, mt_window_axis, rank), 1, 1, 1, transposed};
     for (size_t i = 0; i < rank; i++) {
         mt_window_axis *axis = &window.axes[i];
         *axis = (mt_window_axis){run->x->dims[i + 2], run->exact->dims[i + 2], kernel[i],
@@ -59,7 +59,7 @@ static int64_t place_on(const mt_window_axis *axis, int64_t output, int64_t tap,
 }
 
 /* From the last axis to the first, each repeats the offsets so far once for each of its taps. */
-void mt_window_offsets(const mt_window *window, size_t output, int64_t *offsets)
+void mt_window_offsets(const mt_sliding_window *window, size_t output, int64_t *offsets)
 {
     offsets[0] = 0;
     int64_t known = 1, stride = 1, rest = (int64_t)output;

@@ -216,8 +216,8 @@ static void report_type_fault(mt_lint *lint, const mt_node *node, mt_fault_kind 
     if (!finding)
         return;
     mt_scratch scratch;
-    if (mt_remedy_node(mt_scratch_open(&scratch), lint->graph, node).mends.count ||
-        mt_remedy_needs_inlining(lint->graph, node))
+    if (mt_mending_node(mt_scratch_open(&scratch), lint->graph, node).mends.count ||
+        mt_mending_needs_inlining(lint->graph, node))
         finding->fix = "apply repair";
     mt_scratch_close(&scratch);
 }

@@ -109,8 +109,8 @@ static void what_an_edit_touches_does_not_grow_with_the_model(void **state)
 {
     const mt_graph *small = long_chain(60), *large = long_chain(600);
     for (size_t i = 0; i < MT_COUNT(steps); i++) {
-        mt_region few = mt_touched_region(test_arena(), small, test_plan(small, steps[i])->result);
-        mt_region many = mt_touched_region(test_arena(), large, test_plan(large, steps[i])->result);
+        mt_touched few = mt_touched_between(test_arena(), small, test_plan(small, steps[i])->result);
+        mt_touched many = mt_touched_between(test_arena(), large, test_plan(large, steps[i])->result);
         assert_false(many.everything);
         assert_int_equal(many.nodes.count, few.nodes.count);
         assert_int_equal(many.values.count, few.values.count);
@@ -136,7 +136,7 @@ static void a_reader_of_many_changed_values_is_looked_at_once(void **state)
             mt_edit_set_tensor(edit, value->id, mt_tensor_derive(test_arena(), value->tensor, MT_BF16, NULL));
     const mt_graph *after = mt_graph_owned_by(test_arena(), mt_edit_finish(edit));
 
-    mt_region part = mt_touched_region(test_arena(), before, after);
+    mt_touched part = mt_touched_between(test_arena(), before, after);
     assert_false(part.everything);
     assert_in_range(part.values.capacity, PARTS, 8 * PARTS);
 }

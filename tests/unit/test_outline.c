@@ -356,7 +356,7 @@ static void edges_lead_to_each_row_once_and_to_hidden_nodes_last(void **state)
 
 static const char *find(mt_outline *outline, const char *pattern, int again)
 {
-    mt_search search = {0};
+    mt_outline_search search = {0};
     snprintf(search.pattern, sizeof search.pattern, "%s", pattern);
     mt_search_begin(&search, outline, (mt_spot){0});
     for (;; again -= again > 0 ? 1 : -1) {
@@ -393,7 +393,7 @@ static void sieves_skip_blocks_and_lose_no_match(void **state)
         mt_text_printf(&model, "Node%dx: v%d = Relu(v%d)\n", i, i, i - 1);
     mt_text_add(&model, "output v2000");
     mt_outline *outline = outline_of(test_graph(mt_text_string(&model)));
-    mt_search search = {0};
+    mt_outline_search search = {0};
     while (mt_search_prepare(&search, outline))
         continue;
     for (int i = 1; i <= 2000; i++) {
@@ -405,7 +405,7 @@ static void sieves_skip_blocks_and_lose_no_match(void **state)
     mt_search_forget(&search);
 }
 
-static const char *picture(const mt_outline *outline, unsigned limit, uint32_t cursor, mt_lanes *lanes)
+static const char *picture(const mt_outline *outline, unsigned limit, uint32_t cursor, mt_edge_lanes *lanes)
 {
     mt_text text = {.arena = test_arena()};
     mt_lanes_cover(lanes, outline, 0, outline->row_count, limit);
@@ -417,7 +417,7 @@ static const char *picture(const mt_outline *outline, unsigned limit, uint32_t c
         mt_text_add(&text, mt_lanes_row(lanes, row)->far_input ? "^\n" : "\n");
     }
     mt_arena_free(&lanes->arena);
-    *lanes = (mt_lanes){0};
+    *lanes = (mt_edge_lanes){0};
     return mt_text_string(&text);
 }
 
@@ -426,7 +426,7 @@ static void lanes_fork_and_join_and_light_the_selection(void **state)
     (void)state;
     const mt_outline *outline =
         outline_of(test_graph("input x f32[2]; a = Relu(x); b = Exp(a); y = Add(x, b); output y"));
-    mt_lanes lanes = {0};
+    mt_edge_lanes lanes = {0};
     assert_string_equal(picture(outline, 4, MT_NO_ROW, &lanes), "o  \n├─o\n│ o\no─╯\no  \n");
     assert_string_equal(picture(outline, 4, 3, &lanes), "o  \n┣─o\n┃ o\no━┛\no  \n");
     assert_string_equal(picture(outline, 1, MT_NO_ROW, &lanes), "o\no\no\no^\no\n");
@@ -440,7 +440,7 @@ static void a_long_edge_takes_no_lane(void **state)
     for (int i = 1; i <= MT_LONGEST_EDGE; i++)
         mt_text_printf(&model, "v%d = Relu(v%d)\n", i, i - 1);
     mt_text_printf(&model, "y = Add(v0, v%d); output y", MT_LONGEST_EDGE);
-    mt_lanes lanes = {0};
+    mt_edge_lanes lanes = {0};
     const char *drawn = picture(outline_of(test_graph(mt_text_string(&model))), 4, MT_NO_ROW, &lanes);
     assert_null(strstr(drawn, "│"));
     assert_contains(drawn, "o\no^\no\n");

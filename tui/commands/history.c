@@ -3,12 +3,12 @@
 
 #include <inttypes.h>
 
-static const mt_step *current_step(const mt_call *call)
+static const mt_history_step *current_step(const mt_call *call)
 {
     return &call->session->history.steps.items[call->session->history.current];
 }
 
-static mt_status arrive(const mt_call *call, const char *verb, const mt_step *step)
+static mt_status arrive(const mt_call *call, const char *verb, const mt_history_step *step)
 {
     mt_session_set_preview(call->session, NULL);
     mt_json_count(call->reply->json, "step", call->session->history.current);
@@ -19,7 +19,7 @@ static mt_status arrive(const mt_call *call, const char *verb, const mt_step *st
 
 static mt_status run_undo(const mt_call *call, mt_error *err)
 {
-    const mt_step *undone = current_step(call);
+    const mt_history_step *undone = current_step(call);
     if (!mt_history_undo(&call->session->history))
         return mt_fail(err, MT_ERR_USAGE, "nothing to undo");
     return arrive(call, "undone", undone);
@@ -80,7 +80,7 @@ static mt_status run_history(const mt_call *call, mt_error *err)
     json_t *list = mt_json_array(call->reply->json, "steps");
     mt_table table = {.reply = call->reply, .right = 0x2};
     for (size_t i = 0; i < history->steps.count; i++) {
-        const mt_step *step = &history->steps.items[i];
+        const mt_history_step *step = &history->steps.items[i];
         json_t *entry = mt_json_object(list, NULL);
         mt_json_count(entry, "step", i);
         mt_json_count(entry, "parent", step->parent);

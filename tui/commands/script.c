@@ -178,7 +178,7 @@ const char *mt_recipe_text(mt_arena *arena, const mt_session *session, mt_id_lis
                    mt_printable(arena, mt_path_name(session->path)));
     mt_text_add(&text, "# To replay it: mantissa script MODEL FILE -o OUT\n");
     for (size_t i = 0; i < path.count; i++) {
-        const mt_step *step = &session->history.steps.items[path.items[i]];
+        const mt_history_step *step = &session->history.steps.items[path.items[i]];
         mt_text_printf(&text, "\n# %s\n%s\n", mt_printable(arena, step->effect), step->command);
     }
     return mt_text_string(&text);

@@ -60,7 +60,7 @@ struct mt_app {
     mt_style message_style;
     mt_question question;
     mt_prompt prompt;
-    mt_search search;
+    mt_outline_search search;
     mt_spot search_from;      /* where it began, in the graph */
     size_t search_row;        /* or in a list */
     bool search_peeks;        /* the pattern is still being typed */

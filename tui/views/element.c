@@ -53,7 +53,7 @@ static void put_sides(mt_pen *pen, const mt_numbers *numbers, uint64_t element)
         return;
     double step = mt_step_at(numbers->dtype, model);
     if (numbers->quant.codes) {
-        mt_coded coded = mt_coded_at(&numbers->quant, element);
+        mt_coded_element coded = mt_coded_at(&numbers->quant, element);
         mt_dtype code = numbers->quant.codes->dtype;
         step = fabs(coded.scale) * (mt_dtype_is_float(code) ? mt_step_at(code, coded.code) : 1);
     }
@@ -90,7 +90,7 @@ static void put_own_bits(mt_pen *pen, mt_dtype dtype, double number)
 
 static void put_code(mt_page *page, const mt_quant_data *quant, uint64_t element)
 {
-    mt_coded coded = mt_coded_at(quant, element);
+    mt_coded_element coded = mt_coded_at(quant, element);
     mt_dtype dtype = quant->codes->dtype;
     mt_pen *pen = mt_page_line(page);
     put_named(pen, "code", mt_dtype_style(dtype), coded.code, digits_of(dtype));

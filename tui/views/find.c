@@ -39,7 +39,7 @@ static void return_to_start(mt_app *app)
 
 static void arrive(mt_app *app)
 {
-    const mt_search *search = &app->search;
+    const mt_outline_search *search = &app->search;
     if (!search->found.kind) {
         return_to_start(app);
         say_not_found(app);

@@ -7,7 +7,7 @@
 
 /* Private to the graph's files and to the preview, which is a mode of it. */
 typedef struct {
-    mt_lanes lanes;
+    mt_edge_lanes lanes;
     int name_width, op_width, shape_width, mark_width,
         format_width; /* the most seen so far, so that columns keep still */
 

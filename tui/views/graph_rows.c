@@ -120,7 +120,7 @@ static const char *node_glyph(const mt_graph_line *text, const mt_lane_row *lane
 
 static void put_lanes(mt_app *app, mt_pen *pen, const mt_graph_line *text, uint32_t index, bool related)
 {
-    const mt_lanes *lanes = &mt_graph_state_of(app)->lanes;
+    const mt_edge_lanes *lanes = &mt_graph_state_of(app)->lanes;
     const mt_lane_row *row = mt_lanes_row(lanes, index);
     uint32_t cursor = app->display.outline.cursor;
     mt_lane_cell cells[2 * MT_MOST_LANES];

@@ -31,7 +31,7 @@ static history_state *state_of(const mt_app *app)
 static history_row *lay_out(mt_arena *arena, const mt_history *history)
 {
     size_t count = history->steps.count;
-    const mt_step *steps = history->steps.items;
+    const mt_history_step *steps = history->steps.items;
     size_t *size = MT_NEW_ARRAY(arena, size_t, count), *newest = MT_NEW_ARRAY(arena, size_t, count);
     for (size_t step = count; step-- > 1;) {
         size_t parent = steps[step].parent;
@@ -98,7 +98,7 @@ static const char *command_of(mt_arena *arena, const mt_app *app, size_t step)
 static void put_row(mt_app *app, mt_pen pen, history_row row)
 {
     const mt_history *history = &app->session->history;
-    const mt_step *step = &history->steps.items[row.step];
+    const mt_history_step *step = &history->steps.items[row.step];
     bool current = row.step == history->current;
     mt_put(&pen, MT_ACCENT | MT_BOLD, state_of(app)->pinned == row.step + 1 ? "*" : " ");
     for (int level = 0; level < row.depth && level < DEEPEST_BRANCH; level++)
@@ -137,7 +137,7 @@ static void put_types(mt_page *page, const mt_census *before, const mt_census *a
 static void draw_effect(mt_app *app, mt_box box, size_t index)
 {
     history_state *state = state_of(app);
-    const mt_step *steps = app->session->history.steps.items, *step = &steps[index];
+    const mt_history_step *steps = app->session->history.steps.items, *step = &steps[index];
     if (state->effect.step != index + 1) {
         const mt_index *known = app->display.outline.index;
         state->effect.after = mt_census_update(known->census, known->graph, step->graph);

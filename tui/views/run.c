@@ -84,7 +84,7 @@ static const char *passes_of(mt_arena *arena, const char *lines)
 
 void mt_app_say_step(mt_app *app, const char *verb, size_t index)
 {
-    const mt_step *step = &app->session->history.steps.items[index];
+    const mt_history_step *step = &app->session->history.steps.items[index];
     const char *command =
         strchr(step->command, '\n') ? passes_of(&app->work, step->command) : mt_without_apply(step->command);
     size_t shown = mt_text_fit(command, 50);

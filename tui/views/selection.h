@@ -34,7 +34,7 @@ typedef enum {
     MT_HAS_STEPS = 1 << 24,
     MT_IS_NARROW = 1 << 25,  /* it has such types itself */
     MT_ON_NUMBERS = 1 << 26, /* a weight, a node that reads one, or a measured value */
-} mt_fact;
+} mt_selection_fact;
 
 typedef struct {
     mt_app *app;
@@ -48,7 +48,7 @@ typedef struct {
 
 mt_selected mt_selected_in(mt_app *app, mt_view_id view, mt_arena *arena);
 
-/* Its mt_facts. Of a fold it looks at the first thousand nodes. */
+/* A set of mt_selection_fact. Of a fold it looks at the first thousand nodes. */
 unsigned mt_selected_facts(const mt_selected *at);
 
 /* For a title: its name, or "12 marked nodes". NULL if nothing is selected. */

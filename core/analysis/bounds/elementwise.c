@@ -63,7 +63,7 @@ static mt_span along_curve(mt_span span, const void *context)
 
 static mt_fact curve(mt_step *step)
 {
-    return mt_fact_map(step->arena, mt_operand(step, 0), along_curve, curve_of(step->node));
+    return mt_fact_map(step->arena, mt_input_fact(step, 0), along_curve, curve_of(step->node));
 }
 
 static mt_fact with_number(mt_step *step, mt_fact fact, mt_span (*combine)(mt_span a, mt_span b),
@@ -82,7 +82,7 @@ static mt_span sloped(mt_span x, mt_span slope)
 static mt_fact leaky(mt_step *step)
 {
     mt_fact slope = mt_operand_or(step, 1, mt_node_float(step->node, "alpha", 0.01F));
-    return mt_fact_zip(step->arena, mt_operand(step, 0), sloped,
+    return mt_fact_zip(step->arena, mt_input_fact(step, 0), sloped,
                        mt_node_opset(step->graph, step->node) < 7 ? mt_fact_whole(slope) : slope);
 }
 
@@ -99,7 +99,7 @@ static mt_fact exponential_unit(mt_step *step)
     if (!(alpha > 0))
         return mt_fact_of(MT_ANY_SPAN);
     mt_fact unit =
-        mt_fact_zip(step->arena, mt_operand(step, 0), saturating_below, mt_fact_of(mt_point(alpha)));
+        mt_fact_zip(step->arena, mt_input_fact(step, 0), saturating_below, mt_fact_of(mt_point(alpha)));
     return with_number(step, unit, mt_span_multiply,
                        is_scaled ? mt_node_float(step->node, "gamma", 1.05071) : 1);
 }
@@ -107,7 +107,7 @@ static mt_fact exponential_unit(mt_step *step)
 /* With its usual steepness, none of them dips below HardSwish. */
 static mt_fact gate(mt_step *step)
 {
-    mt_fact x = mt_fact_zip(step->arena, mt_operand(step, 0), mt_span_add, mt_operand_or(step, 1, 0));
+    mt_fact x = mt_fact_zip(step->arena, mt_input_fact(step, 0), mt_span_add, mt_operand_or(step, 1, 0));
     x = mt_fact_zip(step->arena, x, mt_span_hull, mt_fact_of(mt_point(0)));
     double dip = mt_node_attr(step->node, "alpha") ? -INFINITY : -0.375;
     return mt_fact_zip(step->arena, x, mt_span_max, mt_fact_of((mt_span){dip, -0.375}));
@@ -130,13 +130,13 @@ static mt_fact size(mt_step *step)
 /* Before opset 7 an attribute may say how the second operand lines up. */
 static mt_fact aligned_operand(const mt_step *step, size_t slot)
 {
-    mt_fact fact = mt_operand(step, slot);
+    mt_fact fact = mt_input_fact(step, slot);
     return slot && mt_node_attr(step->node, "axis") ? mt_fact_whole(fact) : fact;
 }
 
 static mt_fact arithmetic(mt_step *step, mt_span (*combine)(mt_span a, mt_span b))
 {
-    mt_fact fact = mt_operand(step, 0);
+    mt_fact fact = mt_input_fact(step, 0);
     for (size_t slot = 1; slot < step->node->input_count; slot++)
         fact = mt_fact_compute(step->arena, fact, combine, aligned_operand(step, slot));
     return fact;
@@ -159,13 +159,13 @@ static mt_fact mean(mt_step *step)
 
 static mt_fact negate(mt_step *step)
 {
-    return with_number(step, mt_operand(step, 0), mt_span_multiply, -1);
+    return with_number(step, mt_input_fact(step, 0), mt_span_multiply, -1);
 }
 
 static mt_fact multiply(mt_step *step)
 {
     if (step->node->input_count == 2 && step->node->inputs[0] == step->node->inputs[1])
-        return mt_fact_zip(step->arena, mt_operand(step, 0), mt_span_power, mt_fact_of(mt_point(2)));
+        return mt_fact_zip(step->arena, mt_input_fact(step, 0), mt_span_power, mt_fact_of(mt_point(2)));
     return arithmetic(step, mt_span_multiply);
 }
 
@@ -178,29 +178,29 @@ static mt_fact divide(mt_step *step)
 
 static mt_fact reciprocal(mt_step *step)
 {
-    return mt_fact_zip(step->arena, mt_fact_of(mt_point(1)), mt_span_divide, mt_operand(step, 0));
+    return mt_fact_zip(step->arena, mt_fact_of(mt_point(1)), mt_span_divide, mt_input_fact(step, 0));
 }
 
 static mt_fact power(mt_step *step)
 {
-    return mt_fact_zip(step->arena, mt_operand(step, 0), mt_span_power, aligned_operand(step, 1));
+    return mt_fact_zip(step->arena, mt_input_fact(step, 0), mt_span_power, aligned_operand(step, 1));
 }
 
 static mt_fact modulo(mt_step *step)
 {
-    mt_span divisor = mt_fact_span(mt_operand(step, 1));
+    mt_span divisor = mt_fact_span(mt_input_fact(step, 1));
     double peak = divisor.low <= 0 && divisor.high >= 0 ? INFINITY : mt_span_peak(divisor);
     return mt_fact_of((mt_span){-peak, peak});
 }
 
 static mt_fact clamp(mt_step *step)
 {
-    mt_fact fact = mt_operand(step, 0);
+    mt_fact fact = mt_input_fact(step, 0);
     for (size_t slot = 1; slot < step->node->input_count; slot++)
         if (step->node->inputs[slot])
             fact = mt_fact_zip(step->arena, fact,
                                mt_node_role(step->node, slot) == MT_LOWER ? mt_span_max : mt_span_min,
-                               mt_operand(step, slot));
+                               mt_input_fact(step, slot));
     if (mt_node_attr(step->node, "min"))
         fact = mt_fact_zip(step->arena, fact, mt_span_max,
                            mt_fact_of(mt_point(mt_node_float(step->node, "min", NAN))));
@@ -222,7 +222,7 @@ static mt_span or_rounded(mt_span span, const void *dtype)
 /* A ball and a softmax's weights outlast rounding to a half type, which mt_bound_fits leaves room for. */
 static mt_fact cast(mt_step *step)
 {
-    mt_fact fact = mt_operand(step, 0);
+    mt_fact fact = mt_input_fact(step, 0);
     mt_dtype to = mt_value_dtype(step->result), from = mt_type_dtype(mt_operand_type(step, 0));
     if (mt_dtype_is_integer(to) || to == MT_F32 || to == MT_F64 || (from && from == to))
         return fact;
@@ -247,8 +247,8 @@ static mt_fact quantise(mt_step *step)
     mt_dtype dtype = mt_value_dtype(step->result);
     if (!dtype)
         return mt_fact_of(MT_ANY_SPAN);
-    mt_span codes =
-        mt_span_divide(mt_fact_span(mt_operand(step, 0)), mt_fact_span(mt_operand(step, MT_SCALE_SLOT)));
+    mt_span codes = mt_span_divide(mt_fact_span(mt_input_fact(step, 0)),
+                                   mt_fact_span(mt_input_fact(step, MT_SCALE_SLOT)));
     codes = mt_span_add(codes, mt_fact_span(mt_operand_or(step, MT_ZERO_POINT_SLOT, 0)));
     if (mt_dtype_is_float(dtype))
         codes = or_rounded(codes, &dtype);
@@ -265,9 +265,9 @@ static mt_fact dequantise(mt_step *step)
     }
     if (!has_plain_scale(step->graph, step->node))
         return mt_fact_of(MT_ANY_SPAN);
-    mt_span steps = mt_span_subtract(mt_fact_span(mt_operand(step, 0)),
+    mt_span steps = mt_span_subtract(mt_fact_span(mt_input_fact(step, 0)),
                                      mt_fact_span(mt_operand_or(step, MT_ZERO_POINT_SLOT, 0)));
-    return mt_fact_of(mt_span_multiply(steps, mt_fact_span(mt_operand(step, MT_SCALE_SLOT))));
+    return mt_fact_of(mt_span_multiply(steps, mt_fact_span(mt_input_fact(step, MT_SCALE_SLOT))));
 }
 
 static bool looks_up_codes(const mt_graph *graph, const mt_node *node)
@@ -289,9 +289,9 @@ static mt_fact rotate(mt_step *step)
     double gain = 0;
     for (size_t slot = 1; slot < step->node->input_count; slot++)
         if (mt_node_role(step->node, slot) != MT_INDEX)
-            gain += mt_span_peak(mt_fact_span(mt_operand(step, slot)));
+            gain += mt_span_peak(mt_fact_span(mt_input_fact(step, slot)));
     gain = fmax(gain, 1);
-    return mt_fact_of(mt_span_multiply(mt_fact_span(mt_operand(step, 0)), (mt_span){-gain, gain}));
+    return mt_fact_of(mt_span_multiply(mt_fact_span(mt_input_fact(step, 0)), (mt_span){-gain, gain}));
 }
 
 const mt_transfer mt_elementwise_transfers[] = {
@@ -315,6 +315,6 @@ const mt_transfer mt_elementwise_transfers[] = {
     {MT_QUANTISES, NULL, quantise, has_plain_scale},
     {MT_DEQUANTISES, NULL, dequantise},
     {MT_BLOCK_SCALED, NULL, dequantise, looks_up_codes},
-    {MT_OPAQUE, NULL, rotate, is_rotary},
+    {MT_UNDESCRIBED, NULL, rotate, is_rotary},
     {0},
 };

@@ -96,10 +96,10 @@ static float float_above(double number)
     return nearest < number ? nextafterf(nearest, INFINITY) : nearest;
 }
 
-mt_cell mt_cell_around(mt_span span)
+mt_grid_cell mt_cell_around(mt_span span)
 {
     span = between(span.low, span.high);
-    return (mt_cell){-float_above(-span.low), float_above(span.high)};
+    return (mt_grid_cell){-float_above(-span.low), float_above(span.high)};
 }
 
 mt_fact mt_fact_of(mt_span span)
@@ -118,14 +118,14 @@ static size_t stride_of(const uint32_t *dims, unsigned axis)
 static bool varies(const mt_fact *fact, size_t stride, size_t size)
 {
     for (size_t block = 0; block < fact->count; block += stride * size)
-        for (const mt_cell *cell = fact->cells + block; cell < fact->cells + block + stride * (size - 1);
+        for (const mt_grid_cell *cell = fact->cells + block; cell < fact->cells + block + stride * (size - 1);
              cell++)
             if (cell->low != cell[stride].low || cell->high != cell[stride].high)
                 return true;
     return false;
 }
 
-mt_fact mt_fact_of_cells(mt_cell *cells, const uint32_t dims[MT_FACT_AXES])
+mt_fact mt_fact_of_cells(mt_grid_cell *cells, const uint32_t dims[MT_FACT_AXES])
 {
     mt_fact fact = {cells[0], cells, (uint32_t)stride_of(dims, MT_FACT_AXES)};
     memcpy(fact.dims, dims, sizeof fact.dims);
@@ -139,8 +139,8 @@ mt_fact mt_fact_of_cells(mt_cell *cells, const uint32_t dims[MT_FACT_AXES])
             cells[i] = cells[i / stride * stride * size + i % stride];
     }
     for (size_t i = 1; i < fact.count; i++)
-        fact.all =
-            (mt_cell){(float)least(fact.all.low, cells[i].low), (float)most(fact.all.high, cells[i].high)};
+        fact.all = (mt_grid_cell){(float)least(fact.all.low, cells[i].low),
+                                  (float)most(fact.all.high, cells[i].high)};
     fact.cells = fact.count > 1 ? cells : NULL;
     return fact;
 }
@@ -166,7 +166,7 @@ mt_fact mt_fact_map(mt_arena *arena, mt_fact fact, mt_span (*change)(mt_span spa
 {
     if (!fact.cells)
         return mt_fact_of(change(mt_fact_span(fact), context));
-    mt_cell *cells = MT_NEW_ARRAY(arena, mt_cell, fact.count);
+    mt_grid_cell *cells = MT_NEW_ARRAY(arena, mt_grid_cell, fact.count);
     for (size_t i = 0; i < fact.count; i++)
         cells[i] = mt_cell_around(change(mt_fact_at(&fact, i), context));
     return mt_fact_of_cells(cells, fact.dims);
@@ -186,7 +186,7 @@ mt_fact mt_fact_zip(mt_arena *arena, mt_fact a, mt_span (*combine)(mt_span a, mt
     if (count > MT_MOST_CELLS)
         return a.count < b.count ? mt_fact_zip(arena, mt_fact_whole(a), combine, b)
                                  : mt_fact_zip(arena, a, combine, mt_fact_whole(b));
-    mt_cell *cells = MT_NEW_ARRAY(arena, mt_cell, count);
+    mt_grid_cell *cells = MT_NEW_ARRAY(arena, mt_grid_cell, count);
     for (size_t i = 0; i < count; i++)
         cells[i] = mt_cell_around(combine(mt_fact_at(&a, covering(&a, dims, count, i)),
                                           mt_fact_at(&b, covering(&b, dims, count, i))));
@@ -234,7 +234,7 @@ mt_fact mt_fact_compute(mt_arena *arena, mt_fact a, mt_span (*combine)(mt_span a
 static mt_fact fold(mt_arena *arena, mt_fact fact, unsigned axis, mt_span (*combine)(mt_span a, mt_span b))
 {
     size_t stride = stride_of(fact.dims, axis), size = fact.dims[axis], count = fact.count / size;
-    mt_cell *cells = MT_NEW_ARRAY(arena, mt_cell, count);
+    mt_grid_cell *cells = MT_NEW_ARRAY(arena, mt_grid_cell, count);
     for (size_t i = 0; i < count; i++) {
         size_t first = i / stride * stride * size + i % stride;
         mt_span span = mt_fact_at(&fact, first);
@@ -275,7 +275,7 @@ mt_fact mt_fact_permute(mt_arena *arena, mt_fact fact, const uint32_t to[MT_FACT
     for (unsigned axis = 0; axis < MT_FACT_AXES; axis++)
         if (fact.dims[axis] > 1)
             dims[to[axis]] *= fact.dims[axis];
-    mt_cell *cells = MT_NEW_ARRAY(arena, mt_cell, fact.count);
+    mt_grid_cell *cells = MT_NEW_ARRAY(arena, mt_grid_cell, fact.count);
     for (size_t i = 0; i < fact.count; i++) {
         size_t place = 0, rest = i;
         for (unsigned axis = 0; rest; rest /= fact.dims[axis++])
@@ -321,7 +321,7 @@ mt_fact mt_fact_reshape(mt_arena *arena, mt_fact fact, const mt_type *from, cons
     }
     if (!fact.cells || memcmp(after, fact.dims, sizeof after) == 0)
         return mt_fact_merge(arena, fact, 0);
-    mt_cell *cells = MT_NEW_ARRAY(arena, mt_cell, count);
+    mt_grid_cell *cells = MT_NEW_ARRAY(arena, mt_grid_cell, count);
     for (size_t i = 0; i < count; i++)
         cells[i] = fact.cells[covering(&fact, before, period, i % period)];
     return mt_fact_of_cells(cells, after);

@@ -14,11 +14,11 @@ enum { MT_FACT_AXES = 5, MT_MOST_CELLS = 1 << 15 };
 
 typedef struct {
     float low, high;
-} mt_cell;
+} mt_grid_cell;
 
 typedef struct {
-    mt_cell all;
-    const mt_cell *cells;        /* NULL if `all` says everything */
+    mt_grid_cell all;
+    const mt_grid_cell *cells;   /* NULL if `all` says everything */
     uint32_t count;              /* of cells; 1 without */
     uint32_t dims[MT_FACT_AXES]; /* 1 where the spans do not vary, else the value's own size */
     /* If not 0, the last axis is this long, only it varies, and each row lies in the ellipsoid that its spans
@@ -57,11 +57,11 @@ static inline mt_span mt_span_with_zero(mt_span span)
 
 /* ---- Facts. Each result lacks `ball` and `weighs`, unless it says otherwise. */
 
-mt_cell mt_cell_around(mt_span span);
+mt_grid_cell mt_cell_around(mt_span span);
 mt_fact mt_fact_of(mt_span span);
 
 /* Takes over `cells`, and drops each axis along which they do not vary. */
-mt_fact mt_fact_of_cells(mt_cell *cells, const uint32_t dims[MT_FACT_AXES]);
+mt_fact mt_fact_of_cells(mt_grid_cell *cells, const uint32_t dims[MT_FACT_AXES]);
 
 static inline mt_span mt_fact_span(mt_fact fact)
 {
@@ -71,7 +71,7 @@ static inline mt_span mt_fact_span(mt_fact fact)
 /* Of a cell by its place in the grid; of the only one, whatever the index. */
 static inline mt_span mt_fact_at(const mt_fact *fact, size_t index)
 {
-    mt_cell cell = fact->cells ? fact->cells[index] : fact->all;
+    mt_grid_cell cell = fact->cells ? fact->cells[index] : fact->all;
     return (mt_span){cell.low, cell.high};
 }
 

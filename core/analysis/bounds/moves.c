@@ -24,7 +24,7 @@ static bool keeps_last_size(const mt_step *step, size_t slot)
 /* For a result each of whose rows is a row of the first operand. */
 static mt_fact with_same_rows(const mt_step *step, mt_fact fact)
 {
-    mt_fact source = mt_operand(step, 0);
+    mt_fact source = mt_input_fact(step, 0);
     fact.ball = source.ball;
     fact.weighs = source.weighs;
     return fact;
@@ -32,20 +32,20 @@ static mt_fact with_same_rows(const mt_step *step, mt_fact fact)
 
 static mt_fact copy(mt_step *step)
 {
-    return mt_node_trains(step->graph, step->node) ? mt_fact_of(MT_ANY_SPAN) : mt_operand(step, 0);
+    return mt_node_trains(step->graph, step->node) ? mt_fact_of(MT_ANY_SPAN) : mt_input_fact(step, 0);
 }
 
 static mt_fact reshape(mt_step *step)
 {
     mt_fact fact =
-        mt_fact_reshape(step->arena, mt_operand(step, 0), mt_operand_type(step, 0), step->result->type);
-    return keeps_last_size(step, 0) && fact.count == mt_operand(step, 0).count ? with_same_rows(step, fact)
-                                                                               : fact;
+        mt_fact_reshape(step->arena, mt_input_fact(step, 0), mt_operand_type(step, 0), step->result->type);
+    return keeps_last_size(step, 0) && fact.count == mt_input_fact(step, 0).count ? with_same_rows(step, fact)
+                                                                                  : fact;
 }
 
 static mt_fact expand(mt_step *step)
 {
-    mt_fact fact = mt_operand(step, 0);
+    mt_fact fact = mt_input_fact(step, 0);
     fact.weighs &= keeps_last_size(step, 0);
     return fact;
 }
@@ -61,14 +61,14 @@ static mt_fact transpose(mt_step *step)
         if (source >= 0 && source < rank && rank - 1 - source < MT_FACT_AXES)
             to[rank - 1 - source] = (uint32_t)(rank - 1 - place);
     }
-    mt_fact fact = mt_fact_permute(step->arena, mt_operand(step, 0), to);
+    mt_fact fact = mt_fact_permute(step->arena, mt_input_fact(step, 0), to);
     return to[0] == 0 ? with_same_rows(step, fact) : fact;
 }
 
 /* An axis that keeps its size is untouched, unless a step reverses it. */
 static mt_fact pick(mt_step *step)
 {
-    mt_fact fact = mt_operand(step, 0);
+    mt_fact fact = mt_input_fact(step, 0);
     const mt_value *steps = mt_node_input(step->graph, step->node, 4);
     const mt_tensor *stored = mt_constant_of(step->graph, steps, MT_KEEPS_ORDER).tensor;
     if (steps && !(stored && mt_fact_of_tensor(step->arena, stored).all.low > 0))
@@ -86,9 +86,9 @@ static mt_fact look_up(mt_step *step)
 {
     int64_t axis = mt_axis_from_last(mt_operand_type(step, 0), mt_node_int(step->node, "axis", 0));
     if (axis < 1)
-        return mt_fact_whole(mt_operand(step, 0));
+        return mt_fact_whole(mt_input_fact(step, 0));
     return with_same_rows(
-        step, mt_fact_merge(step->arena, mt_operand(step, 0), axis < MT_FACT_AXES ? ~0U << axis : 0));
+        step, mt_fact_merge(step->arena, mt_input_fact(step, 0), axis < MT_FACT_AXES ? ~0U << axis : 0));
 }
 
 static mt_fact join(mt_step *step)
@@ -97,17 +97,17 @@ static mt_fact join(mt_step *step)
                        ? mt_axis_from_last(step->result->type, mt_node_int(step->node, "axis", 0))
                        : -1;
     uint32_t joined = axis < 0 ? ~0U : axis < MT_FACT_AXES ? 1U << axis : 0;
-    mt_fact fact = mt_fact_merge(step->arena, mt_operand(step, 0), joined);
+    mt_fact fact = mt_fact_merge(step->arena, mt_input_fact(step, 0), joined);
     for (size_t slot = 1; slot < step->node->input_count; slot++)
         fact = mt_fact_zip(step->arena, fact, mt_span_hull,
-                           mt_fact_merge(step->arena, mt_operand(step, slot), joined));
+                           mt_fact_merge(step->arena, mt_input_fact(step, slot), joined));
     return fact;
 }
 
 /* Attention puts zeros in the place of some of its weights. */
 static mt_fact choose(mt_step *step)
 {
-    mt_fact a = mt_operand(step, 1), b = mt_operand(step, 2),
+    mt_fact a = mt_input_fact(step, 1), b = mt_input_fact(step, 2),
             fact = mt_fact_zip(step->arena, a, mt_span_hull, b);
     fact.weighs = (a.weighs && mt_span_peak(mt_fact_span(b)) == 0 && keeps_last_size(step, 1)) ||
                   (b.weighs && mt_span_peak(mt_fact_span(a)) == 0 && keeps_last_size(step, 2));
@@ -129,14 +129,14 @@ static mt_fact move(mt_step *step)
         span = mt_fact_span(mt_fact_of(mt_point(mt_node_float(step->node, "value", 0))));
     for (size_t slot = 0; slot < step->node->input_count; slot++)
         if (step->node->inputs[slot] && mt_node_role(step->node, slot) == MT_DATA)
-            span = mt_span_hull(span, mt_fact_span(mt_operand(step, slot)));
+            span = mt_span_hull(span, mt_fact_span(mt_input_fact(step, slot)));
     return mt_fact_of(span.low <= span.high ? span : mt_point(0));
 }
 
 /* Cubic interpolation overshoots. */
 static mt_fact interpolate(mt_step *step)
 {
-    mt_span span = mt_fact_span(mt_operand(step, 0));
+    mt_span span = mt_fact_span(mt_input_fact(step, 0));
     if (strstr(mt_node_string(step->node, "mode", ""), "cubic"))
         return mt_fact_of(MT_ANY_SPAN);
     if (strcmp(mt_node_string(step->node, "coordinate_transformation_mode", ""), "tf_crop_and_resize") == 0)

@@ -30,7 +30,7 @@ static mt_fact over_rows(mt_step *step, size_t gain_slot, mt_fact bias)
     double terms = mt_normalised_terms(step->graph, step->node);
     double gains = mt_size_from_last(mt_operand_type(step, gain_slot), 0);
     bool is_last = mt_axis_from_last(mt_operand_type(step, 0), mt_node_int(step->node, "axis", -1)) == 0;
-    mt_fact gain = mt_operand(step, gain_slot);
+    mt_fact gain = mt_input_fact(step, gain_slot);
     if (!is_last)
         return with_gain(step, normalised(sqrt(terms), NAN), mt_fact_whole(gain), mt_fact_whole(bias));
     terms = isnan(terms) && gains > 1 ? gains : terms;
@@ -57,14 +57,14 @@ static mt_fact skip_norm(mt_step *step)
         return over_rows(step, 2, has_shift ? mt_operand_or(step, 3, 0) : mt_fact_of(mt_point(0)));
     if (step->result->slot != 3)
         return mt_fact_of(MT_ANY_SPAN);
-    mt_fact sum = mt_fact_zip(step->arena, mt_operand(step, 0), mt_span_add, mt_operand(step, 1));
+    mt_fact sum = mt_fact_zip(step->arena, mt_input_fact(step, 0), mt_span_add, mt_input_fact(step, 1));
     return mt_fact_zip(step->arena, sum, mt_span_add, mt_operand_or(step, has_shift ? 4 : 3, 0));
 }
 
 static mt_fact by_channel(mt_step *step, size_t slot)
 {
     bool is_vector = mt_type_rank(mt_operand_type(step, slot)) == 1;
-    return mt_fact_along(step->arena, mt_operand(step, slot),
+    return mt_fact_along(step->arena, mt_input_fact(step, slot),
                          is_vector ? mt_axis_from_last(mt_operand_type(step, 0), 1) : -1);
 }
 
@@ -78,7 +78,8 @@ static mt_fact instance_norm(mt_step *step)
 static mt_fact group_norm(mt_step *step)
 {
     mt_fact fact = normalised(sqrt(mt_normalised_terms(step->graph, step->node)), NAN);
-    return with_gain(step, fact, mt_fact_whole(mt_operand(step, 1)), mt_fact_whole(mt_operand(step, 2)));
+    return with_gain(step, fact, mt_fact_whole(mt_input_fact(step, 1)),
+                     mt_fact_whole(mt_input_fact(step, 2)));
 }
 
 static mt_fact batch_norm(mt_step *step)
@@ -89,7 +90,7 @@ static mt_fact batch_norm(mt_step *step)
     mt_fact epsilon = mt_fact_of(mt_point(mt_node_float(step->node, "epsilon", 1e-5F)));
     mt_fact spread = mt_fact_zip(arena, mt_fact_zip(arena, by_channel(step, 4), mt_span_add, epsilon),
                                  mt_span_power, mt_fact_of(mt_point(0.5)));
-    mt_fact centred = mt_fact_zip(arena, mt_operand(step, 0), mt_span_subtract, by_channel(step, 3));
+    mt_fact centred = mt_fact_zip(arena, mt_input_fact(step, 0), mt_span_subtract, by_channel(step, 3));
     return with_gain(step, mt_fact_zip(arena, centred, mt_span_divide, spread), by_channel(step, 1),
                      by_channel(step, 2));
 }

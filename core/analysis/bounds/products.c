@@ -82,7 +82,7 @@ static double known_size(double one, double other)
 static mt_fact matrix_product(mt_step *step)
 {
     mt_arena *arena = step->arena;
-    mt_fact a = mt_operand(step, 0), b = mt_operand(step, 1), zero = mt_fact_of(mt_point(0));
+    mt_fact a = mt_input_fact(step, 0), b = mt_input_fact(step, 1), zero = mt_fact_of(mt_point(0));
     const mt_type *left = mt_operand_type(step, 0), *right = mt_operand_type(step, 1);
     bool is_flipped, has_matrices = mt_type_rank(left) >= 2 && mt_type_rank(right) >= 2;
     const mt_tensor *weight = weight_of(step, &is_flipped);
@@ -106,7 +106,8 @@ static mt_fact gemm(mt_step *step)
 {
     bool flips_a = mt_node_int(step->node, "transA", 0), flips_b = mt_node_int(step->node, "transB", 0),
          is_flipped;
-    mt_fact a = flips_a ? mt_fact_whole(mt_operand(step, 0)) : mt_operand(step, 0), b = mt_operand(step, 1);
+    mt_fact a = flips_a ? mt_fact_whole(mt_input_fact(step, 0)) : mt_input_fact(step, 0),
+            b = mt_input_fact(step, 1);
     mt_fact alpha = mt_fact_of(mt_point(mt_node_float(step->node, "alpha", 1)));
     mt_fact beta = mt_fact_of(mt_point(mt_node_float(step->node, "beta", 1)));
     const mt_tensor *weight = weight_of(step, &is_flipped);
@@ -131,11 +132,11 @@ static mt_fact n_bits_product(mt_step *step)
 {
     enum { BIAS = 5 };
     const mt_tensor *weight = mt_decoded_operand(step, step->node, 1);
-    if (!weight || weight->rank != 2 || !isfinite(peak_of(mt_operand(step, 0))) ||
+    if (!weight || weight->rank != 2 || !isfinite(peak_of(mt_input_fact(step, 0))) ||
         !mt_bounds_spend(step->bounds, weight->count))
         return mt_fact_of(MT_ANY_SPAN);
     mt_fact sum =
-        with_matrix(step, mt_operand(step, 0), weight, true, mt_fact_of_tensor(step->arena, weight));
+        with_matrix(step, mt_input_fact(step, 0), weight, true, mt_fact_of_tensor(step->arena, weight));
     return with_bias(step, sum, mt_operand_or(step, BIAS, 0));
 }
 
@@ -163,7 +164,7 @@ static mt_fact convolution(mt_step *step)
         taps *= mt_size_from_last(kernel, axis);
     bool is_flipped, is_plain = mt_node_is(step->node, "Conv");
     const mt_tensor *weight = is_plain ? weight_of(step, &is_flipped) : NULL;
-    mt_fact x = mt_operand(step, 0), w = mt_operand(step, 1), sum;
+    mt_fact x = mt_input_fact(step, 0), w = mt_input_fact(step, 1), sum;
     if (weight && weight->count && weight->rank == (uint32_t)channel_axis + 2 &&
         weight->dims[0] % groups == 0 && taps >= 1) {
         uint32_t to[MT_FACT_AXES];

@@ -100,10 +100,10 @@ static mt_fact among(mt_step *step)
 {
     uint32_t axes;
     if (!mt_reduced_axes(step->graph, step->node, &axes))
-        return mt_fact_whole(mt_operand(step, 0));
+        return mt_fact_whole(mt_input_fact(step, 0));
     if (size_of_axes(mt_operand_type(step, 0), axes) == 0) /* the largest of none is -inf */
         return mt_fact_of(MT_ANY_SPAN);
-    return without_axes(step, mt_fact_merge(step->arena, mt_operand(step, 0), axes), axes);
+    return without_axes(step, mt_fact_merge(step->arena, mt_input_fact(step, 0), axes), axes);
 }
 
 static mt_fact total_of(mt_step *step, mt_fact fact)
@@ -124,7 +124,7 @@ static mt_fact raised(mt_step *step, mt_fact fact, double exponent)
 
 static mt_fact sum(mt_step *step)
 {
-    return total_of(step, mt_operand(step, 0));
+    return total_of(step, mt_input_fact(step, 0));
 }
 
 /* A sum of integers may wrap before it is divided. */
@@ -139,7 +139,7 @@ static mt_fact mean(mt_step *step)
 
 static mt_fact sum_of_squares(mt_step *step)
 {
-    return total_of(step, raised(step, mt_operand(step, 0), 2));
+    return total_of(step, raised(step, mt_input_fact(step, 0), 2));
 }
 
 static mt_fact length(mt_step *step)
@@ -149,24 +149,24 @@ static mt_fact length(mt_step *step)
 
 static mt_fact sum_of_magnitudes(mt_step *step)
 {
-    return total_of(step, mt_fact_of((mt_span){0, mt_span_peak(mt_fact_span(mt_operand(step, 0)))}));
+    return total_of(step, mt_fact_of((mt_span){0, mt_span_peak(mt_fact_span(mt_input_fact(step, 0)))}));
 }
 
 static mt_fact running_sum(mt_step *step)
 {
-    mt_fact term = mt_fact_of(mt_span_with_zero(mt_fact_span(mt_operand(step, 0))));
+    mt_fact term = mt_fact_of(mt_span_with_zero(mt_fact_span(mt_input_fact(step, 0))));
     return mt_fact_sum(step->arena, term, 0, mt_terms_of(step->graph, step->node));
 }
 
 static mt_fact largest(mt_step *step)
 {
-    return mt_fact_whole(mt_operand(step, 0));
+    return mt_fact_whole(mt_input_fact(step, 0));
 }
 
 static mt_fact pool(mt_step *step)
 {
     int32_t spatial = mt_type_rank(mt_operand_type(step, 0)) - 2;
-    mt_fact fact = mt_fact_merge(step->arena, mt_operand(step, 0),
+    mt_fact fact = mt_fact_merge(step->arena, mt_input_fact(step, 0),
                                  spatial >= 0 && spatial < MT_FACT_AXES ? (1U << spatial) - 1 : ~0U);
     bool adds_zeros = mt_node_int(step->node, "count_include_pad", 0);
     return adds_zeros ? mt_fact_zip(step->arena, fact, mt_span_hull, mt_fact_of(mt_point(0))) : fact;
@@ -185,7 +185,7 @@ static mt_fact softmax(mt_step *step)
 
 static mt_fact log_softmax(mt_step *step)
 {
-    mt_span x = mt_fact_span(mt_operand(step, 0));
+    mt_span x = mt_fact_span(mt_input_fact(step, 0));
     return mt_fact_of((mt_span){x.low - x.high - log(mt_terms_of(step->graph, step->node)), 0});
 }
 
@@ -204,7 +204,7 @@ static const struct attention {
 static mt_span with_past(const mt_step *step, size_t slot, size_t past)
 {
     return mt_span_with_zero(
-        mt_span_hull(mt_fact_span(mt_operand(step, slot)), mt_fact_span(mt_operand_or(step, past, 0))));
+        mt_span_hull(mt_fact_span(mt_input_fact(step, slot)), mt_fact_span(mt_operand_or(step, past, 0))));
 }
 
 static double bound_of_scores(const mt_step *step, const struct attention *row)
@@ -219,7 +219,7 @@ static double bound_of_scores(const mt_step *step, const struct attention *row)
     double heads =
         row->heads && mt_type_rank(queries) == 3 ? (double)mt_node_int(step->node, row->heads, 1) : 1;
     double terms = mt_size_from_last(queries, 0) / fmax(1, heads);
-    mt_span term = mt_span_multiply(mt_fact_span(mt_operand(step, 0)), with_past(step, 1, row->past - 1));
+    mt_span term = mt_span_multiply(mt_fact_span(mt_input_fact(step, 0)), with_past(step, 1, row->past - 1));
     double scores = mt_span_peak(term) * terms * fmax(1, fabs(mt_node_float(step->node, "scale", 1)));
     return row->heads && !isnan(scores) ? scores : INFINITY;
 }

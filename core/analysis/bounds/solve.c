@@ -44,7 +44,7 @@ static value_state *state_of(const mt_bounds *bounds, mt_value_id value)
 
 /* ---- What transfers may ask */
 
-mt_fact mt_operand(const mt_step *step, size_t slot)
+mt_fact mt_input_fact(const mt_step *step, size_t slot)
 {
     const value_state *state =
         state_of(step->bounds, slot < step->node->input_count ? step->node->inputs[slot] : 0);
@@ -53,7 +53,7 @@ mt_fact mt_operand(const mt_step *step, size_t slot)
 
 mt_fact mt_operand_or(const mt_step *step, size_t slot, double absent)
 {
-    return mt_node_input(step->graph, step->node, slot) ? mt_operand(step, slot)
+    return mt_node_input(step->graph, step->node, slot) ? mt_input_fact(step, slot)
                                                         : mt_fact_of(mt_point(absent));
 }
 
@@ -86,7 +86,7 @@ static mt_fact as_typed(mt_fact fact, const mt_value *value)
 }
 
 /* A grid that no operand has is copied out of the step's arena. */
-static void settle(mt_bounds *bounds, const mt_value *value, mt_fact fact, const mt_cell *lasting)
+static void settle(mt_bounds *bounds, const mt_value *value, mt_fact fact, const mt_grid_cell *lasting)
 {
     fact = as_typed(fact, value);
     if (fact.cells && fact.cells != lasting) {
@@ -156,7 +156,7 @@ static void try_node(mt_bounds *bounds, const mt_node *node, node_state *state)
         bool is_served = state->row->transfer && (slot == 0 || state->row->every_result);
         if (step.result)
             settle(bounds, step.result, is_served ? state->row->transfer(&step) : mt_fact_of(MT_ANY_SPAN),
-                   mt_operand(&step, 0).cells);
+                   mt_input_fact(&step, 0).cells);
     }
     state->sums = step.sums;
     mt_scratch_close(&scratch);

@@ -29,7 +29,7 @@ extern const mt_transfer mt_norm_transfers[], mt_move_transfers[], mt_elementwis
     mt_reduction_transfers[], mt_product_transfers[];
 
 /* Of an operand that the row reads, and that is no index, size, setting or mask. Any number, if left out. */
-mt_fact mt_operand(const mt_step *step, size_t slot);
+mt_fact mt_input_fact(const mt_step *step, size_t slot);
 mt_fact mt_operand_or(const mt_step *step, size_t slot, double absent);
 const mt_type *mt_operand_type(const mt_step *step, size_t slot);
 

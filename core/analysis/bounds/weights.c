@@ -37,7 +37,7 @@ mt_fact mt_fact_of_tensor(mt_arena *arena, const mt_tensor *tensor)
     if (is_float && tensor->rank <= MT_FACT_AXES &&
         tensor->count <= (is_vector ? MT_MOST_CELLS : SMALL_TABLE)) {
         double *numbers = MT_NEW_ARRAY(arena, double, tensor->count);
-        mt_cell *cells = MT_NEW_ARRAY(arena, mt_cell, tensor->count);
+        mt_grid_cell *cells = MT_NEW_ARRAY(arena, mt_grid_cell, tensor->count);
         mt_tensor_read(tensor, 0, tensor->count, MT_F64, numbers);
         for (size_t i = 0; i < tensor->count; i++)
             cells[i] = mt_cell_around(mt_point(numbers[i]));
@@ -220,7 +220,7 @@ bool mt_multiply_out(mt_step *step, const mt_matrix *matrix, const mt_span *term
     /* For the rounding of these sums and of a ball's spans, and for terms that vanished. */
     double share = ((double)length + 8) * 0x1p-23 + (is_ball ? 0x1p-13 : 0), least = 0x1p-24, largest = 0;
     uint32_t count = results <= MT_MOST_CELLS ? (uint32_t)results : 1;
-    mt_cell *cells = MT_NEW_ARRAY(step->arena, mt_cell, count);
+    mt_grid_cell *cells = MT_NEW_ARRAY(step->arena, mt_grid_cell, count);
     for (size_t i = 0; i < results; i++) {
         double middle = work.results[i][0], reach = work.results[i][1];
         double spread = is_ball ? sqrt((double)work.results[i][2]) : work.results[i][2];

@@ -8,7 +8,7 @@ typedef struct {
 
 static heads heads_of(const mt_inference *it, size_t slot, const char *count_attr)
 {
-    mt_shape shape = mt_input_shape(it, slot);
+    mt_shape shape = mt_input_dims(it, slot);
     if (shape.rank == 4)
         return (heads){shape.dims[1], shape.dims[2], shape.dims[3]};
     if (shape.rank != 3)
@@ -24,7 +24,7 @@ static void attention(mt_inference *it)
     mt_dim batch = mt_input_dim(it, 0, 0);
     mt_dim total = mt_has_input(it, 4) ? mt_dim_add(mt_input_dim(it, 4, 2), key.length) : key.length;
 
-    mt_shape result = mt_input_shape(it, 0);
+    mt_shape result = mt_input_dims(it, 0);
     mt_shape_set(&result, -1, result.rank == 3 ? mt_dim_multiply(query.count, value.size) : value.size);
     mt_give_shape(it, 0, result);
     mt_give_shape(it, 1, MT_SHAPE(batch, key.count, total, key.size));
@@ -40,7 +40,7 @@ static void give_tokens(mt_inference *it, size_t slot, mt_dim width)
 /* A cache either grows or is a buffer written in place, and the file does not say which. */
 static void give_cache(mt_inference *it, size_t slot, size_t past, int32_t rank)
 {
-    mt_shape shape = mt_input_shape(it, past);
+    mt_shape shape = mt_input_dims(it, past);
     if (shape.rank != rank)
         shape = mt_shape_of_rank(rank);
     mt_shape_set(&shape, -2, MT_ANY_DIM);
@@ -57,7 +57,7 @@ static void projecting_attention(mt_inference *it)
 
 static void multi_head_attention(mt_inference *it)
 {
-    mt_shape query = mt_input_shape(it, 0), value = mt_input_shape(it, 2);
+    mt_shape query = mt_input_dims(it, 0), value = mt_input_dims(it, 2);
     mt_dim width = MT_ANY_DIM;
     if (value.rank == 3)
         width = value.dims[2];
@@ -72,7 +72,7 @@ static void multi_head_attention(mt_inference *it)
 
 static void group_query_attention(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_dim width = mt_shape_dim(&shape, -1);
     if (!mt_has_input(it, 1)) { /* the query holds the keys' and the values' heads too */
         mt_dim count = mt_attr_dim(it, "num_heads"), shared = mt_attr_dim(it, "kv_num_heads");
@@ -98,14 +98,14 @@ static void bias_split_gelu(mt_inference *it)
 
 static void flex_attention(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_shape_set(&shape, 3, mt_input_dim(it, 2, 3));
     mt_give_shape(it, 0, shape);
 }
 
 static void gated_unit(mt_inference *it)
 {
-    mt_shape gate = mt_input_shape(it, 0), value = mt_input_shape(it, 1);
+    mt_shape gate = mt_input_dims(it, 0), value = mt_input_dims(it, 1);
     mt_give_shape(it, 0, mt_shape_broadcast(&gate, &value));
 }
 

@@ -75,7 +75,7 @@ static void label_encoder(mt_inference *it)
 
 static void one_hot_encoder(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_shape_push(&shape, mt_dim_better(length_of(it, "cats_int64s"), length_of(it, "cats_strings")));
     mt_give_shape(it, 0, shape);
 }
@@ -83,7 +83,7 @@ static void one_hot_encoder(mt_inference *it)
 /* Runtimes differ on whether a one-dimensional input gains an axis. */
 static void array_feature_extractor(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0), indices = mt_input_shape(it, 1);
+    mt_shape shape = mt_input_dims(it, 0), indices = mt_input_dims(it, 1);
     mt_shape_set(&shape, -1, mt_shape_product(&indices, 0, indices.rank));
     if (shape.rank > 1)
         mt_give_shape(it, 0, shape);
@@ -109,7 +109,7 @@ static void zip_map(mt_inference *it)
 
 static void give_last_axis(mt_inference *it, mt_dim size)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_shape_set(&shape, -1, size);
     mt_give_shape(it, 0, shape);
 }

@@ -49,7 +49,7 @@ static void sequence_at(mt_inference *it)
 
 static void split_to_sequence(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     int64_t axis = mt_node_int(it->node, "axis", 0);
     if (mt_has_input(it, 1)) {
         int64_t whole = mt_shape_dim(&shape, axis).size, part = mt_input_scalar(it, 1).size;

@@ -13,11 +13,11 @@ static void like_input(mt_inference *it)
 /* Before opset 7 only the second operand is stretched, and it may be aligned at any axis. */
 static mt_shape broadcast_shape(const mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     if (it->opset < 7 && !*it->op->domain)
         return shape;
     for (size_t slot = 1; slot < it->node->input_count; slot++) {
-        mt_shape other = mt_input_shape(it, slot);
+        mt_shape other = mt_input_dims(it, slot);
         shape = mt_shape_broadcast(&shape, &other);
     }
     return shape;
@@ -30,7 +30,7 @@ static void broadcast(mt_inference *it)
 
 static void broadcast_two(mt_inference *it, size_t second)
 {
-    mt_shape a = mt_input_shape(it, 0), b = mt_input_shape(it, second);
+    mt_shape a = mt_input_dims(it, 0), b = mt_input_dims(it, second);
     mt_give_shape(it, 0, mt_shape_broadcast(&a, &b));
 }
 
@@ -46,7 +46,7 @@ static void quantized_binary(mt_inference *it)
 
 static void quantized_where(mt_inference *it)
 {
-    mt_shape condition = mt_input_shape(it, 0), x = mt_input_shape(it, 1), y = mt_input_shape(it, 4);
+    mt_shape condition = mt_input_dims(it, 0), x = mt_input_dims(it, 1), y = mt_input_dims(it, 4);
     mt_shape either = mt_shape_broadcast(&x, &y);
     mt_give_shape(it, 0, mt_shape_broadcast(&condition, &either));
 }
@@ -152,7 +152,7 @@ static void cast(mt_inference *it)
     for (int32_t i = 0; to == MT_BOOL && i < elements.count; i++)
         elements.items[i] =
             mt_dim_is_number(elements.items[i]) ? mt_dim_of(elements.items[i].size != 0) : MT_ANY_DIM;
-    mt_give_elements(it, mt_input_shape(it, 0), &elements);
+    mt_give_elements(it, mt_input_dims(it, 0), &elements);
 }
 
 /* The second result is a mask. */
@@ -171,7 +171,7 @@ static void dynamic_quantize(mt_inference *it)
 
 static void string_split(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_give_shape(it, 1, shape);
     mt_shape_push(&shape, MT_ANY_DIM);
     mt_give_shape(it, 0, shape);

@@ -24,7 +24,7 @@ static mt_shape joined_shape(const mt_inference *it, int64_t axis, size_t first,
     mt_shape shape = MT_NO_SHAPE;
     mt_dim total = mt_dim_of(0);
     for (size_t slot = first; slot < it->node->input_count; slot += step) {
-        mt_shape part = mt_input_shape(it, slot);
+        mt_shape part = mt_input_dims(it, slot);
         total = mt_dim_add(total, mt_shape_dim(&part, axis));
         if (shape.rank == MT_RANK_UNKNOWN)
             shape = part;
@@ -69,7 +69,7 @@ static mt_dim even_part(mt_dim whole, size_t parts, size_t index)
 
 static void split(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     mt_dim_list sizes = mt_attr_or_input_list(it, "split", 1);
     int64_t axis = mt_node_int(it->node, "axis", 0);
     size_t parts = it->node->output_count;
@@ -142,7 +142,7 @@ static mt_dim item_of(const mt_dim_list *list, int32_t index)
 
 static void slice(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     mt_dim_list starts = mt_attr_or_input_list(it, "starts", 1), ends = mt_attr_or_input_list(it, "ends", 2);
     mt_dim_list axes = axes_or_first(mt_attr_or_input_list(it, "axes", 3), starts.count);
     mt_dim_list steps = mt_input_list(it, 4);
@@ -170,7 +170,7 @@ static mt_shape gathered_shape(const mt_shape *data, const mt_shape *indices, in
 
 static void gather(mt_inference *it)
 {
-    mt_shape data = mt_input_shape(it, 0), indices = mt_input_shape(it, 1);
+    mt_shape data = mt_input_dims(it, 0), indices = mt_input_dims(it, 1);
     mt_dim_list items = mt_input_list(it, 0), picked = mt_input_list(it, 1);
     for (int32_t i = 0; i < picked.count; i++) {
         int32_t at = data.rank == 1 ? mt_axis(picked.items[i].size, items.count) : -1;
@@ -182,7 +182,7 @@ static void gather(mt_inference *it)
 /* In u8 data several elements share a byte along the last axis. */
 static void gather_block_quantized(mt_inference *it)
 {
-    mt_shape data = mt_input_shape(it, 0), indices = mt_input_shape(it, 1);
+    mt_shape data = mt_input_dims(it, 0), indices = mt_input_dims(it, 1);
     mt_dtype stored = mt_type_dtype(mt_input_type(it, 0));
     mt_dim per_byte = mt_dim_divide(mt_dim_of(8), mt_dim_of(mt_node_int(it->node, "bits", 4)));
     if (stored != MT_I4 && stored != MT_U4)
@@ -198,7 +198,7 @@ static void gather_elements(mt_inference *it)
 
 static void gather_nd(mt_inference *it)
 {
-    mt_shape data = mt_input_shape(it, 0), shape = mt_input_shape(it, 1);
+    mt_shape data = mt_input_dims(it, 0), shape = mt_input_dims(it, 1);
     mt_dim used = mt_dim_add(mt_shape_dim(&shape, -1), mt_dim_of(mt_node_int(it->node, "batch_dims", 0)));
     mt_shape_remove(&shape, -1);
     mt_shape_append(&shape, &data, (int32_t)clamp(used.size, -1, MT_RANK_MAX + 1), data.rank);
@@ -207,7 +207,7 @@ static void gather_nd(mt_inference *it)
 
 static void pad(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_dim_list pads = mt_attr_or_input_list(it, "pads", 1); /* the first version's `paddings` stay unknown */
     mt_dim_list axes = axes_or_first(mt_input_list(it, 3), shape.rank);
     uint32_t set;
@@ -225,7 +225,7 @@ static void pad(mt_inference *it)
 
 static void center_crop_pad(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_dim_list sizes = mt_input_list(it, 1), axes = axes_or_first(mt_attr_list(it, "axes"), shape.rank);
     for (int32_t i = 0; i < axes.count; i++)
         mt_shape_set(&shape, axes.items[i].size, item_of(&sizes, i));
@@ -235,7 +235,7 @@ static void center_crop_pad(mt_inference *it)
 /* With an axis, that one's size depends on the data; without, the input is flattened. */
 static mt_shape selected_along_axis(const mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_shape_set(&shape, mt_attr_dim(it, "axis").size, MT_ANY_DIM);
     return mt_node_attr(it->node, "axis") ? shape : mt_shape_of_rank(1);
 }
@@ -260,7 +260,7 @@ static void non_zero(mt_inference *it)
 
 static void one_hot(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     const mt_tensor *depth = mt_input_constant(it, 1);
     mt_dim classes =
         depth && depth->count == 1 ? mt_dim_of(mt_tensor_int_at(depth, 0)) : mt_input_scalar(it, 1);
@@ -270,7 +270,7 @@ static void one_hot(mt_inference *it)
 
 static void top_k(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_shape_set(&shape, mt_node_int(it->node, "axis", -1),
                  mt_has_input(it, 1) ? mt_input_scalar(it, 1) : mt_attr_dim(it, "k"));
     mt_give_shape(it, 0, shape);

@@ -31,7 +31,7 @@ static bool is_set(const mt_inference *it, const char *attr)
 
 static void multiply(mt_inference *it, size_t second)
 {
-    mt_shape a = mt_input_shape(it, 0), b = mt_input_shape(it, second);
+    mt_shape a = mt_input_dims(it, 0), b = mt_input_dims(it, second);
     if (!is_set(it, "transBatchA") && !is_set(it, "transBatchB"))
         mt_give_shape(it, 0, product_shape(&a, &b, is_set(it, "transA"), is_set(it, "transB")));
 }
@@ -69,7 +69,7 @@ static void gemm(mt_inference *it)
         multiply_matrices(it, 1);
         return;
     }
-    mt_shape a = mt_input_shape(it, 0), b = MT_SHAPE(mt_input_dim(it, 1, 0), mt_input_dim(it, 1, 1));
+    mt_shape a = mt_input_dims(it, 0), b = MT_SHAPE(mt_input_dim(it, 1, 0), mt_input_dim(it, 1, 1));
     mt_give_shape(it, 0, product_shape(&a, &b, is_set(it, "transA"), is_set(it, "transB")));
 }
 
@@ -81,14 +81,14 @@ static void quantized_gemm(mt_inference *it)
 /* The weights are packed, so an attribute gives their width. */
 static void packed_mat_mul(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_shape_set(&shape, -1, mt_node_int(it->node, "transB", 1) ? mt_attr_dim(it, "N") : MT_ANY_DIM);
     mt_give_shape(it, 0, shape);
 }
 
 static void determinant(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     mt_give_shape(it, 0, leading_axes(&input, 2));
 }
 
@@ -165,7 +165,7 @@ static void einsum(mt_inference *it)
     for (size_t slot = 0; slot < it->node->input_count; slot++) {
         size_t length = strcspn(text, ",-");
         bool is_last = slot + 1 == it->node->input_count;
-        if (!read_term(&known, text, length, mt_input_shape(it, slot)) || is_last == (text[length] == ','))
+        if (!read_term(&known, text, length, mt_input_dims(it, slot)) || is_last == (text[length] == ','))
             return;
         text += length + !is_last;
     }

@@ -12,7 +12,7 @@ static mt_shape reduced(const mt_shape *input, uint32_t axes, bool keep)
 
 static mt_shape reduction_shape(const mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     mt_dim_list axes = mt_attr_or_input_list(it, "axes", 1);
     bool keep = mt_node_int(it->node, "keepdims", 1) != 0;
     uint32_t set;
@@ -43,7 +43,7 @@ static void reduce_product(mt_inference *it)
 
 static void arg_extreme(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     int32_t axis = mt_axis(mt_node_int(it->node, "axis", 0), input.rank);
     if (axis >= 0)
         mt_give_shape(it, 0, reduced(&input, 1U << axis, mt_node_int(it->node, "keepdims", 1) != 0));
@@ -51,7 +51,7 @@ static void arg_extreme(mt_inference *it)
 
 static void global_pool(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     bool channels_last = mt_node_int(it->node, "channels_last", 0) && input.rank > 0;
     uint32_t kept = 1U | 1U << (channels_last ? input.rank - 1 : 1);
     mt_give_shape(it, 0, reduced(&input, ~kept, true));
@@ -82,7 +82,7 @@ static void batch_normalization_grad(mt_inference *it)
 
 static void layer_normalization(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     int32_t axis = mt_axis(mt_node_int(it->node, "axis", -1), input.rank);
     mt_give_shape_of_input(it, 0, 0);
     for (size_t slot = 1; axis >= 0 && slot < it->node->output_count; slot++)
@@ -97,7 +97,7 @@ static void skip_layer_normalization(mt_inference *it)
 
 static void loss(mt_inference *it)
 {
-    mt_give_shape(it, 0, mt_attr_is(it, "reduction", "none") ? mt_input_shape(it, 1) : MT_SCALAR);
+    mt_give_shape(it, 0, mt_attr_is(it, "reduction", "none") ? mt_input_dims(it, 1) : MT_SCALAR);
     mt_give_shape_of_input(it, 1, 0);
 }
 

@@ -39,7 +39,7 @@ static mt_dim remaining_size(mt_shape input, const mt_shape *others)
 static void reshape(mt_inference *it)
 {
     mt_dim_list wanted = mt_attr_or_input_list(it, "shape", 1);
-    mt_shape input = mt_input_shape(it, 0), shape = mt_shape_from_list(&wanted), others = MT_SCALAR;
+    mt_shape input = mt_input_dims(it, 0), shape = mt_shape_from_list(&wanted), others = MT_SCALAR;
     bool zero_copies = !mt_node_int(it->node, "allowzero", 0);
     int32_t open_axis = -1;
     for (int32_t i = 0; i < shape.rank; i++) {
@@ -59,7 +59,7 @@ static void reshape(mt_inference *it)
 
 static void flatten(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     int64_t given = mt_node_int(it->node, "axis", 1);
     int32_t axis = given == input.rank && given >= 0 ? input.rank : mt_axis(given, input.rank);
     mt_dim rows = given == 0 ? mt_dim_of(1) : mt_shape_product(&input, 0, axis);
@@ -88,14 +88,14 @@ static mt_shape squeezed(const mt_shape *input, const mt_dim_list *axes)
 
 static void squeeze(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     mt_dim_list axes = mt_attr_or_input_list(it, "axes", 1);
     give_reshaped(it, squeezed(&input, &axes));
 }
 
 static void unsqueeze(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     mt_dim_list axes = mt_attr_or_input_list(it, "axes", 1);
     if (input.rank == MT_RANK_UNKNOWN || axes.count < 0)
         return;
@@ -109,7 +109,7 @@ static void unsqueeze(mt_inference *it)
 
 static void transpose(mt_inference *it)
 {
-    mt_shape input = mt_input_shape(it, 0);
+    mt_shape input = mt_input_dims(it, 0);
     mt_dim_list order = mt_attr_list(it, "perm");
     if (order.count == MT_LIST_ABSENT)
         for (order.count = 0; order.count < input.rank; order.count++)
@@ -132,7 +132,7 @@ static void transpose(mt_inference *it)
 static void expand(mt_inference *it)
 {
     mt_dim_list sizes = mt_input_list(it, 1);
-    mt_shape input = mt_input_shape(it, 0), wanted = mt_shape_from_list(&sizes);
+    mt_shape input = mt_input_dims(it, 0), wanted = mt_shape_from_list(&sizes);
     mt_shape_view view = mt_shape_view_of(&input), stretched = {.shape = mt_shape_broadcast(&input, &wanted)};
     for (int32_t i = 0; i < input.rank && stretched.shape.rank >= input.rank; i++)
         if (input.dims[i].size != 1)
@@ -143,7 +143,7 @@ static void expand(mt_inference *it)
 
 static void tile(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_dim_list repeats = mt_input_list(it, 1);
     bool per_axis = it->op->since >= 6 && repeats.count == shape.rank;
     for (int32_t i = 0; i < shape.rank; i++)

@@ -187,7 +187,7 @@ mt_shape mt_shape_broadcast(const mt_shape *a, const mt_shape *b)
     return result;
 }
 
-mt_shape mt_input_shape(const mt_inference *it, size_t slot)
+mt_shape mt_input_dims(const mt_inference *it, size_t slot)
 {
     return mt_shape_of(mt_input_type(it, slot));
 }

@@ -60,7 +60,7 @@ mt_shape mt_shape_broadcast(const mt_shape *a, const mt_shape *b);
 
 /* ---- Operands and attributes */
 
-mt_shape mt_input_shape(const mt_inference *it, size_t slot);
+mt_shape mt_input_dims(const mt_inference *it, size_t slot);
 mt_dim mt_input_dim(const mt_inference *it, size_t slot, int64_t axis);
 mt_dim_list mt_input_list(const mt_inference *it, size_t slot);
 mt_dim mt_input_scalar(const mt_inference *it, size_t slot); /* of a tensor with one element */

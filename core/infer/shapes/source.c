@@ -68,7 +68,7 @@ static int32_t clamp_axis(int64_t axis, int32_t rank)
 
 static void shape_of(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     if (shape.rank == MT_RANK_UNKNOWN) {
         mt_give_shape(it, 0, mt_shape_of_rank(1));
         return;
@@ -82,7 +82,7 @@ static void shape_of(mt_inference *it)
 
 static void size_of(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_give_elements(it, MT_SCALAR, &(mt_dim_list){1, {mt_shape_product(&shape, 0, shape.rank)}});
 }
 

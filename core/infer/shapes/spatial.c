@@ -52,7 +52,7 @@ static mt_dim window_positions(mt_dim size, window w, bool round_up)
 /* The first operand's shape; if even its rank is unknown, the kernel tells that. */
 static mt_shape image_shape(const mt_inference *it, const mt_shape *weights)
 {
-    mt_shape image = mt_input_shape(it, 0);
+    mt_shape image = mt_input_dims(it, 0);
     if (image.rank == MT_RANK_UNKNOWN)
         image = mt_shape_of_rank(weights->rank);
     return image.rank > FIRST_SPATIAL_AXIS ? image : MT_NO_SHAPE;
@@ -72,7 +72,7 @@ static mt_shape slide(const mt_inference *it, const mt_shape *weights)
 
 static void convolve(mt_inference *it, size_t weight_slot)
 {
-    mt_shape weights = mt_input_shape(it, weight_slot), shape = slide(it, &weights);
+    mt_shape weights = mt_input_dims(it, weight_slot), shape = slide(it, &weights);
     mt_shape_set(&shape, 1, mt_shape_dim(&weights, 0));
     if (!mt_node_int(it->node, "channels_last", 0))
         mt_give_shape(it, 0, shape);
@@ -129,7 +129,7 @@ static mt_shape spread(const mt_inference *it, const mt_shape *weights)
 
 static void conv_transpose(mt_inference *it)
 {
-    mt_shape weights = mt_input_shape(it, 1), shape = spread(it, &weights);
+    mt_shape weights = mt_input_dims(it, 1), shape = spread(it, &weights);
     mt_shape_set(&shape, 1,
                  mt_dim_multiply(mt_shape_dim(&weights, 1), mt_dim_of(mt_node_int(it->node, "group", 1))));
     mt_give_shape(it, 0, shape);
@@ -177,7 +177,7 @@ static double resize_scale(const mt_inference *it, int32_t index, int32_t count)
 
 static void resize(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_dim_list axes = mt_attr_list(it, "axes"), sizes = mt_input_list(it, 3);
     bool has_axes = axes.count != MT_LIST_ABSENT, by_size = sizes.count != MT_LIST_ABSENT && sizes.count != 0;
     if (shape.rank == MT_RANK_UNKNOWN && !has_axes && by_size)
@@ -201,7 +201,7 @@ static void resize(mt_inference *it)
 
 static void grid_sample(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 1);
+    mt_shape shape = mt_input_dims(it, 1);
     mt_shape_remove(&shape, -1);
     mt_shape_insert(&shape, 1, mt_input_dim(it, 0, 1));
     mt_give_shape(it, 0, shape);
@@ -230,7 +230,7 @@ static mt_dim one_sided(mt_dim length)
 
 static void dft(mt_inference *it)
 {
-    mt_shape shape = mt_input_shape(it, 0);
+    mt_shape shape = mt_input_dims(it, 0);
     mt_dim axis = mt_dim_of(it->op->since < 20 ? mt_node_int(it->node, "axis", 1) : -2);
     if (mt_has_input(it, 2))
         axis = mt_input_scalar(it, 2);

@@ -19,7 +19,7 @@ enum { COST_OF_DISSENT = 15 };
 typedef struct {
     mt_arena *arena;
     const mt_graph *graph;
-    mt_remedy remedy;
+    mt_mending mending;
 } decision;
 
 typedef struct {
@@ -41,13 +41,13 @@ static bool differ(mt_dtype a, mt_dtype b)
 
 static bool is_decided(const decision *d)
 {
-    return d->remedy.mends.count != 0;
+    return d->mending.mends.count != 0;
 }
 
 static void decide(decision *d, mt_mend_kind kind, const mt_value *value, mt_dtype dtype, const char *reason)
 {
-    MT_PUSH(d->arena, d->remedy.mends, (mt_mend){kind, value->id, dtype});
-    d->remedy.reason = reason;
+    MT_PUSH(d->arena, d->mending.mends, (mt_mend){kind, value->id, dtype});
+    d->mending.reason = reason;
 }
 
 /* ---- What can be done to one value */
@@ -113,7 +113,7 @@ static mt_mend_kind cheapest_change(const mt_graph *graph, const mt_value *value
 
 static void change_member(decision *d, member m, mt_dtype dtype)
 {
-    MT_PUSH(d->arena, d->remedy.mends,
+    MT_PUSH(d->arena, d->mending.mends,
             (mt_mend){cheapest_change(d->graph, m.value, dtype), m.value->id, dtype, m.reader});
 }
 
@@ -121,10 +121,10 @@ static void demand(decision *d, member m, mt_dtype dtype, const char *reason)
 {
     if (can_become(d->graph, m.value, dtype)) {
         change_member(d, m, dtype);
-        d->remedy.reason = reason;
+        d->mending.reason = reason;
     } else {
-        d->remedy.refusal = mt_arena_printf(d->arena, "no Cast to %s keeps the numbers of '%s'",
-                                            mt_dtype_name(dtype), m.value->name);
+        d->mending.refusal = mt_arena_printf(d->arena, "no Cast to %s keeps the numbers of '%s'",
+                                             mt_dtype_name(dtype), m.value->name);
     }
 }
 
@@ -166,7 +166,7 @@ static void unify(decision *d, const member_list *members, const mt_value *resul
             best = dtype, least = cost;
     }
     if (!best) {
-        d->remedy.refusal =
+        d->mending.refusal =
             "no type keeps the numbers of all its operands; a quantiser or a scale may be missing";
         return;
     }
@@ -177,8 +177,8 @@ static void unify(decision *d, const member_list *members, const mt_value *resul
         else if (!witness && leaf_of(m->value))
             witness = m->value->name;
     }
-    d->remedy.reason = mt_arena_printf(d->arena, "to go with '%s'%s", witness,
-                                       votes.of[best] ? " and with what follows" : "");
+    d->mending.reason = mt_arena_printf(d->arena, "to go with '%s'%s", witness,
+                                        votes.of[best] ? " and with what follows" : "");
 }
 
 static void settle_variable(decision *d, const mt_node *node, const mt_op *op, uint8_t var)
@@ -257,12 +257,12 @@ static void settle_result(decision *d, const mt_value *value)
                stands ? "the declared type would not keep its numbers" : "nothing bears the declaration out");
 }
 
-mt_remedy mt_remedy_weight(mt_arena *arena, const mt_graph *graph, const mt_value *weight)
+mt_mending mt_mending_weight(mt_arena *arena, const mt_graph *graph, const mt_value *weight)
 {
     decision d = {arena, graph};
     mt_dtype declared = mt_type_leaf(weight->declared);
     if (!weight->is_initializer || !differ(declared, weight->tensor->dtype))
-        return d.remedy;
+        return d.mending;
     if (!weight->is_input || mt_graph_ir_version(graph) < 4)
         settle_result(&d, weight);
     else if (!is_borne_out(&d, weight, weight->tensor->dtype, MT_NONE) && weight->use_count)
@@ -273,7 +273,7 @@ mt_remedy mt_remedy_weight(mt_arena *arena, const mt_graph *graph, const mt_valu
     else
         decide(&d, MT_MEND_DECLARATION, weight, weight->tensor->dtype,
                "the declared type would not keep its numbers");
-    return d.remedy;
+    return d.mending;
 }
 
 /* ---- Subgraphs and functions */
@@ -334,11 +334,11 @@ static bool is_suspect(const mt_graph *graph, const mt_node *node)
     return suspect;
 }
 
-mt_remedy mt_remedy_inputs(mt_arena *arena, const mt_graph *graph, const mt_node *node)
+mt_mending mt_mending_inputs(mt_arena *arena, const mt_graph *graph, const mt_node *node)
 {
     decision d = {arena, graph};
     if (!is_suspect(graph, node) || mt_scaled_verdict_of(graph, node) != MT_SCALED_NO)
-        return d.remedy;
+        return d.mending;
     const mt_op *op = mt_op_of(graph, node);
     for (uint8_t var = 0; op && var < op->var_count && !is_decided(&d); var++)
         settle_variable(&d, node, op, var);
@@ -347,14 +347,14 @@ mt_remedy mt_remedy_inputs(mt_arena *arena, const mt_graph *graph, const mt_node
     mt_channels channels;
     if (!is_decided(&d) && mt_node_channels(arena, graph, node, &channels))
         settle_inner_inputs(&d, node, &channels);
-    return d.remedy;
+    return d.mending;
 }
 
-mt_remedy mt_remedy_outputs(mt_arena *arena, const mt_graph *graph, const mt_node *node)
+mt_mending mt_mending_outputs(mt_arena *arena, const mt_graph *graph, const mt_node *node)
 {
     decision d = {arena, graph};
     if (!is_suspect(graph, node))
-        return d.remedy;
+        return d.mending;
     mt_channels channels;
     bool is_conduit = mt_node_channels(arena, graph, node, &channels);
     for (size_t i = 0; is_conduit && i < channels.list.count && !is_decided(&d); i++)
@@ -363,16 +363,16 @@ mt_remedy mt_remedy_outputs(mt_arena *arena, const mt_graph *graph, const mt_nod
     for (size_t slot = 0; slot < node->output_count && !is_decided(&d); slot++)
         if (node->outputs[slot] != MT_NONE)
             settle_result(&d, mt_node_output(graph, node, slot));
-    return d.remedy;
+    return d.mending;
 }
 
-mt_remedy mt_remedy_node(mt_arena *arena, const mt_graph *graph, const mt_node *node)
+mt_mending mt_mending_node(mt_arena *arena, const mt_graph *graph, const mt_node *node)
 {
-    mt_remedy remedy = mt_remedy_inputs(arena, graph, node);
-    return remedy.mends.count || remedy.refusal ? remedy : mt_remedy_outputs(arena, graph, node);
+    mt_mending mending = mt_mending_inputs(arena, graph, node);
+    return mending.mends.count || mending.refusal ? mending : mt_mending_outputs(arena, graph, node);
 }
 
-bool mt_remedy_needs_inlining(const mt_graph *graph, const mt_node *node)
+bool mt_mending_needs_inlining(const mt_graph *graph, const mt_node *node)
 {
     if (!node->fault || node->fault->kind != MT_FAULT_MISMATCH ||
         mt_graph_scope(graph, node->scope)->root == MT_MAIN)

@@ -36,23 +36,23 @@ typedef struct {
     MT_LIST(mt_mend) mends;
     const char *reason;  /* for the mends */
     const char *refusal; /* where there are none, why; or NULL */
-} mt_remedy;
+} mt_mending;
 
 /* The first contradiction in what the node takes, and passes to its subgraphs or its function. */
-mt_remedy mt_remedy_inputs(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+mt_mending mt_mending_inputs(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 
 /* The first in what it gets back from those, and gives. */
-mt_remedy mt_remedy_outputs(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+mt_mending mt_mending_outputs(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 
 /* The first of either. */
-mt_remedy mt_remedy_node(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+mt_mending mt_mending_node(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 
 /* Whether the node has a mismatch in a function whose calls differ in their types, so that only a copy for
  * each call can be mended. */
-bool mt_remedy_needs_inlining(const mt_graph *graph, const mt_node *node);
+bool mt_mending_needs_inlining(const mt_graph *graph, const mt_node *node);
 
 /* Between an initializer's data and its declaration. */
-mt_remedy mt_remedy_weight(mt_arena *arena, const mt_graph *graph, const mt_value *weight);
+mt_mending mt_mending_weight(mt_arena *arena, const mt_graph *graph, const mt_value *weight);
 
 /* ---- votes.c */
 

@@ -1,4 +1,4 @@
-/* Carries out the remedies of mend.h, in the order in which data flows: each contradiction is judged with all
+/* Carries out the mendings of mend.h, in the order in which data flows: each contradiction is judged with all
  * before it settled, and their consequences inferred. */
 #include "core/base/progress.h"
 #include "core/base/text.h"
@@ -27,12 +27,12 @@ static const char *type_attr_of(const mt_graph *graph, const mt_value *value)
     return mt_op_type_attr(mt_op_of(graph, mt_value_producer(graph, value)), 0);
 }
 
-static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_remedy *remedy)
+static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_mending *mending)
 {
     enum { MOST_NAMED = 4 };
     mt_text text = {.arena = arena};
-    for (size_t i = 0; i < remedy->mends.count && i < MOST_NAMED; i++) {
-        const mt_mend *mend = &remedy->mends.items[i];
+    for (size_t i = 0; i < mending->mends.count && i < MOST_NAMED; i++) {
+        const mt_mend *mend = &mending->mends.items[i];
         const mt_value *value = mt_graph_value(graph, mend->value);
         const char *dtype = mt_dtype_name(mend->dtype);
         mt_text_add(&text, i ? ", " : "");
@@ -46,9 +46,9 @@ static const char *describe(mt_arena *arena, const mt_graph *graph, const mt_rem
             mt_text_printf(&text, "'%s' is %s %s", value->name,
                            mend->kind == MT_MEND_DATA ? "stored as" : "cast to", dtype);
     }
-    if (remedy->mends.count > MOST_NAMED)
-        mt_text_printf(&text, " and %zu more", remedy->mends.count - MOST_NAMED);
-    mt_text_printf(&text, ": %s", remedy->reason);
+    if (mending->mends.count > MOST_NAMED)
+        mt_text_printf(&text, " and %zu more", mending->mends.count - MOST_NAMED);
+    mt_text_printf(&text, ": %s", mending->reason);
     return mt_text_string(&text);
 }
 
@@ -119,14 +119,14 @@ static void carry_out(const repair *r, const mt_mend *mend)
 }
 
 /* The site is the node, or else the value of the first mend. */
-static bool take(repair *r, const mt_node *node, const mt_remedy *remedy, mt_arena *arena)
+static bool take(repair *r, const mt_node *node, const mt_mending *mending, mt_arena *arena)
 {
     mt_rewrite *rw = r->rw;
-    const char *reason = describe(arena, rw->graph, remedy);
-    const mt_value *first = mt_graph_value(rw->graph, remedy->mends.items[0].value);
+    const char *reason = describe(arena, rw->graph, mending);
+    const mt_value *first = mt_graph_value(rw->graph, mending->mends.items[0].value);
     if (!(node ? mt_site_at(rw, node, "%s", reason) : mt_site_at_value(rw, first, "%s", reason)))
         return false;
-    for (const mt_mend *mend = remedy->mends.items; mend < remedy->mends.items + remedy->mends.count;
+    for (const mt_mend *mend = mending->mends.items; mend < mending->mends.items + mending->mends.count;
          mend++) {
         const mt_value *value = mt_graph_value(rw->graph, mend->value);
         r->narrows |= mend->kind != MT_MEND_DECLARATION && mend->dtype == MT_F16 && !value->tensor;
@@ -136,20 +136,20 @@ static bool take(repair *r, const mt_node *node, const mt_remedy *remedy, mt_are
     return true;
 }
 
-typedef mt_remedy remedy_finder(mt_arena *arena, const mt_graph *graph, const mt_node *node);
+typedef mt_mending mending_finder(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 
-static void settle_node(repair *r, mt_node_id id, remedy_finder *find)
+static void settle_node(repair *r, mt_node_id id, mending_finder *find)
 {
     const mt_node *node = mt_graph_node(r->rw->graph, id);
-    /* A remedy settles one operand at least, or its declaration. */
+    /* A mending settles one operand at least, or its declaration. */
     size_t rounds = 2 * ((size_t)node->input_count + node->output_count + 1);
     for (bool goes_on = true; goes_on && rounds-- && !r->left[id];) {
         mt_scratch scratch;
         mt_arena *arena = mt_scratch_open(&scratch);
         node = mt_graph_node(r->rw->graph, id);
-        mt_remedy remedy = find(arena, r->rw->graph, node);
-        goes_on = remedy.mends.count != 0;
-        r->left[id] = goes_on && !take(r, node, &remedy, arena);
+        mt_mending mending = find(arena, r->rw->graph, node);
+        goes_on = mending.mends.count != 0;
+        r->left[id] = goes_on && !take(r, node, &mending, arena);
         mt_scratch_close(&scratch);
     }
 }
@@ -164,12 +164,12 @@ static void settle_scope(repair *r, mt_scope_id scope, unsigned calls)
             continue;
         if (++r->visits % 1024 == 0)
             mt_progress("Repairing", r->visits, r->limit);
-        settle_node(r, node->id, mt_remedy_inputs);
+        settle_node(r, node->id, mt_mending_inputs);
         for (size_t k = 0; k < node->body_count; k++)
             settle_scope(r, node->bodies[k], calls);
         if (node->callee && !r->visited[node->callee] && calls < DEEPEST_CALL)
             settle_scope(r, node->callee, calls + 1);
-        settle_node(r, node->id, mt_remedy_outputs);
+        settle_node(r, node->id, mt_mending_outputs);
     }
 }
 
@@ -180,9 +180,9 @@ static void list_what_stays(const repair *r)
         if (!node->fault || node->fault->kind != MT_FAULT_MISMATCH || node->id >= r->limit ||
             r->left[node->id])
             continue;
-        mt_remedy remedy = mt_remedy_node(rw->scratch, rw->graph, node);
-        if (remedy.refusal)
-            mt_skip(rw, node, "%s", remedy.refusal);
+        mt_mending mending = mt_mending_node(rw->scratch, rw->graph, node);
+        if (mending.refusal)
+            mt_skip(rw, node, "%s", mending.refusal);
         else
             mt_skip(rw, node, "no change of an element type settles it: %s", node->fault->message);
     }
@@ -214,7 +214,7 @@ static void settle_all(repair *r)
 static bool agrees_to_inline(repair *r)
 {
     MT_EACH_NODE (node, r->rw->graph) {
-        if (node->id >= r->limit || r->left[node->id] || !mt_remedy_needs_inlining(r->rw->graph, node))
+        if (node->id >= r->limit || r->left[node->id] || !mt_mending_needs_inlining(r->rw->graph, node))
             continue;
         if (mt_site_at(r->rw, node,
                        "the functions are inlined: it fits only some of the types that calls pass"))
@@ -229,9 +229,9 @@ static mt_status repair_types(mt_rewrite *rw, bool may_inline, bool *narrows, mt
     const mt_graph *start = rw->graph;
     repair r = {.rw = rw};
     MT_EACH_VALUE (value, start) {
-        mt_remedy remedy = mt_remedy_weight(rw->scratch, rw->graph, mt_graph_value(rw->graph, value->id));
-        if (remedy.mends.count)
-            take(&r, NULL, &remedy, rw->scratch);
+        mt_mending mending = mt_mending_weight(rw->scratch, rw->graph, mt_graph_value(rw->graph, value->id));
+        if (mending.mends.count)
+            take(&r, NULL, &mending, rw->scratch);
     }
     if (has_type_fault(rw->graph)) {
         settle_all(&r);

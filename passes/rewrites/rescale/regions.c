@@ -291,7 +291,7 @@ const mt_regions *mt_regions_find(mt_arena *arena, const mt_graph *graph, bool p
     uint32_t limit = mt_graph_value_limit(graph);
     mt_regions *regions = MT_NEW(arena, mt_regions);
     *regions = (mt_regions){mt_flow_of(arena, graph), .by_value = MT_NEW_ARRAY(arena, mt_membership, limit)};
-    MT_PUSH(arena, regions->list, (mt_region){0});
+    MT_PUSH(arena, regions->list, (mt_scale_region){0});
     mt_ties t = {arena,
                  graph,
                  regions,

@@ -35,7 +35,7 @@ typedef struct {
     mt_id_list members; /* values */
     mt_id_list joints;
     bool is_stored; /* a matrix with several readers, and what only moves it */
-} mt_region;
+} mt_scale_region;
 
 typedef struct {
     uint32_t region; /* 0 for none */
@@ -44,7 +44,7 @@ typedef struct {
 
 typedef struct {
     const mt_flow *flow;
-    MT_LIST(mt_region) list; /* the first is empty, as are those that merged into others */
+    MT_LIST(mt_scale_region) list; /* the first is empty, as are those that merged into others */
     MT_LIST(mt_joint) joints;
     mt_membership *by_value;
 } mt_regions;

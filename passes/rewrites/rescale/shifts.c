@@ -104,7 +104,7 @@ static size_t item_count(const solver *s, uint32_t region)
 
 static item item_at(const solver *s, uint32_t region, size_t index)
 {
-    const mt_region *r = &s->regions->list.items[region];
+    const mt_scale_region *r = &s->regions->list.items[region];
     if (index < r->members.count) {
         mt_value_id id = r->members.items[index];
         return (item){mt_graph_value(s->regions->flow->graph, id), s->request->extents[id],

@@ -63,7 +63,7 @@ void mt_ties_follow(mt_ties *t, const mt_value *value, const mt_value *leader)
 
 void mt_ties_found(mt_ties *t, const mt_value *value, bool is_stored)
 {
-    MT_PUSH(t->arena, t->regions->list, (mt_region){.is_stored = is_stored});
+    MT_PUSH(t->arena, t->regions->list, (mt_scale_region){.is_stored = is_stored});
     mt_ties_enrol(t, value, (uint32_t)t->regions->list.count - 1, 1);
 }
 
@@ -76,7 +76,7 @@ bool mt_ties_unite(mt_ties *t, const mt_value *a, const mt_value *b)
 {
     if (!mt_ties_is_computed(t, a) || !mt_ties_is_computed(t, b))
         return false;
-    mt_region *list = t->regions->list.items;
+    mt_scale_region *list = t->regions->list.items;
     if (list[mt_ties_region(t, a)].members.count < list[mt_ties_region(t, b)].members.count)
         return mt_ties_unite(t, b, a);
     double ratio = t->degrees[a->id] / t->degrees[b->id];

@@ -143,7 +143,7 @@ static void add_steps(mt_text *page, const mt_history *history)
     mt_html(page, path.count ? "<h2>Steps</h2>\n<ol>\n"
                              : "<h2>Steps</h2>\n<p>None: this is the model as opened.</p>\n");
     for (size_t i = 0; i < path.count; i++) {
-        const mt_step *step = &history->steps.items[path.items[i]];
+        const mt_history_step *step = &history->steps.items[path.items[i]];
         mt_html(page, "<li><span class=\"dim\">{}</span>", step->effect);
         mt_html_lines(page, step->command);
         mt_html(page, i + 1 < path.count ? "</li>\n" : "</li></ol>\n");

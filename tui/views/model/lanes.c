@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     mt_arena *arena;
     const mt_outline *outline;
-    mt_lanes *lanes;
+    mt_edge_lanes *lanes;
     MT_LIST(edge) edges;
     uint32_t *last_reader; /* by row: the last that it has an edge to so far, or 0 */
 } layout;
@@ -39,7 +39,7 @@ static void add_edge(layout *work, const mt_value *value, uint32_t reader)
     if (!value || (!value->producer && (!value->is_input || value->is_initializer)))
         return;
     const mt_outline *outline = work->outline;
-    mt_lanes *lanes = work->lanes;
+    mt_edge_lanes *lanes = work->lanes;
     uint32_t row =
         value->producer ? mt_outline_row_of(outline, value->producer) : input_row(outline, value->id, reader);
     bool hidden = row == MT_NO_ROW && value->producer && (value->scope == outline->scope || value->tensor);
@@ -130,7 +130,7 @@ static int shortest_first(const void *a, const void *b)
 /* Leaves in last_reader how far each row's lane runs. One lane stays free for the nodes themselves. */
 static void grant_lanes(layout *work)
 {
-    mt_lanes *lanes = work->lanes;
+    mt_edge_lanes *lanes = work->lanes;
     uint8_t *passing = MT_NEW_ARRAY(work->arena, uint8_t, lanes->count);
     for (uint32_t row = 0; row < lanes->count; row++)
         work->last_reader[row] = row;
@@ -166,7 +166,7 @@ static unsigned choose_lane(const mt_lane_row *row, unsigned limit, unsigned abo
 
 static void assign_lanes(layout *work)
 {
-    mt_lanes *lanes = work->lanes;
+    mt_edge_lanes *lanes = work->lanes;
     uint32_t source[MT_MOST_LANES];
     for (unsigned lane = 0; lane < MT_MOST_LANES; lane++)
         source[lane] = MT_NO_ROW;
@@ -200,7 +200,7 @@ static uint32_t row_cost(mt_row row)
     return row.count > 2 * FOLD_ENDS ? 2 * FOLD_ENDS : row.count + !row.count;
 }
 
-void mt_lanes_cover(mt_lanes *lanes, const mt_outline *outline, uint32_t first, uint32_t count,
+void mt_lanes_cover(mt_edge_lanes *lanes, const mt_outline *outline, uint32_t first, uint32_t count,
                     unsigned limit)
 {
     limit = limit < 1 ? 1 : limit > MT_MOST_LANES ? MT_MOST_LANES : limit;
@@ -216,7 +216,7 @@ void mt_lanes_cover(mt_lanes *lanes, const mt_outline *outline, uint32_t first, 
         cost += row_cost(outline->rows[end++]);
 
     mt_arena_free(&lanes->arena);
-    *lanes = (mt_lanes){.first = first, .count = end - first, .limit = limit, .width = 1};
+    *lanes = (mt_edge_lanes){.first = first, .count = end - first, .limit = limit, .width = 1};
     lanes->rows = MT_NEW_ARRAY(&lanes->arena, mt_lane_row, lanes->count + 1);
     mt_scratch scratch;
     layout work = {.arena = mt_scratch_open(&scratch), .outline = outline, .lanes = lanes};
@@ -229,7 +229,7 @@ void mt_lanes_cover(mt_lanes *lanes, const mt_outline *outline, uint32_t first, 
     lanes->version = outline->version;
 }
 
-const mt_lane_row *mt_lanes_row(const mt_lanes *lanes, uint32_t row)
+const mt_lane_row *mt_lanes_row(const mt_edge_lanes *lanes, uint32_t row)
 {
     return &lanes->rows[row - lanes->first];
 }
@@ -244,7 +244,7 @@ static const char *const from_above[2][8] = {
 };
 
 /* Whether the lane, on reaching `row`, is part of an edge to or from the selected row. */
-static bool lane_is_lit(const mt_lanes *lanes, uint32_t row, unsigned lane, uint32_t selected)
+static bool lane_is_lit(const mt_edge_lanes *lanes, uint32_t row, unsigned lane, uint32_t selected)
 {
     uint32_t source = mt_lanes_row(lanes, row)->source[lane];
     if (source == MT_NO_ROW || selected - lanes->first >= lanes->count)
@@ -254,7 +254,7 @@ static bool lane_is_lit(const mt_lanes *lanes, uint32_t row, unsigned lane, uint
            (row <= selected && chosen->source[lane] == source && (chosen->reads >> lane & 1));
 }
 
-static void draw_joins(const mt_lanes *lanes, uint32_t index, uint32_t selected, mt_lane_cell *cells)
+static void draw_joins(const mt_edge_lanes *lanes, uint32_t index, uint32_t selected, mt_lane_cell *cells)
 {
     const mt_lane_row *row = mt_lanes_row(lanes, index);
     for (unsigned lane = 0; lane < lanes->width; lane++) {
@@ -269,7 +269,7 @@ static void draw_joins(const mt_lanes *lanes, uint32_t index, uint32_t selected,
     }
 }
 
-void mt_lanes_draw(const mt_lanes *lanes, uint32_t index, uint32_t selected, const char *node,
+void mt_lanes_draw(const mt_edge_lanes *lanes, uint32_t index, uint32_t selected, const char *node,
                    mt_lane_cell *cells)
 {
     const mt_lane_row *row = mt_lanes_row(lanes, index);

@@ -23,13 +23,13 @@ typedef struct {
     uint32_t first, count; /* of the outline's rows */
     unsigned limit, width; /* lanes allowed, and used */
     mt_lane_row *rows;
-} mt_lanes;
+} mt_edge_lanes;
 
 /* Makes sure that rows first..first+count are laid out, in at most `limit` lanes. */
-void mt_lanes_cover(mt_lanes *lanes, const mt_outline *outline, uint32_t first, uint32_t count,
+void mt_lanes_cover(mt_edge_lanes *lanes, const mt_outline *outline, uint32_t first, uint32_t count,
                     unsigned limit);
 
-const mt_lane_row *mt_lanes_row(const mt_lanes *lanes, uint32_t row);
+const mt_lane_row *mt_lanes_row(const mt_edge_lanes *lanes, uint32_t row);
 
 typedef struct {
     const char *glyph;
@@ -38,7 +38,7 @@ typedef struct {
 } mt_lane_cell;
 
 /* Fills two cells for each lane in use. `node` is the glyph of the row's own node, or NULL if it has none. */
-void mt_lanes_draw(const mt_lanes *lanes, uint32_t index, uint32_t selected, const char *node,
+void mt_lanes_draw(const mt_edge_lanes *lanes, uint32_t index, uint32_t selected, const char *node,
                    mt_lane_cell *cells);
 
 #endif

@@ -169,11 +169,11 @@ mt_status mt_watched_numbers(mt_arena *arena, const mt_measurement *measurement,
     return MT_OK;
 }
 
-mt_coded mt_coded_at(const mt_quant_data *quant, uint64_t element)
+mt_coded_element mt_coded_at(const mt_quant_data *quant, uint64_t element)
 {
     const mt_tensor *zeros = quant->recipe.zero_points;
     uint64_t slice = mt_slice_run_at(&quant->recipe.slicing, element, 1).slice;
-    return (mt_coded){mt_tensor_at(quant->codes, element),
-                      zeros ? mt_tensor_at(zeros, zeros->count > 1 ? slice : 0) : 0,
-                      mt_tensor_at(quant->recipe.scales, slice)};
+    return (mt_coded_element){mt_tensor_at(quant->codes, element),
+                              zeros ? mt_tensor_at(zeros, zeros->count > 1 ? slice : 0) : 0,
+                              mt_tensor_at(quant->recipe.scales, slice)};
 }

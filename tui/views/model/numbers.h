@@ -34,8 +34,8 @@ mt_status mt_watched_numbers(mt_arena *arena, const mt_measurement *measurement,
 /* number = (code - zero) * scale */
 typedef struct {
     double code, zero, scale;
-} mt_coded;
+} mt_coded_element;
 
-mt_coded mt_coded_at(const mt_quant_data *quant, uint64_t element);
+mt_coded_element mt_coded_at(const mt_quant_data *quant, uint64_t element);
 
 #endif

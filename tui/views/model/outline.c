@@ -137,7 +137,7 @@ static bool make_room(mt_outline *outline, const mt_index *index, const mt_index
     grown.folds = MT_NEW_ARRAY(arena, uint8_t, grown.group_capacity);
     grown.folded_in = MT_NEW_ARRAY(arena, uint32_t, grown.group_capacity);
     grown.runs_open = MT_NEW_ARRAY(arena, bool, grown.group_capacity);
-    grown.tallies = MT_NEW_ARRAY(arena, mt_tally, grown.group_capacity);
+    grown.tallies = MT_NEW_ARRAY(arena, mt_group_tally, grown.group_capacity);
     if (outline->badges) {
         memcpy(grown.runs_open, outline->runs_open, outline->group_capacity);
         memcpy(grown.badges, outline->badges, outline->node_capacity * sizeof(mt_badge));

@@ -41,7 +41,7 @@ typedef enum { MT_FOLD_BY_DEPTH, MT_FOLD_OPEN, MT_FOLD_CLOSED } mt_fold;
 /* What a listing counts of a closed group. Quantisers go into a fold, but do not make one, or place it. */
 typedef struct {
     uint32_t size, solid, seen, row;
-} mt_tally;
+} mt_group_tally;
 
 /* All zero is empty. */
 typedef struct {
@@ -64,11 +64,11 @@ typedef struct {
     uint32_t *row_of;             /* by node id; ask mt_outline_row_of */
     mt_node_id *members, *listed; /* by row; in file order, on the way there */
     mt_row *rows;
-    uint8_t *folds;      /* by group, an mt_fold */
-    uint32_t *folded_in; /* by group: the outermost closed group around it, or 0 */
-    bool *runs_open;     /* by group */
-    mt_tally *tallies;   /* by group */
-    bool has_folds;      /* some group is closed */
+    uint8_t *folds;          /* by group, an mt_fold */
+    uint32_t *folded_in;     /* by group: the outermost closed group around it, or 0 */
+    bool *runs_open;         /* by group */
+    mt_group_tally *tallies; /* by group */
+    bool has_folds;          /* some group is closed */
     uint32_t row_count, member_count, hidden_count, mark_count;
     uint64_t version; /* changes with the rows */
 

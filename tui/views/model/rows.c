@@ -123,12 +123,12 @@ static void add_folded_rows(listing *list)
 {
     mt_outline *outline = list->outline;
     uint32_t run = 0, run_group = 0;
-    outline->tallies[0] = (mt_tally){0};
+    outline->tallies[0] = (mt_group_tally){0};
     for (uint32_t i = 0; i < list->listed; i++) {
         mt_node_id id = outline->listed[i];
         const mt_entry *entry = mt_outline_entry(outline, id);
         uint32_t group = outline->folded_in[entry->group];
-        mt_tally *tally = &outline->tallies[group];
+        mt_group_tally *tally = &outline->tallies[group];
         bool folds = tally->solid > 1;
         if (folds ? entry->quantiser || tally->seen++ != tally->solid / 2 : !is_shown(outline, id, entry))
             continue;
@@ -155,7 +155,8 @@ static void fill_folds(const listing *list)
     mt_outline *outline = list->outline;
     for (uint32_t i = 0; i < list->listed; i++) {
         mt_node_id id = outline->listed[i];
-        const mt_tally *tally = &outline->tallies[outline->folded_in[mt_outline_entry(outline, id)->group]];
+        const mt_group_tally *tally =
+            &outline->tallies[outline->folded_in[mt_outline_entry(outline, id)->group]];
         if (tally->solid > 1) {
             mt_row *row = &outline->rows[tally->row];
             outline->members[row->first + row->count++] = id;

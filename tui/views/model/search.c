@@ -131,7 +131,7 @@ static bool may_hold(const sieve *block, const char *pattern)
     return true;
 }
 
-bool mt_search_prepare(mt_search *search, const mt_outline *outline)
+bool mt_search_prepare(mt_outline_search *search, const mt_outline *outline)
 {
     uint32_t count = place_count(outline), first = search->sieved * BLOCK;
     if (first >= count)
@@ -144,7 +144,7 @@ bool mt_search_prepare(mt_search *search, const mt_outline *outline)
     return true;
 }
 
-void mt_search_forget(mt_search *search)
+void mt_search_forget(mt_outline_search *search)
 {
     mt_arena_free(&search->arena);
     search->sieves = NULL;
@@ -173,7 +173,7 @@ static mt_spot named_exactly(const mt_outline *outline, const char *pattern)
     return spot;
 }
 
-void mt_search_begin(mt_search *search, const mt_outline *outline, mt_spot from)
+void mt_search_begin(mt_outline_search *search, const mt_outline *outline, mt_spot from)
 {
     search->found = *search->pattern ? named_exactly(outline, search->pattern) : (mt_spot){0};
     search->at = place_of(outline, from);
@@ -181,13 +181,13 @@ void mt_search_begin(mt_search *search, const mt_outline *outline, mt_spot from)
     search->backward = search->wrapped = false;
 }
 
-static void advance(mt_search *search, uint32_t count)
+static void advance(mt_outline_search *search, uint32_t count)
 {
     search->wrapped |= search->at == (search->backward ? 0 : count - 1);
     search->at = (search->at + (search->backward ? count - 1 : 1)) % count;
 }
 
-void mt_search_again(mt_search *search, const mt_outline *outline, bool backward)
+void mt_search_again(mt_outline_search *search, const mt_outline *outline, bool backward)
 {
     search->found = (mt_spot){0};
     search->at = place_of(outline, outline->spot);
@@ -199,7 +199,7 @@ void mt_search_again(mt_search *search, const mt_outline *outline, bool backward
 }
 
 /* Moves to the far end of a block that cannot hold the pattern. */
-static void skip_block(mt_search *search, uint32_t count)
+static void skip_block(mt_outline_search *search, uint32_t count)
 {
     uint32_t block = search->at / BLOCK, first = block * BLOCK,
              last = first + BLOCK < count ? first + BLOCK - 1 : count - 1;
@@ -210,7 +210,7 @@ static void skip_block(mt_search *search, uint32_t count)
     search->remaining -= last - first;
 }
 
-bool mt_search_continue(mt_search *search, const mt_outline *outline, uint32_t places)
+bool mt_search_continue(mt_outline_search *search, const mt_outline *outline, uint32_t places)
 {
     uint32_t count = place_count(outline);
     for (; search->remaining && places; places--, search->remaining--) {

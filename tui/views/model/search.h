@@ -17,24 +17,24 @@ typedef struct {
     mt_arena arena;
     struct mt_sieve *sieves;
     uint32_t sieved; /* blocks so far */
-} mt_search;
+} mt_outline_search;
 
 /* Where the pattern first occurs in `text`, or NULL. */
 const char *mt_search_in(const char *text, const char *pattern);
 
 /* Begins at `from`. A whole name or a #N wins over a part of a name that comes sooner. */
-void mt_search_begin(mt_search *search, const mt_outline *outline, mt_spot from);
+void mt_search_begin(mt_outline_search *search, const mt_outline *outline, mt_spot from);
 
 /* Begins just after, or before, the selection. */
-void mt_search_again(mt_search *search, const mt_outline *outline, bool backward);
+void mt_search_again(mt_outline_search *search, const mt_outline *outline, bool backward);
 
 /* Tries up to `places` more. True when the search is over, with or without a match. */
-bool mt_search_continue(mt_search *search, const mt_outline *outline, uint32_t places);
+bool mt_search_continue(mt_outline_search *search, const mt_outline *outline, uint32_t places);
 
 /* Sieves one more block, in about a tenth of a millisecond. False when all are done. */
-bool mt_search_prepare(mt_search *search, const mt_outline *outline);
+bool mt_search_prepare(mt_outline_search *search, const mt_outline *outline);
 
 /* For when the snapshot changes, and at the end. Keeps the pattern. */
-void mt_search_forget(mt_search *search);
+void mt_search_forget(mt_outline_search *search);
 
 #endif
