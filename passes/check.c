@@ -99,6 +99,16 @@ const void *mt_lint_shared(mt_lint *lint, const void *(*make)(mt_lint *lint))
     return result;
 }
 
+static const void *make_flow(mt_lint *lint)
+{
+    return mt_flow_of(lint->arena, lint->graph);
+}
+
+const mt_flow *mt_lint_flow(mt_lint *lint)
+{
+    return mt_lint_shared(lint, make_flow);
+}
+
 /* ---- Selections */
 
 static const selection *find_selection(const struct mt_check_record *record, selection wanted)

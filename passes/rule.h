@@ -2,7 +2,7 @@
 #ifndef MT_PASSES_RULE_H
 #define MT_PASSES_RULE_H
 
-#include "core/graph/graph.h"
+#include "core/analysis/flow.h"
 #include "passes/args.h"
 
 typedef enum { MT_ERROR, MT_WARNING, MT_NOTE } mt_severity;
@@ -62,6 +62,7 @@ void mt_lint_looks_far(const mt_lint *lint);
 /* Work that several rules share: make(lint) runs once a check, and its result is handed to each who asks.
  * Asking counts as looking far. */
 const void *mt_lint_shared(mt_lint *lint, const void *(*make)(mt_lint *lint));
+const mt_flow *mt_lint_flow(mt_lint *lint); /* shared in that way */
 
 /* Selections: the nodes, in file order, or the values, by id, that pass a test. After an edit only what it
  * touched is tested again, so a test may look no further than neighbours. */

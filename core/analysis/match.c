@@ -157,15 +157,13 @@ mt_sources mt_sources_of(const mt_flow *flow, const mt_value *value)
 {
     route_search search;
     search_from(&search, flow, value, &(mt_pattern){MT_BACKWARD, .through = MT_CASTS});
-    mt_sources sources = {.may_have_more = search.count == MT_ROUTE_LIMIT};
+    mt_sources sources = {0};
     for (size_t at = 0; at < search.count; at++) {
         const mt_value *reached = search.stops[at].value;
         const mt_node *producer = mt_value_producer(flow->graph, reached);
         if (!mt_node_has(producer, (MT_MOVES & ~MT_FILLS) | MT_CASTS) &&
             !mt_flow_edges(flow, reached->id, MT_BACKWARD).count)
             sources.items[sources.count++] = reached;
-        else if (producer && producer->input_count > MT_ROUTE_LIMIT)
-            sources.may_have_more = true;
     }
     return sources;
 }

@@ -54,11 +54,10 @@ mt_route mt_route_from(const mt_flow *flow, const mt_value *start, const mt_patt
 const mt_node *mt_route_end(const mt_flow *flow, const mt_value *start, const mt_pattern *pattern);
 
 /* Where the value's elements may come from, past all that moves or casts them and across scopes: weights,
- * inputs, and the results of nodes that compute. */
+ * inputs, and the results of nodes that compute. As with a route, those beyond the limit are missed. */
 typedef struct {
     size_t count;
     const mt_value *items[MT_ROUTE_LIMIT];
-    bool may_have_more; /* the search met its limit */
 } mt_sources;
 
 mt_sources mt_sources_of(const mt_flow *flow, const mt_value *value);

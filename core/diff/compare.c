@@ -118,15 +118,10 @@ static bool same_string(mt_string a, mt_string b)
     return a.length == b.length && (!a.length || memcmp(a.chars, b.chars, a.length) == 0);
 }
 
-static bool same_shape(const mt_tensor *a, const mt_tensor *b)
-{
-    return a->rank == b->rank && (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
-}
-
 mt_tensor_difference mt_tensor_compare(const mt_tensor *before, const mt_tensor *after)
 {
     mt_tensor_difference result = {.same = before == after};
-    if (result.same || !same_shape(before, after))
+    if (result.same || !mt_tensor_same_shape(before, after))
         return result;
     result.problem = mt_tensor_verify(before) ? mt_tensor_verify(before) : mt_tensor_verify(after);
     if (result.problem)

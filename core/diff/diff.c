@@ -333,13 +333,6 @@ static bool is_plain_constant(const mt_graph *graph, const mt_node *node)
     return output && output->tensor && node->attr_count == 1;
 }
 
-/* An unnamed node goes by its first output. */
-static const char *node_name(const mt_graph *graph, const mt_node *node)
-{
-    const mt_value *output = mt_node_output(graph, node, 0);
-    return *node->name || !output ? node->name : output->name;
-}
-
 static void diff_node(mt_differ *d, const mt_node *old, const mt_node *new)
 {
     mt_text text = {.arena = d->arena};
@@ -359,9 +352,9 @@ static void diff_node(mt_differ *d, const mt_node *old, const mt_node *new)
         mt_differ_add(
             d, MT_DIFF_NODE, new->scope,
             (mt_difference){
-                MT_DIFF_CHANGED, op_text(d, new), node_name(d->after, new), .detail = text.chars,
+                MT_DIFF_CHANGED, op_text(d, new), mt_display_name(d->after, new), .detail = text.chars,
                 .group = same_operator && follows && text.length == rewired ? "with a new neighbour" : NULL,
-                .near = node_name(d->before, old)});
+                .near = mt_display_name(d->before, old)});
 }
 
 static void add_node(mt_differ *d, mt_diff_change change, const mt_node *node)
@@ -371,7 +364,7 @@ static void add_node(mt_differ *d, mt_diff_change change, const mt_node *node)
     const char *detail =
         output ? mt_arena_printf(d->arena, "gives %s %s", output->name, type_text(d, output->type)) : NULL;
     mt_differ_add(d, MT_DIFF_NODE, node->scope,
-                  (mt_difference){change, op_text(d, node), node_name(graph, node), .detail = detail,
+                  (mt_difference){change, op_text(d, node), mt_display_name(graph, node), .detail = detail,
                                   .near = input ? input->name : NULL});
 }
 
@@ -401,7 +394,8 @@ static void diff_nodes(mt_differ *d)
             continue;
         }
         if (strcmp(old->name, new->name) != 0)
-            add_name(d, "node", new->scope, *old->name ? old->name : "unnamed", node_name(d->after, new));
+            add_name(d, "node", new->scope, *old->name ? old->name : "unnamed",
+                     mt_display_name(d->after, new));
         diff_node(d, old, new);
         diff_output_types(d, old, new);
     }

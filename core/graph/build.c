@@ -65,6 +65,14 @@ mt_value_id mt_build_detach_output(mt_edit *edit, mt_node_id node, size_t slot, 
     return inner;
 }
 
+void mt_build_become(mt_edit *edit, const mt_node *node, const char *op, mt_ids inputs)
+{
+    mt_edit_set_op(edit, node->id, "", op);
+    mt_edit_set_inputs(edit, node->id, inputs);
+    for (size_t i = 0; i < node->attr_count; i++)
+        mt_edit_remove_attr(edit, node->id, node->attrs[i].name);
+}
+
 void mt_build_drop_unused_weight(mt_edit *edit, mt_value_id value_id)
 {
     const mt_graph *draft = mt_edit_draft(edit);

@@ -23,6 +23,9 @@ mt_value_id mt_build_constant(mt_edit *edit, mt_place place, const char *hint, c
  * keeps its name, its readers and its place among the outputs, and waits for a node to make it. */
 mt_value_id mt_build_detach_output(mt_edit *edit, mt_node_id node, size_t slot, mt_dtype dtype);
 
+/* Turns the node into a default-domain `op` of these inputs, without attributes. Its outputs stay. */
+void mt_build_become(mt_edit *edit, const mt_node *node, const char *op, mt_ids inputs);
+
 /* Removes a weight, with its Constant node, if nothing uses it and no caller can feed it. Any other value,
  * and one that is gone already, is left alone. */
 void mt_build_drop_unused_weight(mt_edit *edit, mt_value_id value);

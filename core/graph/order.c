@@ -44,26 +44,21 @@ static int compare_numbers(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
-static const mt_node *owner_of(const mt_graph *graph, const mt_node *node)
-{
-    return mt_graph_node(graph, mt_graph_scope(graph, node->scope)->owner);
-}
-
 int mt_node_compare(const mt_graph *graph, const mt_node *a, const mt_node *b)
 {
     int deeper = a->scope == b->scope ? 0 : depth_of(graph, a) - depth_of(graph, b);
     for (int i = deeper; i > 0; i--)
-        a = owner_of(graph, a);
+        a = mt_node_owner(graph, a);
     for (int i = deeper; i < 0; i++)
-        b = owner_of(graph, b);
+        b = mt_node_owner(graph, b);
     if (a->id == b->id)
         return deeper;
     while (a->scope != b->scope) {
         const mt_scope *x = mt_graph_scope(graph, a->scope), *y = mt_graph_scope(graph, b->scope);
         if (x->owner == y->owner)
             return x->owner ? compare_numbers(x->index, y->index) : compare_numbers(x->id, y->id);
-        a = owner_of(graph, a);
-        b = owner_of(graph, b);
+        a = mt_node_owner(graph, a);
+        b = mt_node_owner(graph, b);
     }
     return compare_numbers(a->position, b->position);
 }

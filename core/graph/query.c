@@ -56,6 +56,12 @@ int64_t mt_node_int(const mt_node *node, const char *name, int64_t fallback)
     return attr ? attr->i : fallback;
 }
 
+int64_t mt_node_int_at(const mt_node *node, const char *name, size_t index, int64_t fallback)
+{
+    const mt_attr *attr = attr_of_kind(node, name, MT_ATTR_INTS);
+    return attr && index < attr->count ? attr->ints[index] : fallback;
+}
+
 double mt_node_float(const mt_node *node, const char *name, double fallback)
 {
     const mt_attr *attr = attr_of_kind(node, name, MT_ATTR_FLOAT);
@@ -79,9 +85,23 @@ int64_t mt_scope_opset(const mt_graph *graph, mt_scope_id scope, const char *dom
     return !*domain && mt_graph_ir_version(graph) < 3; /* imports came with IR 3 */
 }
 
+bool mt_node_has_references(const mt_node *node)
+{
+    for (size_t i = 0; i < node->attr_count; i++)
+        if (node->attrs[i].ref)
+            return true;
+    return false;
+}
+
 int64_t mt_node_opset(const mt_graph *graph, const mt_node *node)
 {
     return mt_scope_opset(graph, node->scope, node->domain);
+}
+
+const char *mt_display_name(const mt_graph *graph, const mt_node *node)
+{
+    const mt_value *result = mt_node_output(graph, node, 0);
+    return *node->name || !result ? node->name : result->name;
 }
 
 const char *mt_node_label(mt_arena *arena, const mt_graph *graph, const mt_node *node)
@@ -182,10 +202,15 @@ bool mt_scope_contains(const mt_graph *graph, mt_scope_id outer, mt_scope_id inn
     return inner != MT_NONE;
 }
 
+const mt_node *mt_node_owner(const mt_graph *graph, const mt_node *node)
+{
+    return mt_graph_node(graph, mt_graph_scope(graph, node->scope)->owner);
+}
+
 const mt_node *mt_node_ancestor_in(const mt_graph *graph, const mt_node *node, mt_scope_id scope)
 {
     while (node && node->scope != scope)
-        node = mt_graph_node(graph, mt_graph_scope(graph, node->scope)->owner);
+        node = mt_node_owner(graph, node);
     return node;
 }
 

@@ -18,14 +18,20 @@ const mt_value *mt_node_output(const mt_graph *graph, const mt_node *node, size_
 /* NULL if it has none of that name. */
 const mt_attr *mt_node_attr(const mt_node *node, const char *name);
 
+/* Whether one of its attributes is left to the call of its function. */
+bool mt_node_has_references(const mt_node *node);
+
 /* The fallback stands in for an attribute that is absent, of another kind, or a reference. */
 int64_t mt_node_int(const mt_node *node, const char *name, int64_t fallback);
+int64_t mt_node_int_at(const mt_node *node, const char *name, size_t index, int64_t fallback); /* of a list */
 double mt_node_float(const mt_node *node, const char *name, double fallback);
 const char *mt_node_string(const mt_node *node, const char *name, const char *fallback);
 
 /* The version of its domain that is imported where it stands, or 0. */
 int64_t mt_node_opset(const mt_graph *graph, const mt_node *node);
 int64_t mt_scope_opset(const mt_graph *graph, mt_scope_id scope, const char *domain);
+
+const char *mt_display_name(const mt_graph *graph, const mt_node *node); /* its own, or its result's */
 
 /* For messages: "Conv 'stem'", or for an unnamed node "Conv giving 'y'". */
 const char *mt_node_label(mt_arena *arena, const mt_graph *graph, const mt_node *node);
@@ -57,6 +63,9 @@ bool mt_call_agrees(const mt_graph *graph, const mt_node *call);
 
 /* Whether `inner` is `outer` or is nested in it. */
 bool mt_scope_contains(const mt_graph *graph, mt_scope_id outer, mt_scope_id inner);
+
+/* The node whose body holds this one, or NULL. */
+const mt_node *mt_node_owner(const mt_graph *graph, const mt_node *node);
 
 /* The node of `scope` that is `node` or holds it at some depth; NULL if there is none. */
 const mt_node *mt_node_ancestor_in(const mt_graph *graph, const mt_node *node, mt_scope_id scope);

@@ -163,6 +163,11 @@ const mt_tensor *mt_tensor_transpose(mt_arena *arena, const mt_tensor *source)
                       rows > 1 ? 1 : (uint64_t)dims[rank - 1], rows);
 }
 
+bool mt_tensor_same_shape(const mt_tensor *a, const mt_tensor *b)
+{
+    return a->rank == b->rank && (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
+}
+
 bool mt_tensor_readable(const mt_tensor *tensor)
 {
     mt_dtype dtype = tensor->dtype;

@@ -89,6 +89,8 @@ const mt_tensor *mt_tensor_transpose(mt_arena *arena, const mt_tensor *source);
 /* The elements of a readable tensor, packed in `arena`: it no longer depends on what it was made from. */
 const mt_tensor *mt_tensor_copy(mt_arena *arena, const mt_tensor *tensor);
 
+bool mt_tensor_same_shape(const mt_tensor *a, const mt_tensor *b);
+
 /* Whether it holds real numbers (floats, integers, bool) that can be read. */
 bool mt_tensor_readable(const mt_tensor *tensor);
 

@@ -126,9 +126,9 @@ void mt_calls_resolve(mt_walk *walk, mt_inference *it)
     if (frame)
         walk->calls.work +=
             1 + (uint64_t)it->node->input_count + it->node->output_count + it->node->attr_count;
-    if (frame && frame->call && mt_has_references(it->node))
+    if (frame && frame->call && mt_node_has_references(it->node))
         it->node = with_references_resolved(walk, it->node);
-    it->has_references = mt_has_references(it->node);
+    it->has_references = mt_node_has_references(it->node);
     if (frame && walk->calls.observe)
         walk->calls.observe(walk->calls.context, walk->calls.outermost, it->node, it->inputs);
 }

@@ -145,7 +145,7 @@ static void scan_input(mt_walk *walk, mt_inference *it, mt_value_id input, size_
     if (is_batched(it))
         mt_shape_remove(&shape, 0);
     if (index >= state_count(it))
-        mt_shape_remove(&shape, mt_attr_item(it, "scan_input_axes", index - state_count(it), 0));
+        mt_shape_remove(&shape, mt_node_int_at(it->node, "scan_input_axes", index - state_count(it), 0));
     mt_settle_passed(walk, it, input, mt_shape_type(it, mt_type_dtype(type), &shape), index + is_batched(it));
 }
 
@@ -156,11 +156,13 @@ static void infer_scan(mt_walk *walk, mt_inference *it, const mt_scope *body)
 
     size_t states = state_count(it), first = is_batched(it);
     mt_shape scanned = mt_input_dims(it, first + states);
-    mt_dim length = mt_shape_dim(&scanned, is_batched(it) ? 1 : mt_attr_item(it, "scan_input_axes", 0, 0));
+    mt_dim length =
+        mt_shape_dim(&scanned, is_batched(it) ? 1 : mt_node_int_at(it->node, "scan_input_axes", 0, 0));
     for (size_t slot = 0; slot < it->node->output_count; slot++) {
         const mt_type *result = result_of(walk, body, slot);
         if (slot >= states)
-            result = stacked(it, result, mt_attr_item(it, "scan_output_axes", slot - states, 0), length);
+            result =
+                stacked(it, result, mt_node_int_at(it->node, "scan_output_axes", slot - states, 0), length);
         if (is_batched(it))
             result = stacked(it, result, 0, mt_shape_dim(&scanned, 0));
         if (slot < states)

@@ -53,15 +53,6 @@ static inline bool mt_domain_is_standard(const char *domain)
     return !*domain || strncmp(domain, "ai.onnx", 7) == 0;
 }
 
-/* Whether one of its attributes is left to the call of its function. */
-static inline bool mt_has_references(const mt_node *node)
-{
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return true;
-    return false;
-}
-
 static inline bool mt_has_input(const mt_inference *it, size_t slot)
 {
     return slot < it->node->input_count && it->node->inputs[slot] != MT_NONE;

@@ -373,7 +373,7 @@ const char *mt_shape_error_of(const mt_graph *graph, const mt_node *node)
     for (uint32_t left = s.op ? conditions_of[mt_op_index(s.op)] : 0; left; left &= left - 1) {
         int i = __builtin_ctz(left);
         /* An attribute that a call gives is unknown here, and a float8 error explains its node. */
-        if (!conditions[i].holds(s) && !mt_has_references(node) &&
+        if (!conditions[i].holds(s) && !mt_node_has_references(node) &&
             mt_scaled_verdict_of(graph, node) <= MT_SCALED_OK)
             return conditions[i].otherwise;
     }

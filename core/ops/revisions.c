@@ -100,9 +100,8 @@ static bool is_as_before(const mt_graph *graph, const mt_node *node, const mt_op
 {
     if (new->since > MT_REVISIONS_KNOWN)
         return false;
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return false;
+    if (mt_node_has_references(node))
+        return false;
     for (const struct revision *row = revisions; row < revisions + MT_COUNT(revisions); row++)
         if (row->since == new->since && strcmp(row->op, new->name) == 0)
             return row->as_before(graph, node);

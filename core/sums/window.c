@@ -4,18 +4,12 @@
 
 #include <string.h>
 
-static int64_t item_of(const mt_node *node, const char *name, size_t index, int64_t fallback)
-{
-    const mt_attr *attr = mt_node_attr(node, name);
-    return attr && attr->kind == MT_ATTR_INTS && index < attr->count ? attr->ints[index] : fallback;
-}
-
 /* Padding that no attribute lists is what the result's size needs. */
 static void share_padding(const mt_node *node, mt_window_axis *axis, size_t index, bool transposed)
 {
     int64_t reach = (axis->kernel - 1) * axis->dilation + 1;
     int64_t total = transposed ? (axis->input - 1) * axis->stride + reach - axis->output +
-                                     item_of(node, "output_padding", index, 0)
+                                     mt_node_int_at(node, "output_padding", index, 0)
                                : (axis->output - 1) * axis->stride + reach - axis->input;
     total = total > 0 ? total : 0;
     bool more_after = strcmp(mt_node_string(node, "auto_pad", ""), "SAME_UPPER") == 0;
@@ -31,13 +25,14 @@ mt_sliding_window mt_window_of(const mt_summing *run, const int64_t *kernel, boo
     mt_sliding_window window = {rank, MT_NEW_ARRAY(run->arena, mt_window_axis, rank), 1, 1, 1, transposed};
     for (size_t i = 0; i < rank; i++) {
         mt_window_axis *axis = &window.axes[i];
-        *axis = (mt_window_axis){run->x->dims[i + 2], run->exact->dims[i + 2], kernel[i],
-                                 item_of(node, "strides", i, 1), item_of(node, "dilations", i, 1)};
+        *axis =
+            (mt_window_axis){run->x->dims[i + 2], run->exact->dims[i + 2], kernel[i],
+                             mt_node_int_at(node, "strides", i, 1), mt_node_int_at(node, "dilations", i, 1)};
         if (strncmp(padding, "SAME", 4) == 0 || mt_node_attr(node, "output_shape")) {
             share_padding(node, axis, i, transposed);
         } else if (strcmp(padding, "VALID") != 0) {
-            axis->before = item_of(node, "pads", i, 0);
-            axis->after = item_of(node, "pads", rank + i, 0);
+            axis->before = mt_node_int_at(node, "pads", i, 0);
+            axis->after = mt_node_int_at(node, "pads", rank + i, 0);
         }
         window.inputs *= (size_t)axis->input;
         window.outputs *= (size_t)axis->output;

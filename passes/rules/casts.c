@@ -1,4 +1,5 @@
 /* Casts that do nothing, and pairs of them that only lose. */
+#include "core/analysis/match.h"
 #include "core/base/text.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
@@ -42,7 +43,7 @@ static void check_round_trip(mt_lint *lint, const mt_node *node)
     mt_cast_types back = mt_cast_types_of(lint->graph, node);
     if (back.from == back.to)
         return;
-    const mt_node *first = mt_value_producer(lint->graph, mt_node_input(lint->graph, node, 0));
+    const mt_node *first = mt_input_producer(lint->graph, node, 0);
     mt_cast_types there = mt_cast_types_of(lint->graph, first);
     if (there.from != back.to || back.to == MT_E5M2)
         return;

@@ -19,19 +19,9 @@ enum { FLOOR_BIN = MT_HISTOGRAM_BIAS - 24, PILE = 4, CHANCE = 3, BLOCK = 1024, F
 
 static const char start_again[] = "; convert the original model instead";
 
-static const void *make_flow(mt_lint *lint)
-{
-    return mt_flow_of(lint->arena, lint->graph);
-}
-
-static const mt_flow *flow_of(mt_lint *lint)
-{
-    return mt_lint_shared(lint, make_flow);
-}
-
 static mt_finding *report(mt_lint *lint, const mt_value *weight, const char *what, const char *advice)
 {
-    const mt_node *reader = mt_first_real_reader(flow_of(lint), weight);
+    const mt_node *reader = mt_first_real_reader(mt_lint_flow(lint), weight);
     bool is_dead = !mt_value_is_used(weight) && !weight->is_input;
     mt_finding *finding =
         mt_report(lint, reader, weight, "'%s' %s; %s%s", weight->name, what,
@@ -104,10 +94,10 @@ static void check_finite(mt_lint *lint, const mt_value *weight)
     mt_range range = mt_tensor_range(weight->tensor);
     if (mt_first_reader(lint->graph, weight, mt_takes_scale)) /* see quant-scale */
         return;
-    bool nan_is_meant = range.nan == range.count && is_a_bound_or_fill(flow_of(lint), weight);
+    bool nan_is_meant = range.nan == range.count && is_a_bound_or_fill(mt_lint_flow(lint), weight);
     uint64_t nan =
         nan_is_meant || mt_dtype_is_float8(weight->tensor->dtype) ? 0 : range.nan; /* see fp8-nan */
-    uint64_t inf = range.inf && !infinities_are_meant(flow_of(lint), weight, &range) ? range.inf : 0;
+    uint64_t inf = range.inf && !infinities_are_meant(mt_lint_flow(lint), weight, &range) ? range.inf : 0;
     if (!nan && !inf)
         return;
 
@@ -179,7 +169,7 @@ static bool reaches_ceiling(const mt_range *range)
 static bool check_ceiling(mt_lint *lint, const mt_value *weight, const mt_range *range)
 {
     double peak = mt_range_peak(range);
-    if (!reaches_ceiling(range) || is_round_on_purpose(flow_of(lint), weight, range))
+    if (!reaches_ceiling(range) || is_round_on_purpose(mt_lint_flow(lint), weight, range))
         return false;
     uint64_t pile = pile_at_ceiling(weight->tensor, peak);
     if (!pile)
@@ -246,7 +236,7 @@ static bool is_or_was_f16(mt_lint *lint, const mt_value *weight)
 {
     if (shows_f16(lint->graph, weight))
         return true;
-    const mt_node *reader = mt_first_real_reader(flow_of(lint), weight);
+    const mt_node *reader = mt_first_real_reader(mt_lint_flow(lint), weight);
     bool is_among_f16 = false;
     for (size_t slot = 0; reader && slot < reader->input_count && !is_among_f16; slot++)
         is_among_f16 = shows_f16(lint->graph, mt_node_input(lint->graph, reader, slot));

@@ -49,7 +49,7 @@ static const void *take_survey(mt_lint *lint)
     const mt_graph *graph = lint->graph;
     mt_dtype target = lint->options->target;
     survey *found = MT_NEW(lint->arena, survey);
-    found->flow = mt_flow_of(lint->arena, graph);
+    found->flow = mt_lint_flow(lint);
     found->marks = mt_id_table_new(lint->arena, mt_graph_value_limit(graph), sizeof(uint8_t));
     found->present = find_hazards(lint, found->flow, MT_UNKNOWN);
     if (target)

@@ -1,4 +1,5 @@
 /* Can the operands' shapes go together, and with what the file declares? */
+#include "core/analysis/match.h"
 #include "core/graph/query.h"
 #include "core/infer/infer.h"
 #include "core/infer/verify.h"
@@ -27,7 +28,7 @@ static bool never_runs(const mt_graph *graph, const mt_node *node)
 static bool follows_a_misfit(const mt_graph *graph, const mt_node *node)
 {
     for (size_t slot = 0; slot < node->input_count; slot++) {
-        const mt_node *producer = mt_value_producer(graph, mt_node_input(graph, node, slot));
+        const mt_node *producer = mt_input_producer(graph, node, slot);
         if (producer && producer != node && mt_shape_error_of(graph, producer))
             return true;
     }

@@ -81,11 +81,6 @@ size_t mt_session_reference_step(const mt_session *session)
     return step;
 }
 
-const mt_graph *mt_session_reference(const mt_session *session)
-{
-    return session->history.steps.items[mt_session_reference_step(session)].graph;
-}
-
 const mt_measurement *mt_session_measurement(const mt_session *session)
 {
     const mt_measurement *last = session->measurement;
@@ -96,7 +91,7 @@ mt_status mt_session_open_reference(mt_session *session, mt_arena *arena, const 
                                     const mt_graph **out, mt_error *err)
 {
     if (!against || mt_path_holds_arrays(against)) { /* saved results need no model of their own */
-        *out = mt_session_reference(session);
+        *out = session->history.steps.items[mt_session_reference_step(session)].graph;
         return MT_OK;
     }
     MT_TRY(mt_onnx_open(against, out, err));

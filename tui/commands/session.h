@@ -12,7 +12,7 @@ typedef struct {
     mt_measure_options options;
     const char *input_args;  /* the options that chose the inputs, as words of a line; or NULL */
     const char *sample_args; /* the same without --for and --on */
-    const char *against;     /* the reference's file; NULL for mt_session_reference */
+    const char *against;     /* the reference's file; NULL for mt_session_reference_step */
 } mt_measure_setup;
 
 /* What the error of a preview is held against. */
@@ -67,12 +67,11 @@ const mt_graph *mt_session_original(const mt_session *session); /* as it was ope
 /* What measurements compare with: the model as opened or, if that cannot run, the first step on the way to
  * the current snapshot that can. */
 size_t mt_session_reference_step(const mt_session *session);
-const mt_graph *mt_session_reference(const mt_session *session);
 
 /* The measurement, if it is of the current snapshot. */
 const mt_measurement *mt_session_measurement(const mt_session *session);
 
-/* The model in the file `against`, which `arena` then owns; without a file, mt_session_reference. */
+/* The model in the file `against`, which `arena` then owns; without a file, that of the reference step. */
 mt_status mt_session_open_reference(mt_session *session, mt_arena *arena, const char *against,
                                     const mt_graph **out, mt_error *err);
 

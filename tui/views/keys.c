@@ -169,7 +169,8 @@ static const struct {
     {"PageDown", MT_KEY_PAGE_DOWN},
 };
 
-mt_key mt_key_parse(const char *name)
+/* "x", "Ctrl-R", "Enter", "F5". MT_KEY_NONE for a name that is no key's. */
+static mt_key parse_key(const char *name)
 {
     uint32_t code = 0;
     size_t length = *name ? mt_utf8_decode(name, &code) : 0;
@@ -214,7 +215,7 @@ mt_keymap mt_keymap_default(mt_arena *arena)
             char *rest = NULL, *names = mt_arena_strdup(arena, mt_actions[action].keys);
             for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
                 MT_PUSH(arena, keymap.bindings,
-                        (mt_binding){mt_key_parse(name), section->context, action, NULL, section->fixed});
+                        (mt_binding){parse_key(name), section->context, action, NULL, section->fixed});
         }
     return keymap;
 }
@@ -243,7 +244,7 @@ static bool replaces(const mt_binding *new, const mt_binding *old)
 
 mt_status mt_keymap_bind(mt_keymap *keymap, const char *key_name, const char *meaning, mt_error *err)
 {
-    mt_binding binding = {.key = mt_key_parse(key_name), .action = MT_ACTION_COUNT};
+    mt_binding binding = {.key = parse_key(key_name), .action = MT_ACTION_COUNT};
     if (!binding.key)
         return mt_fail(err, MT_ERR_USAGE, "'%s' is not a key; keys look like x, Ctrl-X, Space, PageUp or F5",
                        key_name);

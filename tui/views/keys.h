@@ -181,8 +181,6 @@ extern const mt_key_section mt_key_sections[]; /* a NULL title ends it */
 /* What the prompt's keys do: libedit's, so they have no action and no hint. A NULL `keys` ends it. */
 extern const mt_action_info mt_prompt_keys[];
 
-/* "x", "Ctrl-R", "Enter", "F5". MT_KEY_NONE for a name that is no key's. */
-mt_key mt_key_parse(const char *name);
 mt_short_text mt_key_name(mt_key key);
 
 typedef struct {

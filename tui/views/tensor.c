@@ -135,7 +135,7 @@ void mt_tensor_open_value(mt_app *app, mt_value_id value, const mt_run_place *ru
         mt_app_say(app, MT_PLAIN, "The preview removes this value.");
 }
 
-void mt_tensor_open_node(mt_app *app, mt_node_id id)
+static void open_node(mt_app *app, mt_node_id id)
 {
     const mt_node *node = mt_graph_node(graph_shown(app), id);
     mt_id_list values =
@@ -159,11 +159,11 @@ void mt_tensor_open_selected(mt_app *app)
     if (listed && (listed->tensor || !listed->producer))
         mt_tensor_open_value(app, listed->id, NULL);
     else if (listed)
-        mt_tensor_open_node(app, listed->producer);
+        open_node(app, listed->producer);
     else if (row.kind == MT_ROW_INPUT || row.kind == MT_ROW_OUTPUT)
         mt_tensor_open_value(app, row.id, NULL);
     else
-        mt_tensor_open_node(app, row.kind == MT_ROW_NODE ? row.id : MT_NONE);
+        open_node(app, row.kind == MT_ROW_NODE ? row.id : MT_NONE);
 }
 
 /* ---- Commands */

@@ -7,7 +7,6 @@
 #include "tui/views/sheet.h"
 
 /* Of the graph on show. A computed value takes a run: `run`, or without it the worst. */
-void mt_tensor_open_node(mt_app *app, mt_node_id id);
 void mt_tensor_open_value(mt_app *app, mt_value_id value, const mt_run_place *run);
 void mt_tensor_open_selected(mt_app *app);
 

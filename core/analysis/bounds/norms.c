@@ -3,6 +3,7 @@
 #include "core/analysis/bounds/transfer.h"
 
 #include "core/analysis/match.h"
+#include "core/ops/domains.h"
 
 enum { MOST_STEPS = 8 };
 
@@ -45,14 +46,14 @@ static mt_fact layer_norm(mt_step *step)
 static bool is_skip_norm(const mt_graph *graph, const mt_node *node)
 {
     (void)graph;
-    return mt_node_is_in(node, "com.microsoft", "SkipLayerNormalization") ||
-           mt_node_is_in(node, "com.microsoft", "SkipSimplifiedLayerNormalization");
+    return mt_node_is_in(node, MT_MICROSOFT, "SkipLayerNormalization") ||
+           mt_node_is_in(node, MT_MICROSOFT, "SkipSimplifiedLayerNormalization");
 }
 
 /* Its last result is the sum that it normalises. */
 static mt_fact skip_norm(mt_step *step)
 {
-    bool has_shift = mt_node_is_in(step->node, "com.microsoft", "SkipLayerNormalization");
+    bool has_shift = mt_node_is_in(step->node, MT_MICROSOFT, "SkipLayerNormalization");
     if (step->result->slot == 0)
         return over_rows(step, 2, has_shift ? mt_operand_or(step, 3, 0) : mt_fact_of(mt_point(0)));
     if (step->result->slot != 3)
@@ -115,10 +116,7 @@ static const mt_value *source_of(const mt_graph *graph, const mt_value *value)
 static const mt_node *maker_of(const mt_graph *graph, const mt_node *reader, size_t slot)
 {
     const mt_node *node = mt_value_producer(graph, source_of(graph, mt_node_input(graph, reader, slot)));
-    for (size_t i = 0; node && i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return NULL;
-    return node;
+    return node && mt_node_has_references(node) ? NULL : node;
 }
 
 /* A tracing exporter writes x - mean once for each use. */

@@ -2,6 +2,7 @@
 #include "core/analysis/bounds/transfer.h"
 
 #include "core/analysis/match.h"
+#include "core/ops/domains.h"
 
 #include <string.h>
 
@@ -124,7 +125,7 @@ static mt_fact gemm(mt_step *step)
 static bool is_n_bits(const mt_graph *graph, const mt_node *node)
 {
     (void)graph;
-    return mt_node_is_in(node, "com.microsoft", "MatMulNBits");
+    return mt_node_is_in(node, MT_MICROSOFT, "MatMulNBits");
 }
 
 /* Its weight has a row for each result. */

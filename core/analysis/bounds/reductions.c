@@ -1,5 +1,6 @@
 /* Reductions, pools, and what gives a weighted mean: softmax, attention and recurrent layers. */
 #include "core/analysis/bounds/transfer.h"
+#include "core/ops/domains.h"
 
 enum { MOST_AXES = 32 };
 
@@ -197,8 +198,8 @@ static const struct attention {
     const char *heads; /* the attribute; NULL if the node may change its queries and keys */
 } attentions[] = {
     {"", "Attention", 5, SIZE_MAX, "q_num_heads"},
-    {"com.microsoft", "MultiHeadAttention", 7, 3, "num_heads"},
-    {"com.microsoft", "GroupQueryAttention", 4, 13},
+    {MT_MICROSOFT, "MultiHeadAttention", 7, 3, "num_heads"},
+    {MT_MICROSOFT, "GroupQueryAttention", 4, 13},
 };
 
 static mt_span with_past(const mt_step *step, size_t slot, size_t past)

@@ -111,20 +111,12 @@ static void settle_span(mt_bounds *bounds, const mt_value *value, mt_span span)
 
 /* ---- Nodes */
 
-static bool has_given_attribute(const mt_node *node)
-{
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return true;
-    return false;
-}
-
 static const mt_transfer *row_of(const mt_graph *graph, const mt_node *node)
 {
     static const mt_transfer *const families[] = {mt_norm_transfers, mt_move_transfers, mt_product_transfers,
                                                   mt_reduction_transfers, mt_elementwise_transfers};
     static const mt_transfer none = {.reads = MT_READS_NOTHING};
-    mt_traits traits = node->fault || has_given_attribute(node) ? 0 : mt_meaning_of(node)->traits;
+    mt_traits traits = node->fault || mt_node_has_references(node) ? 0 : mt_meaning_of(node)->traits;
     for (size_t i = 0; traits && i < MT_COUNT(families); i++)
         for (const mt_transfer *row = families[i]; row->traits; row++)
             if ((traits & row->traits) && (!row->ops || mt_node_is_any(node, row->ops)) &&
@@ -410,7 +402,7 @@ double mt_bound_of_sums(mt_bounds *bounds, const mt_node *node)
         const node_state *state = mt_id_table_at(&bounds->nodes, node->id);
         return state->time ? state->sums : INFINITY;
     }
-    double terms = node->fault || has_given_attribute(node) ? NAN : mt_terms_of(bounds->graph, node);
+    double terms = node->fault || mt_node_has_references(node) ? NAN : mt_terms_of(bounds->graph, node);
     if (isnan(terms) || (traits & MT_SOFTMAX)) /* whose terms are 1 at most */
         return isnan(terms) ? INFINITY : terms;
     mt_span span = mt_span_of(bounds, mt_node_input(bounds->graph, node, 0));

@@ -68,9 +68,8 @@ const mt_tensor *mt_decoded_operand(const mt_step *step, const mt_node *node, si
 {
     mt_quant quant;
     mt_quant_data data;
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return NULL;
+    if (mt_node_has_references(node))
+        return NULL;
     if (!mt_quant_read_by(step->graph, node, slot, &quant) || !has_settled_parts(step->graph, node) ||
         !has_settled_parts(step->graph, mt_value_producer(step->graph, quant.codes)) ||
         mt_quant_read(step->arena, step->graph, &quant, &data))

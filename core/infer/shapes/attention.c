@@ -51,7 +51,7 @@ static void give_cache(mt_inference *it, size_t slot, size_t past, int32_t rank)
 static void projecting_attention(mt_inference *it)
 {
     mt_dim third = mt_dim_divide(mt_input_dim(it, 1, 1), mt_dim_of(3));
-    give_tokens(it, 0, mt_dim_of(mt_attr_item(it, "qkv_hidden_sizes", 2, third.size)));
+    give_tokens(it, 0, mt_dim_of(mt_node_int_at(it->node, "qkv_hidden_sizes", 2, third.size)));
     mt_give_shape(it, 1, mt_shape_of_rank(5));
 }
 

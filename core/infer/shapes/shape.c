@@ -238,13 +238,6 @@ mt_dim_list mt_attr_list(const mt_inference *it, const char *name)
     return list;
 }
 
-int64_t mt_attr_item(const mt_inference *it, const char *name, size_t index, int64_t fallback)
-{
-    const mt_attr *attr = mt_node_attr(it->node, name);
-    return attr && !attr->ref && attr->kind == MT_ATTR_INTS && index < attr->count ? attr->ints[index]
-                                                                                   : fallback;
-}
-
 mt_dim mt_attr_dim(const mt_inference *it, const char *name)
 {
     return mt_dim_of(mt_node_int(it->node, name, MT_DIM_UNKNOWN));

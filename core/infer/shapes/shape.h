@@ -69,7 +69,6 @@ mt_dim mt_input_scalar(const mt_inference *it, size_t slot); /* of a tensor with
 const mt_tensor *mt_input_constant(const mt_inference *it, size_t slot);
 
 mt_dim_list mt_attr_list(const mt_inference *it, const char *name);
-int64_t mt_attr_item(const mt_inference *it, const char *name, size_t index, int64_t fallback);
 mt_dim mt_attr_dim(const mt_inference *it, const char *name); /* an integer; unknown if it is absent */
 bool mt_attr_is(const mt_inference *it, const char *name, const char *text);
 

@@ -16,14 +16,14 @@ static window window_at(const mt_inference *it, const mt_shape *weights, int32_t
 {
     size_t at = (size_t)index;
     mt_dim kernel = mt_dim_of(
-        mt_attr_item(it, "kernel_shape", at, mt_shape_dim(weights, index + FIRST_SPATIAL_AXIS).size));
+        mt_node_int_at(it->node, "kernel_shape", at, mt_shape_dim(weights, index + FIRST_SPATIAL_AXIS).size));
     mt_dim gaps = mt_dim_multiply(mt_dim_subtract(kernel, mt_dim_of(1)),
-                                  mt_dim_of(mt_attr_item(it, "dilations", at, 1)));
+                                  mt_dim_of(mt_node_int_at(it->node, "dilations", at, 1)));
     window w = {.extent = mt_dim_add(gaps, mt_dim_of(1)),
-                .stride = mt_dim_of(mt_attr_item(it, "strides", at, 1)),
-                .pad_before = mt_dim_of(mt_attr_item(it, "pads", at, 0)),
+                .stride = mt_dim_of(mt_node_int_at(it->node, "strides", at, 1)),
+                .pad_before = mt_dim_of(mt_node_int_at(it->node, "pads", at, 0)),
                 .same = mt_attr_is(it, "auto_pad", "SAME_UPPER") || mt_attr_is(it, "auto_pad", "SAME_LOWER")};
-    w.padding = mt_dim_add(w.pad_before, mt_dim_of(mt_attr_item(it, "pads", at + (size_t)axes, 0)));
+    w.padding = mt_dim_add(w.pad_before, mt_dim_of(mt_node_int_at(it->node, "pads", at + (size_t)axes, 0)));
     if (w.padding.size != 0 && (w.same || mt_attr_is(it, "auto_pad", "VALID")))
         w = (window){MT_ANY_DIM, MT_ANY_DIM, MT_ANY_DIM,
                      MT_ANY_DIM}; /* runtimes differ on which one counts */
@@ -101,7 +101,7 @@ static void pool(mt_inference *it)
     /* ONNX Runtime pads for the kernel without its dilation, so its result is smaller than the standard's. */
     int32_t axes = shape.rank - FIRST_SPATIAL_AXIS;
     for (int32_t i = 0; i < axes; i++)
-        if (window_at(it, &weights, i, axes).same && mt_attr_item(it, "dilations", (size_t)i, 1) != 1)
+        if (window_at(it, &weights, i, axes).same && mt_node_int_at(it->node, "dilations", (size_t)i, 1) != 1)
             shape.dims[i + FIRST_SPATIAL_AXIS] = MT_ANY_DIM;
     for (size_t slot = 0; slot < 2 && !mt_node_int(it->node, "channels_last", 0); slot++)
         mt_give_shape(it, slot, shape);
@@ -114,7 +114,7 @@ static mt_shape spread(const mt_inference *it, const mt_shape *weights)
     mt_dim_list wanted = mt_attr_list(it, "output_shape");
     for (int32_t i = 0; i < axes; i++) {
         mt_dim *dim = &shape.dims[i + FIRST_SPATIAL_AXIS];
-        mt_dim extra = mt_dim_of(mt_attr_item(it, "output_padding", (size_t)i, 0));
+        mt_dim extra = mt_dim_of(mt_node_int_at(it->node, "output_padding", (size_t)i, 0));
         window w = window_at(it, weights, i, axes);
         mt_dim edge = mt_dim_subtract(mt_dim_add(w.extent, extra), mt_dim_add(w.padding, w.stride));
         if (wanted.count != MT_LIST_ABSENT)
@@ -220,7 +220,8 @@ static void roi_align(mt_inference *it)
 
 static void max_roi_pool(mt_inference *it)
 {
-    give_regions(it, mt_attr_item(it, "pooled_shape", 0, -1), mt_attr_item(it, "pooled_shape", 1, -1));
+    give_regions(it, mt_node_int_at(it->node, "pooled_shape", 0, -1),
+                 mt_node_int_at(it->node, "pooled_shape", 1, -1));
 }
 
 static mt_dim one_sided(mt_dim length)

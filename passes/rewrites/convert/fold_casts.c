@@ -1,4 +1,5 @@
 /* Works on the draft, producers before readers, so that one fold makes way for the next. */
+#include "core/analysis/match.h"
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
@@ -71,7 +72,7 @@ static void fold(folding *f, const mt_node *site)
         return;
     }
 
-    const mt_node *feeder = mt_value_producer(f->draft, mt_node_input(f->draft, cast, 0));
+    const mt_node *feeder = mt_input_producer(f->draft, cast, 0);
     mt_dtype first = mt_cast_types_of(f->draft, feeder).from;
     /* Text shows the type that it was made from, and e5m2 may lose its infinities on the way back. */
     bool can_skip = mt_cast_is_exact(f->draft, feeder) && types.to != MT_STRING && types.to != MT_E5M2;

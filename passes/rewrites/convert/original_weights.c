@@ -22,9 +22,7 @@ static bool is_origin(const mt_value *candidate, const mt_tensor *weight)
 {
     const mt_tensor *tensor = candidate ? candidate->tensor : NULL;
     bool fits = tensor && mt_is_compute_type(tensor->dtype) && mt_tensor_readable(tensor) &&
-                tensor->storage != MT_STORED_SPARSE && tensor->rank == weight->rank;
-    for (uint32_t i = 0; fits && i < weight->rank; i++)
-        fits = tensor->dims[i] == weight->dims[i];
+                tensor->storage != MT_STORED_SPARSE && mt_tensor_same_shape(tensor, weight);
     for (uint64_t i = 0; fits && i < weight->count; i += 1 + weight->count / SAMPLED)
         fits = narrows_to(mt_tensor_at(tensor, i), mt_tensor_at(weight, i));
     return fits;

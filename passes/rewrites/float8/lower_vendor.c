@@ -45,9 +45,8 @@ static const char *pair_refusal(mt_arena *arena, const mt_graph *graph, const mt
 
 static const char *gemm_refusal(mt_arena *arena, const mt_graph *graph, const mt_node *node)
 {
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return "an attribute comes from each call; apply inline-functions first";
+    if (mt_node_has_references(node))
+        return "an attribute comes from each call; apply inline-functions first";
     const char *activation = mt_node_string(node, "activation", "NONE");
     if (strcmp(activation, "NONE") != 0)
         return mt_arena_printf(arena, "it has the fused activation %s", activation);

@@ -167,10 +167,7 @@ static void give_numbers(retyper *r, const mt_node *node, size_t slot)
     mt_value_id factor = factor_for(r, node, bits);
     if (mt_node_is(node, "Cast") &&
         mt_node_int(node, "to", 0) == MT_F32) { /* it would be left with no work */
-        for (size_t i = 0; i < node->attr_count; i++)
-            mt_edit_remove_attr(edit, node->id, node->attrs[i].name);
-        mt_edit_set_op(edit, node->id, "", "Mul");
-        mt_edit_set_inputs(edit, node->id, MT_IDS(wide, factor));
+        mt_build_become(edit, node, "Mul", MT_IDS(wide, factor));
         return;
     }
     if (!mt_can_reuse(edit, r->numbers[bits], node))

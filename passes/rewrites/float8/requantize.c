@@ -83,8 +83,7 @@ static const char *find_original(const mender *m, const mt_value *weight, const 
     if (!wide || !mt_tensor_has_stats(wide) || !mt_is_compute_type(wide->dtype) || mt_tensor_verify(wide) ||
         wide->storage == MT_STORED_SPARSE)
         return "the original has no wide weight in its place";
-    if (wide->rank != codes->rank ||
-        (wide->rank && memcmp(wide->dims, codes->dims, wide->rank * sizeof *wide->dims) != 0))
+    if (!mt_tensor_same_shape(wide, codes))
         return mt_arena_printf(m->rw->scratch, "the original's '%s' is %s", found->name,
                                mt_tensor_brief(m->rw->scratch, wide));
     if (!came_from(m->rw->scratch, data, wide))

@@ -1,6 +1,7 @@
 /* fp8-rescale: the fix for each bad scale whose right value the file shows. */
 #include "passes/rewrites/float8/rescale.h"
 #include "core/analysis/constant.h"
+#include "core/analysis/match.h"
 #include "core/analysis/quant.h"
 #include "core/analysis/quant_data.h"
 #include "core/base/text.h"
@@ -142,7 +143,7 @@ int mt_repeated_exponent(const mt_graph *graph, const mt_node *node)
 {
     if (!mt_node_is_in(node, MT_GRAPHCORE, "CastThenPow2Scale"))
         return 0;
-    const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
+    const mt_node *source = mt_input_producer(graph, node, 0);
     int there, back;
     bool repeats = mt_node_is_in(source, MT_GRAPHCORE, "Pow2ScaleThenCast") &&
                    exponent_of(graph, NULL, source, &there) && exponent_of(graph, NULL, node, &back) &&
@@ -186,7 +187,7 @@ bool mt_can_refit_scale(const mt_graph *graph, const mt_node *node)
 
 bool mt_can_match_scale(const mt_graph *graph, const mt_node *node)
 {
-    const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
+    const mt_node *source = mt_input_producer(graph, node, 0);
     if (!source || !is_partner(graph, source, node))
         return false;
     const mt_tensor *there = scales_of(graph, source), *back = scales_of(graph, node);
@@ -241,10 +242,7 @@ static void refit_scales(rescaler *r, const mt_node *node)
 
 static void recast(mt_edit *edit, const mt_node *cast, const char *op, mt_value_id scale, mt_value_id zero)
 {
-    mt_edit_set_op(edit, cast->id, "", op);
-    mt_edit_set_inputs(edit, cast->id, MT_IDS(cast->inputs[0], scale, zero));
-    for (size_t i = 0; i < cast->attr_count; i++)
-        mt_edit_remove_attr(edit, cast->id, cast->attrs[i].name);
+    mt_build_become(edit, cast, op, MT_IDS(cast->inputs[0], scale, zero));
 }
 
 static void add_scale(rescaler *r, const mt_node *node)
@@ -271,7 +269,7 @@ static void match_scales(rescaler *r, const mt_node *node)
     mt_rewrite *rw = r->rw;
     if (r->rescaled[node->id] || !mt_can_match_scale(rw->graph, node))
         return;
-    const mt_node *source = mt_value_producer(rw->graph, mt_node_input(rw->graph, node, 0));
+    const mt_node *source = mt_input_producer(rw->graph, node, 0);
     if (!mt_site_at(rw, node, "it gets the scale of %s", mt_node_label(rw->scratch, rw->graph, source)))
         return;
     const mt_tensor *there = scales_of(rw->graph, source);

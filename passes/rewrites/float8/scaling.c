@@ -11,6 +11,7 @@
 #include "passes/rewrites/float8/dialects.h"
 #include "passes/rewrites/float8/float8.h"
 #include "passes/rewrites/float8/rescale.h"
+#include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/tidy/tidy.h"
 
 #include <math.h>
@@ -92,10 +93,7 @@ static void lower_cast(mt_lowering *low, const mt_node *node, mt_value_id log2_s
     mt_value_id factor = mt_build_pow2_of(low, place, node->outputs[0], log2_scale);
     mt_value_id scaled =
         factor ? mt_build_scaled(low, place, mt_input_as_f32(low, node, 0), factor) : node->inputs[0];
-    for (size_t i = 0; i < node->attr_count; i++)
-        mt_edit_remove_attr(edit, node->id, node->attrs[i].name);
-    mt_edit_set_op(edit, node->id, "", "Cast");
-    mt_edit_set_inputs(edit, node->id, MT_IDS(scaled));
+    mt_build_become(edit, node, "Cast", MT_IDS(scaled));
     mt_edit_set_attr(edit, node->id, mt_attr_int("to", result));
     if (mt_dtype_is_float8(result) && !low->saturate)
         mt_edit_set_attr(edit, node->id, mt_attr_int("saturate", 0));
@@ -131,21 +129,6 @@ void mt_lower_scaled(mt_lowering *low, const mt_node *node, mt_dtype result)
     mt_build_drop_unused_weight(low->edit, log2_scale);
 }
 
-/* With the Identity nodes that brought it. */
-static void drop_unused_scale(mt_edit *edit, mt_value_id id)
-{
-    const mt_graph *draft = mt_edit_draft(edit);
-    for (;;) {
-        const mt_value *scale = mt_graph_value(draft, id);
-        const mt_node *copier = mt_value_producer(draft, scale);
-        if (!mt_node_has(copier, MT_COPIES) || copier->output_count != 1 || mt_value_is_used(scale))
-            break;
-        id = copier->inputs[0];
-        mt_edit_remove_node(edit, copier->id);
-    }
-    mt_build_drop_unused_weight(edit, id);
-}
-
 void mt_give_scale(const mt_lowering *low, const mt_node *node, size_t slot, const mt_tensor *tensor)
 {
     mt_edit *edit = low->edit;
@@ -158,7 +141,7 @@ void mt_give_scale(const mt_lowering *low, const mt_node *node, size_t slot, con
     mt_edit_set_input(edit, node->id, slot,
                       mt_build_constant(edit, mt_edit_before(edit, node->id), name, tensor));
     if (old)
-        drop_unused_scale(edit, old->id);
+        mt_drop_unused_copies(edit, old->id);
 }
 
 mt_status mt_admit_format(mt_rewrite *rw, const char *name, int64_t opset, mt_dtype newest, mt_id_list nodes,

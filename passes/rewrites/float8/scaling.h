@@ -36,7 +36,7 @@ void mt_cast_output(mt_edit *edit, mt_node_id node, mt_dtype made, mt_dtype want
 /* An i32 scalar equal to `log2_scale`, from a node that fails when that is out of range. */
 mt_value_id mt_build_guard(mt_lowering *low, mt_place place, mt_value_id log2_scale);
 
-/* Rewrites a node that has a log2 scale (scaled.h) to compute in f32 and give `result`. */
+/* Rewrites a node that has a log2 scale (popart.h) to compute in f32 and give `result`. */
 void mt_lower_scaled(mt_lowering *low, const mt_node *node, mt_dtype result);
 
 /* The same for TensorRT's operators and GemmFloat8. A TensorRT pair is lowered whole, from its first node. */

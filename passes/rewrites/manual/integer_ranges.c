@@ -10,7 +10,7 @@
 
 #define EXACT_BELOW 0x1p53
 
-static const mt_interval everything = {-INFINITY, INFINITY}, nothing = {INFINITY, -INFINITY}, zero = {0, 0};
+static const mt_span everything = {-INFINITY, INFINITY}, nothing = {INFINITY, -INFINITY}, zero = {0, 0};
 
 typedef struct {
     const mt_graph *graph; /* with the shapes that follow from the inputs alone: declarations may be stale */
@@ -23,42 +23,42 @@ static bool counts(mt_dtype dtype)
     return mt_dtype_is_integer(dtype) || dtype == MT_BOOL;
 }
 
-static mt_interval type_range(mt_dtype dtype)
+static mt_span type_range(mt_dtype dtype)
 {
     if (dtype == MT_BOOL)
-        return (mt_interval){0, 1};
-    return counts(dtype) ? (mt_interval){mt_dtype_row(dtype)->lowest, mt_dtype_row(dtype)->max} : everything;
+        return (mt_span){0, 1};
+    return counts(dtype) ? (mt_span){mt_dtype_row(dtype)->lowest, mt_dtype_row(dtype)->max} : everything;
 }
 
-mt_interval mt_integer_range(const mt_integer_fact *facts, const mt_value *value)
+mt_span mt_integer_range(const mt_integer_fact *facts, const mt_value *value)
 {
     return value && facts[value->id].known ? facts[value->id].range : type_range(mt_value_dtype(value));
 }
 
-static mt_interval operand(const sweep *s, const mt_node *node, size_t slot)
+static mt_span operand(const sweep *s, const mt_node *node, size_t slot)
 {
     return mt_integer_range(s->facts, mt_node_input(s->graph, node, slot));
 }
 
-static mt_interval hull(mt_interval a, mt_interval b)
+static mt_span hull(mt_span a, mt_span b)
 {
-    return (mt_interval){fmin(a.low, b.low), fmax(a.high, b.high)};
+    return (mt_span){fmin(a.low, b.low), fmax(a.high, b.high)};
 }
 
-static double magnitude(mt_interval a)
+static double magnitude(mt_span a)
 {
     return fmax(fabs(a.low), fabs(a.high));
 }
 
-static mt_interval negated(mt_interval a)
+static mt_span negated(mt_span a)
 {
-    return (mt_interval){-a.high, -a.low};
+    return (mt_span){-a.high, -a.low};
 }
 
-static mt_interval product(mt_interval a, mt_interval b)
+static mt_span product(mt_span a, mt_span b)
 {
     double p = a.low * b.low, q = a.low * b.high, r = a.high * b.low, t = a.high * b.high;
-    return (mt_interval){fmin(fmin(p, q), fmin(r, t)), fmax(fmax(p, q), fmax(r, t))};
+    return (mt_span){fmin(fmin(p, q), fmin(r, t)), fmax(fmax(p, q), fmax(r, t))};
 }
 
 /* The length of an operand's longest axis, or with `all` the number of its elements. */
@@ -92,63 +92,63 @@ static double term_count(const sweep *s, const mt_node *node)
 }
 
 /* Quantised weights are not read: their type bounds them well enough. */
-static mt_interval stored_range(const mt_tensor *tensor)
+static mt_span stored_range(const mt_tensor *tensor)
 {
     if (!mt_tensor_readable(tensor) || tensor->storage == MT_STORED_SPARSE ||
         mt_dtype_row(tensor->dtype)->bits <= 8)
         return everything;
     mt_range range = mt_tensor_read_range(tensor);
-    return tensor->count ? (mt_interval){range.min, range.max} : zero;
+    return tensor->count ? (mt_span){range.min, range.max} : zero;
 }
 
-static mt_interval moved(const sweep *s, const mt_node *node)
+static mt_span moved(const sweep *s, const mt_node *node)
 {
     const mt_attr *fill = mt_node_has(node, MT_FILLS) ? mt_node_attr(node, "value") : NULL;
     if (fill)
         return fill->kind == MT_ATTR_TENSOR && !fill->ref ? stored_range(fill->tensor) : everything;
-    mt_interval range = mt_node_has(node, MT_PADS) ? zero : nothing;
+    mt_span range = mt_node_has(node, MT_PADS) ? zero : nothing;
     for (uint32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && mt_node_role(node, i) == MT_DATA)
             range = hull(range, operand(s, node, i));
     return range;
 }
 
-static mt_interval clamped(const sweep *s, const mt_node *node)
+static mt_span clamped(const sweep *s, const mt_node *node)
 {
-    mt_interval range = operand(s, node, 0);
+    mt_span range = operand(s, node, 0);
     for (uint32_t i = 1; i < node->input_count; i++) {
-        mt_interval bound = operand(s, node, i);
+        mt_span bound = operand(s, node, i);
         double (*pick)(double, double) = mt_node_role(node, i) == MT_LOWER ? fmax : fmin;
         if (node->inputs[i])
-            range = (mt_interval){pick(range.low, bound.low), pick(range.high, bound.high)};
+            range = (mt_span){pick(range.low, bound.low), pick(range.high, bound.high)};
     }
     return range;
 }
 
 /* Exact only for operands and results that a double holds. */
-static mt_interval computed(const sweep *s, const mt_node *node)
+static mt_span computed(const sweep *s, const mt_node *node)
 {
-    mt_interval a = operand(s, node, 0), b = operand(s, node, 1);
+    mt_span a = operand(s, node, 0), b = operand(s, node, 1);
     bool binary = node->input_count == 2 && magnitude(b) < EXACT_BELOW, positive = a.low >= 0 && b.low >= 0;
     if (mt_node_has(node, MT_DIVIDES) && mt_node_role(node, 0) != MT_FACTOR && binary) /* a remainder */
-        return (mt_interval){positive ? 0 : -magnitude(b), magnitude(b)};
+        return (mt_span){positive ? 0 : -magnitude(b), magnitude(b)};
     if (magnitude(a) >= EXACT_BELOW)
         return everything;
     if (mt_node_has(node, MT_SIGNS))
-        return mt_node_role(node, 0) == MT_FACTOR ? negated(a) : (mt_interval){0, magnitude(a)};
+        return mt_node_role(node, 0) == MT_FACTOR ? negated(a) : (mt_span){0, magnitude(a)};
     if (mt_node_has(node, MT_TOTALS))
-        return product(a, (mt_interval){0, term_count(s, node)});
+        return product(a, (mt_span){0, term_count(s, node)});
     if (!binary)
         return everything;
     if (mt_node_has(node, MT_DIVIDES))
-        return (mt_interval){positive ? 0 : -magnitude(a), magnitude(a)};
+        return (mt_span){positive ? 0 : -magnitude(a), magnitude(a)};
     if (mt_node_has(node, MT_MULTIPLIES))
         return product(a, b);
     b = mt_node_is(node, "Sub") ? negated(b) : b;
-    return mt_node_has(node, MT_ADDS) ? (mt_interval){a.low + b.low, a.high + b.high} : everything;
+    return mt_node_has(node, MT_ADDS) ? (mt_span){a.low + b.low, a.high + b.high} : everything;
 }
 
-static mt_interval result_range(const sweep *s, const mt_node *node, size_t slot)
+static mt_span result_range(const sweep *s, const mt_node *node, size_t slot)
 {
     if (*node->domain || mt_node_has(node, MT_SEQUENCES))
         return everything;
@@ -160,7 +160,7 @@ static mt_interval result_range(const sweep *s, const mt_node *node, size_t slot
     if (mt_node_has(node, MT_CLAMPS))
         return clamped(s, node);
     if (mt_node_has(node, MT_INSPECTS))
-        return (mt_interval){0, extent(s, node, 0, mt_node_is(node, "Size"))};
+        return (mt_span){0, extent(s, node, 0, mt_node_is(node, "Size"))};
     if (mt_node_has(node, MT_COUNTS))
         return hull(operand(s, node, 0), operand(s, node, 1));
     if (mt_node_has(node, MT_DECIDES)) { /* an index along an axis, unless it hands elements on */
@@ -170,9 +170,9 @@ static mt_interval result_range(const sweep *s, const mt_node *node, size_t slot
         double longest = 0;
         for (uint32_t i = 0; i < node->input_count; i++)
             longest = fmax(longest, extent(s, node, i, false));
-        return is_index ? (mt_interval){0, longest} : everything;
+        return is_index ? (mt_span){0, longest} : everything;
     }
-    mt_interval range = computed(s, node);
+    mt_span range = computed(s, node);
     return magnitude(range) < EXACT_BELOW ? range : everything;
 }
 
@@ -187,9 +187,9 @@ static bool works_on_sizes(const sweep *s, const mt_node *node, const mt_value *
 }
 
 /* A result beyond its type wraps around, and may then be any number of the type. */
-static void settle(mt_integer_fact *fact, mt_dtype dtype, mt_interval range)
+static void settle(mt_integer_fact *fact, mt_dtype dtype, mt_span range)
 {
-    mt_interval limits = type_range(dtype);
+    mt_span limits = type_range(dtype);
     fact->known =
         counts(dtype) && range.low <= range.high && range.low >= limits.low && range.high <= limits.high;
     fact->range = range;

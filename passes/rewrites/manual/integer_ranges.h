@@ -2,14 +2,10 @@
 #ifndef MT_REWRITES_INTEGER_RANGES_H
 #define MT_REWRITES_INTEGER_RANGES_H
 
-#include "core/graph/graph.h"
+#include "core/analysis/bounds.h"
 
 typedef struct {
-    double low, high;
-} mt_interval;
-
-typedef struct {
-    mt_interval range;
+    mt_span range;
     bool known;   /* else `range` is that of the type */
     bool is_size; /* a constant, or a few numbers worked out from shapes and constants alone */
 } mt_integer_fact;
@@ -21,6 +17,6 @@ void mt_integer_ranges(mt_arena *arena, const mt_graph *graph, mt_id_list order,
                        mt_integer_fact *facts);
 
 /* What `facts` says of an integer or boolean value; all numbers for any other. */
-mt_interval mt_integer_range(const mt_integer_fact *facts, const mt_value *value);
+mt_span mt_integer_range(const mt_integer_fact *facts, const mt_value *value);
 
 #endif

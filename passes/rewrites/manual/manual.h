@@ -95,6 +95,9 @@ mt_id_list mt_readers_of(mt_arena *arena, const mt_graph *graph, const mt_value 
 /* Whether the node that makes `source` could make `output` in its place. */
 bool mt_can_take_over(const mt_value *source, const mt_value *output);
 
+/* As mt_build_drop_unused_weight, with the copies through which the weight became this value. */
+void mt_drop_unused_copies(mt_edit *edit, mt_value_id id);
+
 /* Removes a node, so that whatever used its first output gets `source` in its place. Its other outputs must
  * be unused. An output of a scope keeps its name, through an Identity if need be. */
 void mt_short_circuit(mt_rewrite *rw, mt_node_id node, mt_value_id source);

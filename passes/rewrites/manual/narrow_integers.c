@@ -75,7 +75,7 @@ static mt_status assume(narrowing *n, const char **said, mt_error *err)
 
 static bool fits(const narrowing *n, const mt_value *value)
 {
-    mt_interval range = mt_integer_range(n->facts, value);
+    mt_span range = mt_integer_range(n->facts, value);
     return range.low >= -LARGEST && range.high <= LARGEST;
 }
 
@@ -135,7 +135,7 @@ static const mt_value *obstacle(const narrowing *n, const mt_node *node, const m
     }
     for (uint32_t slot = 0; slot < node->output_count; slot++) {
         const mt_value *value = mt_node_output(n->graph, node, slot);
-        mt_interval range = mt_integer_range(n->facts, value);
+        mt_span range = mt_integer_range(n->facts, value);
         bool too_long =
             mt_node_has(node, MT_COUNTS) && range.high - range.low > LARGEST; /* its kernel subtracts */
         if (is_on(mt_op_output(op, slot), value, var) && (!fits(n, value) || too_long))
@@ -155,7 +155,7 @@ static var_set choose(narrowing *n, const mt_node *node, const mt_op *op)
     }
     if (vars)
         return mt_site_at(n->rw, node, "i64 -> i32") ? vars : 0;
-    mt_interval range = mt_integer_range(n->facts, blocked);
+    mt_span range = mt_integer_range(n->facts, blocked);
     if (blocked && n->facts[blocked->id].known)
         mt_skip(n->rw, node, "'%s' may reach %s", blocked->name,
                 mt_number_text(-range.low > range.high ? range.low : range.high).chars);

@@ -92,10 +92,7 @@ static mt_status read_weight(mt_rewrite *rw, const char *path, const mt_value *v
     MT_TRY(is_array ? from_array(rw, file, shape->dtype, &source, err)
                     : from_model(rw, path, value, shape->dtype, &source, err));
     MT_TRY(check_fits(rw, source.tensor, shape->dtype, err));
-    bool same_shape = source.tensor->rank == shape->rank;
-    for (uint32_t i = 0; same_shape && i < shape->rank; i++)
-        same_shape = source.tensor->dims[i] == shape->dims[i];
-    if (!same_shape &&
+    if (!mt_tensor_same_shape(source.tensor, shape) &&
         !((shape->count == 1 || mt_args_has(rw->args, "--shape")) && source.tensor->count == shape->count))
         return mt_fail(err, MT_ERR_MODEL,
                        "it holds %s, and the weight is %s; --shape gives the weight another shape",

@@ -2,6 +2,7 @@
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/ops/schema.h"
+#include "core/ops/traits.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/tidy/tidy.h"
 
@@ -118,6 +119,20 @@ void mt_short_circuit(mt_rewrite *rw, mt_node_id node, mt_value_id source)
     for (uint32_t i = 0; i < old.input_count; i++)
         if (inputs[i])
             mt_build_drop_unused_weight(rw->edit, inputs[i]);
+}
+
+void mt_drop_unused_copies(mt_edit *edit, mt_value_id id)
+{
+    const mt_graph *draft = mt_edit_draft(edit);
+    for (const mt_value *value; (value = mt_graph_value(draft, id)) && !mt_value_is_used(value);) {
+        const mt_node *copy = mt_value_producer(draft, value);
+        if (!mt_node_has(copy, MT_COPIES) || copy->output_count > 1) {
+            mt_build_drop_unused_weight(edit, id);
+            return;
+        }
+        id = copy->inputs[0];
+        mt_edit_remove_node(edit, copy->id);
+    }
 }
 
 bool mt_casts_to(const mt_node *node, mt_dtype dtype)

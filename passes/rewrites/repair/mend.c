@@ -2,6 +2,7 @@
 
 #include "core/analysis/constant.h"
 #include "core/analysis/flow.h"
+#include "core/analysis/match.h"
 #include "core/graph/query.h"
 #include "core/graph/tensor_stats.h"
 #include "core/infer/popart.h"
@@ -328,7 +329,7 @@ static bool is_suspect(const mt_graph *graph, const mt_node *node)
 {
     bool suspect = node->fault && node->fault->kind <= MT_FAULT_UNSUPPORTED;
     for (size_t slot = 0; !suspect && slot < node->input_count; slot++) {
-        const mt_node *producer = mt_value_producer(graph, mt_node_input(graph, node, slot));
+        const mt_node *producer = mt_input_producer(graph, node, slot);
         suspect = producer && producer->fault && producer->fault->kind == MT_FAULT_MISMATCH;
     }
     return suspect;

@@ -3,6 +3,7 @@
 #include "core/analysis/degrees.h"
 #include "core/graph/build.h"
 #include "core/graph/tensor_stats.h"
+#include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/rescale/shifted.h"
 
 #include <math.h>
@@ -152,21 +153,6 @@ static mt_status close_gap(folder *f, const mt_joint *joint, int gap, mt_error *
     return MT_OK;
 }
 
-/* A constant may have reached its reader through copies. */
-static void drop_if_unused(mt_edit *edit, mt_value_id id)
-{
-    const mt_graph *draft = mt_edit_draft(edit);
-    for (const mt_value *value; (value = mt_graph_value(draft, id)) && !mt_value_is_used(value);) {
-        const mt_node *copy = mt_value_producer(draft, value);
-        if (!mt_node_has(copy, MT_COPIES) || copy->output_count > 1) {
-            mt_build_drop_unused_weight(edit, id);
-            return;
-        }
-        id = copy->inputs[0];
-        mt_edit_remove_node(edit, copy->id);
-    }
-}
-
 static void drop_replaced(folder *f)
 {
     mt_edit *edit = f->rw->edit;
@@ -181,7 +167,7 @@ static void drop_replaced(folder *f)
     for (size_t i = 0; i < f->regions->joints.count; i++) {
         const mt_joint *joint = &f->regions->joints.items[i];
         if (joint->kind == MT_JOINT_CONSTANT && mt_gap_at(joint, f->numbers))
-            drop_if_unused(edit, joint->node->inputs[joint->slot]);
+            mt_drop_unused_copies(edit, joint->node->inputs[joint->slot]);
     }
 }
 

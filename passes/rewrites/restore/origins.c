@@ -22,12 +22,12 @@ typedef struct {
 
 /* ---- Weights */
 
-static bool same_shape(const mt_tensor *a, const mt_tensor *b, bool turned)
+static bool has_turned_shape(const mt_tensor *a, const mt_tensor *b)
 {
-    if (a->rank != b->rank || (turned && a->rank < 2))
+    if (a->rank != b->rank || a->rank < 2)
         return false;
     for (uint32_t i = 0; i < a->rank; i++)
-        if (a->dims[i] != b->dims[turned && i + 2 >= a->rank ? 2 * a->rank - 3 - i : i])
+        if (a->dims[i] != b->dims[i + 2 >= a->rank ? 2 * a->rank - 3 - i : i])
             return false;
     return true;
 }
@@ -100,7 +100,7 @@ static void consider(const sample *s, const mt_value *value, candidate *best)
 {
     if (!is_wide_weight(value) || value->tensor->count != s->tensor->count)
         return;
-    for (int turned = 0; turned <= same_shape(s->tensor, value->tensor, true); turned++) {
+    for (int turned = 0; turned <= has_turned_shape(s->tensor, value->tensor); turned++) {
         double far = distance(s, value->tensor, turned);
         if (far <= most_roundings * s->steps && (!best->value || far < best->distance))
             *best = (candidate){value, turned, far};
@@ -110,7 +110,7 @@ static void consider(const sample *s, const mt_value *value, candidate *best)
 static const mt_tensor *laid_out(mt_arena *arena, candidate found, const mt_tensor *numbers, bool transposed)
 {
     const mt_tensor *tensor = found.value->tensor;
-    if (!found.turned && !same_shape(tensor, numbers, false))
+    if (!found.turned && !mt_tensor_same_shape(tensor, numbers))
         tensor = mt_tensor_unpack(arena, tensor, tensor->dtype, numbers->rank, numbers->dims,
                                   numbers->rank ? (uint64_t)numbers->dims[numbers->rank - 1] : 1);
     return found.turned == transposed ? tensor : mt_tensor_transpose(arena, tensor);

@@ -1,4 +1,5 @@
 /* Which nodes are sites, and which of them can be restored. */
+#include "core/analysis/match.h"
 #include "core/base/text.h"
 #include "core/graph/order.h"
 #include "core/ops/traits.h"
@@ -105,7 +106,7 @@ static void add_around(mt_arena *arena, const mt_graph *graph, const mt_node *no
         const mt_value *input = mt_node_input(graph, node, slot);
         const mt_node *source = mt_value_producer(graph, input);
         if (mt_is_fence(source) || mt_node_has(source, MT_KEEPS_ALL | MT_CASTS))
-            source = mt_value_producer(graph, mt_node_input(graph, source, 0));
+            source = mt_input_producer(graph, source, 0);
         const mt_node *site = site_of(graph, source);
         if (mt_quant_at(graph, site, 0, &quant) &&
             (quant.role == MT_QUANT_DECODES || (quant.wide && quant.wide->tensor)))

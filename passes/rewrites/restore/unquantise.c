@@ -91,16 +91,11 @@ static mt_value_id unrounded(restorer *r, mt_place place, const mt_quant *quant,
     return switched(r, place, quant->node, id, rounder);
 }
 
-static const mt_tensor *converted(mt_arena *arena, const mt_tensor *tensor, mt_dtype dtype)
-{
-    return tensor->dtype == dtype ? tensor : mt_tensor_derive(arena, tensor, dtype, NULL);
-}
-
 static mt_value_id add_weight(restorer *r, const mt_node *site, const mt_value *codes, mt_dtype dtype)
 {
     const mt_weight_origin *origin = &r->origins->weights[codes->id];
     mt_arena *arena = mt_edit_arena(r->edit);
-    const mt_tensor *tensor = converted(arena, origin->wide, dtype);
+    const mt_tensor *tensor = mt_tensor_derive(arena, origin->wide, dtype, NULL);
     if (r->switches) {
         mt_edit_need_ir(r->edit, 4);
         mt_value_id id = mt_edit_add_value(r->edit, MT_MAIN, origin->name, NULL);

@@ -9,9 +9,8 @@ mt_cast_types mt_cast_types_of(const mt_graph *graph, const mt_node *node)
     const mt_cast_types unknown = {MT_UNKNOWN, MT_UNKNOWN};
     if (!mt_node_casts(node) || node->fault || node->output_count != 1)
         return unknown;
-    for (size_t i = 0; i < node->attr_count; i++)
-        if (node->attrs[i].ref)
-            return unknown;
+    if (mt_node_has_references(node))
+        return unknown;
     mt_cast_types types = {mt_value_dtype(mt_node_input(graph, node, 0)),
                            mt_value_dtype(mt_node_output(graph, node, 0))};
     return types.from && types.to ? types : unknown;

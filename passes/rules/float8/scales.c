@@ -31,14 +31,9 @@ static bool hands_on(const mt_node *reader, size_t slot)
     return reader->callee || (slot == 0 && mt_node_has(reader, MT_COPIES | MT_CASTS));
 }
 
-static const void *find_flow(mt_lint *lint)
-{
-    return mt_flow_of(lint->arena, lint->graph);
-}
-
 const mt_flow *mt_lint_flow_from(mt_lint *lint, const mt_value *weight)
 {
-    return mt_first_reader(lint->graph, weight, hands_on) ? mt_lint_shared(lint, find_flow) : NULL;
+    return mt_first_reader(lint->graph, weight, hands_on) ? mt_lint_flow(lint) : NULL;
 }
 
 static bool divides_by_scale(const mt_node *reader, size_t slot)
@@ -211,7 +206,7 @@ static void check_log2_pair(mt_lint *lint, const mt_node *node)
     int exponent = mt_repeated_exponent(graph, node);
     if (!exponent)
         return;
-    const mt_node *source = mt_value_producer(graph, mt_node_input(graph, node, 0));
+    const mt_node *source = mt_input_producer(graph, node, 0);
     mt_finding *finding = mt_report(lint, node, mt_log2_scale_of(graph, node),
                                     "%s multiplies by 2^%d again after %s; expected %d to undo it",
                                     mt_node_label(lint->arena, graph, node), exponent,

@@ -200,16 +200,11 @@ bool mt_analysis_step(mt_analysis *analysis)
     return analysis->findings != before;
 }
 
-void mt_analysis_halt(mt_analysis *analysis)
+void mt_analysis_free(mt_analysis *analysis)
 {
     abandon_work(analysis);
     mt_task_collect(&analysis->task, true);
     drop_work(analysis);
-}
-
-void mt_analysis_free(mt_analysis *analysis)
-{
-    mt_analysis_halt(analysis);
     mt_findings_free(analysis->quick.findings);
     mt_findings_free(analysis->full.findings);
     mt_weight_table_free(analysis->weights);

@@ -79,9 +79,6 @@ void mt_analysis_count_passes(mt_analysis *analysis, mt_words lines);
 /* Collects finished work and begins the next. True if `findings` changed, which frees the ones before. */
 bool mt_analysis_step(mt_analysis *analysis);
 
-/* Ends the work in hand and waits for its thread. The next step begins it again. */
-void mt_analysis_halt(mt_analysis *analysis);
-
 void mt_analysis_free(mt_analysis *analysis);
 
 #endif

@@ -8,12 +8,6 @@
 
 enum { MOST_PARTS = 24, USEFUL_STUB = 4, MOST_OTHERS = 256 };
 
-const char *mt_display_name(const mt_graph *graph, const mt_node *node)
-{
-    const mt_value *result = mt_node_output(graph, node, 0);
-    return *node->name || !result ? node->name : result->name;
-}
-
 const char *mt_scoped_name(mt_arena *arena, const mt_graph *graph, const mt_node *node)
 {
     const char *name = mt_display_name(graph, node);

@@ -6,8 +6,6 @@
 #include "core/graph/graph.h"
 #include "tui/views/model/columns.h"
 
-const char *mt_display_name(const mt_graph *graph, const mt_node *node); /* its own, or its result's */
-
 /* The same, after the path of its module where the exporter gave that apart from the name. */
 const char *mt_scoped_name(mt_arena *arena, const mt_graph *graph, const mt_node *node);
 

@@ -47,7 +47,7 @@ const mt_value *mt_outline_source(const mt_outline *outline, const mt_value *val
     return value;
 }
 
-bool mt_outline_row_has_port(const mt_outline *outline, mt_row row, mt_value_id port)
+static bool row_has_port(const mt_outline *outline, mt_row row, mt_value_id port)
 {
     const mt_graph *graph = outline->index->graph;
     return row.id == port ||
@@ -63,7 +63,7 @@ mt_port_values mt_outline_ports(mt_arena *arena, const mt_outline *outline, mt_r
     else
         MT_PUSH(arena, own, mt_graph_value(graph, row.id));
     for (size_t i = 0; i < all.count; i++)
-        if (mt_outline_row_has_port(outline, row, all.items[i]->id))
+        if (row_has_port(outline, row, all.items[i]->id))
             MT_PUSH(arena, own, all.items[i]);
     return own;
 }
@@ -76,8 +76,7 @@ uint32_t mt_outline_find(const mt_outline *outline, mt_spot spot)
         return MT_NO_ROW;
     for (uint32_t i = 0; i < outline->row_count; i++) {
         uint32_t row = spot.kind == MT_ROW_OUTPUT ? outline->row_count - 1 - i : i;
-        if (outline->rows[row].kind == spot.kind &&
-            mt_outline_row_has_port(outline, outline->rows[row], spot.id))
+        if (outline->rows[row].kind == spot.kind && row_has_port(outline, outline->rows[row], spot.id))
             return row;
     }
     return MT_NO_ROW;
@@ -152,12 +151,6 @@ static bool make_room(mt_outline *outline, const mt_index *index, const mt_index
 
 /* ---- Badges */
 
-/* The node whose body holds this one, or NULL. */
-static const mt_node *owner_of(const mt_graph *graph, const mt_node *node)
-{
-    return mt_graph_node(graph, mt_graph_scope(graph, node->scope)->owner);
-}
-
 static void note_changes(mt_outline *outline)
 {
     for (mt_id_list *old = &outline->with_changes; old->count;)
@@ -181,7 +174,7 @@ static void note_changes(mt_outline *outline)
         const mt_node *node = mt_outline_node(outline, id, &graph);
         mt_change change =
             node && !outline->badges[id].change ? mt_node_change(before, after, id) : MT_UNCHANGED;
-        for (; change && node && !outline->badges[node->id].change; node = owner_of(graph, node)) {
+        for (; change && node && !outline->badges[node->id].change; node = mt_node_owner(graph, node)) {
             MT_PUSH(&outline->list_arena, outline->with_changes, node->id);
             outline->badges[node->id].change = (uint8_t)change;
             change = MT_MODIFIED;
@@ -201,7 +194,7 @@ static void note_findings(mt_outline *outline)
         if (finding->is_aside && !outline->show_asides)
             continue;
         for (const mt_node *node = mt_graph_node(graph, mt_finding_node(graph, finding)); node;
-             node = owner_of(graph, node)) {
+             node = mt_node_owner(graph, node)) {
             uint16_t *counts = outline->badges[node->id].findings;
             if (!counts[MT_ERROR] && !counts[MT_WARNING] && !counts[MT_NOTE])
                 MT_PUSH(&outline->list_arena, outline->with_findings, node->id);
@@ -224,7 +217,7 @@ static void note_filter(mt_outline *outline)
         outline->badges[id].filtered_out = outline->badges[id].change != MT_REMOVED;
     for (mt_node_id id = 1; id < outline->index->limit; id++)
         for (const mt_node *node = passes[id] ? mt_graph_node(graph, id) : NULL; node;
-             node = owner_of(graph, node))
+             node = mt_node_owner(graph, node))
             outline->badges[node->id].filtered_out = false;
     mt_scratch_close(&scratch);
 }

@@ -108,8 +108,7 @@ mt_node_id mt_outline_first_node(const mt_outline *outline, mt_row row);
 const mt_value *mt_outline_source(const mt_outline *outline, const mt_value *value);
 bool mt_outline_passes_over(const mt_outline *outline, mt_node_id node); /* it is such a quantiser */
 
-/* For the row of an input or an output: whether it stands for this one, and all that it stands for. */
-bool mt_outline_row_has_port(const mt_outline *outline, mt_row row, mt_value_id port);
+/* For the row of an input or an output: all that it stands for. */
 mt_port_values mt_outline_ports(mt_arena *arena, const mt_outline *outline, mt_row row);
 
 /* The sums that a row shows of its nodes. */
