@@ -4,9 +4,24 @@
 #include "core/graph/tensor_stats.h"
 
 #include <fnmatch.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A name may hold an equals sign, and a number cannot. The ends are written as any list is: "[0, 1]" too. */
+bool mt_range_parse(mt_arena *arena, const char *word, const char **name, mt_span *span)
+{
+    static const char separators[] = ", \t[]";
+    const char *equals = strrchr(word, '=');
+    if (!equals)
+        return false;
+    *name = mt_arena_strndup(arena, word, (size_t)(equals - word));
+    char *after_low, *after_high;
+    span->low = strtod(equals + 1 + strspn(equals + 1, separators), &after_low);
+    const char *high = after_low + strspn(after_low, separators);
+    span->high = strtod(high, &after_high);
+    return high > after_low && after_high > high && !after_high[strspn(after_high, separators)] &&
+           span->high - span->low >= 0;
+}
 
 /* A glob passes over a weight that is also an input: its default may lie outside the range. */
 static bool is_named(const mt_graph *graph, const mt_value *input, const char *name)
@@ -16,19 +31,14 @@ static bool is_named(const mt_graph *graph, const mt_value *input, const char *n
     return strcmp(name, input->name) == 0 || (!input->tensor && fnmatch(name, input->name, 0) == 0);
 }
 
-/* A name may hold an equals sign, and a number cannot. */
 static mt_status assume(mt_arena *arena, const mt_graph *graph, mt_bounds *bounds, const char *text,
                         mt_error *err)
 {
-    const char *equals = strrchr(text, '=');
-    char *comma = NULL, *end = NULL;
-    mt_span span = {equals ? strtod(equals + 1, &comma) : NAN, NAN};
-    if (equals && comma > equals + 1 && *comma == ',')
-        span.high = strtod(comma + 1, &end);
-    if (!end || end == comma + 1 || *end || !(span.high - span.low >= 0))
+    const char *name;
+    mt_span span;
+    if (!mt_range_parse(arena, text, &name, &span))
         return mt_fail(err, MT_ERR_USAGE, "--range takes NAME=LOW,HIGH with LOW not above HIGH, not '%s'",
                        text);
-    const char *name = mt_arena_strndup(arena, text, (size_t)(equals - text));
     const mt_scope *model = mt_graph_scope(graph, MT_MAIN);
     bool is_found = false;
     for (size_t i = 0; i < model->input_count; i++) {

@@ -5,12 +5,12 @@
 #include "core/graph/order.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
+#include "passes/input_ranges.h"
 #include "passes/rewrites/manual/integer_ranges.h"
 #include "passes/rewrites/manual/manual.h"
 #include "passes/select.h"
 
 #include <math.h>
-#include <string.h>
 
 /* The two numbers above LARGEST are kept for clamped constants, which must stay beyond every real one. */
 enum { USUAL_LIMIT = 1 << 24, LARGEST = INT32_MAX - 2 };
@@ -30,20 +30,22 @@ typedef struct {
 
 /* ---- What is assumed */
 
+static bool is_whole(double number)
+{
+    return isfinite(number) && number == floor(number);
+}
+
 static mt_status read_range(narrowing *n, const char *word, mt_error *err)
 {
-    const char *equals = strrchr(word, '=');
-    mt_words ends = mt_items_of(n->rw->scratch, equals ? equals + 1 : "");
-    int64_t low, high;
-    if (ends.count != 2 || !mt_parse_int(ends.items[0], &low) || !mt_parse_int(ends.items[1], &high) ||
-        low > high)
+    const char *name;
+    mt_span range;
+    if (!mt_range_parse(n->rw->scratch, word, &name, &range) || !is_whole(range.low) || !is_whole(range.high))
         return mt_fail(err, MT_ERR_USAGE, "--range takes NAME=LOW,HIGH with two integers, not '%s'", word);
     const mt_value *value;
-    MT_TRY(mt_select_value(n->rw->scratch, n->graph,
-                           mt_arena_strndup(n->rw->scratch, word, (size_t)(equals - word)), &value, err));
+    MT_TRY(mt_select_value(n->rw->scratch, n->graph, name, &value, err));
     if (!mt_dtype_is_integer(mt_value_dtype(value)) || !value->is_input || value->scope != MT_MAIN)
         return mt_fail(err, MT_ERR_USAGE, "'%s' is not an integer input of the model", value->name);
-    n->facts[value->id] = (mt_integer_fact){{(double)low, (double)high}, true};
+    n->facts[value->id] = (mt_integer_fact){range, true};
     return MT_OK;
 }
 

@@ -6,7 +6,7 @@
 #include "core/base/text.h"
 #include "core/graph/build.h"
 #include "core/ops/domains.h"
-#include "passes/rewrites/manual/manual.h"
+#include "passes/input_ranges.h"
 #include "passes/rewrites/quantize/coding.h"
 #include "passes/rewrites/restore/parts.h"
 #include "passes/rewrites/tidy/tidy.h"
@@ -303,17 +303,14 @@ static mt_status read_ranges(job *j, mt_error *err)
     j->ranges = MT_NEW_ARRAY(rw->scratch, mt_span, mt_graph_value_limit(rw->graph));
     mt_words words = mt_args_all(rw->scratch, rw->args, "--range");
     for (size_t i = 0; i < words.count; i++) {
-        const char *word = words.items[i], *equals = strrchr(word, '=');
-        mt_words ends = equals ? mt_items_of(rw->scratch, equals + 1) : (mt_words){0};
+        const char *word = words.items[i], *name;
         mt_span range;
         const mt_value *value;
-        if (ends.count != 2 || !mt_parse_real(ends.items[0], &range.low) ||
-            !mt_parse_real(ends.items[1], &range.high) || !(range.low < range.high) ||
+        if (!mt_range_parse(rw->scratch, word, &name, &range) || range.low == range.high ||
             !isfinite(range.high - range.low))
             return mt_fail(err, MT_ERR_USAGE, "--range takes VALUE=LOW,HIGH with LOW below HIGH, not '%s'",
                            word);
-        MT_TRY(mt_select_value(rw->scratch, rw->graph,
-                               mt_arena_strndup(rw->scratch, word, (size_t)(equals - word)), &value, err));
+        MT_TRY(mt_select_value(rw->scratch, rw->graph, name, &value, err));
         j->ranges[value->id] = range;
     }
     return MT_OK;
