@@ -8,13 +8,6 @@
 
 enum { FIRST_MISCOUNTING = 19, MOST_AXES = 3 };
 
-static int64_t nth_int(const mt_node *node, const char *name, size_t index, int64_t fallback)
-{
-    const mt_attr *attr = mt_node_attr(node, name);
-    return attr && attr->kind == MT_ATTR_INTS && !attr->ref && index < attr->count ? attr->ints[index]
-                                                                                   : fallback;
-}
-
 /* Gives the number of axes, or 0 if the padding is not known. */
 static size_t padding_of(const mt_graph *graph, const mt_node *node, int64_t pads[2 * MOST_AXES])
 {
@@ -23,14 +16,17 @@ static size_t padding_of(const mt_graph *graph, const mt_node *node, int64_t pad
     size_t axes = input && kernel && kernel->count <= MOST_AXES ? kernel->count : 0;
     bool is_same = strcmp(mt_node_string(node, "auto_pad", ""), "SAME_UPPER") == 0;
     for (size_t i = 0; i < axes; i++) {
-        int64_t width = nth_int(node, "kernel_shape", i, 0), stride = nth_int(node, "strides", i, 1);
+        int64_t width = mt_node_int_at(node, "kernel_shape", i, 0),
+                stride = mt_node_int_at(node, "strides", i, 1);
         bool has_shape = mt_type_rank(input->type) == (int32_t)axes + 2;
         int64_t size = stride == 1 ? 1 : has_shape ? input->type->dims[i + 2].size : -1;
-        if (is_same && (size < 1 || stride < 1 || width < 1 || nth_int(node, "dilations", i, 1) != 1))
+        if (is_same && (size < 1 || stride < 1 || width < 1 || mt_node_int_at(node, "dilations", i, 1) != 1))
             return 0;
         int64_t total = is_same ? width - 1 - (size - 1) % stride : 0;
-        pads[i] = !is_same ? nth_int(node, "pads", i, 0) : total > 0 ? total / 2 : 0;
-        pads[axes + i] = !is_same ? nth_int(node, "pads", axes + i, 0) : total > 0 ? total - total / 2 : 0;
+        pads[i] = !is_same ? mt_node_int_at(node, "pads", i, 0) : total > 0 ? total / 2 : 0;
+        pads[axes + i] = !is_same    ? mt_node_int_at(node, "pads", axes + i, 0)
+                         : total > 0 ? total - total / 2
+                                     : 0;
     }
     return axes;
 }

@@ -54,14 +54,11 @@ static mt_status run_open(const mt_call *call, mt_error *err)
     bool unexported = mt_app_has_model(app) && mt_session_unexported(app->session);
     if (unexported && !mt_args_has(call->args, "--force"))
         return mt_fail(err, MT_ERR_USAGE, "this snapshot is not exported; export it, or open with --force");
-    mt_session opened = {.on_screen = true};
+    mt_session opened = {.on_screen = true, .target = app->session->target, .backend = app->session->backend};
     MT_TRY(mt_session_open(&opened, path, err));
     mt_observe((mt_observer){0});
     if (unexported)
         mt_journal_drop(&app->journal);
-    opened.on_screen = true;
-    opened.target = app->session->target;
-    opened.backend = app->session->backend;
     mt_app_clear_display(app);
     mt_session_close(app->session);
     *app->session = opened;

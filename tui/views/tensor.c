@@ -84,8 +84,7 @@ static void show(mt_app *app, mt_open_tensor *open)
     mt_tensor_state *state = mt_tensor_state_of(app);
     const mt_tensor *tensor = open->numbers.sides.of[MT_SIDE_MODEL],
                     *last = state->open ? state->plane.tensor : NULL;
-    if (!last || last->rank != tensor->rank ||
-        (tensor->rank && memcmp(last->dims, tensor->dims, tensor->rank * sizeof *tensor->dims) != 0)) {
+    if (!last || !mt_tensor_same_shape(last, tensor)) {
         state->plane = mt_plane_of(tensor);
         bool is_image = tensor->rank > 3 && tensor->dims[1] > 1;
         state->channel_axis = is_image ? open->run != NULL : tensor->rank ? tensor->rank - 1 : 0;

@@ -123,19 +123,12 @@ static mt_dtype narrow_type(const layering *l, const mt_value *value)
                                                              : MT_UNKNOWN;
 }
 
-static const mt_tensor *as_type(mt_arena *arena, const mt_tensor *tensor, mt_dtype dtype)
-{
-    return tensor->dtype == dtype ? tensor : mt_tensor_derive(arena, tensor, dtype, NULL);
-}
-
 static const mt_tensor *wide_weight(const layering *l, const mt_value *weight)
 {
     const mt_value *twin = mt_graph_value(l->reference, l->matches[weight->id]);
-    bool fits = twin && twin->tensor && twin->tensor->rank == weight->tensor->rank &&
-                twin->tensor->storage != MT_STORED_SPARSE;
-    for (uint32_t i = 0; fits && i < weight->tensor->rank; i++)
-        fits = twin->tensor->dims[i] == weight->tensor->dims[i];
-    return as_type(l->arena, fits ? twin->tensor : weight->tensor, MT_F32);
+    bool fits = twin && twin->tensor && twin->tensor->storage != MT_STORED_SPARSE &&
+                mt_tensor_same_shape(twin->tensor, weight->tensor);
+    return mt_tensor_derive(l->arena, fits ? twin->tensor : weight->tensor, MT_F32, NULL);
 }
 
 /* The node gets an operand of its own, so that other readers stay wide. */
@@ -146,7 +139,7 @@ static mt_alteration narrow_operand(const layering *l, const mt_node *node, size
     if (input->tensor && input->tensor->storage != MT_STORED_SPARSE &&
         !mt_value_is_default(l->graph, input)) {
         change.value = mt_edit_add_value(l->edit, MT_MAIN, input->name, NULL);
-        change.numbers = as_type(l->arena, input->tensor, dtype);
+        change.numbers = mt_tensor_derive(l->arena, input->tensor, dtype, NULL);
         mt_edit_set_tensor(l->edit, change.value, wide_weight(l, input));
     } else {
         mt_standard_import(l->edit, node->scope);

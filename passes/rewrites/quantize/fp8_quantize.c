@@ -2,6 +2,7 @@
  * of their own, and their peaks can be given. */
 #include "core/analysis/product.h"
 #include "core/analysis/quant.h"
+#include "core/backend/backend.h"
 #include "core/base/progress.h"
 #include "core/base/text.h"
 #include "core/graph/order.h"
@@ -210,9 +211,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (q.peaks_used.length && mt_args_has(rw->args, "--inputs"))
         settle_peaks(&q);
     if (q.dequantizes_both)
-        mt_rewrite_note(rw,
-                        "ONNX Runtime 1.24 mistakes float8 activations for integers as it optimises: load "
-                        "the model with the session option session.disable_quant_qdq=1, or use 1.32");
+        mt_rewrite_note(rw, "%s", mt_backend_ort_cpu.float8.advice);
     MT_TRY(mt_admit_sites(&q.job, err));
     mt_write_sites(&q.job);
     return MT_OK;

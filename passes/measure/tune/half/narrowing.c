@@ -18,7 +18,7 @@ static void add_candidate(mt_tuner *s, uint32_t *nodes, size_t count, double pro
 {
     if (count)
         MT_PUSH(s->arena, s->candidates,
-                (mt_tune_node){{nodes, count, count}, promise, mt_tuner_cost(s, nodes, count)});
+                (mt_wide_group){{nodes, count, count}, promise, mt_tuner_cost(s, nodes, count)});
 }
 
 /* In a large group, a node with much of the model's weights is worth a run of its own. */
@@ -100,13 +100,13 @@ static mt_status narrow_the_end(mt_tuner *s, const double *earliness, mt_error *
 
 /* ---- Group by group */
 
-static mt_tune_node take_most_promising(mt_tuner *s)
+static mt_wide_group take_most_promising(mt_tuner *s)
 {
-    mt_tune_node *best = &s->candidates.items[0];
-    for (mt_tune_node *c = best; c < s->candidates.items + s->candidates.count; c++)
+    mt_wide_group *best = &s->candidates.items[0];
+    for (mt_wide_group *c = best; c < s->candidates.items + s->candidates.count; c++)
         if (c->promise * c->gain > best->promise * best->gain)
             best = c;
-    mt_tune_node taken = *best;
+    mt_wide_group taken = *best;
     *best = s->candidates.items[--s->candidates.count];
     return taken;
 }
@@ -121,7 +121,7 @@ static double total_blame(const mt_tuner *s, const uint32_t *nodes, size_t count
 
 /* Where a few nodes have most of the blame, they go one way. Where it is spread, the group is cut in running
  * order, since a value escapes rounding only between two wide nodes. */
-static void split(mt_tuner *s, mt_tune_node failed, const double *earliness)
+static void split(mt_tuner *s, mt_wide_group failed, const double *earliness)
 {
     mt_id_list nodes = failed.nodes;
     if (nodes.count < 2)
@@ -147,13 +147,13 @@ static bool is_nearly_spent(const mt_tuner *s)
 }
 
 /* Many nodes that were unlikely to go, or for which little of the tolerance is left. */
-static bool is_long_shot(const mt_tuner *s, mt_tune_node candidate)
+static bool is_long_shot(const mt_tuner *s, mt_wide_group candidate)
 {
     return candidate.nodes.count > FEW_NODES && (candidate.promise <= MT_UNLIKELY || is_nearly_spent(s));
 }
 
 /* A trial that only just passes may do so by the luck of these inputs, which a small gain is not worth. */
-static bool is_petty(const mt_tuner *s, mt_tune_node candidate)
+static bool is_petty(const mt_tuner *s, mt_wide_group candidate)
 {
     double all = 0;
     for (size_t i = 0; i < s->keep.nodes.count; i++)
@@ -175,7 +175,7 @@ static mt_status narrow_groups(mt_tuner *s, const double *earliness, mt_error *e
 {
     size_t most_runs = s->options->most_runs, wasted = 0, fruitless = 0;
     while (s->candidates.count) {
-        mt_tune_node next = take_most_promising(s);
+        mt_wide_group next = take_most_promising(s);
         bool runs = needs_a_run(s, next.nodes), petty = is_petty(s, next);
         bool doubtful = petty || is_long_shot(s, next), went;
         if (runs && (!mt_trials_left(s->trials) || fruitless > most_runs / 3 ||

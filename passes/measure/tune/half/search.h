@@ -18,7 +18,7 @@ typedef struct {
     mt_id_list nodes;
     double promise; /* roughly, the chance that they can */
     double gain;    /* their costs */
-} mt_tune_node;
+} mt_wide_group;
 
 #define MT_LIKELY 1.0
 #define MT_UNLIKELY 0.05
@@ -50,7 +50,7 @@ typedef struct {
     bool *narrowed;      /* by node: it was narrowed back */
     double *blame;       /* by node: from the last failed trial in which it was narrow */
     const char **proofs; /* by node: what narrowing it did */
-    MT_LIST(mt_tune_node) candidates;
+    MT_LIST(mt_wide_group) candidates;
     MT_LIST(mt_miss) misses;
     const mt_measurement *seen; /* of the last trial that ran, until the next */
     bool was_accepted;          /* what mt_tuner_try last tried */
