@@ -317,14 +317,18 @@ static void next_target(mt_app *app)
         mt_app_say(app, MT_PLAIN, "No target: findings are about the model as it is.");
 }
 
+/* The CPU, which is first in the table and differs least from none, comes last. */
+static const mt_backend *backend_after(const mt_backend *backend)
+{
+    size_t at = 0;
+    while (backend && mt_backends[at] != backend)
+        at++;
+    return backend == mt_backends[0] ? NULL : mt_backends[at + 1] ? mt_backends[at + 1] : mt_backends[0];
+}
+
 static void next_backend(mt_app *app)
 {
-    static const mt_backend *const round[] = {&mt_backend_webgpu, &mt_backend_cuda, &mt_backend_strict,
-                                              &mt_backend_ort_cpu, NULL};
-    size_t at = 0;
-    while (round[at] && round[at] != app->session->backend)
-        at++;
-    const mt_backend *backend = app->session->backend = round[(at + 1) % MT_COUNT(round)];
+    const mt_backend *backend = app->session->backend = backend_after(app->session->backend);
     if (backend)
         mt_app_say(app, MT_PLAIN, "For %s: %s.", backend->name, backend->arithmetic);
     else
