@@ -7,6 +7,7 @@
 #include "core/graph/build.h"
 #include "core/ops/domains.h"
 #include "passes/input_ranges.h"
+#include "passes/rewrites/manual/manual.h"
 #include "passes/rewrites/quantize/coding.h"
 #include "passes/rewrites/restore/parts.h"
 #include "passes/rewrites/tidy/tidy.h"
