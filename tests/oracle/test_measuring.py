@@ -178,6 +178,14 @@ def test_a_run_that_rounding_breaks_still_names_the_cause(tmp_path):
     assert "Gather" in result["failure"] and result["first_bad"] == "s" and result["error"] == "inf"
 
 
+@pytest.mark.parametrize(("x", "compared"), [([4.0], True), ([-4.0], False), ([], False)])
+def test_no_bad_value_is_claimed_only_of_outputs_that_were_compared(x, compared, tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[N] x) => (float[N] y) {y = Sqrt(x)}")
+    np.savez(tmp_path / "in.npz", x=np.float32(x))
+    text = mantissa("measure", path, "--as", "f16", "--inputs", tmp_path / "in.npz").stdout
+    assert ("No value is over 5% off" in text, "may have gone unseen" in text) == (compared, not compared)
+
+
 def test_memory_follows_the_live_values(tmp_path):
     """400 MB of weights once widened, behind Transposes at the top of the graph, under a cap of 300 MB."""
     count, weight = 100, (np.eye(1024) / 1.001).astype(np.float16)

@@ -21,6 +21,20 @@ def saved(screen, path):
     return np.load(path)
 
 
+@pytest.mark.parametrize("x", [np.full((2, 4), np.nan), np.ones((0, 4))], ids=["nan", "empty"])
+def test_outputs_that_were_not_compared_get_no_all_clear(x, tmp_path):
+    np.savez(tmp_path / "in.npz", x=x.astype(np.float32))
+    with Screen(tmp_path, product(tmp_path)) as screen:
+        screen.see("proj")
+        screen.enter(":measure --as f16 --inputs in.npz")
+        screen.see("Output error", "not compared")
+        screen.press("b")
+        screen.see("may have gone unseen")
+        screen.press("M")
+        screen.see("not known: the outputs were not compared")
+        assert "no problems" not in screen.text()
+
+
 def test_a_weight_in_the_target(tmp_path):
     with Screen(tmp_path, layers(tmp_path), size=(80, 24)) as screen:
         screen.see("layers.onnx")

@@ -105,6 +105,11 @@ mt_short_text mt_error_text(double error, bool exact)
     return text;
 }
 
+bool mt_outputs_were_compared(const mt_measurement *measurement)
+{
+    return !measurement->failure && !isnan(measurement->score) && !mt_outputs_are_empty(measurement);
+}
+
 const char *mt_arithmetic_text(mt_arena *arena, const mt_measurement *measurement)
 {
     static const char *const grounds[] = {[MT_AS_READ] = "read in its source, not run",

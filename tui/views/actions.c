@@ -1,5 +1,6 @@
 /* What each action does wherever the view has no meaning of its own for it. */
 #include "tui/views/actions.h"
+#include "tui/commands/measuring.h"
 #include "tui/views/differences.h"
 #include "tui/views/find.h"
 #include "tui/views/findings.h"
@@ -351,8 +352,12 @@ static void first_bad(mt_app *app)
     if (!measurement)
         mt_app_say(app, MT_PLAIN, "This snapshot is not measured yet; %s measures it.",
                    mt_app_key(app, MT_DO_MEASURE).chars);
-    else if (!mt_app_jump(app, mt_spot_of_value(&app->display.outline, measurement->first_bad)))
+    else if (measurement->first_bad)
+        mt_app_jump(app, mt_spot_of_value(&app->display.outline, measurement->first_bad));
+    else if (mt_outputs_were_compared(measurement))
         mt_app_say(app, MT_GOOD, "No value is off by more than 5%%.");
+    else
+        mt_app_say(app, MT_RISKY, MT_NOT_COMPARED);
 }
 
 static void cannot_sort(mt_app *app)

@@ -2,12 +2,12 @@
 #include "tui/views/frame.h"
 #include "core/graph/query.h"
 #include "passes/measure/blame/diagnosis.h"
+#include "tui/commands/measuring.h"
 #include "tui/views/actions.h"
 #include "tui/views/part.h"
 #include "tui/views/widgets.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 enum { TABS_FROM_HEIGHT = 28, LONGEST_TAB = 12, MOST_MESSAGE_LINES = 4, MOST_CANDIDATE_LINES = 6 };
@@ -17,7 +17,7 @@ enum { TABS_FROM_HEIGHT = 28, LONGEST_TAB = 12, MOST_MESSAGE_LINES = 4, MOST_CAN
 /* Whether there was one to show. No finding need explain it. */
 static bool put_failure(const mt_measurement *measurement, mt_pen *pen)
 {
-    if (!measurement || (!measurement->diagnosis->fails && !isnan(measurement->score)))
+    if (!measurement || (!measurement->diagnosis->fails && mt_outputs_were_compared(measurement)))
         return false;
     const mt_diagnosis *diagnosis = measurement->diagnosis;
     mt_metric metric = diagnosis->goal.metric;

@@ -124,7 +124,12 @@ static void put_summary(mt_app *app, mt_page *page, const mt_measurement *measur
                 mt_error_cell(measurement->output_error).chars);
     const mt_value *bad = mt_graph_value(graph, measurement->first_bad);
     mt_put_left(mt_page_line(page), 9, MT_DIM, "first bad");
-    mt_put(&page->pen, bad ? MT_BAD : MT_GOOD, bad ? bad->name : "none is off by more than 5%");
+    if (bad)
+        mt_put(&page->pen, MT_BAD, bad->name);
+    else if (mt_outputs_were_compared(measurement))
+        mt_put(&page->pen, MT_GOOD, "none is off by more than 5%");
+    else
+        mt_put(&page->pen, MT_RISKY, "not known: the outputs were not compared");
     put_diagnosis(app, page, measurement->diagnosis);
     mt_page_line(page);
     mt_page_wrap(
