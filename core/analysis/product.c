@@ -6,6 +6,7 @@
 #include "core/ops/domains.h"
 #include "core/ops/traits.h"
 
+/* Not all with MT_PRODUCT: Einsum, FusedMatMul and NhwcConv lay their weights out in other ways. */
 bool mt_is_product(const mt_node *node)
 {
     bool projects = mt_node_is_in(node, MT_MICROSOFT, "Attention") ||

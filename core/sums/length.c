@@ -40,7 +40,7 @@ static double axes_terms(const mt_graph *graph, const mt_node *node, const mt_va
     const mt_attr *attr = mt_node_attr(node, "axes");
     const mt_value *operand = mt_node_input(graph, node, 1);
     const mt_tensor *axes = mt_value_constant(graph, operand);
-    size_t count = attr && attr->kind == MT_ATTR_INTS && !attr->ref ? attr->count : axes ? axes->count : 0;
+    size_t count = attr && attr->kind == MT_ATTR_INTS ? attr->count : axes ? axes->count : 0;
     if (operand && !axes)
         return NAN;
     if (!count)
@@ -54,6 +54,8 @@ static double axes_terms(const mt_graph *graph, const mt_node *node, const mt_va
 static double terms_of(const mt_graph *graph, const mt_node *node)
 {
     const mt_value *x = mt_node_input(graph, node, 0);
+    if (mt_node_has_references(node))
+        return NAN;
     if (mt_node_has(node, MT_PRODUCT))
         return product_terms(node, x, mt_node_input(graph, node, 1));
     if (mt_node_has(node, MT_SOFTMAX))
@@ -64,7 +66,7 @@ static double terms_of(const mt_graph *graph, const mt_node *node)
         return axes_terms(graph, node, x);
     const mt_attr *kernel = mt_node_attr(node, "kernel_shape");
     double terms = kernel ? 1 : size_from(x, 2);
-    for (size_t i = 0; kernel && kernel->kind == MT_ATTR_INTS && !kernel->ref && i < kernel->count; i++)
+    for (size_t i = 0; kernel && kernel->kind == MT_ATTR_INTS && i < kernel->count; i++)
         terms *= (double)kernel->ints[i];
     return terms;
 }

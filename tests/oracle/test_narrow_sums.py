@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.inliner
 import pytest
 from device import device_env, run_on_device
 from harness import T, applied, arrays, computing_in, error, findings, mantissa, normal, report, run, save
@@ -233,6 +234,19 @@ def test_check_reads_the_shapes(tmp_path):
     assert found() == found("--for", "cuda") == set()
     assert found("--for", "webgpu") == {("long-sum", "open"), ("cpu-fallback", "sign")}
     assert found("--for", "strict") == {("long-sum", "open"), ("long-sum", "soft")}
+
+
+def test_a_window_that_the_caller_sizes_may_be_long(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17, "local": 1]>
+        g (float[1,1,64,64] x) => (float[1,1,1,1] y) {y = local.Pool<k=[64, 64]>(x)}
+        <domain: "local", opset_import: ["": 17]>
+        Pool<k>(a) => (b) {[pool] b = AveragePool<kernel_shape: ints = @k>(a)}"""
+    path = tmp_path / "m.onnx"
+    onnx.save(onnx.parser.parse_model(text), path)
+    assert [f["node"] for f in findings(path, "--target", "f16", "--for", "webgpu", "--only", "long-sum")] == ["pool"]
+    converted = onnx.load(applied(path, tmp_path, "convert", "--to", "f16", "--for", "webgpu"))
+    inlined = onnx.shape_inference.infer_shapes(onnx.inliner.inline_local_functions(converted))
+    assert [node.op_type for node in computing_in(inlined, T.FLOAT)] == ["AveragePool"]
 
 
 def test_a_kernel_that_fails_is_reported_predicted_and_avoided(tmp_path):

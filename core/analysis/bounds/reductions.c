@@ -54,13 +54,15 @@ double mt_normalised_terms(const mt_graph *graph, const mt_node *node)
     return data ? size_from(data->type, mt_node_int(node, "axis", -1)) : NAN;
 }
 
+/* By name, since operators with the same traits spell their axes differently, or have terms that callers
+ * cannot bound, as LpPool and ReduceLogSumExp do. */
 double mt_terms_of(const mt_graph *graph, const mt_node *node)
 {
     const mt_value *data = mt_node_input(graph, node, 0);
     const mt_attr *kernel = mt_node_attr(node, "kernel_shape");
     uint32_t axes;
     double terms = 1, axis;
-    if (!data)
+    if (!data || mt_node_has_references(node))
         return NAN;
     if (mt_node_is_any(node, "ReduceSum ReduceMean ReduceSumSquare ReduceL1 ReduceL2 ReduceLogSum"))
         return mt_reduced_axes(graph, node, &axes) ? size_of_axes(data->type, axes) : NAN;

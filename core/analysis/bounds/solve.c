@@ -402,7 +402,7 @@ double mt_bound_of_sums(mt_bounds *bounds, const mt_node *node)
         const node_state *state = mt_id_table_at(&bounds->nodes, node->id);
         return state->time ? state->sums : INFINITY;
     }
-    double terms = node->fault || mt_node_has_references(node) ? NAN : mt_terms_of(bounds->graph, node);
+    double terms = node->fault ? NAN : mt_terms_of(bounds->graph, node);
     if (isnan(terms) || (traits & MT_SOFTMAX)) /* whose terms are 1 at most */
         return isnan(terms) ? INFINITY : terms;
     mt_span span = mt_span_of(bounds, mt_node_input(bounds->graph, node, 0));
