@@ -185,3 +185,18 @@ def test_lists_sort_by_any_column(tmp_path):
         screen.on("work-around")
         screen.press("l")
         screen.see(":preview work-around")
+
+
+def test_a_row_shows_the_worst_of_its_results(tmp_path):
+    nodes = [
+        helper.make_node("Split", ["x"], ["calm", "loud"], "halves", axis=0),
+        helper.make_node("Add", ["calm", "loud"], ["y"], "join"),
+    ]
+    np.savez(tmp_path / "in.npz", x=np.float32([[1] * 4, [1e6] * 4]))
+    with Screen(tmp_path, save(tmp_path / "split.onnx", nodes, {}, ["x"], "y"), size=(180, 40)) as screen:
+        screen.see("halves")
+        screen.enter(":measure --as f16 --inputs in.npz")
+        screen.see("Output error inf")
+        screen.enter("/halves")
+        screen.on("halves", "inf", "fails")
+        screen.see("seen not to fit")

@@ -281,8 +281,13 @@ const char *mt_detail_title(const mt_node *node, int pane_width)
     return *node->name && fits_title(node, pane_width) ? node->name : "Node";
 }
 
-static void put_fit(mt_app *app, mt_page *page, const mt_value *value)
+/* Of the result that fits worst. */
+static void put_fit(mt_app *app, mt_page *page, const mt_graph *graph, const mt_node *node)
 {
+    const mt_value *value = NULL;
+    for (size_t slot = 0; slot < node->output_count; slot++)
+        if (mt_app_proof(app, mt_node_output(graph, node, slot)) > mt_app_proof(app, value))
+            value = mt_node_output(graph, node, slot);
     mt_proof fit = mt_app_proof(app, value);
     if (!fit)
         return;
@@ -315,7 +320,7 @@ static void put_identity(mt_app *app, mt_page *page, const mt_graph *graph, cons
         mt_putf(&page->pen, MT_DIM, "  %s enters it", mt_app_key(app, MT_DO_OPEN).chars);
     put_values(app, page, "in", graph, node->inputs, node->input_count);
     put_values(app, page, "out", graph, node->outputs, node->output_count);
-    put_fit(app, page, mt_node_output(graph, node, 0));
+    put_fit(app, page, graph, node);
     put_attrs(app, page, graph, node);
     char module[MT_MODULE_PATH_SIZE];
     if (mt_node_module(node, module) && *module) {

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* A fold shows the worst of its nodes. */
+/* A row shows the worst of its nodes' results. */
 static void add_measured(const mt_app *app, mt_graph_line *text, const mt_value *value)
 {
     mt_proof fit = mt_app_proof(app, value);
@@ -71,8 +71,8 @@ static void describe_nodes(mt_app *app, mt_graph_line *text)
     text->value = mt_node_output(graph, node, 0);
     for (uint32_t i = 0; (mt_app_measurement(app) || mt_app_bounds(app)) && i < text->row.count; i++) {
         const mt_node *member = mt_graph_node(outline->index->graph, outline->members[text->row.first + i]);
-        if (member)
-            add_measured(app, text, mt_node_output(outline->index->graph, member, 0));
+        for (size_t slot = 0; member && slot < member->output_count; slot++)
+            add_measured(app, text, mt_node_output(outline->index->graph, member, slot));
     }
     if (text->row.kind == MT_ROW_FOLD) {
         describe_fold(app, text);

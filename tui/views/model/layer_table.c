@@ -281,11 +281,11 @@ static bool is_passed_on(const mt_layer_table *table, const mt_layer *layer, con
     return group == layer->group || result->output_count;
 }
 
-static mt_layer_cell cell_of(const mt_layer_table *table, const mt_layer *layer, const mt_node *node,
-                             const mt_layer_question *question)
+static mt_layer_cell result_cell(const mt_layer_table *table, const mt_layer *layer, const mt_node *node,
+                                 size_t slot, const mt_layer_question *question)
 {
     const mt_graph *graph = table->outline->index->graph;
-    const mt_value *result = mt_node_output(graph, node, 0);
+    const mt_value *result = mt_node_output(graph, node, slot);
     if (result && question->figure == MT_SHOW_FORMAT)
         return format_cell(graph, node, result);
     const mt_measured *measured = mt_measured_of(question->measurement, result);
@@ -312,6 +312,18 @@ static mt_layer_cell cell_of(const mt_layer_table *table, const mt_layer *layer,
                                           : MT_F16;
     double limit = mt_dtype_is_float(dtype) ? mt_dtype_row(dtype)->max : INFINITY;
     return (mt_layer_cell){node->id, limit / peak, peak / limit, dtype};
+}
+
+/* A figure is that of the node's worst result, and a format that of its first. */
+static mt_layer_cell cell_of(const mt_layer_table *table, const mt_layer *layer, const mt_node *node,
+                             const mt_layer_question *question)
+{
+    mt_layer_cell worst = result_cell(table, layer, node, 0, question);
+    for (size_t slot = 1; slot < node->output_count && question->figure != MT_SHOW_FORMAT; slot++) {
+        mt_layer_cell cell = result_cell(table, layer, node, slot, question);
+        worst = cell.rank > worst.rank ? cell : worst;
+    }
+    return worst;
 }
 
 const mt_layer_cell *mt_layer_cells(mt_arena *arena, mt_layer_table *table, size_t layer,
