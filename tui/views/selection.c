@@ -250,8 +250,7 @@ static unsigned value_facts(const mt_selected *at)
     if (!value)
         return 0;
     bool in_main = value->scope == MT_MAIN, is_input = in_main && value->is_input && !value->tensor;
-    return MT_ON_VALUE | fact_if(at->row.kind != MT_ROW_FOLD, MT_ON_NAME) |
-           fact_if(value->use_count, MT_ON_READ) |
+    return fact_if(at->row.kind != MT_ROW_FOLD, MT_ON_NAME) | fact_if(value->use_count, MT_ON_READ) |
            fact_if(in_main && value->producer && !value->output_count, MT_ON_INNER) |
            fact_if(is_input, MT_ON_INPUT | MT_ON_PORT) |
            fact_if(in_main && value->output_count, MT_ON_OUTPUT | MT_ON_PORT) |

@@ -9,7 +9,7 @@ typedef enum {
     MT_ON_NODE = 1 << 0,        /* one node, and there are no marks */
     MT_ON_NODES = 1 << 1,       /* a node, a fold or marks */
     MT_ON_NAME = 1 << 2,        /* one thing with a name */
-    MT_ON_VALUE = 1 << 3,       /* it is one, or gives one */
+    MT_ON_NUMBERS = 1 << 3,     /* a weight, a node that reads one, or a measured value */
     MT_ON_INNER = 1 << 4,       /* a value that is computed in the main graph, and is no output */
     MT_ON_READ = 1 << 5,        /* a value that a node reads */
     MT_ON_CONSTANT = 1 << 6,    /* it is one, or reads one */
@@ -32,8 +32,7 @@ typedef enum {
     MT_HAS_WEIGHTS = 1 << 22, /* in a type that models compute in */
     MT_HAS_STATE = 1 << 23,   /* several inputs and several outputs, so some may be fed back */
     MT_HAS_STEPS = 1 << 24,
-    MT_IS_NARROW = 1 << 25,  /* it has such types itself */
-    MT_ON_NUMBERS = 1 << 26, /* a weight, a node that reads one, or a measured value */
+    MT_IS_NARROW = 1 << 25, /* it has such types itself */
 } mt_selection_fact;
 
 typedef struct {
