@@ -63,7 +63,7 @@ static void show_firsts(const mt_call *call, const mt_measurement *measurement)
                "Nothing is f16 or bf16, so nothing was rounded. `--as f16` asks what would happen.");
     else if (!measurement->first_bad)
         mt_say(call->reply, "%s",
-               mt_outputs_were_compared(measurement) ? "No value is over 5% off." : MT_NOT_COMPARED);
+               mt_outputs_were_compared(measurement) ? "No value is over 5% off." : MT_UNCOMPARED_TEXT);
     show_first(call, "first_bad", "First value over 5% off", measurement->first_bad);
     show_first(call, "first_nan", "First NaN", measurement->first_nan);
     show_first(call, "reference_nan", "The reference itself has NaN, first in", measurement->reference_nan);

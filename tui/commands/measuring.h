@@ -29,7 +29,7 @@ mt_status mt_call_setup(const mt_call *call, bool gated, mt_measure_setup *out, 
 /* Whether the run ended, and each sample had outputs to compare. If not, finding no bad value is no yes. */
 bool mt_outputs_were_compared(const mt_measurement *measurement);
 
-#define MT_NOT_COMPARED "The outputs could not all be compared, so a bad value may have gone unseen."
+#define MT_UNCOMPARED_TEXT "The outputs could not all be compared, so a bad value may have gone unseen."
 
 /* What its figures hold for, to follow "for". */
 const char *mt_arithmetic_text(mt_arena *arena, const mt_measurement *measurement);

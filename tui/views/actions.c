@@ -357,7 +357,7 @@ static void first_bad(mt_app *app)
     else if (mt_outputs_were_compared(measurement))
         mt_app_say(app, MT_GOOD, "No value is off by more than 5%%.");
     else
-        mt_app_say(app, MT_RISKY, MT_NOT_COMPARED);
+        mt_app_say(app, MT_RISKY, MT_UNCOMPARED_TEXT);
 }
 
 static void cannot_sort(mt_app *app)

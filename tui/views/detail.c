@@ -288,9 +288,9 @@ static void put_fit(mt_app *app, mt_page *page, const mt_graph *graph, const mt_
     for (size_t slot = 0; slot < node->output_count; slot++)
         if (mt_app_proof(app, mt_node_output(graph, node, slot)) > mt_app_proof(app, value))
             value = mt_node_output(graph, node, slot);
-    mt_proof fit = mt_app_proof(app, value);
-    if (!fit)
+    if (!value)
         return;
+    mt_proof fit = mt_app_proof(app, value);
     double bound = mt_app_bounds(app)->by_value[value->id];
     mt_put_left(mt_page_line(page), LABEL - 1, MT_DIM, "f16");
     mt_put(&page->pen, mt_proof_style(fit), mt_proof_words(fit));
