@@ -52,7 +52,7 @@ static void index_rows(void)
 
 static const row *row_of(const mt_node *node)
 {
-    const mt_op *op = node->callee ? NULL : mt_op_first_version(node->domain, node->op);
+    const mt_op *op = mt_op_first_version_of(node);
     pthread_once(&indexed, index_rows);
     return op ? by_op[mt_op_index(op)] : NULL;
 }

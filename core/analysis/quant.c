@@ -283,7 +283,7 @@ static void index_spellings(void)
 
 static const spelling *spelling_of(const mt_node *node)
 {
-    const mt_op *op = node && !node->callee ? mt_op_first_version(node->domain, node->op) : NULL;
+    const mt_op *op = mt_op_first_version_of(node);
     pthread_once(&indexed, index_spellings);
     return op ? by_op[mt_op_index(op)] : NULL;
 }

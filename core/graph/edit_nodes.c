@@ -1,5 +1,6 @@
 #include "core/graph/draft.h"
 #include "core/graph/query.h"
+#include "core/ops/schema.h"
 
 #include <assert.h>
 #include <string.h>
@@ -306,6 +307,7 @@ void mt_edit_set_op(mt_edit *edit, mt_node_id node_id, const char *domain, const
     mt_node *node = mt_draft_node(edit, node_id);
     node->domain = domain && *domain ? mt_arena_strdup(mt_edit_arena(edit), domain) : "";
     node->op = mt_arena_strdup(mt_edit_arena(edit), op);
+    node->op_number = mt_op_number(node->domain, node->op);
     node->callee = MT_NONE;
     update_constant(edit, node);
 }

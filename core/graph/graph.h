@@ -81,6 +81,7 @@ typedef struct {
     const mt_attr *attrs;
     const mt_scope_id *bodies; /* the subgraphs in its attributes */
     mt_scope_id callee;        /* the model-local function that it calls, or MT_NONE */
+    uint32_t op_number;        /* what mt_op_number (core/ops/schema.h) gives for its domain and op */
     const mt_fault *fault;     /* or NULL */
     const uint32_t *use_index; /* for each input, where this node stands in that value's `uses` */
     const void *origin;        /* the file's message, or NULL for a new node */

@@ -141,9 +141,7 @@ mt_dtype mt_compute_type_of(const mt_value *value)
     const mt_type *type = value ? value->type : NULL;
     while (type && (type->kind == MT_SEQUENCE || type->kind == MT_OPTIONAL))
         type = type->inner;
-    if (!type || (type->kind != MT_TENSOR && type->kind != MT_SPARSE))
-        return MT_UNKNOWN;
-    return mt_is_compute_type(type->dtype) ? type->dtype : MT_UNKNOWN;
+    return mt_type_is_tensor(type) && mt_is_compute_type(type->dtype) ? type->dtype : MT_UNKNOWN;
 }
 
 const mt_tensor *mt_value_constant(const mt_graph *graph, const mt_value *value)

@@ -25,11 +25,6 @@ const mt_type *mt_type_wrap(mt_arena *arena, mt_type_kind kind, const mt_type *i
     return type;
 }
 
-static bool is_leaf(const mt_type *type)
-{
-    return type->kind == MT_TENSOR || type->kind == MT_SPARSE;
-}
-
 mt_dtype mt_type_dtype(const mt_type *type)
 {
     return type && type->kind == MT_TENSOR ? type->dtype : MT_UNKNOWN;
@@ -37,7 +32,7 @@ mt_dtype mt_type_dtype(const mt_type *type)
 
 mt_dtype mt_type_leaf(const mt_type *type)
 {
-    while (type && !is_leaf(type))
+    while (type && !mt_type_is_tensor(type))
         type = type->inner;
     return type ? type->dtype : MT_UNKNOWN;
 }
@@ -49,7 +44,7 @@ const mt_type *mt_type_with_leaf(mt_arena *arena, const mt_type *type, mt_dtype 
     if (type->kind == MT_OPAQUE || mt_type_leaf(type) == dtype)
         return type;
     mt_type *copy = mt_arena_copy(arena, type, 1, sizeof *type);
-    if (is_leaf(type)) {
+    if (mt_type_is_tensor(type)) {
         copy->dtype = dtype;
         copy->elements = NULL;
         copy->element_count = 0;
@@ -90,7 +85,7 @@ const char *mt_type_name(mt_arena *arena, const mt_type *type)
         return NULL;
     if (type->kind == MT_OPAQUE)
         return "opaque";
-    const char *inner = !is_leaf(type) ? mt_type_name(arena, type->inner)
+    const char *inner = !mt_type_is_tensor(type) ? mt_type_name(arena, type->inner)
                         : type->dtype  ? mt_dtype_name(type->dtype)
                                        : NULL;
     if (!inner || type->kind == MT_TENSOR)

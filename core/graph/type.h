@@ -40,10 +40,16 @@ mt_dtype mt_type_leaf(const mt_type *type);
 /* The same wrappers and shape around another element type. */
 const mt_type *mt_type_with_leaf(mt_arena *arena, const mt_type *type, mt_dtype dtype);
 
+/* Dense or sparse. */
+static inline bool mt_type_is_tensor(const mt_type *type)
+{
+    return type && (type->kind == MT_TENSOR || type->kind == MT_SPARSE);
+}
+
 /* The rank of a tensor, or MT_RANK_UNKNOWN. */
 static inline int32_t mt_type_rank(const mt_type *type)
 {
-    return type && (type->kind == MT_TENSOR || type->kind == MT_SPARSE) ? type->rank : MT_RANK_UNKNOWN;
+    return mt_type_is_tensor(type) ? type->rank : MT_RANK_UNKNOWN;
 }
 
 bool mt_dim_equal(mt_dim a, mt_dim b);

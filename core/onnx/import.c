@@ -6,6 +6,7 @@
 #include "core/graph/query.h"
 #include "core/onnx/limits.h"
 #include "core/onnx/wire.h"
+#include "core/ops/schema.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -254,6 +255,7 @@ static void define_node(importer *in, mt_scope_id scope, const Onnx__Node *messa
     mt_node *node = mt_draft_new_node(in->edit, (mt_place){scope, MT_NONE}, mt_import_text(message->name));
     node->op = shared_operator(in, mt_import_text(message->op_type));
     node->domain = mt_import_domain(message->domain);
+    node->op_number = mt_op_number(node->domain, node->op);
     node->callee = find_callee(in, node, message->overload);
     node->origin = message;
     in->operands.count = 0;

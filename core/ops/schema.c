@@ -17,11 +17,9 @@ _Static_assert(MT_COUNT(ops) < MT_OP_LIMIT, "the operator table has outgrown MT_
 static const mt_op *by_name[MT_OP_LIMIT];
 static pthread_once_t indexed = PTHREAD_ONCE_INIT;
 
-/* Most domains are empty, and this is asked many times for each node. */
 static bool is_named(const mt_op *op, const char *domain, const char *name)
 {
-    return op->name[0] == name[0] && op->domain[0] == domain[0] && strcmp(op->name, name) == 0 &&
-           (!domain[0] || strcmp(op->domain, domain) == 0);
+    return strcmp(op->name, name) == 0 && strcmp(op->domain, domain) == 0;
 }
 
 static const mt_op **find_slot(const char *domain, const char *name)
@@ -52,6 +50,17 @@ const mt_op *mt_op_first_version(const char *domain, const char *name)
     return *find_slot(domain, name);
 }
 
+uint32_t mt_op_number(const char *domain, const char *name)
+{
+    const mt_op *op = mt_op_first_version(domain, name);
+    return op ? (uint32_t)mt_op_index(op) + 1 : 0;
+}
+
+const mt_op *mt_op_first_version_of(const mt_node *node)
+{
+    return node && node->op_number && !node->callee ? &ops[node->op_number - 1] : NULL;
+}
+
 const mt_op *mt_op_take_name(const char *domain, const char **names)
 {
     char name[64];
@@ -78,18 +87,22 @@ const mt_op *mt_op_next_version(const mt_op *op)
     return has_successor[mt_op_index(op)] ? op + 1 : NULL;
 }
 
-const mt_op *mt_op_find(const char *domain, const char *name, int64_t opset)
+static const mt_op *version_at(const mt_op *first, int64_t opset)
 {
     const mt_op *found = NULL;
-    for (const mt_op *op = mt_op_first_version(domain, name); op && op->since <= opset;
-         op = mt_op_next_version(op))
+    for (const mt_op *op = first; op && op->since <= opset; op = mt_op_next_version(op))
         found = op;
     return found;
 }
 
+const mt_op *mt_op_find(const char *domain, const char *name, int64_t opset)
+{
+    return version_at(mt_op_first_version(domain, name), opset);
+}
+
 const mt_op *mt_op_of(const mt_graph *graph, const mt_node *node)
 {
-    return node->callee ? NULL : mt_op_find(node->domain, node->op, mt_node_opset(graph, node));
+    return version_at(mt_op_first_version_of(node), mt_node_opset(graph, node));
 }
 
 bool mt_op_is_same(const mt_node *node, int64_t opset, int64_t other)
@@ -132,7 +145,7 @@ const mt_formal *mt_op_output(const mt_op *op, size_t slot)
 
 static bool holds_tensor(const mt_type *type)
 {
-    return !type || type->kind == MT_TENSOR || type->kind == MT_SPARSE;
+    return !type || mt_type_is_tensor(type);
 }
 
 bool mt_op_accepts(const mt_op *op, const mt_formal *formal, const mt_type *type, mt_dtype leaf)

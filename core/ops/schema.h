@@ -56,8 +56,12 @@ enum { MT_OP_LIMIT = 2048 };
 size_t mt_op_index(const mt_op *op);
 const mt_op *mt_op_at(size_t index); /* NULL past the last */
 
-/* The operator's first version, or NULL. */
+/* What a node keeps of its operator, so that it is looked up by name only once. 0 for an unknown one. */
+uint32_t mt_op_number(const char *domain, const char *name);
+
+/* The operator's first version, or NULL. A call of a function has none, and `node` may be NULL. */
 const mt_op *mt_op_first_version(const char *domain, const char *name);
+const mt_op *mt_op_first_version_of(const mt_node *node);
 
 /* The same for the first name in a list like "Add Sub Mul", which must be known. Moves *names on to the next.
  */

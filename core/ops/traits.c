@@ -22,7 +22,7 @@ static void index_meanings(void)
 const mt_meaning *mt_meaning_of(const mt_node *node)
 {
     static const mt_meaning unknown;
-    const mt_op *op = node && !node->callee ? mt_op_first_version(node->domain, node->op) : NULL;
+    const mt_op *op = mt_op_first_version_of(node);
     if (!op)
         return &unknown;
     pthread_once(&indexed, index_meanings);

@@ -105,7 +105,7 @@ typedef struct mt_meaning {
     const struct mt_meaning *(*refine)(const mt_node *node);
 } mt_meaning;
 
-/* Never NULL, and `node` may be. Each of these costs a lookup by name. */
+/* Never NULL, and `node` may be. */
 const mt_meaning *mt_meaning_of(const mt_node *node);
 mt_operand_role mt_node_role(const mt_node *node, size_t slot);
 
@@ -123,7 +123,7 @@ static inline bool mt_node_moves_data(const mt_node *node)
 
 static inline bool mt_node_casts(const mt_node *node)
 {
-    return node && node->op[0] == 'C' && mt_node_has(node, MT_CASTS); /* asked of every node, many times */
+    return mt_node_has(node, MT_CASTS);
 }
 
 static inline bool mt_node_ignores_elements(const mt_node *node, size_t slot)

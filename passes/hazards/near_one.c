@@ -48,6 +48,18 @@ static bound lost_bound(const mt_flow *flow, const mt_node *clamp, mt_dtype narr
     return becomes_one(found.number, narrow) ? found : (bound){0};
 }
 
+/* A number cannot reach an operand that is the result of any other computation. */
+static bool may_have_stored_bound(const mt_graph *graph, const mt_node *clamp)
+{
+    bool may = clamp->attr_count > 0;
+    for (size_t slot = 0; slot < clamp->input_count && !may; slot++) {
+        const mt_node *producer = mt_input_producer(graph, clamp, slot);
+        may = !producer || producer->callee || mt_node_input(graph, clamp, slot)->tensor ||
+              mt_node_has(producer, MT_MOVES | MT_ANY_WAY | MT_CONTROLS) || mt_node_is(producer, "Sub");
+    }
+    return may;
+}
+
 static mt_route_step to_pole_at_one(const mt_flow *flow, const mt_node *reader, size_t slot)
 {
     double other;
@@ -87,4 +99,4 @@ static void check_bound(mt_hazard_search *search, const mt_node *clamp)
         mt_hazard_spread_from(search, hazard, end);
 }
 
-const mt_hazard_finder mt_find_bounds = {MT_CLAMPS, .check = check_bound};
+const mt_hazard_finder mt_find_bounds = {MT_CLAMPS, may_have_stored_bound, check_bound};
