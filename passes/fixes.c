@@ -2,6 +2,7 @@
 
 #include "core/base/progress.h"
 #include "core/base/text.h"
+#include "passes/plan_text.h"
 #include "passes/sequence.h"
 
 #include <string.h>
@@ -42,9 +43,7 @@ static mt_status read_fix(mt_arena *arena, const char *line, fix *out, mt_error 
     MT_TRY(mt_words_split(arena, line, &words, err));
     if (words.count < 2 || strcmp(words.items[0], "apply") != 0)
         return mt_fail(err, MT_ERR_USAGE, "it is no pass");
-    MT_TRY(mt_pass_find(words.items[1], &out->pass, err));
-    const mt_param *lists[] = {mt_pass_common_params, out->pass->params, NULL};
-    MT_TRY(mt_args_parse(arena, out->pass->name, lists, words.items + 2, words.count - 2, &out->args, err));
+    MT_TRY(mt_pass_read(arena, words.items + 1, words.count - 1, &out->pass, &out->args, err));
     mt_text kind = {.arena = arena};
     mt_text_add(&kind, out->pass->name);
     for (size_t i = 0; i < out->args.count; i++) {

@@ -43,6 +43,14 @@ mt_status mt_leave_read(mt_arena *arena, const mt_graph *base, const char *word,
     return rest.length ? mt_select(arena, base, rest.chars + 1, placed, err) : MT_OK;
 }
 
+mt_status mt_pass_read(mt_arena *arena, const char *const *words, size_t count, const mt_pass **pass,
+                       mt_args *args, mt_error *err)
+{
+    MT_TRY(mt_pass_find(count ? words[0] : "", pass, err));
+    const mt_param *lists[] = {mt_pass_common_params, (*pass)->params, NULL};
+    return mt_args_parse(arena, (*pass)->name, lists, words + 1, count - 1, args, err);
+}
+
 mt_status mt_plan_from_words(const mt_graph *graph, const char *const *words, size_t count, mt_plan **out,
                              mt_error *err)
 {
@@ -53,12 +61,9 @@ mt_status mt_plan_from_words_reusing(const mt_plan *earlier, const mt_graph *gra
                                      size_t count, mt_plan **out, mt_error *err)
 {
     const mt_pass *pass = NULL;
-    MT_TRY(mt_pass_find(count ? words[0] : "", &pass, err));
-    const mt_param *lists[] = {mt_pass_common_params, pass->params, NULL};
     mt_scratch scratch;
     mt_args args;
-    mt_status status =
-        mt_args_parse(mt_scratch_open(&scratch), pass->name, lists, words + 1, count - 1, &args, err);
+    mt_status status = mt_pass_read(mt_scratch_open(&scratch), words, count, &pass, &args, err);
     if (status == MT_OK)
         status = mt_plan_make_reusing(earlier, graph, pass, &args, out, err);
     mt_scratch_close(&scratch);
