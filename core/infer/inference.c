@@ -38,7 +38,7 @@ static const char *domain_text(const char *domain)
 static void note_unknown_op(mt_inference *it)
 {
     const char *domain = domain_text(it->node->domain), *outcome = "its results have their declared types";
-    const mt_op *first = mt_op_first_version(it->node->domain, it->node->op);
+    const mt_op *first = mt_op_first_version_of(it->node);
     if (!first)
         mt_inference_fault(it, MT_FAULT_UNKNOWN_OP, MT_NONE, "is not a known operator of %s; %s", domain,
                            outcome);
@@ -87,9 +87,9 @@ void mt_inference_find_op(mt_inference *it)
         return;
 
     it->opset = mt_node_opset(it->graph, node);
-    if (it->opset <= 0 && !mt_domain_is_standard(node->domain) && mt_op_first_version(node->domain, node->op))
+    if (it->opset <= 0 && !mt_domain_is_standard(node->domain) && mt_op_first_version_of(node))
         assume_import(it);
-    it->op = mt_op_find(node->domain, node->op, it->opset);
+    it->op = mt_op_version_of(node, it->opset);
     if (!it->op)
         note_unknown_op(it);
     else if (it->opset > mt_op_newest_opset(node->domain))

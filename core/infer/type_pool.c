@@ -28,14 +28,9 @@ bool mt_dtype_is_followed(mt_dtype dtype)
     return dtype == MT_I64 || dtype == MT_I32 || dtype == MT_BOOL;
 }
 
-static bool is_tensor(const mt_type *type)
-{
-    return type->kind == MT_TENSOR || type->kind == MT_SPARSE;
-}
-
 static size_t dim_count(const mt_type *type)
 {
-    return is_tensor(type) && type->rank > 0 ? (size_t)type->rank : 0;
+    return mt_type_is_tensor(type) && type->rank > 0 ? (size_t)type->rank : 0;
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -161,7 +156,7 @@ const mt_type *mt_pool_without_shape(mt_pool *pool, const mt_type *type)
 {
     if (!type)
         return NULL;
-    if (!is_tensor(type))
+    if (!mt_type_is_tensor(type))
         return with_inner(pool, type, mt_pool_without_shape(pool, type->inner));
     return mt_pool_add(pool, &(mt_type){.kind = type->kind, .dtype = type->dtype, .rank = MT_RANK_UNKNOWN});
 }
@@ -172,7 +167,7 @@ const mt_type *mt_pool_with_leaf(mt_pool *pool, const mt_type *type, mt_dtype le
         return mt_pool_tensor(pool, leaf);
     if (type->kind == MT_OPAQUE)
         return type;
-    if (!is_tensor(type))
+    if (!mt_type_is_tensor(type))
         return with_inner(pool, type, mt_pool_with_leaf(pool, type->inner, leaf));
     if (type->dtype == leaf && !type->elements)
         return type;
@@ -191,7 +186,7 @@ const mt_type *mt_pool_either(mt_pool *pool, const mt_type *a, const mt_type *b)
     mt_type draft = {.kind = a->kind, .rank = MT_RANK_UNKNOWN, .dims = dims};
     draft.dtype = a->dtype == b->dtype ? a->dtype : MT_UNKNOWN;
     draft.inner = mt_pool_either(pool, a->inner, b->inner);
-    if (is_tensor(a) && a->rank == b->rank) {
+    if (mt_type_is_tensor(a) && a->rank == b->rank) {
         draft.rank = a->rank;
         for (size_t i = 0; i < dim_count(a); i++)
             dims[i] = mt_dim_same(a->dims[i], b->dims[i]) ? a->dims[i] : MT_ANY_DIM;
@@ -210,7 +205,7 @@ static mt_dim declared_dim(mt_dim dim)
 
 const mt_type *mt_pool_complete(mt_pool *pool, const mt_type *type, const mt_type *declared)
 {
-    if (!declared || (type && type->kind != declared->kind && !(is_tensor(type) && is_tensor(declared))))
+    if (!declared || (type && type->kind != declared->kind && !(mt_type_is_tensor(type) && mt_type_is_tensor(declared))))
         return type;
 
     mt_type draft = type ? *type : (mt_type){.rank = MT_RANK_UNKNOWN};
@@ -220,7 +215,7 @@ const mt_type *mt_pool_complete(mt_pool *pool, const mt_type *type, const mt_typ
     draft.inner = mt_pool_complete(pool, draft.inner, declared->inner);
 
     mt_dim few[FEW_DIMS];
-    if (is_tensor(declared) && declared->rank != MT_RANK_UNKNOWN && mt_shape_fits(type, declared)) {
+    if (mt_type_is_tensor(declared) && declared->rank != MT_RANK_UNKNOWN && mt_shape_fits(type, declared)) {
         mt_dim *dims = room(pool, few, dim_count(declared));
         for (size_t i = 0; i < dim_count(declared); i++)
             dims[i] =
@@ -234,7 +229,7 @@ const mt_type *mt_pool_complete(mt_pool *pool, const mt_type *type, const mt_typ
 bool mt_types_agree(const mt_type *a, const mt_type *b)
 {
     for (; a && b; a = a->inner, b = b->inner) {
-        if (a->kind != b->kind && !(is_tensor(a) && is_tensor(b)))
+        if (a->kind != b->kind && !(mt_type_is_tensor(a) && mt_type_is_tensor(b)))
             return false;
         if (a->dtype != b->dtype && a->dtype != MT_UNKNOWN && b->dtype != MT_UNKNOWN)
             return false;
@@ -246,7 +241,7 @@ bool mt_shape_fits(const mt_type *type, const mt_type *declared)
 {
     if (!type || !declared)
         return true;
-    if (!is_tensor(type) || !is_tensor(declared))
+    if (!mt_type_is_tensor(type) || !mt_type_is_tensor(declared))
         return mt_shape_fits(type->inner, declared->inner);
     if (type->rank == MT_RANK_UNKNOWN || declared->rank == MT_RANK_UNKNOWN)
         return true;

@@ -21,11 +21,12 @@ static void put_tensor(void *context, const mt_tensor *tensor)
 
 mt_status mt_messages_encode(mt_arena *arena, const mt_messages *messages, mt_string *out, mt_error *err)
 {
-    uint64_t size = mt_messages_size(messages);
+    mt_packing packing = mt_packing_of(messages);
+    uint64_t size = packing.size;
     if (size > MT_LARGEST_MESSAGE)
         return mt_fail(err, MT_ERR_LIMIT, "the model is beyond protobuf's limit of 2 GiB");
     char *bytes = mt_arena_alloc(arena, (size_t)size + 1, 1), *end = bytes;
-    mt_messages_pack(messages, (mt_sink){.bytes = put_bytes, .tensor = put_tensor, .context = &end});
+    mt_packing_write(&packing, (mt_sink){.bytes = put_bytes, .tensor = put_tensor, .context = &end});
     *out = (mt_string){bytes, (size_t)size};
     return mt_files_intact(mt_graph_source(messages->graph)->files, err);
 }
@@ -47,7 +48,7 @@ mt_status mt_onnx_size(const mt_graph *graph, uint64_t *bytes, mt_error *err)
     mt_messages messages;
     mt_status status = mt_messages_build(mt_scratch_open(&scratch), graph, &messages, err);
     if (status == MT_OK)
-        *bytes = mt_messages_size(&messages);
+        *bytes = mt_packing_of(&messages).size;
     mt_scratch_close(&scratch);
     return status;
 }

@@ -23,6 +23,7 @@ typedef struct {
     mt_export_result result;
     mt_arena *arena;
     mt_messages messages;
+    mt_packing packing;
     MT_LIST(placement) placements;
 } exporter;
 
@@ -58,13 +59,14 @@ static void refer_to(exporter *ex, const char *data_path)
     for (size_t i = 0; i < ex->placements.count; i++)
         mt_messages_detach(&ex->messages, ex->placements.items[i].slot, mt_path_name(data_path),
                            ex->placements.items[i].offset);
+    ex->packing = mt_packing_of(&ex->messages);
 }
 
 static mt_status plan_layout(exporter *ex, mt_error *err)
 {
     MT_TRY(place_weights(ex, err));
     refer_to(ex, ex->data_path);
-    ex->result.model_bytes = mt_messages_size(&ex->messages);
+    ex->result.model_bytes = ex->packing.size;
     if (ex->result.model_bytes <= MT_LARGEST_MESSAGE)
         return MT_OK;
     if (ex->options.external_data || ex->result.too_large)
@@ -87,7 +89,7 @@ static mt_status write_model(exporter *ex, mt_output **out, mt_error *err)
 {
     MT_TRY(mt_output_open(ex->arena, ex->path, out, err));
     mt_stream *stream = mt_stream_new(ex->arena, *out);
-    mt_messages_pack(&ex->messages, mt_stream_sink(stream));
+    mt_packing_write(&ex->packing, mt_stream_sink(stream));
     return finish(ex, stream, *out, err);
 }
 

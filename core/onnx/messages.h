@@ -23,15 +23,24 @@ typedef struct {
     MT_LIST(mt_tensor_slot) slots;
 } mt_messages;
 
-/* Tensors that must be made get a raw_data of the right length, which only mt_messages_pack can follow. Fails
+/* Tensors that must be made get a raw_data of the right length, which only mt_packing_write can follow. Fails
  * if data that the file does not hold itself is missing. */
 mt_status mt_messages_build(mt_arena *arena, const mt_graph *graph, mt_messages *out, mt_error *err);
 
 /* Makes a slot's message point to a range of another file instead of holding data. */
 void mt_messages_detach(mt_messages *messages, mt_tensor_slot *slot, const char *location, uint64_t offset);
 
-/* The size of the encoding. Only below 2 GiB can it be packed. */
-uint64_t mt_messages_size(const mt_messages *messages);
+/* The messages as they are now, measured. It lives in their arena, and a change to them outdates it. */
+typedef struct {
+    uint64_t size; /* of the encoding. Only below 2 GiB can it be written */
+    const mt_messages *messages;
+    Onnx__Model model;
+    const ProtobufCMessage **items; /* those of the main graph, */
+    ProtobufCBinaryData *stand_ins; /* and what `model` has in their place */
+    size_t item_count;
+} mt_packing;
+
+mt_packing mt_packing_of(const mt_messages *messages);
 #define MT_LARGEST_MESSAGE ((uint64_t)INT32_MAX)
 
 /* Where encoded bytes go. `tensor` stands for all of a tensor's packed elements. */
@@ -41,7 +50,7 @@ typedef struct {
     void *context;
 } mt_sink;
 
-void mt_messages_pack(const mt_messages *messages, mt_sink sink);
+void mt_packing_write(const mt_packing *packing, mt_sink sink);
 
 /* Packs into memory, with all tensors inline. */
 mt_status mt_messages_encode(mt_arena *arena, const mt_messages *messages, mt_string *out, mt_error *err);

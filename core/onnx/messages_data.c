@@ -1,4 +1,4 @@
-/* The messages of types and tensors, and packing. */
+/* The messages of types and tensors. */
 #include "core/onnx/import.h"
 #include "core/onnx/messages.h"
 #include "core/onnx/wire.h"
@@ -213,35 +213,4 @@ void mt_messages_detach(mt_messages *messages, mt_tensor_slot *slot, const char 
     add_entry(arena, message, "location", location);
     add_entry(arena, message, "offset", mt_arena_printf(arena, "%" PRIu64, offset));
     add_entry(arena, message, "length", mt_arena_printf(arena, "%" PRIu64, mt_tensor_bytes(slot->tensor)));
-}
-
-/* ---- Packing */
-
-uint64_t mt_messages_size(const mt_messages *messages)
-{
-    return onnx__model__get_packed_size(messages->model);
-}
-
-typedef struct {
-    ProtobufCBuffer base;
-    const mt_messages *messages;
-    mt_sink sink;
-} packer;
-
-/* protobuf-c hands over a bytes field's pointer untouched. One that points at a slot stands for its tensor.
- */
-static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
-{
-    const packer *to = (const packer *)buffer;
-    uintptr_t offset = (uintptr_t)bytes - (uintptr_t)to->messages->slots.items;
-    if (size && offset / sizeof(mt_tensor_slot) < to->messages->slots.count)
-        to->sink.tensor(to->sink.context, to->messages->slots.items[offset / sizeof(mt_tensor_slot)].tensor);
-    else if (size)
-        to->sink.bytes(to->sink.context, bytes, size);
-}
-
-void mt_messages_pack(const mt_messages *messages, mt_sink sink)
-{
-    packer to = {.base = {.append = append}, .messages = messages, .sink = sink};
-    onnx__model__pack_to_buffer(messages->model, &to.base);
 }

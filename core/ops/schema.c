@@ -100,9 +100,14 @@ const mt_op *mt_op_find(const char *domain, const char *name, int64_t opset)
     return version_at(mt_op_first_version(domain, name), opset);
 }
 
+const mt_op *mt_op_version_of(const mt_node *node, int64_t opset)
+{
+    return version_at(mt_op_first_version_of(node), opset);
+}
+
 const mt_op *mt_op_of(const mt_graph *graph, const mt_node *node)
 {
-    return version_at(mt_op_first_version_of(node), mt_node_opset(graph, node));
+    return mt_op_version_of(node, mt_node_opset(graph, node));
 }
 
 bool mt_op_is_same(const mt_node *node, int64_t opset, int64_t other)

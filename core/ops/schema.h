@@ -63,6 +63,9 @@ uint32_t mt_op_number(const char *domain, const char *name);
 const mt_op *mt_op_first_version(const char *domain, const char *name);
 const mt_op *mt_op_first_version_of(const mt_node *node);
 
+/* What mt_op_of would give if the node's domain were imported at `opset`. */
+const mt_op *mt_op_version_of(const mt_node *node, int64_t opset);
+
 /* The same for the first name in a list like "Add Sub Mul", which must be known. Moves *names on to the next.
  */
 const mt_op *mt_op_take_name(const char *domain, const char **names);

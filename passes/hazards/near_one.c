@@ -48,7 +48,7 @@ static bound lost_bound(const mt_flow *flow, const mt_node *clamp, mt_dtype narr
     return becomes_one(found.number, narrow) ? found : (bound){0};
 }
 
-/* A number cannot reach an operand that is the result of any other computation. */
+/* bound_in finds nothing behind an operand that any other kind of node makes. */
 static bool may_have_stored_bound(const mt_graph *graph, const mt_node *clamp)
 {
     bool may = clamp->attr_count > 0;

@@ -168,10 +168,10 @@ static void retype_producers(rewiring *r)
             mt_typing_find(r->typing, mt_typing_origin(r->typing, value->id)->producer);
         if (!mt_group_changed(producer) || !mt_graph_value(r->draft, value->id))
             continue;
-        if (value->tensor) {
+        if (value->id % 1024 == 0 || (value->tensor && value->tensor->memo))
             mt_progress("Converting weights", value->id, limit);
+        if (value->tensor)
             mt_edit_set_tensor(r->edit, value->id, converted(r, value->name, value->tensor, producer->after));
-        }
         mt_edit_retype(r->edit, value->id, producer->after);
         holding_of(r, value->id)->is_disturbed = true;
     }
