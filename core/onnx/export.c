@@ -59,7 +59,7 @@ static void refer_to(exporter *ex, const char *data_path)
     for (size_t i = 0; i < ex->placements.count; i++)
         mt_messages_detach(&ex->messages, ex->placements.items[i].slot, mt_path_name(data_path),
                            ex->placements.items[i].offset);
-    ex->packing = mt_packing_of(&ex->messages);
+    ex->packing = mt_packing_of(ex->arena, &ex->messages);
 }
 
 static mt_status plan_layout(exporter *ex, mt_error *err)

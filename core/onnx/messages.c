@@ -13,6 +13,7 @@ typedef struct {
     const mt_graph *graph, *original;
     mt_id_list *own_values; /* by scope: its initializers, and its other values that have a declaration */
     bool *described;        /* by value: its own scope has written its type */
+    bool has_renamed;       /* any value of the file */
     size_t nodes_done;
 } builder;
 
@@ -173,17 +174,24 @@ static Onnx__Node *node_message(builder *b, const mt_node *node)
     message->output = names_of(b, node->outputs, message->n_output = node->output_count);
     message->attribute = attr_messages(b, node->attrs, message->n_attribute = node->attr_count,
                                        node->output_count ? message->output[0] : node->name);
-    if (++b->nodes_done % 4096 == 0)
-        mt_progress("Encoding", b->nodes_done, mt_graph_node_count(b->graph));
     return message;
+}
+
+/* An attribute may hold a body that has changed, or a tensor that needs a slot. */
+static bool is_as_read(const builder *b, const mt_node *node)
+{
+    return !b->has_renamed && !node->attr_count && node == mt_graph_node(b->original, node->id);
 }
 
 static Onnx__Node **node_messages(builder *b, const mt_scope *scope, size_t *count)
 {
     Onnx__Node **messages = MT_NEW_ARRAY(b->arena, Onnx__Node *, scope->node_count);
     *count = 0;
-    MT_EACH_NODE_IN (node, b->graph, scope->id)
-        messages[(*count)++] = node_message(b, node);
+    MT_EACH_NODE_IN (node, b->graph, scope->id) {
+        messages[(*count)++] = is_as_read(b, node) ? (Onnx__Node *)node->origin : node_message(b, node);
+        if (++b->nodes_done % 4096 == 0)
+            mt_progress("Encoding", b->nodes_done, mt_graph_node_count(b->graph));
+    }
     return messages;
 }
 
@@ -386,9 +394,12 @@ mt_status mt_messages_build(mt_arena *arena, const mt_graph *graph, mt_messages 
     builder b = {.messages = out, .arena = arena, .graph = graph, .original = mt_graph_original(graph)};
     b.own_values = MT_NEW_ARRAY(arena, mt_id_list, mt_graph_scope_limit(graph));
     b.described = MT_NEW_ARRAY(arena, bool, mt_graph_value_limit(graph));
-    MT_EACH_VALUE (value, graph)
+    MT_EACH_VALUE (value, graph) {
+        const mt_value *was = mt_graph_value(b.original, value->id);
+        b.has_renamed |= was && was->name != value->name;
         if (value->is_initializer || value->declared)
             MT_PUSH(arena, b.own_values[value->scope], value->id);
+    }
 
     model->has_ir_version |= model->ir_version != mt_graph_ir_version(graph);
     model->ir_version = mt_graph_ir_version(graph);

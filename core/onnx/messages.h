@@ -1,5 +1,6 @@
-/* From a snapshot back to protobuf-c's messages. Each is a shallow copy of the one that its record came from,
- * so doc strings, metadata and unknown fields go along, and what no edit touched is written as it was. */
+/* From a snapshot back to protobuf-c's messages. Each is the one that its record came from, or a shallow
+ * copy, so doc strings, metadata and unknown fields go along, and what no edit touched is written as it was.
+ */
 #ifndef MT_ONNX_MESSAGES_H
 #define MT_ONNX_MESSAGES_H
 
@@ -30,7 +31,7 @@ mt_status mt_messages_build(mt_arena *arena, const mt_graph *graph, mt_messages 
 /* Makes a slot's message point to a range of another file instead of holding data. */
 void mt_messages_detach(mt_messages *messages, mt_tensor_slot *slot, const char *location, uint64_t offset);
 
-/* The messages as they are now, measured. It lives in their arena, and a change to them outdates it. */
+/* The messages as they are now, measured. A change to them outdates it. */
 typedef struct {
     uint64_t size; /* of the encoding. Only below 2 GiB can it be written */
     const mt_messages *messages;
@@ -40,7 +41,7 @@ typedef struct {
     size_t item_count;
 } mt_packing;
 
-mt_packing mt_packing_of(const mt_messages *messages);
+mt_packing mt_packing_of(mt_arena *arena, const mt_messages *messages);
 #define MT_LARGEST_MESSAGE ((uint64_t)INT32_MAX)
 
 /* Where encoded bytes go. `tensor` stands for all of a tensor's packed elements. */

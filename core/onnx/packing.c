@@ -1,5 +1,6 @@
-/* From messages to bytes. protobuf-c works out a message's size again at every level above it, so the items of
- * the main graph are measured here, once, and shown to it as bytes fields, which have the same encoding. */
+/* From messages to bytes. protobuf-c works out a message's size again at every level above it, so the items
+ * of the main graph are measured here, once, and shown to it as bytes fields, which have the same encoding.
+ */
 #include "core/base/parallel.h"
 #include "core/onnx/messages.h"
 #include "core/onnx/wire.h"
@@ -52,10 +53,10 @@ static Onnx__Graph *with_stand_ins(mt_arena *arena, const Onnx__Graph *original,
     return graph;
 }
 
-mt_packing mt_packing_of(const mt_messages *messages)
+mt_packing mt_packing_of(mt_arena *arena, const mt_messages *messages)
 {
     mt_packing packing = {.messages = messages, .model = *messages->model};
-    packing.model.graph = with_stand_ins(messages->arena, packing.model.graph, &packing);
+    packing.model.graph = with_stand_ins(arena, packing.model.graph, &packing);
     mt_parallel(NULL, (packing.item_count + ITEMS_PER_JOB - 1) / ITEMS_PER_JOB, measure_items, &packing);
     packing.size = onnx__model__get_packed_size(&packing.model);
     return packing;
@@ -67,8 +68,8 @@ typedef struct {
     mt_sink sink;
 } packer;
 
-/* protobuf-c hands over a bytes field's pointer untouched. One that points at a slot stands for its tensor, and
- * one that points at an item for that message. */
+/* protobuf-c hands over a bytes field's pointer untouched. One that points at a slot stands for its tensor,
+ * and one that points at an item for that message. */
 static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
 {
     const packer *to = (const packer *)buffer;

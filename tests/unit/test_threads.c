@@ -6,7 +6,8 @@
 #include <pthread.h>
 #include <sched.h>
 
-enum { NODES = 5000, ELEMENTS = 3 << 20 }; /* several batches of the reader, and several chunks of a scan */
+/* Several batches of the reader and the writer, and several chunks of a scan. */
+enum { NODES = 5000, ELEMENTS = 3 << 20 };
 
 static const mt_graph *open_model(void)
 {
