@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const double BLINK = 0.002, FIRST_BLINK = 0.02; /* seconds worth waiting to spare a second drawing */
+static const double BLINK = 0.008, FIRST_BLINK = 0.02; /* seconds worth waiting to spare a second drawing */
 
 const mt_view *const mt_views[MT_VIEW_COUNT] = {
     [MT_VIEW_GRAPH] = &mt_graph_view,
