@@ -92,15 +92,28 @@ typedef struct {
     mt_id_list nodes;
 } occurrences;
 
+/* One walk for all quirks, as a large graph does not fit the cache. */
+static mt_id_list anchors_among(const mt_rewrite *rw, mt_id_list nodes)
+{
+    mt_id_list anchors = {0};
+    for (size_t i = 0; i < nodes.count; i++) {
+        const mt_node *node = mt_graph_node(rw->graph, nodes.items[i]);
+        if (node && mt_anchors_a_quirk(mt_rewrite_backend(rw), rw->graph, node))
+            MT_PUSH(rw->scratch, anchors, node->id);
+    }
+    return anchors;
+}
+
 /* A quirk that the base had too may have been harmless there, but one workaround can expose another. So
  * either all are mended or none. */
 static void mend_quirks(mt_rewrite *rw, const mt_graph *base, const mt_flow *flow, mt_id_list nodes)
 {
     const mt_flow *base_flow = NULL;
     MT_LIST(occurrences) all = {0};
+    mt_id_list anchors = anchors_among(rw, nodes);
     bool any_is_new = false;
     for (const mt_quirk *quirk = mt_rewrite_backend(rw)->quirks; quirk->find; quirk++) {
-        mt_id_list now = mt_quirk_find(rw->scratch, quirk, rw->graph, &flow, nodes, false);
+        mt_id_list now = mt_quirk_find(rw->scratch, quirk, rw->graph, &flow, anchors, false);
         if (!now.count)
             continue;
         MT_PUSH(rw->scratch, all, (occurrences){quirk, now});

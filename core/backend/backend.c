@@ -164,6 +164,14 @@ const char *mt_missing_kernel_text(mt_arena *arena, mt_missing_kernel missing)
 
 /* ---- Quirks */
 
+bool mt_anchors_a_quirk(const mt_backend *backend, const mt_graph *graph, const mt_node *node)
+{
+    for (const mt_quirk *quirk = backend->quirks; quirk->find; quirk++)
+        if (quirk->anchors(graph, node))
+            return true;
+    return false;
+}
+
 mt_id_list mt_quirk_find(mt_arena *arena, const mt_quirk *quirk, const mt_graph *graph, const mt_flow **flow,
                          mt_id_list nodes, bool certain)
 {

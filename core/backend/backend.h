@@ -154,6 +154,8 @@ bool mt_missing_kernel_is_expected(const mt_backend *backend, mt_missing_kernel 
 /* "has no f64 kernel for Conv", "has RoiAlign only up to opset 21". */
 const char *mt_missing_kernel_text(mt_arena *arena, mt_missing_kernel missing);
 
+bool mt_anchors_a_quirk(const mt_backend *backend, const mt_graph *graph, const mt_node *node);
+
 /* The nodes to mend around the anchors among `nodes`, by rising id. *flow starts as NULL, and is made when an
  * anchor is met. */
 mt_id_list mt_quirk_find(mt_arena *arena, const mt_quirk *quirk, const mt_graph *graph, const mt_flow **flow,

@@ -86,8 +86,8 @@ const char *mt_type_name(mt_arena *arena, const mt_type *type)
     if (type->kind == MT_OPAQUE)
         return "opaque";
     const char *inner = !mt_type_is_tensor(type) ? mt_type_name(arena, type->inner)
-                        : type->dtype  ? mt_dtype_name(type->dtype)
-                                       : NULL;
+                        : type->dtype            ? mt_dtype_name(type->dtype)
+                                                 : NULL;
     if (!inner || type->kind == MT_TENSOR)
         return inner;
     if (type->kind == MT_MAP)

@@ -8,7 +8,8 @@
 
 #include <string.h>
 
-/* When more than this share of the nodes has changed, walking all is cheaper than keeping heaps. */
+/* When more than this share of the nodes has changed, or half of the values, walking all is cheaper than
+ * keeping heaps. */
 enum { LARGE_SHARE = 4, ALWAYS_SMALL = 256 };
 
 typedef enum { UNSEEN, WAITING, VISITED } node_state;
@@ -215,7 +216,8 @@ bool mt_pending_run(mt_walk *walk)
     if (mt_graph_ir_version(walk->graph) != mt_graph_ir_version(walk->base))
         return false;
     mt_changes changes = mt_graph_changes(walk->scratch, walk->base, walk->graph);
-    if (changes.nodes.count > ALWAYS_SMALL + mt_graph_node_count(walk->graph) / LARGE_SHARE)
+    if (changes.nodes.count > ALWAYS_SMALL + mt_graph_node_count(walk->graph) / LARGE_SHARE ||
+        changes.values.count > ALWAYS_SMALL + mt_graph_value_limit(walk->graph) / 2)
         return false;
 
     struct mt_pending pending = {

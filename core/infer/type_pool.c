@@ -205,7 +205,8 @@ static mt_dim declared_dim(mt_dim dim)
 
 const mt_type *mt_pool_complete(mt_pool *pool, const mt_type *type, const mt_type *declared)
 {
-    if (!declared || (type && type->kind != declared->kind && !(mt_type_is_tensor(type) && mt_type_is_tensor(declared))))
+    if (!declared ||
+        (type && type->kind != declared->kind && !(mt_type_is_tensor(type) && mt_type_is_tensor(declared))))
         return type;
 
     mt_type draft = type ? *type : (mt_type){.rank = MT_RANK_UNKNOWN};

@@ -75,10 +75,7 @@ static void check_kernels(mt_lint *lint)
 
 static bool anchors_a_quirk(const mt_lint *lint, const mt_node *node)
 {
-    for (const mt_quirk *quirk = backend->quirks; quirk->find; quirk++)
-        if (quirk->anchors(lint->graph, node))
-            return true;
-    return false;
+    return mt_anchors_a_quirk(backend, lint->graph, node);
 }
 
 static void check_loading(mt_lint *lint)

@@ -25,7 +25,8 @@ static void every_standard_float_operator_has_a_row(void **state)
     size_t seen = 0;
     for (const mt_op *op; (op = mt_op_at(seen)); seen++)
         if (!*op->domain && takes_floats(op) &&
-            !mt_meaning_of(&(mt_node){.op = op->name, .domain = "", .op_number = mt_op_number("", op->name)})->traits)
+            !mt_meaning_of(&(mt_node){.op = op->name, .domain = "", .op_number = mt_op_number("", op->name)})
+                 ->traits)
             mt_text_printf(&missing, "%s ", op->name);
     assert_true(seen > 500);
     assert_string_equal(mt_text_string(&missing), "");

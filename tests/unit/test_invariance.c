@@ -18,6 +18,8 @@ static const struct {
     {"epsilon-lost", X "weight $e f32[1,1,1,1] 1e-12; $p = Add(a, e); $r = Sqrt(p); y = Div(x, r)" END},
     {"epsilon-lost", X "weight $top f32[1,1,1,1] 0.99999; weight $one f32[1,1,1,1] 1; $p = Sigmoid(a); "
                        "$c = Min(p, top); $d = Sub(one, c); y = Log(d)" END},
+    {"epsilon-lost", X "weight $e f32[1,1,1,1] 1e-4; weight one f32[1,1,1,1] 1; top = Sub(one, e); "
+                       "p = Sigmoid(a); c = Min(p, top); y = Atanh(c)" END},
     {"square-overflow", X "$p = Mul(a, a); $m = ReduceMean(p); $r = Sqrt(m); y = Div(x, r)" END},
     {"square-overflow",
      X "weight $two f32[1,1,1,1] 2; $p = Pow(a, two); $m = ReduceMean(p); y = Sqrt(m)" END},

@@ -26,6 +26,8 @@ void mt_sort_nodes(mt_rewrite *rw)
 {
     mt_rewrite_stage(rw);
     MT_EACH_SCOPE (scope, rw->graph) {
+        if (scope->root == MT_MAIN && !scope->unsorted)
+            continue;
         mt_sorted sorted = mt_sort_scope(rw->scratch, rw->graph, scope->id);
         move_to_end(rw->edit, scope->id, &sorted.nodes, settled_count(rw->graph, scope, &sorted.nodes));
     }
