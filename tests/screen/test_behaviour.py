@@ -28,6 +28,21 @@ def test_the_prompt_completes_edits_and_shows_usage(tmp_path):
         screen.see("target e5m2 ")
 
 
+def test_two_screens_keep_each_others_lines(tmp_path):
+    lines = tmp_path / "mantissa/commands"
+    with Screen(tmp_path, MATH) as slow, Screen(tmp_path, MATH) as quick:
+        slow.see("f16")
+        slow.type(":target bf16")
+        slow.see(":target bf16")
+        quick.see("f16")
+        quick.enter(":target e5m2")
+        quick.until(lambda: lines.exists() and "e5m2" in lines.read_text(), "the first line to be saved")
+        slow.press("Enter")
+        slow.until(lambda: "bf16" in lines.read_text(), "the second line to be saved")
+        quick.press(":", "Up", "Up")
+        quick.see(":target e5m2")
+
+
 def test_settings_rebind_keys_and_name_a_bad_line(tmp_path):
     (tmp_path / "mantissa").mkdir()
     lines = ["target bf16", "bind q help", "bind z overview", 'bind F5 ":apply autocast"', "glyphs ascii", "theme none"]

@@ -23,6 +23,10 @@ typedef struct mt_editor {
     FILE *nowhere;
     int master, slave;
 
+    mt_arena arena; /* of the last line and its file, until it is saved */
+    const wchar_t *unsaved;
+    const char *unsaved_path;
+
     /* For the line being asked: */
     mt_app *app;
     const char *start, *reported;
@@ -169,6 +173,7 @@ static void free_editor(mt_editor *editor)
         close(editor->slave);
     if (editor->master >= 0)
         close(editor->master);
+    mt_arena_free(&editor->arena);
     free(editor);
 }
 
@@ -219,6 +224,19 @@ static void load_history(mt_editor *editor, const char *path)
     }
 }
 
+void mt_prompt_save(mt_prompt *prompt)
+{
+    mt_editor *editor = prompt->editor;
+    if (!editor || !editor->unsaved)
+        return;
+    HistEventW event;
+    load_history(editor, editor->unsaved_path);
+    if (history_w(editor->history, &event, H_ENTER, editor->unsaved) >= 0 && editor->unsaved_path)
+        history_w(editor->history, &event, H_SAVE, editor->unsaved_path);
+    editor->unsaved = NULL;
+    mt_arena_free(&editor->arena);
+}
+
 const char *mt_prompt_ask(mt_app *app, char sign, const char *text,
                           void (*changed)(mt_app *app, const char *line))
 {
@@ -229,6 +247,7 @@ const char *mt_prompt_ask(mt_app *app, char sign, const char *text,
     }
     mt_editor *editor = prompt->editor;
     const char *path = mt_user_path(&app->work, MT_FOLDER_STATE, sign == ':' ? "commands" : "searches");
+    mt_prompt_save(prompt);
     load_history(editor, path);
     editor->app = app;
     editor->start = text;
@@ -246,14 +265,16 @@ const char *mt_prompt_ask(mt_app *app, char sign, const char *text,
     while (length > 0 && (typed[length - 1] == '\n' || (sign == ':' && typed[length - 1] == ' ')))
         length--;
     const char *line = narrow(&app->work, typed, typed + length);
-    HistEventW event;
-    if (*line && history_w(editor->history, &event, H_ENTER, widen(&app->work, line)) >= 0 && path)
-        history_w(editor->history, &event, H_SAVE, path);
+    if (*line) {
+        editor->unsaved_path = path ? mt_arena_strdup(&editor->arena, path) : NULL;
+        editor->unsaved = widen(&editor->arena, line);
+    }
     return line;
 }
 
 void mt_prompt_close(mt_prompt *prompt)
 {
+    mt_prompt_save(prompt);
     if (prompt->editor)
         free_editor(prompt->editor);
     mt_arena_free(&prompt->arena);

@@ -204,6 +204,7 @@ mt_key mt_app_next_key(mt_app *app)
         if (!drawn)
             mt_frame_draw_failure(app);
         bool news = mt_priority_scan_step(&app->display.priority_scan) || !mt_app_try(app, keep_journal, app);
+        mt_prompt_save(&app->prompt);
         if (app->typed_count) {
             mt_key key = app->typed_ahead[0];
             memmove(app->typed_ahead, app->typed_ahead + 1, --app->typed_count * sizeof key);
