@@ -54,6 +54,18 @@ def test_an_output_does_not_replace_an_input_or_a_model(line, script):
     assert contents() == before
 
 
+@pytest.mark.parametrize(
+    "line", ["apply half.onnx set-precision * --to f32 --from original.onnx", f"{TUNE} hard --against original.onnx"]
+)
+def test_the_weights_of_an_original_are_guarded_too(line):
+    mantissa("apply", "model.onnx", "convert", "--to", "f16", "-o", "half.onnx")
+    mantissa("export", "model.onnx", "out.onnx", "--external-data")
+    os.rename("out.onnx", "original.onnx")
+    before = contents()
+    assert "add --force" in mantissa(*line.split(), "-o", "out.onnx", "--external-data", expect=[2]).stderr
+    assert contents() == before
+
+
 def test_a_script_on_standard_input_is_guarded_too():
     with open("steps.txt") as script:
         done = subprocess.run([PROGRAM, "script", "model.onnx", "-", "-o", "steps.txt"], stdin=script)

@@ -50,13 +50,34 @@ static bool holds_sample(mt_arena *arena, const char *path, const struct stat *w
     return found;
 }
 
+/* The caller releases it. NULL if the file is no model. */
+static const mt_graph *model_at(const char *path)
+{
+    const mt_graph *graph = NULL;
+    mt_error ignored;
+    return mt_rethrow(mt_onnx_open(path, &graph, &ignored)) == MT_OK ? graph : NULL;
+}
+
+static bool has_weights_in(const char *path, const struct stat *wanted)
+{
+    const mt_graph *graph = model_at(path);
+    bool found = false;
+    for (const mt_file *file = graph ? mt_graph_source(graph)->files : NULL; file; file = file->next)
+        found |= same_file(&file->status, wanted);
+    mt_graph_release(graph);
+    return found;
+}
+
 static bool leads_to(mt_arena *arena, const char *path, const struct stat *wanted)
 {
     struct stat status;
-    if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) != 0)
+    if (strcmp(path, "-") == 0)
+        return fstat(STDIN_FILENO, &status) == 0 && same_file(&status, wanted);
+    if (stat(path, &status) != 0)
         return false;
-    return S_ISDIR(status.st_mode) ? holds_sample(arena, path, wanted, SAMPLE_DEPTH)
-                                   : same_file(&status, wanted);
+    if (S_ISDIR(status.st_mode))
+        return holds_sample(arena, path, wanted, SAMPLE_DEPTH);
+    return same_file(&status, wanted) || (S_ISREG(status.st_mode) && has_weights_in(path, wanted));
 }
 
 static bool any_leads_to(mt_arena *arena, mt_words paths, const struct stat *wanted)
@@ -91,12 +112,10 @@ static bool is_model(const char *path)
     static const char *const endings[] = {".onnx", ".onnx.data", ".onnx_data", NULL};
     if (ends_in_any(path, endings))
         return true;
-    const mt_graph *graph = NULL;
-    mt_error ignored;
-    if (mt_rethrow(mt_onnx_open(path, &graph, &ignored)) != MT_OK)
-        return false;
+    const mt_graph *graph = model_at(path);
+    bool opens = graph != NULL;
     mt_graph_release(graph);
-    return true;
+    return opens;
 }
 
 mt_status mt_may_write(const mt_call *call, const char *path, mt_path_use use, mt_error *err)

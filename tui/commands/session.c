@@ -95,9 +95,7 @@ mt_status mt_session_open_reference(mt_session *session, mt_arena *arena, const 
         return MT_OK;
     }
     MT_TRY(mt_onnx_open(against, out, err));
-    for (const mt_file *file = mt_graph_source(mt_graph_owned_by(arena, *out))->files; file;
-         file = file->next)
-        mt_session_note(session, &session->used, file->path);
+    mt_graph_owned_by(arena, *out);
     return MT_OK;
 }
 
