@@ -151,6 +151,14 @@ static void note_missing_kernels(mt_rewrite *rw, const mt_graph *base, mt_id_lis
     }
 }
 
+static void note_newer_version(mt_rewrite *rw, const mt_graph *base)
+{
+    const mt_backend *backend = mt_rewrite_backend(rw);
+    const char *problem = mt_backend_version_problem(rw->scratch, backend, rw->graph);
+    if (problem && !mt_backend_version_problem(rw->scratch, backend, base))
+        mt_rewrite_note(rw, "%s will not load the result: it %s", backend->version, problem);
+}
+
 void mt_keep_loadable(mt_rewrite *rw, const mt_graph *base)
 {
     if (rw->graph == base)
@@ -160,5 +168,6 @@ void mt_keep_loadable(mt_rewrite *rw, const mt_graph *base)
     mt_keep_port_names(rw->edit, base);
     mend_quirks(rw, base, flow, nodes);
     note_missing_kernels(rw, base, nodes);
+    note_newer_version(rw, base);
     mt_rewrite_stage(rw);
 }

@@ -2,7 +2,6 @@
 
 #include "core/graph/build.h"
 #include "core/graph/query.h"
-#include "core/infer/popart.h"
 #include "core/ops/traits.h"
 
 #include <string.h>
@@ -75,91 +74,6 @@ bool mt_backend_falls_back(const mt_backend *backend, const mt_graph *graph, con
             mt_node_is(node, row->op))
             return true;
     return false;
-}
-
-/* ---- Missing kernels */
-
-/* The first row that is not before the operator's. */
-static size_t first_gap(const mt_backend *backend, const char *op)
-{
-    size_t low = 0;
-    for (size_t high = backend->gap_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(backend->gaps[middle].op, op) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static bool reads_f16(const mt_graph *graph, const mt_node *node)
-{
-    for (size_t slot = 0; slot < node->input_count; slot++)
-        if (mt_value_dtype(mt_node_input(graph, node, slot)) == MT_F16)
-            return true;
-    return false;
-}
-
-static mt_dtype lacking_type(const mt_backend *backend, const mt_graph *graph, const mt_node *node,
-                             const mt_kernel_gap *gap)
-{
-    for (size_t i = 0; i < (size_t)node->input_count + node->output_count; i++) {
-        bool is_input = i < node->input_count;
-        size_t slot = is_input ? i : i - node->input_count;
-        mt_dtype dtype = mt_value_dtype((is_input ? mt_node_input : mt_node_output)(graph, node, slot));
-        if (!(gap->types & MT_DTYPE_BIT(dtype)))
-            continue;
-        if (dtype == MT_F16 && backend->widens_f16 && !(gap->types & MT_DTYPE_BIT(MT_F32)) &&
-            reads_f16(graph, node))
-            continue;
-        const mt_op *op = mt_op_of(graph, node);
-        const mt_formal *formal = op ? (is_input ? mt_op_input : mt_op_output)(op, slot) : NULL;
-        if (formal && strcmp(op->vars[formal->var].name, gap->var) == 0)
-            return dtype;
-    }
-    return MT_UNKNOWN;
-}
-
-mt_missing_kernel mt_backend_missing_kernel(const mt_backend *backend, const mt_graph *graph,
-                                            const mt_node *node)
-{
-    if (node->fault || node->callee)
-        return (mt_missing_kernel){0};
-    if (!node->domain[0] &&
-        mt_scaled_verdict_of(graph, node) != MT_SCALED_NO) /* PopART's, under a standard name */
-        return (mt_missing_kernel){0};
-    int64_t opset = mt_node_opset(graph, node);
-    const mt_kernel_gap *end = backend->gaps + backend->gap_count;
-    for (const mt_kernel_gap *gap = backend->gaps + first_gap(backend, node->op);
-         gap < end && strcmp(gap->op, node->op) == 0; gap++) {
-        if (opset < gap->first || opset > gap->last || strcmp(gap->domain, node->domain) != 0)
-            continue;
-        mt_dtype dtype = gap->var ? lacking_type(backend, graph, node, gap) : MT_UNKNOWN;
-        if (dtype || !gap->var)
-            return (mt_missing_kernel){gap, dtype};
-    }
-    return (mt_missing_kernel){0};
-}
-
-bool mt_missing_kernel_is_expected(const mt_backend *backend, mt_missing_kernel missing)
-{
-    return missing.gap->domain[0] || (mt_dtype_row(missing.dtype)->class == MT_CLASS_FLOAT &&
-                                      !(backend->computes_in & MT_DTYPE_BIT(missing.dtype)));
-}
-
-const char *mt_missing_kernel_text(mt_arena *arena, mt_missing_kernel missing)
-{
-    const mt_kernel_gap *gap = missing.gap;
-    const mt_op *first = mt_op_first_version(gap->domain, gap->op);
-    const mt_op *later = mt_op_find(gap->domain, gap->op, gap->last + 1);
-    if (missing.dtype)
-        return mt_arena_printf(arena, "has no %s kernel for %s", mt_dtype_name(missing.dtype), gap->op);
-    if (first && first->since < gap->first)
-        return mt_arena_printf(arena, "has %s only up to opset %d", gap->op, gap->first - 1);
-    if (later && later->since > gap->last && gap->first == 1)
-        return mt_arena_printf(arena, "has %s only from opset %d on", gap->op, later->since);
-    return mt_arena_printf(arena, "has no kernel for %s", gap->op);
 }
 
 /* ---- Quirks */

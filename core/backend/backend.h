@@ -15,12 +15,19 @@ typedef enum {
     MT_AS_FEARED, /* the worst that a device may do */
 } mt_evidence;
 
-/* Kernels that do not exist, from opset `first` to `last`. */
+typedef struct {
+    const char *var; /* a type variable of the operator */
+    mt_dtype_set types;
+} mt_gap_operand;
+
+enum { MT_MOST_GAP_OPERANDS = 3 };
+
+/* Kernels that do not exist, from opset `first` to `last`: those in which each of `operands` has one of its
+ * types. Without operands there is no kernel at all. */
 typedef struct {
     const char *op, *domain;
     int first, last;
-    const char *var;    /* a type variable of the operator; NULL if there is no kernel at all */
-    mt_dtype_set types; /* that it lacks */
+    mt_gap_operand operands[MT_MOST_GAP_OPERANDS];
 } mt_kernel_gap;
 
 /* An operator that a device has no kernel for, on floats, from opset `first` to `last`. */
@@ -37,6 +44,13 @@ typedef struct {
     const char *operand;                                         /* the one that is refused; NULL for all */
     bool (*applies)(const mt_graph *graph, const mt_node *node); /* NULL for always */
 } mt_kernel_limit;
+
+/* Attributes that a standard operator may have, and that its kernel refuses as it is made. */
+typedef struct {
+    const char *op;
+    bool (*applies)(const mt_graph *graph, const mt_node *node);
+    const char *problem; /* follows the node's label */
+} mt_attr_limit;
 
 /* Among how many running sums a kernel deals out the terms of each result; at the end it adds them in pairs.
  * 1 is a plain loop, and 0 stands for a sum in f32. At most MT_MOST_SUM_LANES. */
@@ -69,7 +83,7 @@ typedef struct {
     bool (*anchors)(const mt_graph *graph, const mt_node *node);
     /* Looks no further than MT_QUIRK_REACH nodes upstream or downstream of the anchor. */
     void (*find)(mt_quirk_search *search, const mt_node *anchor);
-    /* Spells a node that was found in another way, which computes the same. NULL if there is none. */
+    /* Spells a node that was found in another way, which computes the same. */
     void (*mend)(mt_edit *edit, mt_node_id node);
     const char *place;   /* a noun that takes an s: "normalisation" */
     const char *problem; /* follows the node's label */
@@ -96,9 +110,12 @@ typedef struct mt_backend {
     mt_evidence gap_evidence;      /* for `fallbacks` and `gaps` */
 
     /* Only the CPU's row has the rest. */
+    int64_t newest_ir;
+    const mt_opset *opsets;    /* the newest of each domain that it has kernels in; an empty one ends them */
     const mt_kernel_gap *gaps; /* sorted by operator */
     size_t gap_count;
-    const mt_quirk *quirks; /* an empty one ends them */
+    const mt_attr_limit *attr_limits; /* an empty one ends them */
+    const mt_quirk *quirks;           /* likewise */
 
     /* For the passes that choose how to spell float8. An optimiser may take it for integers. */
     struct {
@@ -139,9 +156,27 @@ bool mt_backend_fails(const mt_backend *backend, const mt_graph *graph, const mt
 /* Whether the node reads floats, and is left to the CPU, where it sums wide. `backend` may be NULL. */
 bool mt_backend_falls_back(const mt_backend *backend, const mt_graph *graph, const mt_node *node);
 
+/* ---- What the CPU's row will not load (refusals.c) */
+
+/* "reads opsets only up to 25, and the model has 27"; NULL if it reads the model's versions. */
+const char *mt_backend_version_problem(mt_arena *arena, const mt_backend *backend, const mt_graph *graph);
+
+/* Whether it does not even know the operator, unless a plug-in adds that. */
+bool mt_backend_lacks_operator(const mt_backend *backend, const mt_graph *graph, const mt_node *node);
+
+/* The first limit that the node breaks, or NULL. */
+const mt_attr_limit *mt_backend_refused_attr(const mt_backend *backend, const mt_graph *graph,
+                                             const mt_node *node);
+
+typedef struct {
+    const char *name; /* in the operator's schema */
+    mt_dtype dtype;
+} mt_typed_operand;
+
 typedef struct {
     const mt_kernel_gap *gap; /* NULL if there is a kernel, or there may be one */
     mt_dtype dtype;           /* of the operand that has none; MT_UNKNOWN if no type has */
+    mt_typed_operand with[MT_MOST_GAP_OPERANDS - 1]; /* the others, if it is a combination that has none */
 } mt_missing_kernel;
 
 /* For the node as it stands. It looks no further than the node's operands. */
@@ -153,6 +188,8 @@ bool mt_missing_kernel_is_expected(const mt_backend *backend, mt_missing_kernel 
 
 /* "has no f64 kernel for Conv", "has RoiAlign only up to opset 21". */
 const char *mt_missing_kernel_text(mt_arena *arena, mt_missing_kernel missing);
+
+/* ---- Quirks and ports */
 
 bool mt_anchors_a_quirk(const mt_backend *backend, const mt_graph *graph, const mt_node *node);
 

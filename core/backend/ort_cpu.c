@@ -9,9 +9,7 @@
 
 enum { FOLDED_STEPS = 4 }; /* how many nodes in a row its optimiser is expected to fold away */
 
-static const mt_kernel_gap gaps[] = {
 #include "core/backend/ort_cpu_gaps.inc"
-};
 
 /* ---- Kernels that fail in f16 */
 
@@ -172,10 +170,13 @@ const mt_backend mt_backend_ort_cpu = {
     .no_defaults = MT_DTYPE_BIT(MT_F16),
     .arithmetic_evidence = MT_AS_RUN,
     .arithmetic = "sums in f32",
+    .newest_ir = NEWEST_IR,
+    .opsets = opsets,
     .gaps = gaps,
     .gap_count = MT_COUNT(gaps),
     .gap_evidence = MT_AS_READ,
     .limits = limits,
+    .attr_limits = mt_ort_attr_limits,
     .quirks = mt_ort_quirks,
     .float8 =
         {MT_AS_RUN, moves_past_dequantize, fuses_as_integers, drops_activation,

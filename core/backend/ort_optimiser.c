@@ -472,13 +472,6 @@ static void find_anchor(mt_quirk_search *search, const mt_node *anchor)
         MT_PUSH(search->arena, search->found, anchor->id);
 }
 
-/* For what no respelling mends. */
-static void find_refused(mt_quirk_search *search, const mt_node *anchor)
-{
-    if (search->certain)
-        MT_PUSH(search->arena, search->found, anchor->id);
-}
-
 #define MISFUSED ", because ONNX Runtime would fuse it wrongly and refuse the model"
 
 const mt_quirk mt_ort_quirks[] = {
@@ -508,10 +501,5 @@ const mt_quirk mt_ort_quirks[] = {
     {MT_AS_RUN, mt_ort_miscounts_padding, find_anchor, mt_ort_pad_before_pool, "AveragePool",
      "has uneven padding, which it miscounts",
      "the uneven padding is a Pad of its own, because from opset 19 on ONNX Runtime would miscount it"},
-    {MT_AS_RUN, mt_ort_refuses_clip, find_refused, .problem = "has a 'clip' that is not above 0"},
-    {MT_AS_RUN, mt_ort_refuses_grid_mode, find_refused,
-     .problem = "has a 'mode' that its opset lacks: linear and cubic were bilinear and bicubic before 20"},
-    {MT_AS_RUN, mt_ort_refuses_norm_order, find_refused, .problem = "has a 'p' other than 1 or 2"},
-    {MT_AS_RUN, mt_ort_refuses_pool_padding, find_refused, .problem = "has padding as wide as its kernel"},
     {0},
 };

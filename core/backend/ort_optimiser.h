@@ -5,6 +5,7 @@
 #include "core/backend/backend.h"
 
 extern const mt_quirk mt_ort_quirks[];
+extern const mt_attr_limit mt_ort_attr_limits[];
 
 /* It inlines functions, and an If whose condition is a constant, before it fuses. So a pattern may cross the
  * edges of the scope that defines this value, which may be NULL. */
@@ -13,11 +14,5 @@ bool mt_ort_inlines(const mt_graph *graph, const mt_value *value);
 /* An AveragePool that loads and gives wrong means, and the same pool after a Pad (ort_pooling.c). */
 bool mt_ort_miscounts_padding(const mt_graph *graph, const mt_node *node);
 void mt_ort_pad_before_pool(mt_edit *edit, mt_node_id id);
-
-/* Whether the node has an attribute that its kernel refuses (ort_attributes.c). */
-bool mt_ort_refuses_clip(const mt_graph *graph, const mt_node *node);
-bool mt_ort_refuses_grid_mode(const mt_graph *graph, const mt_node *node);
-bool mt_ort_refuses_norm_order(const mt_graph *graph, const mt_node *node);
-bool mt_ort_refuses_pool_padding(const mt_graph *graph, const mt_node *node);
 
 #endif

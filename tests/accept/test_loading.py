@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnx.reference
 import pytest
-from harness import CASES, T, applied, arrays, error, findings, interface, mantissa, normal, report, run, save
+from harness import CASES, T, applied, arrays, error, findings, interface, mantissa, normal, report, run, save, session
 
 F, H = np.float32, np.float16
 MIXED_NORM = """g (float16[2,8] h) => (float[2,8] y) {x = Cast<to=1>(h) m = ReduceMean<axes=[-1]>(x) d = Sub(x, m)
@@ -183,3 +183,103 @@ def test_attributes_that_a_kernel_refuses(node, opset, good, bad, tmp_path):
         path = save(tmp_path / "m.onnx", text, opset)
         assert loads(path) == (value == good)
         assert [found["fix"] for found in refusals(path)] == [None] * (value == bad)
+
+
+def load_error(path):
+    try:
+        session(path, "ORT_ENABLE_ALL")
+    except Exception as refusal:  # its errors have no common base
+        return str(refusal)
+    return None
+
+
+ONE_HOT = "g ({}[2] i, {} d, {}[2] v) => ({}[2,n] y) {{y = OneHot(i, d, v)}}"
+QUANTISED = """g ({0}[1,1,1] x, {1}[1,1,1] w, float s, {0} a, {1} b) => ({0}[1,1,1] y) {{
+    y = QLinearConv(x, s, a, w, s, b, s, a)}}"""
+UNARY = "g ({0}[1,2,2,2] x, {0}[2] w) => ({0}[a,b,c,d] y) {{y = {1}}}"
+RECURRENT = "g (float[1,1,1] x, float[a,b,c] w) => (float[d,e,f,g] y) {{y = {}(x, w, w)}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "opset", "severity", "words"),
+    [
+        (ONE_HOT.format("int64", "int64", "float", "float"), 21, None, ""),
+        (ONE_HOT.format("int32", "int64", "float", "float"), 21, "warning", "'indices' in i32 and 'depth' in i64"),
+        (QUANTISED.format("uint8", "int8"), 21, None, ""),
+        (QUANTISED.format("int8", "uint8"), 21, "warning", "'x' in i8 and 'w' in u8"),
+        (UNARY.format("double", "Selu(x)"), 17, "warning", "no f64 kernel for Selu"),
+        (UNARY.format("double", "Selu(x)"), 18, None, ""),
+        (UNARY.format("float", "Swish(x)"), 24, None, ""),
+        (UNARY.format("float", "Swish(x)"), 25, "warning", "Swish only up to opset 24"),
+        (UNARY.format("bfloat16", "LayerNormalization(x, w)"), 21, "note", "no bf16 kernel"),
+        (UNARY.format("float", "Upsample(x, w)"), 10, "warning", "Upsample only up to opset 9"),
+        (UNARY.format("float", "ImageScaler(x)"), 10, "warning", "ImageScaler only up to opset 9"),
+        (UNARY.format("float", "Gelu(x)"), 19, "note", "has no Gelu"),
+        (UNARY.format("float", "com.microsoft.Gelu(x)"), 19, None, ""),
+        (UNARY.format("float", "com.microsoft.Magic(x)"), 19, "note", "custom operators"),
+        (UNARY.format("float", "Neg(x)"), 25, None, ""),
+        (UNARY.format("float", "Neg(x)"), 26, "note", "only up to 25"),
+        (RECURRENT.format('RNN<hidden_size=1, activations=["Relu", "Relu"]>'), 21, None, ""),
+        (RECURRENT.format('RNN<hidden_size=1, activations=["relu"]>'), 21, "warning", "'activations'"),
+        (RECURRENT.format('GRU<hidden_size=1, activations=["relu", "tanh"]>'), 21, None, ""),
+        (RECURRENT.format('GRU<hidden_size=1, activations=["Relu", "Gelu"]>'), 21, "warning", "'activations'"),
+        (RECURRENT.format('LSTM<hidden_size=1, activations=["Relu", "Tanh"]>'), 21, "warning", "'activations'"),
+        (RECURRENT.format("LSTM<hidden_size=1, layout=1>"), 21, "warning", "'layout'"),
+        (RECURRENT.format("GRU"), 21, "warning", "'hidden_size'"),
+    ],
+)
+def test_check_and_the_runtime_agree(text, opset, severity, words, tmp_path):
+    path = save(tmp_path / "m.onnx", text, opset)
+    assert bool(load_error(path)) == bool(severity), load_error(path)
+    said = [(finding["severity"], words in finding["message"]) for finding in refusals(path)]
+    assert said == [(severity, True)] * bool(severity)
+
+
+def test_a_newer_ir_version_is_named(tmp_path):
+    model = onnx.load(path := save(tmp_path / "m.onnx", UNARY.format("float", "Neg(x)")))
+    model.ir_version = 14
+    onnx.save(model, path)
+    [finding] = refusals(path)
+    assert "IR version" in load_error(path) and "IR versions only up to 13" in finding["message"]
+
+
+@pytest.mark.parametrize("opset", [25, 26])
+def test_raising_beyond_the_runtime_is_noted(opset, tmp_path):
+    path, out = save(tmp_path / "m.onnx", UNARY.format("float", "Neg(x)")), tmp_path / "out.onnx"
+    said = mantissa("apply", path, "raise-opset", "--to", opset, "-o", out).stdout
+    assert ("will not load" in said) == bool(load_error(out)) == (opset == 26)
+
+
+def test_a_group_norm_that_has_one_scale_for_all_keeps_it(tmp_path):
+    text = "g (float[1,4,6] x) => (float[1,4,6] y) {y = GroupNormalization<num_groups=2>(x, w, b)}"
+    path, feeds = save(tmp_path / "m.onnx", text, 18, w=normal(1), b=normal(2)), {"x": normal(1, 4, 6)}
+    assert error(run(applied(path, tmp_path, "raise-opset", "--to", 21), feeds), run(path, feeds)) < 1e-6
+
+
+@pytest.mark.parametrize(("data", "scale"), [(H, F), (F, H)])
+def test_the_runtimes_own_layer_norm_of_two_types_is_raised(data, scale, tmp_path):
+    names = {H: "float16", F: "float"}
+    text = f"g ({names[data]}[2,8] x) => ({names[scale]}[2,8] y) {{y = LayerNormalization(x, w, w)}}"
+    path, feeds = save(tmp_path / "m.onnx", text, 12, w=scale(normal(8))), {"x": data(normal(2, 8))}
+    assert error(run(applied(path, tmp_path, "raise-opset", "--to", 17), feeds), run(path, feeds)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("node", "opset", "shape", "words"),
+    [
+        ("BatchNormalization(x, w, w, w, w)", 9, [5], "channels that do not match"),
+        ("BatchNormalization(x, w, w, w, w)", 9, [3, 1], "not vectors"),
+        ("GroupNormalization<num_groups=2>(x, w, w)", 18, [2], "does not divide"),
+    ],
+)
+def test_a_misfit_is_not_raised_to_where_it_no_longer_loads(node, opset, shape, words, tmp_path):
+    path = save(tmp_path / "m.onnx", f"g (float[1,3,4] x) => (float[1,3,4] y) {{y = {node}}}", opset, w=normal(*shape))
+    assert not load_error(path)
+    assert words in mantissa("preview", path, "raise-opset", "--to", 21, expect=[2]).stderr
+
+
+def test_a_dropout_mask_that_changes_is_noted(tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y, bool[2] m) {y, m = Dropout(x)}", 10)
+    out, feeds = tmp_path / "out.onnx", {"x": normal(2)}
+    assert "mask" in mantissa("apply", path, "raise-opset", "--to", 12, "-o", out).stdout
+    assert not run(path, feeds)[1].any() and run(out, feeds)[1].all()

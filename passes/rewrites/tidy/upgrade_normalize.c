@@ -1,5 +1,6 @@
 /* The changes to the normalisations and to Softmax. */
 #include "core/graph/query.h"
+#include "core/infer/verify.h"
 #include "passes/rewrites/tidy/upgrade.h"
 
 static mt_value_id reshaped(mt_upgrade *up, mt_value_id value, size_t rank, const int64_t *dims)
@@ -49,10 +50,17 @@ static void trim_outputs(mt_upgrade *up, size_t count)
             mt_edit_remove_value(up->edit, outputs[i]);
 }
 
-/* Training was implied by further outputs, and is now an attribute that asks for exactly three. */
+/* Training was implied by further outputs, and is now an attribute that asks for exactly three. The channels
+ * are now checked on loading, before an optimiser can fold the node away. */
 static mt_status batch_norm_14(mt_upgrade *up, mt_error *err)
 {
     const mt_node *node = mt_upgrade_subject(up);
+    const char *misfit = mt_shape_error_of(up->graph, node);
+    for (size_t slot = 1; slot < node->input_count; slot++)
+        if (mt_type_rank(mt_upgrade_input_type(up, slot)) > 1)
+            misfit = "parameters that are not vectors";
+    if (misfit)
+        return mt_fail(err, MT_ERR_MODEL, "it gets %s, and from opset 14 on such a model does not load", misfit);
     if (given_outputs(node) == 1) {
         trim_outputs(up, 1);
         return MT_OK;
@@ -72,9 +80,32 @@ static mt_status batch_norm_14(mt_upgrade *up, mt_error *err)
     return MT_OK;
 }
 
-static mt_value_id channels_per_group(mt_upgrade *up, int64_t groups)
+static void cast_input(mt_upgrade *up, size_t slot, mt_dtype to)
 {
-    int64_t channels = mt_known_size(mt_upgrade_input_type(up, 0), 1);
+    const mt_value *input = mt_node_input(up->graph, mt_upgrade_subject(up), slot);
+    if (input)
+        mt_edit_set_input(up->edit, up->node, slot,
+                          mt_upgrade_before(up, "Cast", MT_IDS(input->id), MT_ATTRS(mt_attr_int("to", to))));
+}
+
+/* ONNX Runtime's own took data of one type, and gave its result that of the scale. The standard's has one. */
+static mt_status layer_norm_17(mt_upgrade *up, mt_error *err)
+{
+    (void)err;
+    mt_dtype data = mt_type_dtype(mt_upgrade_input_type(up, 0)), scale = mt_type_dtype(mt_upgrade_input_type(up, 1));
+    if (!data || !scale || data == scale)
+        return MT_OK;
+    mt_dtype wide = data == MT_F64 || scale == MT_F64 ? MT_F64 : MT_F32;
+    for (size_t slot = 0; slot < 3; slot++)
+        if ((slot ? scale : data) != wide)
+            cast_input(up, slot, wide);
+    if (scale != wide)
+        mt_upgrade_after(up, 0, "Cast", MT_NONE, MT_ATTRS(mt_attr_int("to", scale)));
+    return MT_OK;
+}
+
+static mt_value_id channels_per_group(mt_upgrade *up, int64_t channels, int64_t groups)
+{
     if (channels >= 0)
         return mt_upgrade_ints(up, "group_size", 1, (const int64_t[]){channels / groups});
     mt_value_id input = mt_upgrade_subject(up)->inputs[0];
@@ -91,11 +122,18 @@ static mt_status group_norm_21(mt_upgrade *up, mt_error *err)
     int64_t groups = mt_node_int(node, "num_groups", 0);
     if (groups <= 0 || !mt_node_input(up->graph, node, 1) || !mt_node_input(up->graph, node, 2))
         return mt_fail(err, MT_ERR_MODEL, "it needs a scale, a bias and a positive 'num_groups'");
-    mt_value_id group_size = channels_per_group(up, groups);
+    int64_t channels = mt_known_size(mt_upgrade_input_type(up, 0), 1);
+    if (channels > 0 && channels % groups)
+        return mt_fail(err, MT_ERR_MODEL, "its 'num_groups' does not divide its channels");
+    mt_value_id group_size = channels_per_group(up, channels, groups);
     for (size_t slot = 1; slot <= 2; slot++) {
-        if (mt_known_size(mt_upgrade_input_type(up, slot), 0) > groups) /* many exporters always wrote that */
+        int64_t size = mt_known_size(mt_upgrade_input_type(up, slot), 0);
+        if (size > groups) /* many exporters always wrote that */
             continue;
-        mt_value_id column = reshaped(up, mt_upgrade_subject(up)->inputs[slot], 2, (const int64_t[]){-1, 1});
+        mt_value_id each = mt_upgrade_subject(up)->inputs[slot];
+        if (size == 1 && groups > 1) /* it was broadcast */
+            each = mt_upgrade_before(up, "Expand", MT_IDS(each, mt_upgrade_ints(up, "groups", 1, &groups)), MT_NO_ATTRS);
+        mt_value_id column = reshaped(up, each, 2, (const int64_t[]){-1, 1});
         mt_value_id repeated = mt_upgrade_before(up, "Expand", MT_IDS(column, group_size), MT_NO_ATTRS);
         mt_edit_set_input(up->edit, up->node, slot, reshaped(up, repeated, 1, (const int64_t[]){-1}));
     }
@@ -139,6 +177,7 @@ const mt_upgrade_row mt_normalize_upgrades[] = {
     {13, "MeanVarianceNormalization", {NULL}, mean_variance_13},
     {13, "Softmax LogSoftmax Hardmax", {"axis"}, softmax_13},
     {14, "BatchNormalization", {NULL}, batch_norm_14},
+    {17, "LayerNormalization", {NULL}, layer_norm_17},
     {21, "GroupNormalization", {"num_groups"}, group_norm_21},
     {0},
 };

@@ -7,6 +7,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+static void add_caveat(mt_upgrade *up, const char *text)
+{
+    for (size_t i = 0; i < up->caveats->count; i++)
+        if (strcmp(up->caveats->items[i], text) == 0)
+            return;
+    MT_PUSH(up->arena, *up->caveats, text);
+}
+
 /* ---- Attributes that became inputs */
 
 /* An empty list means the same as none where the attribute is optional. */
@@ -78,6 +86,10 @@ static mt_status pad_11(mt_upgrade *up, mt_error *err)
 static mt_status dropout_12(mt_upgrade *up, mt_error *err)
 {
     (void)err;
+    const mt_value *mask = mt_node_output(up->graph, mt_upgrade_subject(up), 1);
+    if (mask && mt_value_is_used(mask))
+        add_caveat(up, "from opset 12 on, the mask of a Dropout that does not train is all true, where it was undefined "
+        "and ONNX Runtime gave zeros");
     double ratio = mt_node_float(mt_upgrade_subject(up), "ratio", 0.5);
     if (ratio != 0.5)
         mt_edit_set_input(
@@ -217,14 +229,6 @@ static mt_status split_18(mt_upgrade *up, mt_error *err)
     mt_upgrade_set_int(up, "num_outputs", node->output_count);
     mt_edit_set_inputs(up->edit, up->node, MT_IDS(input));
     return MT_OK;
-}
-
-static void add_caveat(mt_upgrade *up, const char *text)
-{
-    for (size_t i = 0; i < up->caveats->count; i++)
-        if (strcmp(up->caveats->items[i], text) == 0)
-            return;
-    MT_PUSH(up->arena, *up->caveats, text);
 }
 
 static mt_status cast_24(mt_upgrade *up, mt_error *err)
