@@ -9,9 +9,9 @@
 const mt_backend *mt_rewrite_backend(const mt_rewrite *rw);
 
 /* Adds a stage to `rw->graph`, the pass's result from `base`. It keeps the names that a subgraph's owner
- * relies on, works around the back end's quirks near what changed, and notes each kernel or opset that the result
- * newly lacks. A pass that changed no type, and made no new quirk, is left alone. Costs the size of the
- * change. */
+ * relies on, works around the back end's quirks near what changed, and notes each kernel or opset that the
+ * result newly lacks. A pass that changed no type, and made no new quirk, is left alone. Costs the size of
+ * the change. */
 void mt_keep_loadable(mt_rewrite *rw, const mt_graph *base);
 
 #endif

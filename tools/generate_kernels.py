@@ -109,7 +109,9 @@ def model_of(node: onnx.NodeProto, types: list[str], opset: int) -> onnx.ModelPr
 def probes(schema: Any, opset: int, first: str) -> Iterator[onnx.ModelProto]:
     """The operator on inputs of which the first has this type, in each way that may change its body."""
     allowed = {variable.type_param_str: variable.allowed_type_strs for variable in schema.type_constraints}
-    inputs, outputs = ([f for f in formals if f.option.name != "Optional"] for formals in (schema.inputs, schema.outputs))
+    inputs, outputs = (
+        [f for f in formals if f.option.name != "Optional"] for formals in (schema.inputs, schema.outputs)
+    )
     varied = sorted({f.typeStr for f in inputs} - {inputs[0].typeStr})
     choices = product(*(allowed.get(variable, [variable]) for variable in varied))
     for others, attributes in product(choices, ATTRIBUTES.get(schema.name, [{}])):

@@ -1,5 +1,5 @@
-/* Attributes that the standard allows, and that a kernel of ONNX Runtime 1.24 refuses as it is made. Each was seen
- * in a run. */
+/* Attributes that the standard allows, and that a kernel of ONNX Runtime 1.24 refuses as it is made. Each was
+ * seen in a run. */
 #include "core/backend/ort_optimiser.h"
 #include "core/graph/query.h"
 
@@ -30,8 +30,9 @@ static bool lacks_hidden_size(const mt_graph *graph, const mt_node *node)
 
 static bool is_activation(const char *name, int (*compare)(const char *, const char *))
 {
-    static const char *const names[] = {"Relu", "Tanh", "Sigmoid", "Affine", "LeakyRelu", "ThresholdedRelu",
-                                        "ScaledTanh", "HardSigmoid", "Elu", "Softsign", "Softplus"};
+    static const char *const names[] = {
+        "Relu",       "Tanh",        "Sigmoid", "Affine",   "LeakyRelu", "ThresholdedRelu",
+        "ScaledTanh", "HardSigmoid", "Elu",     "Softsign", "Softplus"};
     for (size_t i = 0; i < MT_COUNT(names); i++)
         if (compare(name, names[i]) == 0)
             return true;
@@ -66,6 +67,12 @@ static bool has_mode_of_other_opset(const mt_graph *graph, const mt_node *node)
         return false;
     bool is_old_name = strcmp(mode, "bilinear") == 0 || strcmp(mode, "bicubic") == 0;
     return is_old_name == (mt_node_opset(graph, node) >= FIRST_WITH_LINEAR_GRID);
+}
+
+static bool inverts_one_side(const mt_graph *graph, const mt_node *node)
+{
+    (void)graph;
+    return mt_node_int(node, "inverse", 0) && mt_node_int(node, "onesided", 0);
 }
 
 static bool has_high_order(const mt_graph *graph, const mt_node *node)
@@ -104,6 +111,7 @@ const mt_attr_limit mt_ort_attr_limits[] = {
     POOL("AveragePool"),
     POOL("LpPool"),
     POOL("MaxPool"),
+    {"DFT", inverts_one_side, "is both 'inverse' and 'onesided'"},
     {"GridSample", has_mode_of_other_opset,
      "has a 'mode' that its opset lacks: linear and cubic were bilinear and bicubic before 20"},
     {"LpNormalization", has_high_order, "has a 'p' other than 1 or 2"},

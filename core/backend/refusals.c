@@ -12,7 +12,8 @@ const char *mt_backend_version_problem(mt_arena *arena, const mt_backend *backen
     for (const mt_opset *newest = backend->opsets; newest->domain; newest++) {
         int64_t own = mt_scope_opset(graph, MT_MAIN, newest->domain);
         if (own > newest->version)
-            return mt_arena_printf(arena, "reads opsets%s%s only up to %" PRId64 ", and the model has %" PRId64,
+            return mt_arena_printf(arena,
+                                   "reads opsets%s%s only up to %" PRId64 ", and the model has %" PRId64,
                                    *newest->domain ? " of " : "", newest->domain, newest->version, own);
     }
     if (mt_graph_ir_version(graph) > backend->newest_ir)
@@ -39,8 +40,7 @@ const mt_attr_limit *mt_backend_refused_attr(const mt_backend *backend, const mt
                                              const mt_node *node)
 {
     for (const mt_attr_limit *limit = backend->attr_limits; limit->op; limit++)
-        if (limit->op[0] == node->op[0] && mt_node_is(node, limit->op) &&
-            limit->applies(graph, node))
+        if (limit->op[0] == node->op[0] && mt_node_is(node, limit->op) && limit->applies(graph, node))
             return limit;
     return NULL;
 }

@@ -39,7 +39,8 @@ static void report_shortage(mt_lint *lint, shortage found)
     bool lacks_type = expected && found.missing.dtype && device &&
                       !(device->computes_in & MT_DTYPE_BIT(found.missing.dtype));
     mt_finding *finding = mt_report(lint, found.first, NULL, "%s: %s on a CPU %s",
- label_and_others(lint, found.first, found.others), backend->version, mt_missing_kernel_text(lint->arena, found.missing));
+                                    label_and_others(lint, found.first, found.others), backend->version,
+                                    mt_missing_kernel_text(lint->arena, found.missing));
     if (lacks_type && device != backend)
         finding->message =
             mt_arena_printf(lint->arena, "%s, and neither has %s", finding->message, device->title);
@@ -88,7 +89,8 @@ static void check_operators(mt_lint *lint, mt_id_list nodes)
             first = node;
     }
     if (first)
-        mt_report(lint, first, NULL, "%s: %s on a CPU has no %s%s%s, unless a library of custom operators adds it",
+        mt_report(lint, first, NULL,
+                  "%s: %s on a CPU has no %s%s%s, unless a library of custom operators adds it",
                   label_and_others(lint, first, count - 1), backend->version, first->domain,
                   *first->domain ? "." : "", first->op)
             ->severity = MT_NOTE;
@@ -148,7 +150,8 @@ static const mt_rule will_not_load = {
     .help =
         "ONNX allows more than any runtime has kernels for, and ONNX Runtime's optimiser breaks some valid "
         "patterns. The facts are those of version 1.24; another version or another runtime may well load "
-        "the model. Where it is plainly meant for one, as with bf16, a newer opset, custom operators or a GPU's, this is a "
+        "the model. Where it is plainly meant for one, as with bf16, a newer opset, custom operators or a "
+        "GPU's, this is a "
         "note. With `check --for`, the kernels that fail on that back end are reported too.\n\n"
         "Example: there is no f64 kernel for Conv, and none for RoiAlign from opset 22 on.\n\n"
         "'apply work-around' respells a pattern. For a missing kernel, give the node another type with "

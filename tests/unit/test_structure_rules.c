@@ -35,7 +35,15 @@ static void each_fault_gives_one_finding(void **state)
     only_finding("input x f32; a = Add(x, y); y = Neg(a); output y", "cycle");
     only_finding("input x f32; h = Cast(x) to=f16; y = Add(x, h); z = Neg(y); output z", "type-mismatch");
     only_finding("input x i64; y = Sqrt(x); output y", "type-unsupported");
-    only_finding("opset acme 1; input x f32; y = acme.Magic(x); output y f32", "unknown-op");
+}
+
+static void a_custom_operator_gets_only_notes(void **state)
+{
+    const mt_findings *findings =
+        test_check(test_graph("opset acme 1; input x f32; y = acme.Magic(x); output y f32"), MT_UNKNOWN);
+    assert_int_equal(findings->list.count, 2);
+    assert_int_equal(test_finding(findings, "unknown-op")->severity, MT_NOTE);
+    assert_int_equal(test_finding(findings, "will-not-load")->severity, MT_NOTE);
 }
 
 static void a_subgraph_may_not_make_an_outer_name_again(void **state)
@@ -102,6 +110,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sound_model_is_quiet),
         cmocka_unit_test(each_fault_gives_one_finding),
+        cmocka_unit_test(a_custom_operator_gets_only_notes),
         cmocka_unit_test(a_subgraph_may_not_make_an_outer_name_again),
         cmocka_unit_test(a_subgraph_must_define_its_outputs),
         cmocka_unit_test(a_weight_is_held_to_its_declaration),

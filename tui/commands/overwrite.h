@@ -6,7 +6,8 @@
 #include "tui/commands/command.h"
 
 /* Without --force, fails if `path` leads, by any name or link, to
- * - a path that the call or a script around it reads, a sample in such a folder, or the weights of such a model;
+ * - a path that the call or a script around it reads, a sample in such a folder, or the weights of such a
+ * model;
  * - samples or a reference that the session has used, unless it exported them itself;
  * - for MT_WRITES, any model or a file of the opened one. An export guards the opened model itself. */
 mt_status mt_may_write(const mt_call *call, const char *path, mt_path_use use, mt_error *err);

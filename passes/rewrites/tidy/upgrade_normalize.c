@@ -60,7 +60,8 @@ static mt_status batch_norm_14(mt_upgrade *up, mt_error *err)
         if (mt_type_rank(mt_upgrade_input_type(up, slot)) > 1)
             misfit = "parameters that are not vectors";
     if (misfit)
-        return mt_fail(err, MT_ERR_MODEL, "it gets %s, and from opset 14 on such a model does not load", misfit);
+        return mt_fail(err, MT_ERR_MODEL, "it gets %s, and from opset 14 on such a model does not load",
+                       misfit);
     if (given_outputs(node) == 1) {
         trim_outputs(up, 1);
         return MT_OK;
@@ -92,7 +93,8 @@ static void cast_input(mt_upgrade *up, size_t slot, mt_dtype to)
 static mt_status layer_norm_17(mt_upgrade *up, mt_error *err)
 {
     (void)err;
-    mt_dtype data = mt_type_dtype(mt_upgrade_input_type(up, 0)), scale = mt_type_dtype(mt_upgrade_input_type(up, 1));
+    mt_dtype data = mt_type_dtype(mt_upgrade_input_type(up, 0)),
+             scale = mt_type_dtype(mt_upgrade_input_type(up, 1));
     if (!data || !scale || data == scale)
         return MT_OK;
     mt_dtype wide = data == MT_F64 || scale == MT_F64 ? MT_F64 : MT_F32;
@@ -132,7 +134,8 @@ static mt_status group_norm_21(mt_upgrade *up, mt_error *err)
             continue;
         mt_value_id each = mt_upgrade_subject(up)->inputs[slot];
         if (size == 1 && groups > 1) /* it was broadcast */
-            each = mt_upgrade_before(up, "Expand", MT_IDS(each, mt_upgrade_ints(up, "groups", 1, &groups)), MT_NO_ATTRS);
+            each = mt_upgrade_before(up, "Expand", MT_IDS(each, mt_upgrade_ints(up, "groups", 1, &groups)),
+                                     MT_NO_ATTRS);
         mt_value_id column = reshaped(up, each, 2, (const int64_t[]){-1, 1});
         mt_value_id repeated = mt_upgrade_before(up, "Expand", MT_IDS(column, group_size), MT_NO_ATTRS);
         mt_edit_set_input(up->edit, up->node, slot, reshaped(up, repeated, 1, (const int64_t[]){-1}));

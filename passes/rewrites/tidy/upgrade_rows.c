@@ -88,8 +88,10 @@ static mt_status dropout_12(mt_upgrade *up, mt_error *err)
     (void)err;
     const mt_value *mask = mt_node_output(up->graph, mt_upgrade_subject(up), 1);
     if (mask && mt_value_is_used(mask))
-        add_caveat(up, "from opset 12 on, the mask of a Dropout that does not train is all true, where it was undefined "
-        "and ONNX Runtime gave zeros");
+        add_caveat(
+            up,
+            "from opset 12 on, the mask of a Dropout that does not train is all true, where it was undefined "
+            "and ONNX Runtime gave zeros");
     double ratio = mt_node_float(mt_upgrade_subject(up), "ratio", 0.5);
     if (ratio != 0.5)
         mt_edit_set_input(
