@@ -2,6 +2,7 @@
 
 #include "core/numeric/kernels.h"
 
+#include <float.h>
 #include <math.h>
 
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
@@ -17,11 +18,11 @@ mt_grid mt_grid_of(mt_dtype element)
     int digits = is_float ? row->mantissa_bits : row->bits;
     return (mt_grid){(float)row->lowest, (float)row->max,
                      is_float ? (float)row->min_normal : ldexpf(1, digits),
-                     ldexpf(1.5F, MT_F32_MANTISSA - digits)};
+                     ldexpf(1.5F, MT_F32_MANTISSA - digits), !is_float};
 }
 
 /* Magnitudes are compared as integers, which the compiler may do without branching. */
-static inline __attribute__((always_inline)) float nearest(mt_grid grid, float number)
+static inline __attribute__((always_inline)) float nearest_float(mt_grid grid, float number)
 {
     int32_t bits = (int32_t)mt_float_bits(number), magnitude = bits & MT_F32_MAGNITUDE;
     int32_t most = bits < 0 ? (int32_t)mt_float_bits(-grid.low) : (int32_t)mt_float_bits(grid.high);
@@ -30,55 +31,128 @@ static inline __attribute__((always_inline)) float nearest(mt_grid grid, float n
     return (mt_bits_float((uint32_t)(kept | (bits ^ magnitude))) + shift) - shift;
 }
 
-WIDEST mt_lanes mt_lanes_round(const mt_grid *grid, const mt_lanes *numbers, const mt_lanes *factors)
+/* A small number plus this is rounded to an integer, and the sum's bits count up with it. */
+#define INTEGER_SHIFT 0x1.8p23F
+
+static inline __attribute__((always_inline)) int32_t shifted(float number)
+{
+    return (int32_t)mt_float_bits(number + INTEGER_SHIFT);
+}
+
+static inline __attribute__((always_inline)) int32_t clamped(int32_t number, int32_t low, int32_t high)
+{
+    int32_t raised = number > low ? number : low;
+    return raised < high ? raised : high;
+}
+
+/* `low` and `high` are shifted. */
+static inline __attribute__((always_inline)) float nearest_integer(float number, int32_t low, int32_t high)
+{
+    return mt_bits_float((uint32_t)clamped(shifted(number), low, high)) - INTEGER_SHIFT;
+}
+
+WIDEST mt_lanes mt_lanes_round(const mt_grid *grid, const mt_lanes *numbers, const mt_lane_scales *scales)
 {
     mt_grid levels = *grid;
     mt_lanes result;
-    for (size_t l = 0; l < MT_LANES; l++)
-        result.at[l] = nearest(levels, numbers->at[l] / factors->at[l]);
+    if (levels.is_integer)
+        for (size_t l = 0; l < MT_LANES; l++)
+            result.at[l] = nearest_integer(numbers->at[l] / scales->factors.at[l],
+                                           shifted(levels.low - scales->zeros.at[l]),
+                                           shifted(levels.high - scales->zeros.at[l]));
+    else
+        for (size_t l = 0; l < MT_LANES; l++)
+            result.at[l] = nearest_float(levels, numbers->at[l] / scales->factors.at[l]);
     return result;
 }
 
-WIDEST mt_lanes mt_lanes_peaks(const mt_lanes *rows, size_t count)
+WIDEST mt_lane_ranges mt_lanes_ranges(const mt_lanes *rows, size_t count)
 {
-    int32_t bits[MT_LANES] = {0};
+    /* As signed integers, positive floats order above all others; as unsigned ones, negative floats do. */
+    int32_t high[MT_LANES] = {0};
+    uint32_t low[MT_LANES];
+    for (size_t l = 0; l < MT_LANES; l++)
+        low[l] = mt_float_bits(-0.0F);
     for (size_t i = 0; i < count; i++)
         for (size_t l = 0; l < MT_LANES; l++) {
-            int32_t next = (int32_t)mt_float_bits(rows[i].at[l]);
-            bits[l] = (next & MT_F32_MAGNITUDE) > (bits[l] & MT_F32_MAGNITUDE) ? next : bits[l];
+            uint32_t bits = mt_float_bits(rows[i].at[l]);
+            low[l] = bits > low[l] ? bits : low[l];
+            high[l] = (int32_t)bits > high[l] ? (int32_t)bits : high[l];
         }
-    mt_lanes peaks;
-    memcpy(&peaks, bits, sizeof peaks);
-    return peaks;
+    mt_lane_ranges ranges;
+    memcpy(&ranges.low, low, sizeof low);
+    memcpy(&ranges.high, high, sizeof high);
+    return ranges;
 }
 
-WIDEST void mt_lanes_pack(const mt_lanes *rows, const mt_lanes *factors, uint32_t *words)
+WIDEST void mt_lanes_pack(const mt_lanes *rows, const mt_lane_scales *scales, uint32_t *words)
 {
-    const mt_grid i4 = {-8, 7, 16, 0x1.8p19F};
     uint32_t packed[MT_LANES] = {0};
+    int32_t lowest[MT_LANES];
+    for (size_t l = 0; l < MT_LANES; l++)
+        lowest[l] = shifted(-8 - scales->zeros.at[l]);
     for (unsigned i = 0; i < 8; i++)
-        for (size_t l = 0; l < MT_LANES; l++)
-            packed[l] |= (uint32_t)((int32_t)nearest(i4, rows[i].at[l] / factors->at[l]) + 8) << 4 * i;
+        for (size_t l = 0; l < MT_LANES; l++) {
+            int32_t level = shifted(rows[i].at[l] / scales->factors.at[l]);
+            packed[l] |= (uint32_t)(clamped(level, lowest[l], lowest[l] + 15) - lowest[l]) << 4 * i;
+        }
     memcpy(words, packed, sizeof packed);
 }
 
-WIDEST mt_rounding_sums mt_lanes_try(const mt_grid *grid, const mt_lanes *rows, const float *weights,
-                                     size_t count, const mt_lanes *factors)
+static inline __attribute__((always_inline)) float either(bool takes_first, float first, float second)
 {
-    mt_grid levels = *grid;
-    mt_lanes inverse, rr = {0}, rl = {0}, ll = {0};
-    for (size_t l = 0; l < MT_LANES; l++)
-        inverse.at[l] = 1 / factors->at[l];
+    uint32_t mask = -(uint32_t)takes_first;
+    return mt_bits_float((mt_float_bits(first) & mask) | (mt_float_bits(second) & ~mask));
+}
+
+enum { VECTOR = 8 }; /* lanes whose sums stay in registers */
+
+static inline __attribute__((always_inline)) void try_vector(mt_grid grid, bool is_integer, const mt_lanes *rows,
+                                                             const float *weights, size_t count, size_t first,
+                                                             const mt_lane_scales *restrict tried,
+                                                             mt_lane_search *restrict search)
+{
+    /* With r = number / factor - level: the weighted sums of r * r, r * level and level * level. */
+    float inverse[VECTOR], rr[VECTOR] = {0}, rl[VECTOR] = {0}, ll[VECTOR] = {0};
+    int32_t low[VECTOR], high[VECTOR];
+    for (size_t v = 0; v < VECTOR; v++) {
+        inverse[v] = 1 / tried->factors.at[first + v];
+        low[v] = shifted(grid.low - tried->zeros.at[first + v]);
+        high[v] = shifted(grid.high - tried->zeros.at[first + v]);
+    }
     for (size_t i = 0; i < count; i++) {
-        float weight = weights[i];
-        for (size_t l = 0; l < MT_LANES; l++) {
-            float exact = rows[i].at[l] * inverse.at[l], level = nearest(levels, exact), rest = exact - level;
-            rr.at[l] += weight * rest * rest;
-            rl.at[l] += weight * rest * level;
-            ll.at[l] += weight * level * level;
+        float weight = weights ? weights[i] : 1;
+        for (size_t v = 0; v < VECTOR; v++) {
+            float exact = rows[i].at[first + v] * inverse[v];
+            float level = is_integer ? nearest_integer(exact, low[v], high[v]) : nearest_float(grid, exact);
+            float rest = exact - level;
+            rr[v] += weight * rest * rest;
+            rl[v] += weight * rest * level;
+            ll[v] += weight * level * level;
         }
     }
-    return (mt_rounding_sums){rr, rl, ll};
+    for (size_t v = 0; v < VECTOR; v++) {
+        size_t l = first + v;
+        float stretch = is_integer ? rl[v] / (ll[v] + FLT_MIN) : 0;
+        float factor = tried->factors.at[l], ratio = factor / search->units.at[l];
+        float error = (rr[v] - stretch * rl[v]) * ratio * ratio;
+        bool is_best = error < search->errors.at[l];
+        search->errors.at[l] = either(is_best, error, search->errors.at[l]);
+        search->scales.factors.at[l] = either(is_best, factor * (1 + stretch), search->scales.factors.at[l]);
+        search->scales.zeros.at[l] = either(is_best, tried->zeros.at[l], search->scales.zeros.at[l]);
+    }
+}
+
+WIDEST void mt_lanes_try(const mt_grid *grid, const mt_lanes *rows, const float *weights, size_t count,
+                         const mt_lane_scales *tried, mt_lane_search *search)
+{
+    for (size_t first = 0; first < MT_LANES; first += VECTOR)
+        if (!grid->is_integer)
+            try_vector(*grid, false, rows, weights, count, first, tried, search);
+        else if (weights)
+            try_vector(*grid, true, rows, weights, count, first, tried, search);
+        else
+            try_vector(*grid, true, rows, NULL, count, first, tried, search);
 }
 
 WIDEST mt_lanes mt_lanes_dot(const float *numbers, size_t number_step, const float *rows, size_t row_step,

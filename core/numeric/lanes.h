@@ -16,26 +16,41 @@ typedef struct {
     float low, high;
     float even_below; /* up to this magnitude all steps are equal */
     float shifter;    /* adding this many times a number's power of two pushes its surplus bits out */
+    bool is_integer;
 } mt_grid;
 
 mt_grid mt_grid_of(mt_dtype element);
 
-/* The level nearest to each number / factor, ties to even. */
-mt_lanes mt_lanes_round(const mt_grid *grid, const mt_lanes *numbers, const mt_lanes *factors);
-
-/* Of each lane's rows, the first number of the largest magnitude, with its sign. */
-mt_lanes mt_lanes_peaks(const mt_lanes *rows, size_t count);
-
-/* Eight rows, as 4-bit codes that are 8 above their levels; the first row is in the low bits. */
-void mt_lanes_pack(const mt_lanes *rows, const mt_lanes *factors, uint32_t *words);
-
-/* With r = number / factor - level, sums over the rows of weight times r * r, r * level and level * level. */
+/* A number is a level times its factor, and the level's code is `zeros` above it. Only integers have those. */
 typedef struct {
-    mt_lanes rr, rl, ll;
-} mt_rounding_sums;
+    mt_lanes factors, zeros;
+} mt_lane_scales;
 
-mt_rounding_sums mt_lanes_try(const mt_grid *grid, const mt_lanes *rows, const float *weights, size_t count,
-                              const mt_lanes *factors);
+/* The level nearest to each number, ties to even, among those whose codes are on the grid. */
+mt_lanes mt_lanes_round(const mt_grid *grid, const mt_lanes *numbers, const mt_lane_scales *scales);
+
+/* The least and the largest of each lane's rows and 0. */
+typedef struct {
+    mt_lanes low, high;
+} mt_lane_ranges;
+
+mt_lane_ranges mt_lanes_ranges(const mt_lanes *rows, size_t count);
+
+/* Eight rows, as i4 codes plus 8; the first row is in the low bits. */
+void mt_lanes_pack(const mt_lanes *rows, const mt_lane_scales *scales, uint32_t *words);
+
+/* For each lane, the scales that have left the least error so far. */
+typedef struct {
+    mt_lane_scales scales;
+    mt_lanes errors; /* in squared `units`; inf at first */
+    mt_lanes units;
+} mt_lane_search;
+
+/* Rounds the rows under `tried`, and keeps those scales where the sum of the squared errors, each times its
+ * row's weight, is the least yet. Integers get the factor that fits their levels best, by least squares.
+ * `weights` may be NULL. */
+void mt_lanes_try(const mt_grid *grid, const mt_lanes *rows, const float *weights, size_t count,
+                  const mt_lane_scales *tried, mt_lane_search *search);
 
 /* For each lane: the sum over i of numbers[i * number_step] * rows[i * row_step + lane]. */
 mt_lanes mt_lanes_dot(const float *numbers, size_t number_step, const float *rows, size_t row_step,

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from device import run_on_device
 from harness import applied, arrays, error, findings, mantissa, nodes, normal, report, run, sample, save
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
@@ -30,9 +31,10 @@ class DequantizeLinear(OpRun):
 
     def _run(self, x, scale, zero=None, axis=1, block_size=0, output_dtype=0):
         scale = scale.astype(F)
+        zero = np.zeros_like(scale) if zero is None else zero.astype(F)
         if block_size:
-            scale = np.repeat(scale, block_size, axis).take(range(x.shape[axis]), axis)
-        return (x.astype(F) * scale,)
+            scale, zero = (np.repeat(a, block_size, axis).take(range(x.shape[axis]), axis) for a in (scale, zero))
+        return ((x.astype(F) - zero) * scale,)
 
 
 def outputs(path, to, feeds):
@@ -41,12 +43,12 @@ def outputs(path, to, feeds):
     return run(path, feeds)
 
 
-def layer(folder, body, dtype="float"):
+def layer(folder, body, dtype="float", offset=0):
     shape, weight = LAYERS[body]
     kind = F if dtype == "float" else np.float16
     text = f"g ({dtype}{list(shape)} x) => ({dtype}[{','.join('?' * len(shape))}] y) {{{body}}}"
     bias = {"b": np.zeros(96, kind)} if "Attention" in body else {}
-    path = save(folder / "m.onnx", text, 17, w=kind(normal(*weight) / 8), **bias)
+    path = save(folder / "m.onnx", text, 17, w=kind((normal(*weight) + offset) / 8), **bias)
     if bias:
         model = onnx.load(path)
         model.opset_import.add(domain="com.microsoft", version=1)
@@ -93,11 +95,12 @@ def test_activations_survive_the_optimiser(to, dtype, tmp_path):
 
 @pytest.mark.parametrize("dtype", ["float", "float16"])
 @pytest.mark.parametrize("body", ["y = MatMul(x, w)", "t = Transpose(w) y = MatMul(x, t)"])
-def test_both_spellings_of_i4_hold_the_same_numbers(body, dtype, tmp_path):
+@pytest.mark.parametrize("kind", ["--symmetric", "--zero-points"])
+def test_both_spellings_of_i4_hold_the_same_numbers(kind, body, dtype, tmp_path):
     path, feeds, inputs = layer(tmp_path, body, dtype)
     for options in [], ["--block", 64, "--inputs", inputs]:
         own, plain = (
-            applied(path, tmp_path, "quantize", "--to", "i4", *options, *more) for more in ([], ["--standard"])
+            applied(path, tmp_path, "quantize", "--to", "i4", kind, *options, *more) for more in ([], ["--standard"])
         )
         assert operators(own) == ["MatMulNBits"] and "DequantizeLinear" in operators(plain)
         assert error(run(own, feeds), outputs(plain, "mx", feeds) if dtype == "float" else run(plain, feeds)) < (
@@ -105,29 +108,111 @@ def test_both_spellings_of_i4_hold_the_same_numbers(body, dtype, tmp_path):
         )
 
 
-def test_a_large_matrix_is_written_in_pieces(tmp_path):
+def stored(path):
+    return {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
+
+
+def halves(packed):
+    return np.stack([packed & 15, packed >> 4], -1).reshape(*packed.shape[:-1], -1).astype(F)
+
+
+def test_a_large_matrix_is_written_in_pieces_and_beats_its_ranges(tmp_path):
     w = normal(2400, 1000)
     path = save(tmp_path / "m.onnx", "g (float[2,2400] x) => (float[2,1000] y) {y = MatMul(x, w)}", w=w)
-    stored = onnx.load(applied(path, tmp_path, "quantize", "--to", "i4")).graph.initializer
-    codes, scales = map(onnx.numpy_helper.to_array, stored)
-    blocks = w.T.reshape(1000, 75, 32)
-    peaks = np.take_along_axis(blocks, abs(blocks).argmax(-1)[..., None], -1)
-    levels = np.uint8(np.clip(np.rint(blocks / (peaks / -8)), -8, 7) + 8)
-    assert (scales == peaks[..., 0] / -8).all() and (codes == levels[..., ::2] | levels[..., 1::2] << 4).all()
+    parts, blocks = stored(applied(path, tmp_path, "quantize", "--to", "i4")), w.T.reshape(1000, 75, 32)
+    codes, scales, zeros = halves(parts["w_i4"]), parts["w_scale"][..., None], halves(parts["w_zero_point"])[:, :75, None]
+    assert (codes == np.clip(np.rint(blocks / scales) + zeros, 0, 15)).all()
+
+    low = blocks.min(-1, keepdims=True)
+    step = (blocks.max(-1, keepdims=True) - low) / 15
+    zero = np.rint(-low / step)
+    plain = (np.clip(np.rint(blocks / step) + zero, 0, 15) - zero) * step
+    ours, theirs = (np.linalg.norm(numbers - blocks, axis=-1) for numbers in ((codes - zeros) * scales, plain))
+    assert (ours < 1.001 * theirs).all() and ours.mean() < 0.96 * theirs.mean()
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+@pytest.mark.parametrize("body", LAYERS)
+def test_zero_points_serve_a_lopsided_weight(body, dtype, tmp_path):
+    path, feeds, inputs = layer(tmp_path, body, dtype, offset=-2)
+    want = run(path, feeds)
+    for options in ["i4"], ["i4", "--inputs", inputs], ["i8"], ["i8", "--block", 24], ["i8", "--per-tensor"]:
+        made = [applied(path, tmp_path, "quantize", "--to", *options, kind) for kind in ("--zero-points", "--symmetric")]
+        ours, symmetric = (report("diff", path, out)["weights"][0]["error"] for out in made)
+        assert ours < 0.85 * symmetric, options
+        assert error(run(made[0], feeds), want) < MOST[options[0]] * (5 if "Attention" in body else 1), options
+        back = applied(made[0], tmp_path, "restore", "*", "--from", path)
+        assert error(run(back, feeds), want) == 0, options
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+def test_zero_points_on_webgpu(dtype, tmp_path):
+    """With an odd count of blocks and a short last one; one row and many take different kernels."""
+    kind = F if dtype == "float" else np.float16
+    shapes = {"a": (1, 96, 67), "b": (40, 128, 64), "c": (9, 70, 67), "d": (1, 70, 8), "e": (40, 96, 72)}
+    given = ", ".join(f"{dtype}[{m},{k}] x{name}" for name, (m, k, _) in shapes.items())
+    made = ", ".join(f"{dtype}[{m},{n}] y{name}" for name, (m, _, n) in shapes.items())
+    body = " ".join(f"y{name} = MatMul(x{name}, w{name})" for name in shapes)
+    weights = {f"w{name}": kind(normal(k, n) + normal(n, key=1)) for name, (_, k, n) in shapes.items()}
+    text = f"g ({given}, int64[3] i) => ({made}, {dtype}[3,96] r) {{{body} r = Gather(table, i)}}"
+    path = save(tmp_path / "m.onnx", text, 21, table=kind(normal(50, 96) + 1), **weights)
+    feeds = {f"x{name}": kind(normal(m, k)) for name, (m, k, _) in shapes.items()}
+    inputs = arrays(tmp_path / "in.npz", i=np.array([1, 2, 49]), **feeds)
+    for options in [], ["--zero-points", "--inputs", inputs]:
+        out = applied(path, tmp_path, "quantize", "--to", "i4", "--embeddings", *options)
+        assert [len(node.input) for node in nodes(onnx.load(out))] == [4] * 6
+        for device, cpu, want in zip(run_on_device(out, inputs), run(out, inputs), run(path, inputs), strict=True):
+            assert error([device], [cpu]) < 0.005 and error([cpu], [want]) < MOST["i4"]
+
+
+def test_flat_tiny_and_one_sided_blocks(tmp_path):
+    w = np.stack([0 * normal(32), np.full(32, 3), np.full(32, -3), abs(normal(32)), 1e-30 * normal(32), 1e37 * normal(32)])
+    path = save(tmp_path / "m.onnx", "g (float[32,32] x) => (float[32,6] y) {y = MatMul(x, w)}", w=F(w.T))
+    inputs = arrays(tmp_path / "in.npz", x=np.eye(32, dtype=F))
+    for to in "i4", "i8":
+        for options in [], ["--zero-points", "--inputs", inputs]:
+            (got,) = run(applied(path, tmp_path, "quantize", "--to", to, *options), inputs)
+            assert (np.linalg.norm(got.T - w, axis=1) <= MOST[to] * np.linalg.norm(w, axis=1)).all(), (to, options)
+
+
+def test_when_weights_are_symmetric(tmp_path):
+    path, _, inputs = layer(tmp_path, "y = MatMul(x, w)", offset=2)
+    for words, expected in {
+        "i4": True,
+        "i8": True,
+        f"i8 --inputs {inputs}": True,
+        "i8 --standard --zero-points": True,
+        f"i4 --inputs {inputs}": False,
+        "i4 --symmetric": False,
+        "i8 --symmetric": False,
+        "i4 --standard": False,
+        "i8 --standard": False,
+        f"i8 --activations --inputs {inputs}": False,
+    }.items():
+        parts = stored(applied(path, tmp_path, "quantize", "--to", *words.split()))
+        assert np.any(parts.get("w_zero_point", 0)) == expected, words
+
+
+def test_a_convolution_between_quantisers_still_runs(tmp_path):
+    text = """g (float[1,8,4,4] x) => (float[1,8,4,4] y) {q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
+        c = Conv(d, w) p = QuantizeLinear(c, s, z) y = DequantizeLinear(p, s, z)}"""
+    path = save(tmp_path / "m.onnx", text, 17, w=normal(8, 8, 1, 1) / 3, s=F(0.04), z=np.uint8(128))
+    feeds = {"x": normal(1, 8, 4, 4) / 4}
+    assert error(run(applied(path, tmp_path, "quantize", "--to", "i8"), feeds), run(path, feeds)) < 0.1
 
 
 def correlated(rows, key):
     return (normal(rows, 12, key=key) @ normal(12, 128) + 0.5 * normal(rows, 128, key=key)) * np.exp(normal(128))
 
 
-@pytest.mark.parametrize("to", ["i4", "i8", "e4m3fn", "mxfp4", "nvfp4"])
+@pytest.mark.parametrize("to", ["i4 --symmetric", "i4 --zero-points", "i8", "e4m3fn", "mxfp4", "nvfp4"])
 def test_each_method_does_better_on_unseen_inputs(to, tmp_path):
     path = save(tmp_path / "m.onnx", "g (float[n,128] x) => (float[n,96] y) {y = MatMul(x, w)}", w=normal(128, 96))
     for key in range(3):
         arrays(tmp_path / "in" / f"{key}.npz", x=correlated(300, key + 1))
     unseen, given = {"x": correlated(200, 9)}, ["--inputs", tmp_path / "in"]
     nearest, weighted, gptq = (
-        error(outputs(applied(path, tmp_path, "quantize", "--to", to, *options), to, unseen), run(path, unseen))
+        error(outputs(applied(path, tmp_path, "quantize", "--to", *to.split(), *options), to, unseen), run(path, unseen))
         for options in ([], [*given, "--gptq-memory", 0], given)
     )
     assert weighted < nearest and gptq < 0.8 * weighted
@@ -188,6 +273,9 @@ def test_what_is_skipped_has_a_reason(tmp_path):
         "i4 --block 512": "16 to 256",
         "nvfp4 --block 32": "of its own",
         "i4 --activations --inputs x": "weights only",
+        "e4m3fn --zero-points": "for i8 and i4",
+        "i8 --zero-points --symmetric": "not both",
+        "i8 --zero-points --activations --inputs x": "want symmetric weights",
     }.items():
         assert cause in mantissa("preview", path, "quantize", "--to", *words.split(), expect=(2,)).stderr
 
@@ -197,7 +285,7 @@ def test_a_recipe_replays_without_a_run(tmp_path):
     recipe, first, again = (tmp_path / name for name in ("my steps", "first.onnx", "again.onnx"))
     steps = f"""apply quantize --to nvfp4 --inputs {inputs}
         undo
-        apply quantize --to i4 --only a --inputs {inputs}
+        apply quantize --to i4 --zero-points --only a --inputs {inputs}
         apply quantize --to e4m3fn --activations --inputs {inputs}
         recipe '{recipe}'"""
     mantissa("script", path, "-", "-o", first, stdin=steps)

@@ -104,13 +104,13 @@ typedef union {
 typedef struct {
     const mt_tensor *tensor;
     const mt_slicing *slicing;
-    uint32_t *peaks; /* a row for each worker */
+    uint32_t *peaks; /* a row for each worker, with each slice's of either sign */
 } peak_scan;
 
 static void scan_peaks(void *context, size_t job, unsigned worker)
 {
     const peak_scan *scan = context;
-    uint32_t *peaks = scan->peaks + worker * mt_slice_count(scan->slicing);
+    uint32_t *peaks = scan->peaks + 2 * (size_t)worker * mt_slice_count(scan->slicing);
     uint64_t first = (uint64_t)job * BLOCKS_PER_JOB * BLOCK;
     magnitude block[BLOCK];
     for (size_t n = 0; n < BLOCKS_PER_JOB && first < scan->tensor->count; n++, first += BLOCK) {
@@ -119,12 +119,35 @@ static void scan_peaks(void *context, size_t job, unsigned worker)
         for (size_t done = 0; done < length;) {
             mt_slice_run run = mt_slice_run_at(scan->slicing, first + done, length - done);
             for (size_t i = 0; i < run.length; i++, done++) {
-                uint32_t bits = block[done].bits & INT32_MAX,
-                         *peak = &peaks[run.slice + (run.shared ? 0 : i)];
+                uint32_t bits = block[done].bits & INT32_MAX;
+                uint32_t *peak = &peaks[2 * (run.slice + (run.shared ? 0 : i)) + (block[done].bits >> 31)];
                 *peak = bits > *peak ? bits : *peak;
             }
         }
     }
+}
+
+static float further(float reach, uint32_t bits)
+{
+    float peak = (magnitude){.bits = bits}.number;
+    return fmaxf(reach, isnan(peak) ? INFINITY : peak);
+}
+
+const mt_reach *mt_slice_reaches(mt_arena *arena, const mt_tensor *tensor, const mt_slicing *slicing)
+{
+    size_t slices = (size_t)mt_slice_count(slicing), workers = mt_worker_count();
+    mt_reach *reaches = MT_NEW_ARRAY(arena, mt_reach, slices);
+    mt_scratch scratch;
+    peak_scan scan = {tensor, slicing,
+                      mt_arena_alloc(mt_scratch_open(&scratch), slices, 2 * workers * sizeof(uint32_t))};
+    mt_parallel("Finding channel peaks",
+                (size_t)((block_count(tensor) + BLOCKS_PER_JOB - 1) / BLOCKS_PER_JOB), scan_peaks, &scan);
+    for (size_t i = 0; i < workers * slices; i++) {
+        mt_reach *reach = &reaches[i % slices];
+        *reach = (mt_reach){further(reach->above, scan.peaks[2 * i]), further(reach->below, scan.peaks[2 * i + 1])};
+    }
+    mt_scratch_close(&scratch);
+    return reaches;
 }
 
 const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_slicing *slicing)
@@ -137,18 +160,10 @@ const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_s
         peaks[0] = stats.nan || stats.inf ? INFINITY : (float)mt_stats_peak(&stats);
         return peaks;
     }
-
     mt_scratch scratch;
-    size_t workers = mt_worker_count();
-    peak_scan scan = {tensor, slicing,
-                      mt_arena_alloc(mt_scratch_open(&scratch), slices, workers * sizeof(uint32_t))};
-    mt_parallel("Finding channel peaks",
-                (size_t)((block_count(tensor) + BLOCKS_PER_JOB - 1) / BLOCKS_PER_JOB), scan_peaks, &scan);
-    for (size_t worker = 0; worker < workers; worker++)
-        for (size_t slice = 0; slice < slices; slice++) {
-            float peak = (magnitude){.bits = scan.peaks[worker * slices + slice]}.number;
-            peaks[slice] = fmaxf(peaks[slice], isnan(peak) ? INFINITY : peak);
-        }
+    const mt_reach *reaches = mt_slice_reaches(mt_scratch_open(&scratch), tensor, slicing);
+    for (size_t slice = 0; slice < slices; slice++)
+        peaks[slice] = fmaxf(reaches[slice].above, reaches[slice].below);
     mt_scratch_close(&scratch);
     return peaks;
 }

@@ -28,6 +28,13 @@ double mt_scale_for(double peak, mt_dtype format, mt_dtype scale_type, bool pow2
 /* Whether `other` is the positive `scale`, but for rounding to a half type. */
 bool mt_scales_agree(double scale, double other);
 
+/* How far a slice reaches above 0 and below it. One of the two is inf if a number is not finite. */
+typedef struct {
+    float above, below;
+} mt_reach;
+
+const mt_reach *mt_slice_reaches(mt_arena *arena, const mt_tensor *tensor, const mt_slicing *slicing);
+
 /* The largest magnitude in each slice, or inf if one is not finite. Reads everything. */
 const float *mt_slice_peaks(mt_arena *arena, const mt_tensor *tensor, const mt_slicing *slicing);
 

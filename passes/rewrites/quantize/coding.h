@@ -14,22 +14,23 @@ typedef struct {
     bool pow2;                /* float8 scales are powers of two */
     bool seven_bits;          /* i8 keeps within 64, so that two products with a u8 fit 16 bits */
     bool in_rows;             /* an i4 matrix is laid out for MatMulNBits */
+    bool zero_points;         /* each scale of integers has one; otherwise the code of 0 is 0 */
 } mt_scheme;
 
 /* In the types and shapes that DequantizeLinear, or MatMulNBits, takes. */
 typedef struct {
     const mt_tensor *codes, *scales;
-    const mt_tensor *second_scale; /* or NULL */
+    const mt_tensor *zero_points, *second_scale; /* or NULL */
 } mt_coded;
 
 /* Why the weight's numbers cannot be coded so, or NULL. The functions below want a scheme that passes. */
 const char *mt_scheme_refusal(mt_arena *arena, const mt_scheme *scheme);
 
-/* The bytes of its codes and scales. */
+/* The bytes of its codes, scales and zero points. */
 uint64_t mt_scheme_bytes(const mt_scheme *scheme);
 
-/* Scales from the peaks, and each number to its nearest level. Codes are made when they are read; so are the
- * scales with `in_rows`. */
+/* Scales from the weight alone, and each number to its nearest level. Codes are made when they are read; so
+ * is all the rest with `in_rows`. */
 mt_coded mt_code_nearest(mt_arena *arena, const mt_scheme *scheme);
 
 /* What the weight meets along `summed`: sums over `count` vectors x. */

@@ -80,11 +80,12 @@ bool mt_plan_feedback(mt_arena *arena, const mt_inputs_seen *seen, size_t length
 
 typedef struct {
     const mt_coder *coder;
-    const float *factors;
+    mt_slice_scales scales;
     const mt_feedback_plan *plan;
     size_t block, blocks;
-    mt_lanes *room; /* for each worker: the lines, their errors, and each block's factors */
-    uint16_t *levels;
+    mt_lanes *room;        /* for each worker: the lines and their errors */
+    mt_lane_scales *taken; /* for each worker: each block's */
+    uint16_t *codes;
 } rounding;
 
 static void round_strip(void *context, size_t strip, unsigned worker)
@@ -94,42 +95,46 @@ static void round_strip(void *context, size_t strip, unsigned worker)
     const mt_feedback_plan *plan = r->plan;
     uint64_t line = (uint64_t)strip * MT_LANES, starts[MT_LANES];
     size_t length = (size_t)lines->length, lanes = mt_lanes_used(lines, line);
-    mt_lanes *rows = r->room + worker * (2 * length + r->blocks), *errors = rows + length,
-             *factors = errors + length;
+    mt_lanes *rows = r->room + 2 * length * worker, *errors = rows + length;
+    mt_lane_scales *taken = r->taken + worker * r->blocks;
     mt_lines_read(r->coder->scheme.weight, lines, line, 0, length, rows);
     for (size_t l = 0; l < MT_LANES; l++) {
         starts[l] = mt_line_start(lines, line + (l < lanes ? l : 0));
-        for (size_t b = 0; b < r->blocks; b++)
-            factors[b].at[l] =
-                r->factors[mt_slice_run_at(&r->coder->slices, starts[l] + b * r->block * lines->inner, 1)
-                               .slice];
+        for (size_t b = 0; b < r->blocks; b++) {
+            uint64_t slice = mt_slice_run_at(&r->coder->slices, starts[l] + b * r->block * lines->inner, 1).slice;
+            taken[b].factors.at[l] = r->scales.factors[slice];
+            taken[b].zeros.at[l] = r->scales.zeros[slice];
+        }
     }
     for (size_t k = length; k-- > 0;) {
         size_t index = plan->order ? plan->order[k] : k;
-        const mt_lanes *factor = &factors[index / r->block];
+        const mt_lane_scales *scales = &taken[index / r->block];
         mt_lanes wanted = {0};
         if (plan->order)
             wanted = mt_lanes_dot(plan->shares + k * plan->step + k + 1, 1, errors[k + 1].at, MT_LANES,
                                   length - k - 1);
         for (size_t l = 0; l < MT_LANES; l++)
             wanted.at[l] += rows[index].at[l];
-        mt_lanes level = mt_lanes_round(&r->coder->grid, &wanted, factor);
-        for (size_t l = 0; l < MT_LANES; l++)
-            errors[k].at[l] = rows[index].at[l] - level.at[l] * factor->at[l];
+        mt_lanes level = mt_lanes_round(&r->coder->grid, &wanted, scales), code;
+        for (size_t l = 0; l < MT_LANES; l++) {
+            errors[k].at[l] = rows[index].at[l] - level.at[l] * scales->factors.at[l];
+            code.at[l] = level.at[l] + scales->zeros.at[l];
+        }
         uint16_t narrow[MT_LANES];
-        mt_convert(MT_F32, level.at, MT_BF16, narrow, MT_LANES, MT_OVERFLOW);
+        mt_convert(MT_F32, code.at, MT_BF16, narrow, MT_LANES, MT_OVERFLOW);
         for (size_t l = 0; l < lanes; l++)
-            r->levels[starts[l] + index * lines->inner] = narrow[l];
+            r->codes[starts[l] + index * lines->inner] = narrow[l];
     }
 }
 
-uint16_t *mt_round_lines(mt_arena *arena, const mt_coder *coder, const float *factors,
+uint16_t *mt_round_lines(mt_arena *arena, const mt_coder *coder, mt_slice_scales scales,
                          const mt_feedback_plan *plan)
 {
     size_t length = (size_t)coder->lines.length, block = coder->scheme.block ? coder->scheme.block : length;
-    rounding r = {coder, factors, plan, block, (length + block - 1) / block};
-    r.room = mt_arena_alloc(arena, 2 * length + r.blocks, mt_worker_count() * sizeof *r.room);
-    r.levels = MT_NEW_ARRAY(arena, uint16_t, (size_t)coder->scheme.weight->count);
+    rounding r = {coder, scales, plan, block, (length + block - 1) / block};
+    r.room = mt_arena_alloc(arena, 2 * length, mt_worker_count() * sizeof *r.room);
+    r.taken = mt_arena_alloc(arena, r.blocks, mt_worker_count() * sizeof *r.taken);
+    r.codes = MT_NEW_ARRAY(arena, uint16_t, (size_t)coder->scheme.weight->count);
     mt_parallel(NULL, mt_strip_count(&coder->lines), round_strip, &r);
-    return r.levels;
+    return r.codes;
 }

@@ -38,12 +38,21 @@ static inline size_t mt_strip_count(const mt_slicing *lines)
 void mt_lines_read(const mt_tensor *weight, const mt_slicing *lines, uint64_t line, uint64_t first,
                    size_t count, mt_lanes *rows);
 
-/* A block's factors from its peaks. A factor is a scale times the second scale. */
-mt_lanes mt_block_factors(const mt_coder *coder, const mt_lanes *rows, size_t count);
+/* A block's scales from its ranges. A factor is a scale times the second scale. */
+mt_lane_scales mt_block_scales(const mt_coder *coder, const mt_lanes *rows, size_t count);
 
-/* The factor of each slice. With `importance`, one for each index of the summed axis, they are searched for.
- */
-float *mt_choose_factors(mt_arena *arena, const mt_coder *coder, const float *importance);
+/* Tries others near `scales`, and leaves the best there. `importance` has a weight for each row; without it
+ * the zero points stay, so that they can be had without a search. */
+void mt_search_scales(const mt_coder *coder, const mt_lanes *rows, const float *importance, size_t count,
+                      mt_lane_scales *scales);
+
+typedef struct {
+    float *factors;
+    int8_t *zeros;
+} mt_slice_scales;
+
+/* `importance` is NULL, or has a weight for each index of the summed axis. */
+mt_slice_scales mt_choose_scales(mt_arena *arena, const mt_coder *coder, const float *importance);
 
 /* How rounding errors are passed on along a line. */
 typedef struct {
@@ -56,8 +65,8 @@ typedef struct {
 bool mt_plan_feedback(mt_arena *arena, const mt_inputs_seen *seen, size_t length, float floor,
                       mt_feedback_plan *out);
 
-/* Each element's level, as bf16, which holds them all. `plan` may be all zero. */
-uint16_t *mt_round_lines(mt_arena *arena, const mt_coder *coder, const float *factors,
+/* Each element's code, as bf16, which holds them all. `plan` may be all zero. */
+uint16_t *mt_round_lines(mt_arena *arena, const mt_coder *coder, mt_slice_scales scales,
                          const mt_feedback_plan *plan);
 
 #endif

@@ -1,5 +1,7 @@
 /* `quantize`: which weights it takes, and how each is laid out. */
+#include "core/analysis/match.h"
 #include "core/analysis/product.h"
+#include "core/analysis/quant.h"
 #include "core/base/progress.h"
 #include "core/graph/order.h"
 #include "core/graph/query.h"
@@ -15,6 +17,7 @@ enum { SHORTEST_BLOCK = 16, LONGEST_BLOCK = 256 }; /* that ONNX Runtime's own op
 typedef struct {
     mt_quantize_job job;
     uint32_t block;
+    bool zero_points;
     bool *decided; /* by value */
 } quantizer;
 
@@ -52,6 +55,17 @@ static bool does_more_than_gather_rows(const mt_node *reader, size_t slot)
     return slot || !mt_node_is(reader, "Gather") || mt_node_int(reader, "axis", 0);
 }
 
+/* ONNX Runtime may then fuse the layer into an integer kernel, and QLinearConv refuses zero points that differ. */
+static bool meets_codes(const mt_graph *graph, const mt_weight_site *site)
+{
+    for (size_t i = 0; i < site->products.count; i++) {
+        const mt_node *product = mt_graph_node(graph, site->products.items[i]);
+        if (mt_is_dequantize(mt_input_producer(graph, product, 1 - mt_weight_slot(graph, product))))
+            return true;
+    }
+    return false;
+}
+
 /* NULL, or why the format does not suit the weight's shape. */
 static const char *lay_out(const quantizer *q, const mt_value *weight, mt_weight_site *site)
 {
@@ -74,6 +88,7 @@ static const char *lay_out(const quantizer *q, const mt_value *weight, mt_weight
     for (size_t i = 0; i < site->products.count && !scheme->block && scheme->channel == 1; i++)
         scheme->seven_bits |=
             mt_fuses_as_integers(&q->job, mt_graph_node(rw->graph, site->products.items[i]), weight);
+    scheme->zero_points = q->zero_points && (scheme->block || !meets_codes(rw->graph, site));
     if (suits_contrib(q, scheme)) {
         scheme->in_rows = suits_n_bits(rw->graph, weight, site);
         site->gathers_codes = !mt_first_reader(rw->graph, weight, does_more_than_gather_rows);
@@ -113,7 +128,7 @@ static void decide_weight(quantizer *q, const mt_value *weight)
     else if (mt_site_at_operand(rw, weight, site.products, "as %s %s (%s%s)", q->job.format->name,
                                 mt_saving_text(rw->scratch, &site.scheme),
                                 scales_text(rw->scratch, &site.scheme),
-                                site.scheme.seven_bits ? ", 7 bits" : ""))
+                                site.scheme.seven_bits ? ", 7 bits" : site.scheme.zero_points ? ", zero points" : ""))
         mt_take_weight(&q->job, site);
 }
 
@@ -163,6 +178,12 @@ static mt_status check_options(const mt_args *args, const mt_format *format, mt_
         return mt_fail(err, MT_ERR_USAGE, "--per-tensor cannot go with blocks of %" PRId64, block);
     if (mt_args_has(args, "--pow2") && format->kind != MT_FORMAT_FLOAT8)
         return mt_fail(err, MT_ERR_USAGE, "--pow2 is for the float8 formats");
+    if (mt_args_has(args, "--zero-points") && format->kind != MT_FORMAT_INTEGER)
+        return mt_fail(err, MT_ERR_USAGE, "--zero-points is for i8 and i4");
+    if (mt_args_has(args, "--zero-points") && mt_args_has(args, "--symmetric"))
+        return mt_fail(err, MT_ERR_USAGE, "give --zero-points or --symmetric, not both");
+    if (mt_args_has(args, "--zero-points") && mt_args_has(args, "--activations"))
+        return mt_fail(err, MT_ERR_USAGE, "--zero-points cannot go with --activations: integer products want symmetric weights");
     if (has_inputs && is_fitted)
         return mt_fail(err, MT_ERR_USAGE, "give --inputs or --fitted, not both");
     if (mt_args_has(args, "--samples") && !has_inputs && !is_fitted)
@@ -178,12 +199,27 @@ static mt_status check_options(const mt_args *args, const mt_format *format, mt_
     return MT_OK;
 }
 
+static bool is_fitted_to_inputs(const mt_args *args)
+{
+    return mt_args_has(args, "--inputs") || mt_args_has(args, "--fitted");
+}
+
+static bool wants_zero_points(const mt_args *args, const mt_format *format)
+{
+    if (mt_args_has(args, "--zero-points"))
+        return true;
+    if (format->kind != MT_FORMAT_INTEGER || mt_args_has(args, "--symmetric") ||
+        mt_args_has(args, "--standard") || mt_args_has(args, "--activations"))
+        return false;
+    return format->element == MT_I8 || !is_fitted_to_inputs(args);
+}
+
 static mt_status run(mt_rewrite *rw, mt_error *err)
 {
     const mt_format *format = mt_format_parse(mt_args_text(rw->args, "--to"));
     MT_TRY(check_options(rw->args, format, err));
     quantizer q = {{rw, format, mt_args_has(rw->args, "--standard")},
-                   (uint32_t)mt_args_int(rw->args, "--block", format->block),
+                   (uint32_t)mt_args_int(rw->args, "--block", format->block), wants_zero_points(rw->args, format),
                    MT_NEW_ARRAY(rw->scratch, bool, mt_graph_value_limit(rw->graph))};
     uint64_t visited = 0;
     MT_EACH_NODE (node, rw->graph) {
@@ -195,7 +231,7 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
         return MT_OK;
     mt_note_saving(&q.job);
     MT_TRY(mt_admit_sites(&q.job, err));
-    if (mt_args_has(rw->args, "--inputs") || mt_args_has(rw->args, "--fitted"))
+    if (is_fitted_to_inputs(rw->args))
         MT_TRY(mt_fit_sites(&q.job, err));
     mt_write_sites(&q.job);
     return MT_OK;
@@ -210,6 +246,8 @@ static const mt_param params[] = {
     {"--activations", MT_ARG_FLAG, .help = "quantise what each weight is multiplied by too (i8 and float8)"},
     {"--embeddings", MT_ARG_FLAG, .help = "take the tables that Gather reads too"},
     {"--per-tensor", MT_ARG_FLAG, .help = "one scale for each weight, not one for each channel"},
+    {"--symmetric", MT_ARG_FLAG, .help = "integer weights get no zero points"},
+    {"--zero-points", MT_ARG_FLAG, .help = "they get them with --standard too, and in i4 with --inputs"},
     {"--pow2", MT_ARG_FLAG, .help = "float8 scales are powers of two"},
     {"--standard", MT_ARG_FLAG,
      .help = "write plain QuantizeLinear and DequantizeLinear, for other runtimes"},

@@ -1,4 +1,4 @@
-/* Choosing scales: from the peaks, or among candidates by the error that each leaves. */
+/* Choosing scales and zero points: from the ranges, or among candidates by the error that each leaves. */
 #include "core/base/parallel.h"
 #include "passes/rewrites/float8/codes.h"
 #include "passes/rewrites/quantize/lines.h"
@@ -62,69 +62,104 @@ static void make_storable(const mt_coder *coder, mt_lanes *factors)
 /* i4 has one more level below zero than above, and a scale's sign puts the peak there. */
 static bool has_signed_scales(const mt_coder *coder)
 {
-    return coder->scheme.format->element == MT_I4 && coder->scheme.block;
+    return coder->scheme.format->element == MT_I4 && coder->scheme.block && !coder->scheme.zero_points;
 }
 
-mt_lanes mt_block_factors(const mt_coder *coder, const mt_lanes *rows, size_t count)
+/* The zero points that put the middle of each range, moved by `lean` steps, nearest to the middle of the grid. */
+static void centre(const mt_coder *coder, const mt_lane_ranges *ranges, float lean, mt_lane_scales *scales)
 {
-    mt_lanes factors = mt_lanes_peaks(rows, count);
+    mt_lanes wanted;
+    float middle = (coder->grid.low + coder->grid.high) / 2 + lean;
+    for (size_t l = 0; l < MT_LANES; l++) {
+        wanted.at[l] = middle * scales->factors.at[l] - (ranges->low.at[l] + ranges->high.at[l]) / 2;
+        scales->zeros.at[l] = 0;
+    }
+    scales->zeros = mt_lanes_round(&coder->grid, &wanted, scales);
+}
+
+static mt_lane_scales spanning(const mt_coder *coder, const mt_lane_ranges *ranges)
+{
+    mt_lane_scales scales;
+    for (size_t l = 0; l < MT_LANES; l++)
+        scales.factors.at[l] = (ranges->high.at[l] - ranges->low.at[l]) / (coder->grid.high - coder->grid.low);
+    make_storable(coder, &scales.factors);
+    centre(coder, ranges, 0, &scales);
+    return scales;
+}
+
+mt_lane_scales mt_block_scales(const mt_coder *coder, const mt_lanes *rows, size_t count)
+{
+    mt_lane_ranges ranges = mt_lanes_ranges(rows, count);
+    if (coder->scheme.zero_points)
+        return spanning(coder, &ranges);
+    mt_lane_scales scales = {0};
+    float *factors = scales.factors.at;
+    for (size_t l = 0; l < MT_LANES; l++)
+        factors[l] = ranges.high.at[l] > -ranges.low.at[l] ? ranges.high.at[l] : ranges.low.at[l];
     bool is_signed = has_signed_scales(coder);
     for (size_t l = 0; is_signed && l < MT_LANES; l++)
-        factors.at[l] /= coder->grid.low;
+        factors[l] /= coder->grid.low;
     for (size_t l = 0; !is_signed && l < MT_LANES; l++) {
         int exponent;
-        factors.at[l] = fabsf(factors.at[l]) / coder->grid.high;
-        if (coder->scale_type == MT_E8M0 && frexpf(factors.at[l], &exponent) > 0.5F)
-            factors.at[l] = ldexpf(1, exponent);
+        factors[l] = fabsf(factors[l]) / coder->grid.high;
+        if (coder->scale_type == MT_E8M0 && frexpf(factors[l], &exponent) > 0.5F)
+            factors[l] = ldexpf(1, exponent);
     }
-    make_storable(coder, &factors);
-    return factors;
+    make_storable(coder, &scales.factors);
+    return scales;
 }
 
-/* Multiples of the peak's factor to try, after that itself: `count` of them, `step` apart. */
+/* Multiples of the first factor to try, after that itself: `count` of them, `step` apart. */
 typedef struct {
     float first, step;
     int count;
+    int mirrored; /* so many of the last are tried with the other sign too */
 } candidates;
 
-static candidates candidates_for(const mt_coder *coder)
+static candidates candidates_for(const mt_coder *coder, bool has_importance)
 {
     mt_dtype element = coder->scheme.format->element;
-    if (coder->scale_type == MT_E8M0)
-        return element == MT_F4E2M1 ? (candidates){0.5F, 0, 1} : (candidates){0};
     if (element == MT_F4E2M1)
-        return (candidates){0.75F, 0.0625F, 14};
-    if (element == MT_I4)
-        return (candidates){0.7F, 0.025F, 21};
+        return coder->scale_type == MT_E8M0 ? (candidates){0.5F, 0, 1} : (candidates){0.75F, 0.0625F, 14};
+    if (element == MT_I4 && has_importance)
+        return (candidates){0.7F, 0.025F, 21, has_signed_scales(coder) ? 8 : 0};
+    if (element == MT_I4) /* few, as MatMulNBits searches while the file is written */
+        return (candidates){0.91F, 0.06F, 3};
+    if (!has_importance || coder->scale_type == MT_E8M0)
+        return (candidates){0};
     return element == MT_I8 ? (candidates){0.86F, 0.02F, 12} : (candidates){1.0625F, 0.0625F, 14};
 }
 
-static void search(const mt_coder *coder, const mt_lanes *rows, const float *importance, size_t count,
-                   mt_lanes *best)
+void mt_search_scales(const mt_coder *coder, const mt_lanes *rows, const float *importance, size_t count,
+                      mt_lane_scales *scales)
 {
-    enum { MIRRORED = 8 }; /* the last candidates are tried with the other sign too */
-    candidates tried = candidates_for(coder);
-    bool refits = mt_dtype_is_integer(coder->scheme.format->element);
-    mt_lanes start = *best, least = {0};
-    for (int c = -1; c < tried.count + (has_signed_scales(coder) ? MIRRORED : 0); c++) {
-        float multiple = c < 0 ? 1 : tried.first + tried.step * (float)(c < tried.count ? c : c - MIRRORED);
-        mt_lanes factors;
+    candidates all = candidates_for(coder, importance);
+    if (!all.count)
+        return;
+    bool moves_zeros = importance && coder->scheme.zero_points;
+    mt_lane_ranges ranges;
+    if (moves_zeros)
+        ranges = mt_lanes_ranges(rows, count);
+    mt_lane_scales tried = *scales;
+    mt_lane_search search = {tried, .units = tried.factors};
+    for (size_t l = 0; l < MT_LANES; l++)
+        search.errors.at[l] = INFINITY;
+    mt_lanes_try(&coder->grid, rows, importance, count, &tried, &search);
+    for (int c = 0; c < all.count + all.mirrored; c++) {
+        float multiple = c < all.count ? all.first + all.step * (float)c
+                                       : -(all.first + all.step * (float)(c - all.mirrored));
         for (size_t l = 0; l < MT_LANES; l++)
-            factors.at[l] = start.at[l] * (c < tried.count ? multiple : -multiple);
-        make_storable(coder, &factors);
-        mt_rounding_sums sums = mt_lanes_try(&coder->grid, rows, importance, count, &factors);
-        for (size_t l = 0; l < MT_LANES; l++) {
-            /* Least squares gives the best factor for these levels. */
-            float stretch = refits && sums.ll.at[l] > 0 ? sums.rl.at[l] / sums.ll.at[l] : 0;
-            float ratio = factors.at[l] / start.at[l];
-            float error = (sums.rr.at[l] - stretch * sums.rl.at[l]) * ratio * ratio;
-            if (c < 0 || error < least.at[l]) {
-                least.at[l] = error;
-                best->at[l] = factors.at[l] * (1 + stretch);
-            }
+            tried.factors.at[l] = search.units.at[l] * multiple;
+        if (!coder->grid.is_integer) /* an integer's factor is yet to be fitted */
+            make_storable(coder, &tried.factors);
+        for (int side = 0; side <= moves_zeros; side++) {
+            if (moves_zeros)
+                centre(coder, &ranges, side ? 0.5F : -0.5F, &tried);
+            mt_lanes_try(&coder->grid, rows, importance, count, &tried, &search);
         }
     }
-    make_storable(coder, best);
+    *scales = search.scales;
+    make_storable(coder, &scales->factors);
 }
 
 typedef struct {
@@ -133,7 +168,7 @@ typedef struct {
     size_t block;
     const float *importance; /* for each element of a line, or NULL */
     mt_lanes *rows;          /* a block for each worker */
-    float *factors;
+    mt_slice_scales chosen;
 } choice;
 
 static void choose_strip(void *context, size_t strip, unsigned worker)
@@ -146,38 +181,58 @@ static void choose_strip(void *context, size_t strip, unsigned worker)
     for (uint64_t first = 0; first < c->lines.length; first += c->block) {
         size_t count = c->lines.length - first < c->block ? (size_t)(c->lines.length - first) : c->block;
         uint64_t slices[MT_LANES];
-        mt_lanes factors;
+        mt_lane_scales scales;
         mt_lines_read(coder->scheme.weight, &c->lines, line, first, count, rows);
         for (size_t l = 0; l < MT_LANES; l++) {
             uint64_t element = mt_line_start(&c->lines, line + (l < lanes ? l : 0)) + first * c->lines.inner;
             slices[l] = mt_slice_run_at(&coder->slices, element, 1).slice;
-            factors.at[l] = c->factors[slices[l]];
+            scales.factors.at[l] = c->chosen.factors[slices[l]];
+            scales.zeros.at[l] = c->chosen.zeros[slices[l]];
         }
         if (coder->scheme.block)
-            factors = mt_block_factors(coder, rows, count);
-        if (c->importance)
-            search(coder, rows, c->importance + first, count, &factors);
-        for (size_t l = 0; l < lanes; l++)
-            c->factors[slices[l]] = factors.at[l];
+            scales = mt_block_scales(coder, rows, count);
+        mt_search_scales(coder, rows, c->importance ? c->importance + first : NULL, count, &scales);
+        for (size_t l = 0; l < lanes; l++) {
+            c->chosen.factors[slices[l]] = scales.factors.at[l];
+            c->chosen.zeros[slices[l]] = (int8_t)scales.zeros.at[l];
+        }
     }
 }
 
-static float *peak_factors(mt_arena *arena, const mt_coder *coder)
+static void span_slices(mt_arena *arena, const mt_coder *coder, mt_slice_scales out)
+{
+    size_t count = (size_t)mt_slice_count(&coder->slices);
+    const mt_reach *reaches = mt_slice_reaches(arena, coder->scheme.weight, &coder->slices);
+    for (size_t first = 0; first < count; first += MT_LANES) {
+        mt_lane_ranges ranges = {0};
+        for (size_t l = 0; l < MT_LANES && first + l < count; l++) {
+            ranges.low.at[l] = -reaches[first + l].below;
+            ranges.high.at[l] = reaches[first + l].above;
+        }
+        mt_lane_scales scales = spanning(coder, &ranges);
+        for (size_t l = 0; l < MT_LANES && first + l < count; l++) {
+            out.factors[first + l] = scales.factors.at[l];
+            out.zeros[first + l] = (int8_t)scales.zeros.at[l];
+        }
+    }
+}
+
+/* For channels, or the whole tensor. */
+static void scale_slices(mt_arena *arena, const mt_coder *coder, mt_slice_scales *out)
 {
     const mt_scheme *scheme = &coder->scheme;
-    float *factors;
-    if (mt_dtype_is_float8(scheme->format->element)) {
-        mt_fit_scales(arena, scheme->weight, scheme->format->element, coder->scale_type, scheme->pow2,
-                      &coder->slices, &factors);
-        return factors;
+    mt_dtype element = scheme->format->element;
+    if (scheme->zero_points) {
+        span_slices(arena, coder, *out);
+    } else if (mt_dtype_is_float8(element)) {
+        mt_fit_scales(arena, scheme->weight, element, coder->scale_type, scheme->pow2, &coder->slices,
+                      &out->factors);
+    } else {
+        const float *peaks = mt_slice_peaks(arena, scheme->weight, &coder->slices);
+        double room = mt_dtype_row(element)->max / coder->grid.high;
+        for (size_t i = 0; i < mt_slice_count(&coder->slices); i++)
+            out->factors[i] = (float)mt_scale_for(peaks[i] * room, element, coder->scale_type, false);
     }
-    size_t count = (size_t)mt_slice_count(&coder->slices);
-    const float *peaks = mt_slice_peaks(arena, scheme->weight, &coder->slices);
-    double room = mt_dtype_row(scheme->format->element)->max / coder->grid.high;
-    factors = MT_NEW_ARRAY(arena, float, count);
-    for (size_t i = 0; i < count; i++)
-        factors[i] = (float)mt_scale_for(peaks[i] * room, scheme->format->element, coder->scale_type, false);
-    return factors;
 }
 
 /* Makes each channel one line, with a convolution's taps in it. False where no view does that. */
@@ -194,22 +249,23 @@ static bool view_channels(const mt_coder *coder, choice *c, size_t *taps)
     return c->lines.outer * c->lines.inner == slices->length && c->block == coder->lines.length * *taps;
 }
 
-float *mt_choose_factors(mt_arena *arena, const mt_coder *coder, const float *importance)
+mt_slice_scales mt_choose_scales(mt_arena *arena, const mt_coder *coder, const float *importance)
 {
-    size_t taps = 1, block = coder->scheme.block;
+    size_t taps = 1, block = coder->scheme.block, count = (size_t)mt_slice_count(&coder->slices);
     choice c = {coder, coder->lines, block < coder->lines.length ? block : (size_t)coder->lines.length,
-                .factors = block ? MT_NEW_ARRAY(arena, float, (size_t)mt_slice_count(&coder->slices))
-                                 : peak_factors(arena, coder)};
-    if (!block && (!importance || !view_channels(coder, &c, &taps)))
-        return c.factors;
-    if (importance ||
-        coder->scheme.format->element == MT_F4E2M1) { /* its peak's scale is often not the best */
+                .chosen = {MT_NEW_ARRAY(arena, float, count), MT_NEW_ARRAY(arena, int8_t, count)}};
+    if (!block) {
+        scale_slices(arena, coder, &c.chosen);
+        if (!candidates_for(coder, importance).count || !view_channels(coder, &c, &taps))
+            return c.chosen;
+    }
+    if (importance) {
         float *each = MT_NEW_ARRAY(arena, float, (size_t)c.lines.length);
         for (size_t k = 0; k < c.lines.length; k++)
-            each[k] = importance ? importance[k / taps] : 1;
+            each[k] = importance[k / taps];
         c.importance = each;
     }
     c.rows = mt_arena_alloc(arena, c.block, mt_worker_count() * sizeof *c.rows);
     mt_parallel(NULL, mt_strip_count(&c.lines), choose_strip, &c);
-    return c.factors;
+    return c.chosen;
 }

@@ -21,7 +21,7 @@ static mt_value_id build_fence(const mt_lowering *low, mt_place place, mt_value_
 typedef struct {
     const mt_value *weight;
     mt_place place;
-    mt_value_id codes, scales;
+    mt_value_id codes, scales, zero_points; /* the last may be MT_NONE */
     const mt_tensor *scale_data;
 } stored;
 
@@ -38,6 +38,8 @@ static stored store(const mt_quantize_job *job, const mt_lowering *low, const mt
     s.codes =
         mt_build_constant(edit, s.place, mt_lowering_name(low, weight->id, job->format->name), coded.codes);
     s.scales = mt_build_constant(edit, s.place, mt_lowering_name(low, weight->id, "scale"), coded.scales);
+    if (coded.zero_points)
+        s.zero_points = mt_build_constant(edit, s.place, mt_lowering_name(low, weight->id, "zero_point"), coded.zero_points);
     if (coded.second_scale) {
         mt_value_id second = mt_build_constant(
             edit, s.place, mt_lowering_name(low, weight->id, "global_scale"), coded.second_scale);
@@ -57,8 +59,8 @@ static void write_dequantize(const mt_quantize_job *job, const mt_lowering *low,
     bool takes_zero_point = !scheme->block && mt_dtype_row(element)->bits == 8;
     bool is_moved = mt_shield_from_optimiser(low, weight);
     mt_value_id restored = mt_edit_add_value(edit, weight->scope, weight->name, weight->type);
-    mt_value_id inputs[] = {s.codes, s.scales, MT_NONE};
-    if (takes_zero_point && (is_moved || element == MT_I8))
+    mt_value_id inputs[] = {s.codes, s.scales, s.zero_points};
+    if (!s.zero_points && takes_zero_point && (is_moved || element == MT_I8))
         inputs[2] = mt_build_constant(
             edit, s.place, mt_lowering_name(low, weight->id, "zero_point"),
             mt_float8_zeros(mt_edit_arena(edit), element, s.scale_data->rank, s.scale_data->dims));
@@ -105,6 +107,8 @@ static void write_n_bits(const mt_lowering *low, const mt_weight_site *site, sto
         mt_edit_set_attr(edit, node->id, mt_attr_int("bits", 4));
         mt_edit_set_input(edit, node->id, 1, s.codes);
         mt_edit_set_input(edit, node->id, 2, s.scales);
+        if (s.zero_points)
+            mt_edit_set_input(edit, node->id, 3, s.zero_points);
     }
     for (size_t i = 0; i < s.weight->use_count; i++)
         if (!mt_ids_contain(&site->products, s.weight->uses[i].node))
@@ -122,6 +126,8 @@ static void write_gathers(const mt_lowering *low, const mt_weight_site *site, st
         mt_edit_set_attr(low->edit, node->id, mt_attr_int("quantize_axis", site->scheme.summed));
         mt_edit_set_input(low->edit, node->id, 0, s.codes);
         mt_edit_set_input(low->edit, node->id, 2, s.scales);
+        if (s.zero_points)
+            mt_edit_set_input(low->edit, node->id, 3, s.zero_points);
     }
     mt_build_drop_unused_weight(low->edit, s.weight->id);
 }
