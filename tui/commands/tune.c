@@ -58,11 +58,11 @@ static mt_status check_options(const mt_args *args, const mt_tune_options *optio
 {
     bool converts = options->to && !options->original;
     const struct {
-        const char *names[5];
+        const char *names[6];
         bool apply;
         const char *purpose;
     } groups[] = {
-        {{"--block", "--activations", "--embeddings", "--calibration"},
+        {{"--block", "--activations", "--embeddings", "--symmetric", "--calibration"},
          options->format,
          "--to a format of `quantize`"},
         {{"--convert-io", "--convert-io-of", "--no-rescale"}, converts, "--to f16 and bf16"},
@@ -124,6 +124,7 @@ static mt_status run(const mt_call *call, mt_error *err)
         .calibration = mt_args_text(call->args, "--calibration"),
         .activations = mt_args_has(call->args, "--activations"),
         .embeddings = mt_args_has(call->args, "--embeddings"),
+        .symmetric = mt_args_has(call->args, "--symmetric"),
     };
     if (runs < MT_TUNE_FEWEST_RUNS)
         return mt_fail(err, MT_ERR_USAGE, "--runs must be at least %d", MT_TUNE_FEWEST_RUNS);
@@ -163,6 +164,7 @@ static const mt_param params[] = {
     {"--block", MT_ARG_INT, "N", "elements to a scale, for i4 and i8"},
     {"--activations", MT_ARG_FLAG, NULL, "quantise what each weight is multiplied by too (i8 and float8)"},
     {"--embeddings", MT_ARG_FLAG, NULL, "quantise the tables that Gather reads too"},
+    {"--symmetric", MT_ARG_FLAG, NULL, "integer weights get no zero points"},
     {"--calibration", MT_ARG_PATH, "F", "other samples to fit the weights to, so that all --inputs judge"},
     {0},
 };

@@ -18,7 +18,7 @@ typedef struct {
 
     const mt_format *format;         /* to quantise to, or NULL */
     const char *block, *calibration; /* `quantize`'s --block and --inputs, or NULL */
-    bool activations, embeddings;
+    bool activations, embeddings, symmetric;
     const char *original; /* the reference's file, if the model is to be repaired from it; else NULL */
     uint64_t size;        /* of the file, in place of the tolerance; or 0. Not for f16 and bf16 */
 } mt_tune_options;

@@ -55,6 +55,8 @@ static mt_words quantize_words(mt_arena *arena, const mixer *m, bool is_finer, b
         MT_PUSH(arena, words, "--embeddings");
     if (m->options->activations)
         MT_PUSH(arena, words, "--activations");
+    else if (m->options->format->kind == MT_FORMAT_INTEGER)
+        MT_PUSH(arena, words, m->options->symmetric ? "--symmetric" : "--zero-points");
     for (size_t i = 0; fits && i < m->fitting.count; i++)
         MT_PUSH(arena, words, m->fitting.items[i]);
     return words;
