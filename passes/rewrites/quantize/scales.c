@@ -123,8 +123,10 @@ static candidates candidates_for(const mt_coder *coder, bool has_importance)
         return coder->scale_type == MT_E8M0 ? (candidates){0.5F, 0, 1} : (candidates){0.75F, 0.0625F, 14};
     if (element == MT_I4 && has_importance)
         return (candidates){0.7F, 0.025F, 21, has_signed_scales(coder) ? 8 : 0};
-    if (element == MT_I4) /* few, as MatMulNBits searches while the file is written */
-        return (candidates){0.91F, 0.06F, 3};
+    /* Few, as MatMulNBits searches while the file is written; and none smaller, as the peaks that those clip
+     * count for more in the outputs than in the weight. */
+    if (element == MT_I4)
+        return (candidates){1.03F, 0.03F, 3};
     if (!has_importance || coder->scale_type == MT_E8M0)
         return (candidates){0};
     return element == MT_I8 ? (candidates){0.86F, 0.02F, 12} : (candidates){1.0625F, 0.0625F, 14};
