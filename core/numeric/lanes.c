@@ -11,6 +11,8 @@
 #define WIDEST
 #endif
 
+enum { VECTOR = 8 }; /* lanes whose running results stay in registers */
+
 mt_grid mt_grid_of(mt_dtype element)
 {
     const mt_dtype_info *row = mt_dtype_row(element);
@@ -69,19 +71,21 @@ WIDEST mt_lanes mt_lanes_round(const mt_grid *grid, const mt_lanes *numbers, con
 WIDEST mt_lane_ranges mt_lanes_ranges(const mt_lanes *rows, size_t count)
 {
     /* As signed integers, positive floats order above all others; as unsigned ones, negative floats do. */
-    int32_t high[MT_LANES] = {0};
-    uint32_t low[MT_LANES];
-    for (size_t l = 0; l < MT_LANES; l++)
-        low[l] = mt_float_bits(-0.0F);
-    for (size_t i = 0; i < count; i++)
-        for (size_t l = 0; l < MT_LANES; l++) {
-            uint32_t bits = mt_float_bits(rows[i].at[l]);
-            low[l] = bits > low[l] ? bits : low[l];
-            high[l] = (int32_t)bits > high[l] ? (int32_t)bits : high[l];
-        }
     mt_lane_ranges ranges;
-    memcpy(&ranges.low, low, sizeof low);
-    memcpy(&ranges.high, high, sizeof high);
+    for (size_t first = 0; first < MT_LANES; first += VECTOR) {
+        int32_t high[VECTOR] = {0};
+        uint32_t low[VECTOR];
+        for (size_t v = 0; v < VECTOR; v++)
+            low[v] = mt_float_bits(-0.0F);
+        for (size_t i = 0; i < count; i++)
+            for (size_t v = 0; v < VECTOR; v++) {
+                uint32_t bits = mt_float_bits(rows[i].at[first + v]);
+                low[v] = bits > low[v] ? bits : low[v];
+                high[v] = (int32_t)bits > high[v] ? (int32_t)bits : high[v];
+            }
+        memcpy(ranges.low.at + first, low, sizeof low);
+        memcpy(ranges.high.at + first, high, sizeof high);
+    }
     return ranges;
 }
 
@@ -104,8 +108,6 @@ static inline __attribute__((always_inline)) float either(bool takes_first, floa
     uint32_t mask = -(uint32_t)takes_first;
     return mt_bits_float((mt_float_bits(first) & mask) | (mt_float_bits(second) & ~mask));
 }
-
-enum { VECTOR = 8 }; /* lanes whose sums stay in registers */
 
 static inline __attribute__((always_inline)) void try_vector(mt_grid grid, bool is_integer, const mt_lanes *rows,
                                                              const float *weights, size_t count, size_t first,

@@ -6,16 +6,25 @@
 #include <math.h>
 #include <string.h>
 
-/* Rows lie too far apart for the processor to foresee the next. */
-static void read_row(const mt_tensor *weight, uint64_t first, size_t count, uint64_t step, float *out)
+/* `count` rows, `step` elements apart, into `lanes` lanes from `lane` on. They lie too far apart for the
+ * processor to foresee the next. */
+static void read_rows(const mt_tensor *weight, uint64_t first, uint64_t step, size_t count, size_t lane,
+                      size_t lanes, mt_lanes *rows)
 {
     enum { ROWS_AHEAD = 12, CACHE_LINE = 64 };
     size_t width = weight->dtype == MT_F32 ? sizeof(float) : sizeof(uint16_t);
-    uint64_t ahead = first + ROWS_AHEAD * step;
-    if (weight->storage == MT_STORED_PACKED && ahead + count < weight->count)
-        for (size_t at = 0; at <= count * width; at += CACHE_LINE)
-            __builtin_prefetch(weight->bytes + ahead * width + at);
-    mt_tensor_read(weight, first, count, MT_F32, out);
+    bool is_packed = weight->storage == MT_STORED_PACKED;
+    bool is_copied = is_packed && weight->dtype == MT_F32 && lanes == MT_LANES;
+    for (size_t i = 0; i < count; i++, first += step) {
+        uint64_t ahead = first + ROWS_AHEAD * step;
+        if (is_packed && ahead + lanes < weight->count)
+            for (size_t at = 0; at <= lanes * width; at += CACHE_LINE)
+                __builtin_prefetch(weight->bytes + ahead * width + at);
+        if (is_copied)
+            memcpy(&rows[i], weight->bytes + first * width, sizeof rows[i]);
+        else
+            mt_tensor_read(weight, first, lanes, MT_F32, &rows[i].at[lane]);
+    }
 }
 
 void mt_lines_read(const mt_tensor *weight, const mt_slicing *lines, uint64_t line, uint64_t first,
@@ -30,8 +39,8 @@ void mt_lines_read(const mt_tensor *weight, const mt_slicing *lines, uint64_t li
         uint64_t start = mt_line_start(lines, line + l) + first * lines->inner;
         uint64_t adjacent = lines->inner - (line + l) % lines->inner;
         together = adjacent < lanes - l ? (size_t)adjacent : lanes - l;
-        for (size_t i = 0; lines->inner > 1 && i < held; i++)
-            read_row(weight, start + i * lines->inner, together, lines->inner, &rows[i].at[l]);
+        if (lines->inner > 1)
+            read_rows(weight, start, lines->inner, held, l, together, rows);
         for (size_t i = 0; lines->inner == 1 && i < held; i += RUN) {
             float run[RUN];
             size_t length = held - i < RUN ? held - i : RUN;
@@ -126,7 +135,7 @@ static candidates candidates_for(const mt_coder *coder, bool has_importance)
     /* Few, as MatMulNBits searches while the file is written; and none smaller, as the peaks that those clip
      * count for more in the outputs than in the weight. */
     if (element == MT_I4)
-        return (candidates){1.03F, 0.03F, 3};
+        return (candidates){1.04F, 0.04F, 2};
     if (!has_importance || coder->scale_type == MT_E8M0)
         return (candidates){0};
     return element == MT_I8 ? (candidates){0.86F, 0.02F, 12} : (candidates){1.0625F, 0.0625F, 14};
