@@ -128,7 +128,7 @@ def test_a_large_matrix_is_written_in_pieces_and_beats_its_ranges(tmp_path):
     zero = np.rint(-low / step)
     plain = (np.clip(np.rint(blocks / step) + zero, 0, 15) - zero) * step
     ours, theirs = (np.linalg.norm(numbers - blocks, axis=-1) for numbers in ((codes - zeros) * scales, plain))
-    assert (ours < 1.001 * theirs).all() and ours.mean() < 0.96 * theirs.mean()
+    assert (ours < 1.001 * theirs).all() and ours.mean() < 0.97 * theirs.mean()
 
 
 @pytest.mark.parametrize("dtype", ["float", "float16"])

@@ -76,12 +76,20 @@ def test_a_size_is_kept_and_used(tmp_path):
 def test_samples_that_judge_are_not_fitted(tmp_path):
     """With so few rows, GPTQ hides nearly all the error on the samples that it sees."""
     path, inputs = layers(tmp_path, 1), samples(tmp_path, rows=8)
-    result, out = tuned(path, "--to", "i4", "--inputs", inputs, "--tolerance", 0.015)
-    assert "--samples 8.npz,10.npz" in result["command"] and off(out, path) <= 0.015
+    result, out = tuned(path, "--to", "i4", "--inputs", inputs, "--tolerance", 0.013)
+    assert "--samples 8.npz,10.npz" in result["command"] and off(out, path) <= 0.013
     fit = "quantize", "--to", "i4", "--inputs", inputs, "--samples", "8.npz,10.npz"
     before = applied(path, tmp_path, *fit).read_bytes()
     arrays(inputs / "11.npz", h0=normal(8, 64, key=51))
     assert applied(path, tmp_path, *fit).read_bytes() == before
+
+
+def test_a_mix_has_zero_points_unless_it_is_symmetric(tmp_path):
+    path, inputs = layers(tmp_path), samples(tmp_path)
+    for options, count in ([], 6), (["--symmetric"], 0):
+        result, out = tuned(path, "--to", "i4", "--inputs", inputs, "--tolerance", 0.035, *options)
+        zeros = [t for t in onnx.load(out).graph.initializer if t.name.endswith("zero_point") and any(t.raw_data)]
+        assert raised(result)["layer2"] == "i8" and len(zeros) == count
 
 
 def test_a_mix_replays_without_a_runtime(tmp_path):
