@@ -198,11 +198,15 @@ double mt_quant_rounding_error(const mt_quant_data *data)
         double codes[RUN], numbers[RUN];
         mt_tensor_read(data->codes, first, count, MT_F64, codes);
         mt_tensor_read(data->numbers, first, count, MT_F64, numbers);
+        uint64_t held = UINT64_MAX; /* a scale may be dear to read, if a pass makes it on demand */
+        double scale = 0;
         for (size_t i = 0; i < count; i++) {
             if (!isfinite(numbers[i]))
                 continue;
             uint64_t slice = mt_slice_run_at(&data->recipe.slicing, first + i, 1).slice;
-            double step = step_at(data->codes->dtype, codes[i]) * mt_tensor_at(data->recipe.scales, slice);
+            if (slice != held)
+                scale = mt_tensor_at(data->recipe.scales, held = slice);
+            double step = step_at(data->codes->dtype, codes[i]) * scale;
             steps += step * step;
             signal += numbers[i] * numbers[i];
         }

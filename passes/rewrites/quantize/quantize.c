@@ -204,14 +204,18 @@ static bool is_fitted_to_inputs(const mt_args *args)
     return mt_args_has(args, "--inputs") || mt_args_has(args, "--fitted");
 }
 
+/* Whether the options leave it open. TensorRT refuses zero points, and integer products want none. */
+static bool may_choose_zero_points(const mt_args *args, const mt_format *format)
+{
+    return format->kind == MT_FORMAT_INTEGER && !mt_args_has(args, "--symmetric") &&
+           !mt_args_has(args, "--standard") && !mt_args_has(args, "--activations");
+}
+
+/* Those of i8 take no further bytes. A fitted i4 keeps to the size of ONNX Runtime's symmetric one. */
 static bool wants_zero_points(const mt_args *args, const mt_format *format)
 {
-    if (mt_args_has(args, "--zero-points"))
-        return true;
-    if (format->kind != MT_FORMAT_INTEGER || mt_args_has(args, "--symmetric") ||
-        mt_args_has(args, "--standard") || mt_args_has(args, "--activations"))
-        return false;
-    return format->element == MT_I8 || !is_fitted_to_inputs(args);
+    return mt_args_has(args, "--zero-points") ||
+           (may_choose_zero_points(args, format) && (format->element == MT_I8 || !is_fitted_to_inputs(args)));
 }
 
 static mt_status run(mt_rewrite *rw, mt_error *err)
@@ -233,6 +237,8 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     MT_TRY(mt_admit_sites(&q.job, err));
     if (is_fitted_to_inputs(rw->args))
         MT_TRY(mt_fit_sites(&q.job, err));
+    if (!q.zero_points && may_choose_zero_points(rw->args, format))
+        mt_rewrite_note(rw, "the weights are symmetric; --zero-points lowers the error, for half a byte beside each scale");
     mt_write_sites(&q.job);
     return MT_OK;
 }
@@ -247,7 +253,7 @@ static const mt_param params[] = {
     {"--embeddings", MT_ARG_FLAG, .help = "take the tables that Gather reads too"},
     {"--per-tensor", MT_ARG_FLAG, .help = "one scale for each weight, not one for each channel"},
     {"--symmetric", MT_ARG_FLAG, .help = "integer weights get no zero points"},
-    {"--zero-points", MT_ARG_FLAG, .help = "they get them with --standard too, and in i4 with --inputs"},
+    {"--zero-points", MT_ARG_FLAG, .help = "give them zero points also with --standard, or in i4 with --inputs"},
     {"--pow2", MT_ARG_FLAG, .help = "float8 scales are powers of two"},
     {"--standard", MT_ARG_FLAG,
      .help = "write plain QuantizeLinear and DequantizeLinear, for other runtimes"},
@@ -269,6 +275,8 @@ const mt_pass mt_pass_quantize = {
         "stands "
         "behind a DequantizeLinear, and the opset rises as far as that needs. A site is one weight, with the "
         "activations that meet it, so --only and --leave mix formats by layer.\n\n"
+        "Integer weights get a zero point beside each scale. They are symmetric with --symmetric, --standard or "
+        "--activations, and in i4 with --inputs. TensorRT takes only symmetric ones.\n\n"
         "Without inputs each number goes to its nearest level. With --inputs, ONNX Runtime runs the model; "
         "scales "
         "are then chosen by the importance of each input channel, and each rounding error is passed on to "
