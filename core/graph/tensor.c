@@ -379,6 +379,35 @@ static void make_block(const mt_tensor *tensor, uint64_t first, size_t count, ui
     }
 }
 
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool is_transpose_of_bytes(const mt_tensor *tensor)
+{
+    return tensor->storage == MT_STORED_DERIVED && tensor->recipe->column_step > 1 &&
+           mt_dtype_row(tensor->dtype)->bits % 8 == 0;
+}
+
+/* Column by column, so that the source is read in runs: one that is derived is dear to read by the element. */
+static void make_transposed(const mt_tensor *tensor, uint64_t first, size_t count, uint8_t *out)
+{
+    uint64_t rows = tensor->recipe->rows, columns = tensor->recipe->columns, block[BLOCK];
+    size_t width = mt_dtype_row(tensor->dtype)->bits / 8;
+    for (uint64_t done = 0, length; done < count; done += length) {
+        uint64_t within = (first + done) % (rows * columns), matrix = first + done - within;
+        length = least(least(count - done, rows * columns - within), BLOCK * columns);
+        for (uint64_t i = 0; i < least(length, columns); i++) {
+            uint64_t top = matrix + (within + i) % columns * rows + (within + i) / columns;
+            size_t height = (size_t)((length - i - 1) / columns + 1);
+            const uint8_t *run = mt_tensor_view(tensor->source, top, height, block);
+            for (size_t r = 0; r < height; r++)
+                memcpy(out + (done + i + r * columns) * width, run + r * width, width);
+        }
+    }
+}
+
 const void *mt_tensor_view(const mt_tensor *tensor, uint64_t first, size_t count, void *buffer)
 {
     assert(!tensor->problem && tensor->storage != MT_STORED_STRINGS);
@@ -387,6 +416,10 @@ const void *mt_tensor_view(const mt_tensor *tensor, uint64_t first, size_t count
         return tensor->bytes + packed_size(tensor->dtype, first);
     if (count && tensor->storage == MT_STORED_DERIVED && tensor->recipe->make) {
         tensor->recipe->make(tensor, first, count, buffer);
+        return buffer;
+    }
+    if (is_transpose_of_bytes(tensor)) {
+        make_transposed(tensor, first, count, buffer);
         return buffer;
     }
     for (size_t done = 0; done < count; done += BLOCK)

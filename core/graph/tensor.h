@@ -83,7 +83,7 @@ const mt_tensor *mt_tensor_derive(mt_arena *arena, const mt_tensor *source, mt_d
 const mt_tensor *mt_tensor_unpack(mt_arena *arena, const mt_tensor *source, mt_dtype dtype, uint32_t rank,
                                   const int64_t *dims, uint64_t row_step);
 
-/* A dense `source` of rank 2 or more with its last two axes swapped. Slow to read unless that is stored. */
+/* A dense `source` of rank 2 or more with its last two axes swapped. Slow to read in short ranges. */
 const mt_tensor *mt_tensor_transpose(mt_arena *arena, const mt_tensor *source);
 
 /* The elements of a readable tensor, packed in `arena`: it no longer depends on what it was made from. */

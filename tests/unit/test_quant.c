@@ -81,6 +81,25 @@ static void a_stack_of_matrices_is_transposed_one_by_one(void **state)
     assert_elements(mt_tensor_transpose(test_arena(), test_value(graph, "b")->tensor), NUMBERS(1, 2, 3));
 }
 
+static void a_transpose_is_read_in_any_range(void **state)
+{
+    enum { ROWS = 3, COLUMNS = 1500, COUNT = 2 * ROWS * COLUMNS };
+    float *numbers = MT_NEW_ARRAY(test_arena(), float, COUNT), *got = MT_NEW_ARRAY(test_arena(), float, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        numbers[i] = (float)i;
+    const mt_tensor *stored =
+        mt_tensor_from(test_arena(), MT_I16, 3, (const int64_t[]){2, ROWS, COLUMNS}, MT_F32, numbers);
+    const mt_tensor *turned = mt_tensor_transpose(test_arena(), mt_tensor_derive(test_arena(), stored, MT_F32, NULL));
+    const size_t ranges[][2] = {{0, COUNT}, {1, 1}, {2, 2}, {4, COUNT - 5}, {COUNT / 2 - 1, 8}};
+    for (size_t r = 0; r < MT_COUNT(ranges); r++) {
+        mt_tensor_read(turned, ranges[r][0], ranges[r][1], MT_F32, got);
+        for (size_t i = 0, at = ranges[r][0]; i < ranges[r][1]; i++, at++) {
+            size_t within = at % (COUNT / 2);
+            assert_int_equal((size_t)got[i], at - within + within % ROWS * COLUMNS + within / ROWS);
+        }
+    }
+}
+
 static void a_node_spells_each_of_its_tensors(void **state)
 {
     const mt_graph *graph = test_graph(
@@ -154,6 +173,7 @@ int main(void)
         cmocka_unit_test(blocks_on_any_axis_may_end_short),
         cmocka_unit_test(packed_rows_lose_their_padding),
         cmocka_unit_test(a_stack_of_matrices_is_transposed_one_by_one),
+        cmocka_unit_test(a_transpose_is_read_in_any_range),
         cmocka_unit_test(a_node_spells_each_of_its_tensors),
         cmocka_unit_test(scales_of_the_run_give_a_view_and_no_numbers),
         cmocka_unit_test(parts_that_do_not_fit_are_reported_and_not_read),
