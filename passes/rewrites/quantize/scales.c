@@ -132,7 +132,7 @@ static candidates candidates_for(const mt_coder *coder, bool has_importance)
         return coder->scale_type == MT_E8M0 ? (candidates){0.5F, 0, 1} : (candidates){0.75F, 0.0625F, 14};
     if (element == MT_I4 && has_importance)
         return (candidates){0.7F, 0.025F, 21, has_signed_scales(coder) ? 8 : 0};
-    /* Few, as MatMulNBits searches while the file is written; and none smaller, as the peaks that those clip
+    /* Few, as MatMulNBits searches while the file is written; and none smaller, as the peaks that those would clip
      * count for more in the outputs than in the weight. */
     if (element == MT_I4)
         return (candidates){1.04F, 0.04F, 2};
