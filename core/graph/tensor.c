@@ -390,11 +390,13 @@ static bool is_transpose_of_bytes(const mt_tensor *tensor)
            mt_dtype_row(tensor->dtype)->bits % 8 == 0;
 }
 
-/* Column by column, so that the source is read in runs: one that is derived is dear to read by the element. */
+/* Column by column, so that the source is read in runs: one that is derived is dear to read by the element.
+ */
 static void make_transposed(const mt_tensor *tensor, uint64_t first, size_t count, uint8_t *out)
 {
     uint64_t rows = tensor->recipe->rows, columns = tensor->recipe->columns, block[BLOCK];
     size_t width = mt_dtype_row(tensor->dtype)->bits / 8;
+    assert(columns > 0);
     for (uint64_t done = 0, length; done < count; done += length) {
         uint64_t within = (first + done) % (rows * columns), matrix = first + done - within;
         length = least(least(count - done, rows * columns - within), BLOCK * columns);

@@ -109,10 +109,9 @@ static inline __attribute__((always_inline)) float either(bool takes_first, floa
     return mt_bits_float((mt_float_bits(first) & mask) | (mt_float_bits(second) & ~mask));
 }
 
-static inline __attribute__((always_inline)) void try_vector(mt_grid grid, bool is_integer, const mt_lanes *rows,
-                                                             const float *weights, size_t count, size_t first,
-                                                             const mt_lane_scales *restrict tried,
-                                                             mt_lane_search *restrict search)
+static inline __attribute__((always_inline)) void
+try_vector(mt_grid grid, bool is_integer, const mt_lanes *rows, const float *weights, size_t count,
+           size_t first, const mt_lane_scales *restrict tried, mt_lane_search *restrict search)
 {
     /* With r = number / factor - level: the weighted sums of r * r, r * level and level * level. */
     float inverse[VECTOR], rr[VECTOR] = {0}, rl[VECTOR] = {0}, ll[VECTOR] = {0};

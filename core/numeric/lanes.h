@@ -21,7 +21,8 @@ typedef struct {
 
 mt_grid mt_grid_of(mt_dtype element);
 
-/* A number is a level times its factor, and the level's code is `zeros` above it. Only integers have those. */
+/* A number is a level times its factor, and the level's code is `zeros` above it. Only integers have those.
+ */
 typedef struct {
     mt_lanes factors, zeros;
 } mt_lane_scales;

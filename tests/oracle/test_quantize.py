@@ -120,7 +120,11 @@ def test_a_large_matrix_is_written_in_pieces_and_beats_its_ranges(tmp_path):
     w = normal(2400, 1000)
     path = save(tmp_path / "m.onnx", "g (float[2,2400] x) => (float[2,1000] y) {y = MatMul(x, w)}", w=w)
     parts, blocks = stored(applied(path, tmp_path, "quantize", "--to", "i4")), w.T.reshape(1000, 75, 32)
-    codes, scales, zeros = halves(parts["w_i4"]), parts["w_scale"][..., None], halves(parts["w_zero_point"])[:, :75, None]
+    codes, scales, zeros = (
+        halves(parts["w_i4"]),
+        parts["w_scale"][..., None],
+        halves(parts["w_zero_point"])[:, :75, None],
+    )
     assert (codes == np.clip(np.rint(blocks / scales) + zeros, 0, 15)).all()
 
     low = blocks.min(-1, keepdims=True)
@@ -137,7 +141,9 @@ def test_zero_points_serve_a_lopsided_weight(body, dtype, tmp_path):
     path, feeds, inputs = layer(tmp_path, body, dtype, offset=-2)
     want = run(path, feeds)
     for options in ["i4"], ["i4", "--inputs", inputs], ["i8"], ["i8", "--block", 24], ["i8", "--per-tensor"]:
-        made = [applied(path, tmp_path, "quantize", "--to", *options, kind) for kind in ("--zero-points", "--symmetric")]
+        made = [
+            applied(path, tmp_path, "quantize", "--to", *options, kind) for kind in ("--zero-points", "--symmetric")
+        ]
         ours, symmetric = (report("diff", path, out)["weights"][0]["error"] for out in made)
         assert ours < 0.85 * symmetric, options
         assert error(run(made[0], feeds), want) < MOST[options[0]] * (5 if "Attention" in body else 1), options
@@ -166,7 +172,9 @@ def test_zero_points_on_webgpu(dtype, tmp_path):
 
 
 def test_flat_tiny_and_one_sided_blocks(tmp_path):
-    w = np.stack([0 * normal(32), np.full(32, 3), np.full(32, -3), abs(normal(32)), 1e-30 * normal(32), 1e37 * normal(32)])
+    w = np.stack(
+        [0 * normal(32), np.full(32, 3), np.full(32, -3), abs(normal(32)), 1e-30 * normal(32), 1e37 * normal(32)]
+    )
     path = save(tmp_path / "m.onnx", "g (float[32,32] x) => (float[32,6] y) {y = MatMul(x, w)}", w=F(w.T))
     inputs = arrays(tmp_path / "in.npz", x=np.eye(32, dtype=F))
     for to in "i4", "i8":
@@ -212,7 +220,9 @@ def test_each_method_does_better_on_unseen_inputs(to, tmp_path):
         arrays(tmp_path / "in" / f"{key}.npz", x=correlated(300, key + 1))
     unseen, given = {"x": correlated(200, 9)}, ["--inputs", tmp_path / "in"]
     nearest, weighted, gptq = (
-        error(outputs(applied(path, tmp_path, "quantize", "--to", *to.split(), *options), to, unseen), run(path, unseen))
+        error(
+            outputs(applied(path, tmp_path, "quantize", "--to", *to.split(), *options), to, unseen), run(path, unseen)
+        )
         for options in ([], [*given, "--gptq-memory", 0], given)
     )
     assert weighted < nearest and gptq < 0.8 * weighted

@@ -84,12 +84,14 @@ static void a_stack_of_matrices_is_transposed_one_by_one(void **state)
 static void a_transpose_is_read_in_any_range(void **state)
 {
     enum { ROWS = 3, COLUMNS = 1500, COUNT = 2 * ROWS * COLUMNS };
-    float *numbers = MT_NEW_ARRAY(test_arena(), float, COUNT), *got = MT_NEW_ARRAY(test_arena(), float, COUNT);
+    float *numbers = MT_NEW_ARRAY(test_arena(), float, COUNT),
+          *got = MT_NEW_ARRAY(test_arena(), float, COUNT);
     for (size_t i = 0; i < COUNT; i++)
         numbers[i] = (float)i;
     const mt_tensor *stored =
         mt_tensor_from(test_arena(), MT_I16, 3, (const int64_t[]){2, ROWS, COLUMNS}, MT_F32, numbers);
-    const mt_tensor *turned = mt_tensor_transpose(test_arena(), mt_tensor_derive(test_arena(), stored, MT_F32, NULL));
+    const mt_tensor *turned =
+        mt_tensor_transpose(test_arena(), mt_tensor_derive(test_arena(), stored, MT_F32, NULL));
     const size_t ranges[][2] = {{0, COUNT}, {1, 1}, {2, 2}, {4, COUNT - 5}, {COUNT / 2 - 1, 8}};
     for (size_t r = 0; r < MT_COUNT(ranges); r++) {
         mt_tensor_read(turned, ranges[r][0], ranges[r][1], MT_F32, got);

@@ -144,7 +144,8 @@ const mt_reach *mt_slice_reaches(mt_arena *arena, const mt_tensor *tensor, const
                 (size_t)((block_count(tensor) + BLOCKS_PER_JOB - 1) / BLOCKS_PER_JOB), scan_peaks, &scan);
     for (size_t i = 0; i < workers * slices; i++) {
         mt_reach *reach = &reaches[i % slices];
-        *reach = (mt_reach){further(reach->above, scan.peaks[2 * i]), further(reach->below, scan.peaks[2 * i + 1])};
+        *reach = (mt_reach){further(reach->above, scan.peaks[2 * i]),
+                            further(reach->below, scan.peaks[2 * i + 1])};
     }
     mt_scratch_close(&scratch);
     return reaches;

@@ -133,8 +133,9 @@ static mt_tensor *new_zero_points(mt_arena *arena, const mt_scheme *scheme)
 {
     if (!scheme->in_rows)
         return new_by_slice(arena, scheme, scheme->format->element);
-    mt_tensor *zeros = mt_tensor_new(
-        arena, MT_U8, 2, (const int64_t[]){scheme->weight->dims[scheme->channel], zero_bytes_in_line(scheme)});
+    mt_tensor *zeros =
+        mt_tensor_new(arena, MT_U8, 2,
+                      (const int64_t[]){scheme->weight->dims[scheme->channel], zero_bytes_in_line(scheme)});
     zeros->external = scheme->weight->external;
     return zeros;
 }
@@ -254,7 +255,8 @@ static void make_pieces(const mt_tensor *tensor, uint64_t line, uint64_t index, 
 static void make_rows(const mt_tensor *tensor, uint64_t first, size_t count, uint8_t *out)
 {
     size_t width = mt_dtype_row(tensor->dtype)->bits / 8;
-    uint64_t across = (uint64_t)tensor->dims[1], piece = tensor->rank == 3 ? (uint64_t)tensor->dims[2] : width;
+    uint64_t across = (uint64_t)tensor->dims[1],
+             piece = tensor->rank == 3 ? (uint64_t)tensor->dims[2] : width;
     uint64_t from = first * width, to = from + count * width, row = across * piece;
     for (uint64_t line = from / row; line * row < to; line += MT_LANES) {
         for (uint64_t p = 0; p < across && line * row + p * piece < to; p++) {
@@ -287,7 +289,8 @@ mt_coded mt_code_nearest(mt_arena *arena, const mt_scheme *scheme)
     if (scheme->in_rows)
         return (mt_coded){made_in_rows(arena, coder, new_codes(arena, scheme)),
                           made_in_rows(arena, coder, new_scales(arena, scheme)),
- scheme->zero_points ? made_in_rows(arena, coder, new_zero_points(arena, scheme)) : NULL};
+                          scheme->zero_points ? made_in_rows(arena, coder, new_zero_points(arena, scheme))
+                                              : NULL};
 
     uint8_t *bytes = mt_arena_alloc(arena, (size_t)bytes_before_codes(scheme), 1);
     mt_scratch scratch;
@@ -295,7 +298,8 @@ mt_coded mt_code_nearest(mt_arena *arena, const mt_scheme *scheme)
     write_scales(passing, coder, mt_choose_scales(passing, coder, NULL), bytes);
     mt_scratch_close(&scratch);
     mt_coded coded = without_codes(arena, scheme, bytes);
-    mt_recipe recipe = {MT_SATURATE, .scales = coded.scales, .zero_points = coded.zero_points, .slicing = coder->slices};
+    mt_recipe recipe = {MT_SATURATE, .scales = coded.scales, .zero_points = coded.zero_points,
+                        .slicing = coder->slices};
     if (coded.second_scale)
         recipe.scales = mt_tensor_derive(arena, coded.scales, MT_F32,
                                          &(mt_recipe){.scales = coded.second_scale, .dequantize = true});

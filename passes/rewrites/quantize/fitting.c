@@ -188,10 +188,10 @@ static mt_status settle_weight(fitting *f, mt_weight_site *site, mt_error *err)
     mt_rewrite *rw = f->job->rw;
     const mt_scheme *s = &site->scheme;
     const mt_value *weight = mt_graph_value(rw->graph, site->value);
-    const char *key =
-        mt_arena_printf(rw->scratch, "%016" PRIx64 " %s %u %u %u %d%d%d%d%d %s", mt_tensor_checksum(s->weight),
-                        s->format->name, s->summed, s->channel, s->block, s->per_channel, s->pow2,
-                        s->seven_bits, s->in_rows, s->zero_points, mt_value_operand(rw->scratch, rw->graph, weight));
+    const char *key = mt_arena_printf(rw->scratch, "%016" PRIx64 " %s %u %u %u %d%d%d%d%d %s",
+                                      mt_tensor_checksum(s->weight), s->format->name, s->summed, s->channel,
+                                      s->block, s->per_channel, s->pow2, s->seven_bits, s->in_rows,
+                                      s->zero_points, mt_value_operand(rw->scratch, rw->graph, weight));
     const mt_fit *fit = f->path ? mt_fits_find(f->saved, key) : fit_weight(f, site, key);
     if (!fit || !fit->size || fit->size != 1 + (fit->bytes[0] ? mt_scheme_bytes(s) : 0))
         return no_fit(f, weight, err);

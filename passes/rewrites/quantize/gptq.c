@@ -101,7 +101,8 @@ static void round_strip(void *context, size_t strip, unsigned worker)
     for (size_t l = 0; l < MT_LANES; l++) {
         starts[l] = mt_line_start(lines, line + (l < lanes ? l : 0));
         for (size_t b = 0; b < r->blocks; b++) {
-            uint64_t slice = mt_slice_run_at(&r->coder->slices, starts[l] + b * r->block * lines->inner, 1).slice;
+            uint64_t slice =
+                mt_slice_run_at(&r->coder->slices, starts[l] + b * r->block * lines->inner, 1).slice;
             taken[b].factors.at[l] = r->scales.factors[slice];
             taken[b].zeros.at[l] = r->scales.zeros[slice];
         }

@@ -55,7 +55,8 @@ static bool does_more_than_gather_rows(const mt_node *reader, size_t slot)
     return slot || !mt_node_is(reader, "Gather") || mt_node_int(reader, "axis", 0);
 }
 
-/* ONNX Runtime may then fuse the layer into an integer kernel, and QLinearConv refuses zero points that differ. */
+/* ONNX Runtime may then fuse the layer into an integer kernel, and QLinearConv refuses zero points that
+ * differ. */
 static bool meets_codes(const mt_graph *graph, const mt_weight_site *site)
 {
     for (size_t i = 0; i < site->products.count; i++) {
@@ -128,7 +129,9 @@ static void decide_weight(quantizer *q, const mt_value *weight)
     else if (mt_site_at_operand(rw, weight, site.products, "as %s %s (%s%s)", q->job.format->name,
                                 mt_saving_text(rw->scratch, &site.scheme),
                                 scales_text(rw->scratch, &site.scheme),
-                                site.scheme.seven_bits ? ", 7 bits" : site.scheme.zero_points ? ", zero points" : ""))
+                                site.scheme.seven_bits    ? ", 7 bits"
+                                : site.scheme.zero_points ? ", zero points"
+                                                          : ""))
         mt_take_weight(&q->job, site);
 }
 
@@ -183,7 +186,8 @@ static mt_status check_options(const mt_args *args, const mt_format *format, mt_
     if (mt_args_has(args, "--zero-points") && mt_args_has(args, "--symmetric"))
         return mt_fail(err, MT_ERR_USAGE, "give --zero-points or --symmetric, not both");
     if (mt_args_has(args, "--zero-points") && mt_args_has(args, "--activations"))
-        return mt_fail(err, MT_ERR_USAGE, "--zero-points cannot go with --activations: integer products want symmetric weights");
+        return mt_fail(err, MT_ERR_USAGE,
+                       "--zero-points cannot go with --activations: integer products want symmetric weights");
     if (has_inputs && is_fitted)
         return mt_fail(err, MT_ERR_USAGE, "give --inputs or --fitted, not both");
     if (mt_args_has(args, "--samples") && !has_inputs && !is_fitted)
@@ -223,7 +227,8 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     const mt_format *format = mt_format_parse(mt_args_text(rw->args, "--to"));
     MT_TRY(check_options(rw->args, format, err));
     quantizer q = {{rw, format, mt_args_has(rw->args, "--standard")},
-                   (uint32_t)mt_args_int(rw->args, "--block", format->block), wants_zero_points(rw->args, format),
+                   (uint32_t)mt_args_int(rw->args, "--block", format->block),
+                   wants_zero_points(rw->args, format),
                    MT_NEW_ARRAY(rw->scratch, bool, mt_graph_value_limit(rw->graph))};
     uint64_t visited = 0;
     MT_EACH_NODE (node, rw->graph) {
@@ -238,7 +243,9 @@ static mt_status run(mt_rewrite *rw, mt_error *err)
     if (is_fitted_to_inputs(rw->args))
         MT_TRY(mt_fit_sites(&q.job, err));
     if (!q.zero_points && may_choose_zero_points(rw->args, format))
-        mt_rewrite_note(rw, "the weights are symmetric; --zero-points lowers the error, for half a byte beside each scale");
+        mt_rewrite_note(
+            rw,
+            "the weights are symmetric; --zero-points lowers the error, for half a byte beside each scale");
     mt_write_sites(&q.job);
     return MT_OK;
 }
@@ -253,7 +260,8 @@ static const mt_param params[] = {
     {"--embeddings", MT_ARG_FLAG, .help = "take the tables that Gather reads too"},
     {"--per-tensor", MT_ARG_FLAG, .help = "one scale for each weight, not one for each channel"},
     {"--symmetric", MT_ARG_FLAG, .help = "integer weights get no zero points"},
-    {"--zero-points", MT_ARG_FLAG, .help = "give them zero points also with --standard, or in i4 with --inputs"},
+    {"--zero-points", MT_ARG_FLAG,
+     .help = "give them zero points also with --standard, or in i4 with --inputs"},
     {"--pow2", MT_ARG_FLAG, .help = "float8 scales are powers of two"},
     {"--standard", MT_ARG_FLAG,
      .help = "write plain QuantizeLinear and DequantizeLinear, for other runtimes"},
@@ -275,7 +283,8 @@ const mt_pass mt_pass_quantize = {
         "stands "
         "behind a DequantizeLinear, and the opset rises as far as that needs. A site is one weight, with the "
         "activations that meet it, so --only and --leave mix formats by layer.\n\n"
-        "Integer weights get a zero point beside each scale. They are symmetric with --symmetric, --standard or "
+        "Integer weights get a zero point beside each scale. They are symmetric with --symmetric, --standard "
+        "or "
         "--activations, and in i4 with --inputs. TensorRT takes only symmetric ones.\n\n"
         "Without inputs each number goes to its nearest level. With --inputs, ONNX Runtime runs the model; "
         "scales "

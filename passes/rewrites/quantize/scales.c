@@ -74,7 +74,8 @@ static bool has_signed_scales(const mt_coder *coder)
     return coder->scheme.format->element == MT_I4 && coder->scheme.block && !coder->scheme.zero_points;
 }
 
-/* The zero points that put the middle of each range, moved by `lean` steps, nearest to the middle of the grid. */
+/* The zero points that put the middle of each range, moved by `lean` steps, nearest to the middle of the
+ * grid. */
 static void centre(const mt_coder *coder, const mt_lane_ranges *ranges, float lean, mt_lane_scales *scales)
 {
     mt_lanes wanted;
@@ -90,7 +91,8 @@ static mt_lane_scales spanning(const mt_coder *coder, const mt_lane_ranges *rang
 {
     mt_lane_scales scales;
     for (size_t l = 0; l < MT_LANES; l++)
-        scales.factors.at[l] = (ranges->high.at[l] - ranges->low.at[l]) / (coder->grid.high - coder->grid.low);
+        scales.factors.at[l] =
+            (ranges->high.at[l] - ranges->low.at[l]) / (coder->grid.high - coder->grid.low);
     make_storable(coder, &scales.factors);
     centre(coder, ranges, 0, &scales);
     return scales;
@@ -132,8 +134,8 @@ static candidates candidates_for(const mt_coder *coder, bool has_importance)
         return coder->scale_type == MT_E8M0 ? (candidates){0.5F, 0, 1} : (candidates){0.75F, 0.0625F, 14};
     if (element == MT_I4 && has_importance)
         return (candidates){0.7F, 0.025F, 21, has_signed_scales(coder) ? 8 : 0};
-    /* Few, as MatMulNBits searches while the file is written; and none smaller, as the peaks that those would clip
-     * count for more in the outputs than in the weight. */
+    /* Few, as MatMulNBits searches while the file is written; and none smaller, as the peaks that those would
+     * clip count for more in the outputs than in the weight. */
     if (element == MT_I4)
         return (candidates){1.04F, 0.04F, 2};
     if (!has_importance || coder->scale_type == MT_E8M0)

@@ -39,7 +39,8 @@ static stored store(const mt_quantize_job *job, const mt_lowering *low, const mt
         mt_build_constant(edit, s.place, mt_lowering_name(low, weight->id, job->format->name), coded.codes);
     s.scales = mt_build_constant(edit, s.place, mt_lowering_name(low, weight->id, "scale"), coded.scales);
     if (coded.zero_points)
-        s.zero_points = mt_build_constant(edit, s.place, mt_lowering_name(low, weight->id, "zero_point"), coded.zero_points);
+        s.zero_points = mt_build_constant(edit, s.place, mt_lowering_name(low, weight->id, "zero_point"),
+                                          coded.zero_points);
     if (coded.second_scale) {
         mt_value_id second = mt_build_constant(
             edit, s.place, mt_lowering_name(low, weight->id, "global_scale"), coded.second_scale);
