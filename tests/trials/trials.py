@@ -57,6 +57,7 @@ TOOLS = {
     "int4": {
         "mantissa": "apply quantize --to i4",
         "mantissa, fitted": "apply quantize --to i4 --inputs F",
+        "mantissa, fitted, zero points": "apply quantize --to i4 --inputs F --zero-points",
         "ORT symmetric": "runtime_int4 symmetric",
         "ORT asymmetric": "runtime_int4 asymmetric",
         "ORT k_quant": "runtime_int4 k_quant",
