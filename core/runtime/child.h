@@ -1,5 +1,4 @@
-/* What the files of the runtime share. All but mt_runtime_candidates and mt_job_run_count is for the child
- * process. */
+/* What the files of the runtime share. All but mt_runtime_candidates is for the child process. */
 #ifndef MT_RUNTIME_CHILD_H
 #define MT_RUNTIME_CHILD_H
 
@@ -9,6 +8,7 @@
 /* In shared memory. */
 typedef struct {
     _Atomic uint64_t probes_run;
+    size_t stages_run;
     uint32_t last_probe, part;
     bool seeks_provider, running, finished;
     char version[32];
@@ -59,8 +59,6 @@ void mt_sessions_end_profile(const mt_sessions *all);
 
 /* The whole tensor as f32, on all cores. */
 void mt_child_make_load(const mt_tensor *tensor, float *out);
-
-size_t mt_job_run_count(const mt_job *job);
 
 enum { MT_ORT_MAX_RANK = 64 };
 

@@ -106,7 +106,7 @@ typedef struct {
     loaded *loaded;
     mt_ort_memory *cpu;
     mt_ort_value **values; /* by id: those that are live */
-    void **copies;         /* by the job's input */
+    void **copies;         /* by the job's input, and then by what it is given */
     wrapped *states;       /* by the job's feedback: what the step before left */
     mt_ort_value **lent;   /* in a branch, the run's own `values`, which it must not release */
     size_t stage;          /* abreast: the next that it runs */
@@ -214,6 +214,27 @@ static void run_session(const runner *r, mt_ort_session *session, const mt_stage
     free((void *)values);
 }
 
+static bool is_tensor(const mt_child *child, const mt_ort_value *value)
+{
+    int kind = 0;
+    if (mt_child_is_filled(child, value))
+        mt_child_check(child, child->ort.GetValueType(value, &kind));
+    return kind == MT_ORT_TENSOR;
+}
+
+static void show_handed_on(const runner *r, mt_id_list values)
+{
+    const mt_run_hooks *hooks = &r->child->job->hooks;
+    for (size_t i = 0; hooks->handed_on && i < values.count; i++) {
+        if (!is_tensor(r->child, r->values[values.items[i]]))
+            continue;
+        int64_t dims[MT_ORT_MAX_RANK];
+        mt_tensor view = mt_child_view(r->child, r->values[values.items[i]], MT_UNKNOWN, dims);
+        if (mt_tensor_readable(&view))
+            hooks->handed_on(hooks->context, values.items[i], &view);
+    }
+}
+
 /* A session lasts from the first sample to the last, so that its random operators go on drawing. */
 static void run_stage(const runner *r, size_t index, bool is_last_sample)
 {
@@ -222,6 +243,8 @@ static void run_stage(const runner *r, size_t index, bool is_last_sample)
     mt_ort_session *session = mt_session_of_stage(r->sessions, index);
     if (stage->outputs.count)
         run_session(r, session, stage);
+    r->child->report->stages_run++;
+    show_handed_on(r, stage->outputs);
     release(r, stage->spent);
     if (is_last_sample)
         mt_sessions_end_stage(r->sessions, index);
@@ -278,6 +301,13 @@ static void begin_run(const runner *r, size_t run)
     for (size_t i = 0; i < arrays.count; i++)
         if (run % steps_of(job) == 0 || !is_state(job, i))
             set_array(r, job->weights.count + i, arrays.items[i].tensor);
+    for (size_t i = 0; i < job->given.count; i++) {
+        const mt_tensor *tensor = job->given.items[i].by_run[run];
+        wrapped given = wrap(r->child, r->cpu, tensor, tensor->dtype, true);
+        free(r->copies[job->inputs.count + i]);
+        r->copies[job->inputs.count + i] = given.copy;
+        r->values[job->given.items[i].value] = given.value;
+    }
 }
 
 static void end_run(const runner *r, size_t run)
@@ -302,7 +332,7 @@ static void run_alone(const runner *r, size_t run, bool is_last)
             run_stage(r, stage, is_last);
         run_branch(r, &job->branches.items[i]);
     }
-    for (size_t i = 0; i < job->stages.count && !job->branches.count; i++)
+    for (size_t i = job->first_stage; i < job->stages.count && !job->branches.count; i++)
         run_stage(r, i, is_last);
     end_run(r, run);
 }
@@ -315,11 +345,8 @@ static uint64_t bytes_of(const runner *r, mt_id_list values)
     uint64_t bytes = 0;
     for (size_t i = 0; i < values.count; i++) {
         const mt_ort_value *value = r->values[values.items[i]];
-        int kind = 0;
         int64_t dims[MT_ORT_MAX_RANK];
-        if (mt_child_is_filled(r->child, value))
-            mt_child_check(r->child, r->child->ort.GetValueType(value, &kind));
-        bytes += kind == MT_ORT_TENSOR ? mt_child_view(r->child, value, MT_UNKNOWN, dims).size : 0;
+        bytes += is_tensor(r->child, value) ? mt_child_view(r->child, value, MT_UNKNOWN, dims).size : 0;
     }
     return bytes;
 }
@@ -330,8 +357,11 @@ static void advance(runner *r, size_t position)
     const mt_stage *stage = &job->stages.items[r->stage];
     size_t run = run_at(job, position);
     job->hooks.begin_run(job->hooks.context, run);
-    if (!r->stage)
+    if (r->stage == job->first_stage) {
         begin_run(r, run);
+        for (size_t i = 0; i < job->given.count; i++)
+            r->held += job->given.items[i].by_run[run]->size;
+    }
     r->held -= bytes_of(r, stage->spent);
     run_stage(r, r->stage++, position + 1 == mt_job_run_count(job));
     r->held += bytes_of(r, stage->outputs);
@@ -345,9 +375,11 @@ static void advance(runner *r, size_t position)
  * Where the first runs hold too much, the others wait until those have ended. So no run overtakes another. */
 static void run_abreast(runner *runners, size_t first, size_t count)
 {
-    size_t stage_count = runners->child->job->stages.count;
+    const mt_job *job = runners->child->job;
+    for (size_t i = 0; i < count; i++)
+        runners[i].stage = job->first_stage;
     for (size_t done = 0, end = count; done < count; done = end, end = count) {
-        for (size_t stage = 0; stage < stage_count; stage++) {
+        for (size_t stage = job->first_stage; stage < job->stages.count; stage++) {
             uint64_t held = 0;
             for (size_t i = done; i < end; i++) {
                 if (runners[i].stage == stage)
@@ -357,8 +389,6 @@ static void run_abreast(runner *runners, size_t first, size_t count)
             }
         }
     }
-    for (size_t i = 0; i < count; i++)
-        runners[i].stage = 0;
 }
 
 /* It reads the weights of `other`, unless that has none yet. */
@@ -368,7 +398,7 @@ static runner runner_like(runner other)
     const mt_job *job = child->job;
     runner r = other;
     r.values = (mt_ort_value **)mt_child_alloc(child, job->value_limit, sizeof(mt_ort_value *));
-    r.copies = (void **)mt_child_alloc(child, job->inputs.count, sizeof(void *));
+    r.copies = (void **)mt_child_alloc(child, job->inputs.count + job->given.count, sizeof(void *));
     r.states = mt_child_alloc(child, job->feedback.count, sizeof *r.states);
     for (size_t i = 0; i < job->weights.count; i++) {
         if (other.values)

@@ -18,8 +18,12 @@
 #include "core/sums/sum.h"
 
 #define MT_RUNTIME_DOMAIN "mantissa"
+#define MT_PROBE_OP "Probe"
 #define MT_LOAD_OP "Load"
+#define MT_SUM_OP "Sum"
 #define MT_CPU_PROVIDER "cpu"
+
+bool mt_node_is_probe(const mt_node *node); /* or a Sum */
 
 /* "webgpu", "WebGPU" and "WebGpuExecutionProvider" name the same. */
 bool mt_same_provider(const char *a, const char *b);
@@ -46,6 +50,8 @@ typedef struct {
     void (*output)(void *context, size_t index, const mt_tensor *tensor);
     void *context;
     void (*begin_branch)(void *context, const mt_branch *branch); /* NULL as the run itself goes on */
+    /* Unless it is NULL: for each tensor of real numbers that a stage gives. */
+    void (*handed_on)(void *context, mt_value_id value, const mt_tensor *tensor);
 } mt_run_hooks;
 
 typedef struct {
@@ -62,7 +68,16 @@ typedef struct {
     mt_id_list spent;             /* the values that nothing needs after it */
     MT_LIST(mt_stage_load) loads; /* the inputs that stand for its Load nodes, where runs go abreast */
     size_t loaded_elements;
+    /* Only in a job `with_digests` (digest.h). Stages with one digest list these and their outputs alike. */
+    mt_id_list probes;
+    uint64_t digest; /* of all that it and those before it compute, but for what the hooks do */
 } mt_stage;
+
+/* What a stage that does not run would have handed on. */
+typedef struct {
+    mt_value_id value;
+    const mt_tensor *const *by_run;
+} mt_given;
 
 /* State: what an output holds after one step replaces an input of the next, unless it is empty. */
 typedef struct {
@@ -92,6 +107,9 @@ typedef struct {
     mt_feedbacks feedback;
     MT_LIST(mt_branch) branches; /* by rising stage. If there are any, only they give outputs */
     size_t stage_nodes;          /* how many a stage should have, or 0 */
+    bool with_digests;
+    size_t first_stage;          /* at which every run begins; with steps or branches, 0 */
+    MT_LIST(mt_given) given;     /* all that is needed of the stages before that */
     mt_id_list only;             /* the sequences to run, rising; all of them if empty */
     double seconds;              /* after which the job is stopped, or 0 */
     mt_run_hooks hooks;
@@ -112,6 +130,11 @@ mt_status mt_job_set_model(mt_arena *arena, mt_job *job, const mt_graph *graph, 
 /* The same for `graph` whole, as the file at `path` holds it, on the job's provider. */
 void mt_job_set_file(mt_arena *arena, mt_job *job, const mt_graph *graph, const char *path);
 
+/* A `stage_nodes` for runs that begin in the middle of a model of so many nodes. */
+size_t mt_fine_stage_nodes(size_t nodes);
+
+size_t mt_job_run_count(const mt_job *job);
+
 typedef struct {
     char version[32]; /* of ONNX Runtime */
     bool crashed;     /* a signal ended the child */
@@ -120,6 +143,7 @@ typedef struct {
     bool lacked_provider; /* the runtime does not have it, or it does not start */
     uint32_t part;        /* of the stage that began last */
     uint32_t last_probe;  /* the id of the last one that ran; 0 if none did, or a stage did not load */
+    size_t stages_run;    /* over all runs */
 } mt_job_outcome;
 
 /* Fills *outcome even when it fails. A cancel unwinds, after the child has been killed. */

@@ -3,12 +3,14 @@
 #include "core/base/progress.h"
 #include "core/graph/query.h"
 #include "core/onnx/messages.h"
-#include "core/runtime/runtime.h"
+#include "core/runtime/digest.h"
 
 #include <stdlib.h>
 
 enum {
     USUAL_STAGE_NODES = 512,
+    FINE_STAGES = 32, /* more cuts let a run begin later, and each costs a session */
+    FEWEST_STAGE_NODES = 8,
     MOST_LOADED_ELEMENTS = 1 << 22, /* a stage ends once it has so many */
     NEWEST_NEEDED_IR = 9,           /* runtimes refuse versions newer than their own */
 };
@@ -135,13 +137,27 @@ static size_t loaded_elements(const cutter *c, mt_value_id value)
     return c->facts[value].load ? c->job->loads[c->facts[value].load - 1]->count : 0;
 }
 
+bool mt_node_is_probe(const mt_node *node)
+{
+    return mt_node_is_in(node, MT_RUNTIME_DOMAIN, MT_PROBE_OP) ||
+           mt_node_is_in(node, MT_RUNTIME_DOMAIN, MT_SUM_OP);
+}
+
+/* A Sum reads its node's weights, which another stage would have to load again. */
+static bool probes_step_before(const cutter *c, size_t at)
+{
+    const mt_node *node = c->steps.items[at].node;
+    return at && mt_node_is_probe(node) &&
+           mt_node_input(c->graph, node, 0)->producer == c->steps.items[at - 1].node->id;
+}
+
 /* A stage goes on for as long as a value that cannot be an input is still to be read. */
 static size_t end_of_stage(const cutter *c, size_t first, size_t most_nodes)
 {
     size_t end = first, earliest_end = 0;
     for (size_t size = 0, loaded = 0; end < c->steps.count; end++) {
-        if (end >= earliest_end &&
-            (size >= most_nodes || loaded >= MOST_LOADED_ELEMENTS || part_of(c, end) != part_of(c, first)))
+        bool is_full = (size >= most_nodes || loaded >= MOST_LOADED_ELEMENTS) && !probes_step_before(c, end);
+        if (end >= earliest_end && (is_full || part_of(c, end) != part_of(c, first)))
             break;
         const mt_node *node = c->steps.items[end].node;
         size += c->steps.items[end].size;
@@ -309,11 +325,17 @@ static void note_ports(const cutter *c)
     job->output_dtypes = dtypes;
 }
 
-static size_t most_stage_nodes(void)
+size_t mt_fine_stage_nodes(size_t nodes)
+{
+    size_t each = nodes / FINE_STAGES;
+    return each < FEWEST_STAGE_NODES ? FEWEST_STAGE_NODES : each > USUAL_STAGE_NODES ? USUAL_STAGE_NODES : each;
+}
+
+static size_t most_stage_nodes(const mt_job *job)
 {
     const char *text = getenv("MANTISSA_STAGE_NODES");
     size_t asked = text ? strtoul(text, NULL, 10) : 0;
-    return asked ? asked : USUAL_STAGE_NODES;
+    return asked ? asked : job->stage_nodes ? job->stage_nodes : USUAL_STAGE_NODES;
 }
 
 static mt_status cut(cutter *c, mt_error *err)
@@ -324,16 +346,21 @@ static mt_status cut(cutter *c, mt_error *err)
     note_ports(c);
     note_values(c);
     note_steps(c);
-    size_t at = 0, most_nodes = c->job->stage_nodes ? c->job->stage_nodes : most_stage_nodes();
+    size_t at = 0, most_nodes = most_stage_nodes(c->job);
+    mt_digester *digester = c->job->with_digests ? mt_digester_new(c->scratch, c->graph, c->job) : NULL;
     do {
         mt_progress("Preparing the run", at, c->steps.count);
         parts p = {.end = end_of_stage(c, at, most_nodes)};
         for (; at < p.end; at++) {
             add_step(c, &p, &c->steps.items[at], at + 1 == p.end);
             p.stage.part = p.stage.part ? p.stage.part : part_of(c, at);
+            if (digester)
+                mt_digester_add_node(digester, c->steps.items[at].node, c->arena, &p.stage);
         }
         if (at == c->steps.count)
             add_constant_outputs(c, &p);
+        if (digester)
+            mt_digester_end_stage(digester, &p.stage);
         MT_TRY(encode_stage(c, &p, err));
         MT_PUSH(c->arena, c->job->stages, p.stage);
     } while (at < c->steps.count);

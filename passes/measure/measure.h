@@ -105,6 +105,12 @@ typedef struct {
     int64_t token, reference_token; /* the greedy choices for one text, or -1 */
 } mt_step_result;
 
+/* Of the rounded model, over all samples. */
+typedef struct {
+    size_t run;
+    size_t reused; /* from an earlier run (checkpoints.h) */
+} mt_stage_counts;
+
 typedef struct mt_measurement {
     mt_arena arena;
     const mt_graph *graph; /* retained */
@@ -116,6 +122,7 @@ typedef struct mt_measurement {
     double output_error; /* the worst judged output's, over all samples; NaN if none was compared */
     bool made_up_inputs;
     size_t samples, runs;
+    mt_stage_counts stages;
     mt_id_list outputs;        /* the model's, each once */
     const bool *scope_ran;     /* by scope id */
     size_t rounded;            /* how many values and weights were rounded */

@@ -289,25 +289,34 @@ static void fail_as_predicted(mt_attempt *t)
     }
 }
 
-static mt_status trace_shadow(mt_attempt *t, bool abreast, const char *activity, mt_job_outcome *outcome,
-                              mt_error *err)
+static mt_status trace_shadow(mt_attempt *t, bool abreast, mt_checkpoints *checkpoints, const char *activity,
+                              mt_job_outcome *outcome, mt_error *err)
 {
     const mt_measure_options *options = &t->baseline->options;
     mt_rounding rounding = {
         .on = true, .as = options->as, .backend = options->backend, .may_go_abreast = abreast};
+    if (checkpoints)
+        mt_checkpoints_prepare(checkpoints, &rounding);
     MT_TRY(mt_shadow_build(t->scratch, t->runnable.graph, rounding, t->stepping.runs, &t->shadow, err));
     mt_attempt_open_trace(t);
     mt_gauge_quantisers(t->scratch, &t->runnable, &t->trace, true);
-    return mt_trace_run(&t->trace, activity, outcome, err);
+    mt_status status = checkpoints ? mt_checkpoints_run(checkpoints, &t->trace, activity, outcome, err)
+                                   : mt_trace_run(&t->trace, activity, outcome, err);
+    const mt_job *job = &t->trace.job;
+    t->result.stages = (mt_stage_counts){outcome->stages_run, job->first_stage * mt_job_run_count(job)};
+    return status;
 }
 
-/* A run that stops takes those abreast of it along, so the samples before it are then run on their own. */
+/* A run that stops takes those abreast of it along, so the samples before it are then run on their own.
+ * That is done from the first stage, so that the probes show only what came before the stop. */
 static mt_status run_shadow(mt_attempt *t, const char *activity, mt_job_outcome *outcome, mt_error *err)
 {
-    bool abreast = t->samples.count > 1 && t->baseline->steps->count == 1;
-    mt_status status = trace_shadow(t, abreast, activity, outcome, err);
-    if (status == MT_ERR_RUNTIME && abreast && outcome->last_probe && !outcome->lacked_time)
-        status = trace_shadow(t, false, activity, outcome, err);
+    bool is_plain = t->baseline->steps->count == 1, abreast = t->samples.count > 1 && is_plain;
+    mt_checkpoints *checkpoints = is_plain && !t->baseline->options.watch ? t->baseline->checkpoints : NULL;
+    mt_status status = trace_shadow(t, abreast, checkpoints, activity, outcome, err);
+    if (status == MT_ERR_RUNTIME &&
+        (t->result.stages.reused || (abreast && outcome->last_probe && !outcome->lacked_time)))
+        status = trace_shadow(t, false, NULL, activity, outcome, err);
     if (status == MT_OK && t->shadow.failing.count)
         fail_as_predicted(t);
     if (status != MT_ERR_RUNTIME || !outcome->last_probe)

@@ -2,6 +2,7 @@
 #ifndef MT_MEASURE_REFERENCE_H
 #define MT_MEASURE_REFERENCE_H
 
+#include "passes/measure/checkpoints.h"
 #include "passes/measure/measure.h"
 #include "passes/measure/runnable.h"
 #include "passes/measure/trace.h"
@@ -16,6 +17,7 @@ typedef struct {
     mt_job_outcome outcome;
     bool made_up_inputs;
     bool in_search; /* many snapshots will be measured, so a provider's narrow sums are not tried in f32 */
+    mt_checkpoints *checkpoints; /* at which a measurement may begin, and to which it adds; or NULL */
     mt_words notes;
 } mt_reference;
 

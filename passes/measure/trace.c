@@ -15,6 +15,7 @@ enum {
     RECORD_BUDGET = 1 << 26, /* elements for the whole of a trace, were every value to use its share */
     TURN_BITS = 40,          /* of a tap's turn; the run is above them */
     EARLY_TURNS = 64,
+    ALIGNMENT = 64, /* as the runtime's own tensors have: the order of a kernel's sums can follow it */
 };
 
 typedef struct mt_record {
@@ -28,7 +29,7 @@ typedef struct mt_record {
 } mt_record;
 
 typedef struct mt_record_pool {
-    char *next, *end;
+    char *start, *next, *end;
     bool exhausted;
     size_t run;
 } mt_record_pool;
@@ -144,9 +145,10 @@ static void keep(mt_record_pool *pool, mt_keeper *keeper, const mt_tensor *tenso
     size_t size = (size_t)mt_tensor_bytes(tensor);
     mt_kept *kept = take(pool, sizeof *kept);
     int64_t *dims = take(pool, tensor->rank * sizeof *dims);
-    uint8_t *bytes = take(pool, size);
+    uint8_t *bytes = take(pool, size + ALIGNMENT);
     if (!kept || !dims || !bytes)
         return;
+    bytes += -(uintptr_t)bytes % ALIGNMENT;
     for (size_t i = 0; i < tensor->rank; i++)
         dims[i] = tensor->dims[i];
     if (size)
@@ -340,6 +342,14 @@ static void on_output(void *context, size_t index, const mt_tensor *tensor)
         mt_steps_choose(trace->steps, run, tensor);
 }
 
+static void on_handed_on(void *context, mt_value_id value, const mt_tensor *tensor)
+{
+    const mt_trace *trace = context;
+    trace->handed_on_pool->run = trace->pool->run;
+    if (trace->handed_on[value].wanted)
+        keep(trace->handed_on_pool, &trace->handed_on[value], tensor);
+}
+
 static void on_run(void *context, size_t run)
 {
     ((const mt_trace *)context)->pool->run = run;
@@ -347,8 +357,7 @@ static void on_run(void *context, size_t run)
 
 /* ---- In the parent */
 
-/* Address space only: the records take what they need of it. */
-static size_t pool_size(void)
+size_t mt_trace_most_bytes(void)
 {
     uint64_t size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 3;
     struct rlimit limit;
@@ -356,6 +365,15 @@ static size_t pool_size(void)
         (uint64_t)limit.rlim_cur / 8 < size)
         size = (uint64_t)limit.rlim_cur / 8;
     return size < SIZE_MAX / 8 ? (size_t)size : SIZE_MAX / 8;
+}
+
+/* Address space only: the records take what they need of it. */
+static mt_record_pool *new_pool(mt_arena *arena, size_t size)
+{
+    mt_record_pool *pool = mt_shared_alloc(arena, 1, sizeof *pool);
+    pool->start = pool->next = mt_shared_alloc(arena, size, 1);
+    pool->end = pool->start + size;
+    return pool;
 }
 
 mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *shadow, bool is_reference)
@@ -367,12 +385,9 @@ mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *s
         .exact_limit =
             share < FEWEST_EXACT_ELEMENTS ? FEWEST_EXACT_ELEMENTS : at_most(share, MT_MOST_EXACT_ELEMENTS),
         .records = is_reference,
-        .pool = mt_shared_alloc(arena, 1, sizeof(mt_record_pool)),
+        .pool = new_pool(arena, mt_trace_most_bytes()),
         .job = shadow->job,
     };
-    size_t size = pool_size();
-    trace.pool->next = mt_shared_alloc(arena, size, 1);
-    trace.pool->end = trace.pool->next + size;
     for (size_t i = 0; i < shadow->probes.count; i++) {
         mt_probe probe = shadow->probes.items[i];
         trace.values[probe.value].round_to = probe.round_to;
@@ -394,9 +409,20 @@ void mt_trace_set_steps(mt_trace *trace, const mt_steps *steps, const mt_steppin
     }
 }
 
+void mt_trace_keep_handed_on(mt_trace *trace, mt_arena *arena, mt_arena *lasting, size_t bytes)
+{
+    trace->handed_on = mt_shared_alloc(arena, trace->job.value_limit, sizeof(mt_keeper));
+    trace->handed_on_pool = new_pool(lasting, bytes);
+}
+
+size_t mt_trace_handed_on_bytes(const mt_trace *trace)
+{
+    return (size_t)(trace->handed_on_pool->next - trace->handed_on_pool->start);
+}
+
 mt_run_hooks mt_trace_hooks(mt_trace *trace)
 {
-    return (mt_run_hooks){on_run, on_probe, on_output, trace};
+    return (mt_run_hooks){on_run, on_probe, on_output, trace, .handed_on = trace->handed_on ? on_handed_on : NULL};
 }
 
 mt_status mt_trace_check(const mt_trace *trace, mt_error *err)

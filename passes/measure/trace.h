@@ -71,6 +71,8 @@ typedef struct {
     size_t exact_limit;
     bool records;
     struct mt_record_pool *pool;
+    mt_keeper *handed_on; /* by the job's value, or NULL: what the stages give, in a pool of its own */
+    struct mt_record_pool *handed_on_pool;
     mt_job job;
 } mt_trace;
 
@@ -81,6 +83,13 @@ mt_trace mt_trace_new(mt_arena *arena, const mt_graph *graph, const mt_shadow *s
 void mt_trace_set_steps(mt_trace *trace, const mt_steps *steps, const mt_stepping *stepping);
 
 void mt_trace_set_part(mt_trace *trace, mt_part part, size_t step_count);
+
+/* Makes `handed_on`, in `arena`. The tensors that it wants are in `lasting`; those beyond `bytes` are lost. */
+void mt_trace_keep_handed_on(mt_trace *trace, mt_arena *arena, mt_arena *lasting, size_t bytes);
+size_t mt_trace_handed_on_bytes(const mt_trace *trace);
+
+/* What the records and the outputs of one trace may take. */
+size_t mt_trace_most_bytes(void);
 
 /* What a job calls. Calling them instead fills the trace without a run. */
 mt_run_hooks mt_trace_hooks(mt_trace *trace);

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* More cuts let a variant start later, and each costs a session. */
-enum { STAGES = 32, FEWEST_STAGE_NODES = 8, MOST_STAGE_NODES = 512 };
-
 typedef struct {
     const mt_variant_setup *setup;
     const mt_variant *variants;
@@ -173,11 +170,7 @@ static mt_status score(mt_arena *arena, scorer *s, size_t count, double *runs, m
     size_t nodes = 0;
     MT_EACH_NODE (node, graph)
         nodes += node->input_count > 0;
-    nodes /= STAGES;
-    mt_rounding rounding = {.only = probed,
-                            .stage_nodes = nodes < FEWEST_STAGE_NODES ? FEWEST_STAGE_NODES
-                                           : nodes > MOST_STAGE_NODES ? MOST_STAGE_NODES
-                                                                      : nodes};
+    mt_rounding rounding = {.only = probed, .stage_nodes = mt_fine_stage_nodes(nodes)};
     mt_shadow shadow;
     MT_TRY(mt_shadow_build(arena, graph, rounding, feeds, &shadow, err));
     mt_job *job = &shadow.job;

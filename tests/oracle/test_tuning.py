@@ -143,3 +143,26 @@ def test_inner_numbers_of_a_module_are_summed_up_too(tmp_path):
     onnx.save(model, path)
     result, _ = tuned(path, arrays(tmp_path / "in.npz", h0=F([1, 2])), "--keep", "op:Tanh")
     assert result["summary"] == ["all of /flows.3/norms.{0-2}/", "all of /flows.5/"]
+
+
+@pytest.mark.parametrize("to, tolerance, count", [("f16", 0.01, 1), ("f16", 0.01, 5), ("i4", 0.03, 5)])
+def test_trials_begin_at_their_first_change_and_find_what_whole_runs_find(to, tolerance, count, tmp_path):
+    """Of 24 residual layers, three late ones lose digits and have large weights."""
+    frail, text, weights = (14, 18, 22), "", {}
+    for n in range(24):
+        text += f"m{n} = MatMul(h{n}, w{n}) a{n} = Add(m{n}, b{n}) s{n} = Sub(a{n}, b{n}) h{n + 1} = Add(h{n}, s{n}) "
+        weights[f"w{n}"] = normal(32, 32, key=n) / F(15 if n in frail else 200)
+        weights[f"b{n}"] = F(20 * n if n in frail else 0.1)
+    path = save(tmp_path / "m.onnx", f"g (float[n,32] h0) => (float[n,32] h24) {{{text}}}", **weights)
+    inputs = [arrays(tmp_path / f"in/{n}.npz", h0=normal(8 + n, 32, key=50 + n)) for n in range(count)][0].parent
+
+    def search(**env):
+        out = tmp_path / "out.onnx"
+        words = ["--to", to, "--tolerance", tolerance, "--inputs", inputs, "-o", out, "--force"]
+        result = report("tune", path, *words, env={"MANTISSA_STAGE_NODES": "8", **env}, expect=[0])
+        return result.pop("stages_run"), result.pop("stages_reused"), (result, out.read_bytes())
+
+    whole, none, wanted = search(MANTISSA_CHECKPOINT_BYTES="0")
+    stages, reused, found = search()
+    assert found == wanted and not none
+    assert stages + reused == whole and stages < 0.7 * whole

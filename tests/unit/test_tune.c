@@ -49,6 +49,21 @@ static void a_stopped_search_gives_its_best_so_far(void **state)
     }
 }
 
+static void the_verdict_is_from_a_whole_run(void **state)
+{
+    setenv("MANTISSA_STAGE_NODES", "1", 1);
+    for (int stops = 0; stops < 2; stops++) {
+        mt_tuning tuning;
+        assert_int_equal(tune_until(stops ? "Checking the result" : "never", &tuning), MT_OK);
+        assert_true(tuning.stages.reused && tuning.measurement->score <= 0.01);
+        assert_true(tuning.stopped == stops && tuning.met == !stops);
+        assert_int_equal(tuning.measurement->stages.reused > 0, stops);
+        mt_plan_free(tuning.plan);
+        mt_measurement_free(tuning.measurement);
+    }
+    unsetenv("MANTISSA_STAGE_NODES");
+}
+
 static void stopped_trials_leave_the_measurement(void **state)
 {
     const mt_graph *graph = drifting_model();
@@ -67,6 +82,7 @@ static void stopped_trials_leave_the_measurement(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(stopped_trials_leave_the_measurement),
-                                       cmocka_unit_test(a_stopped_search_gives_its_best_so_far)};
+                                       cmocka_unit_test(the_verdict_is_from_a_whole_run),
+ cmocka_unit_test(a_stopped_search_gives_its_best_so_far)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -198,6 +198,7 @@ const mt_command mt_command_tune = {
         "where that is enough, or else by `restore`. In f16 or bf16, it widens nodes and takes their weights "
         "back.\n\n"
         "JSON: `met`, `error`, `tolerance`, `narrow_error` (with nothing kept), `runs` and `stopped`; "
+        "`stages_run` and `stages_reused`, over all trials and samples; "
         "`held_back`, "
         "with `name`, `error` and `score` for each, and `held_back_missed`; `kept`, `summary`, and `reasons` "
         "with "

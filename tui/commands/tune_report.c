@@ -79,7 +79,7 @@ static mt_status run_checks(report *r, mt_error *err)
 
 static bool is_unchecked(const mt_tuning *tuning)
 {
-    return tuning->held_back.samples.count && !tuning->held_back.measured;
+    return (tuning->held_back.samples.count && !tuning->held_back.measured) || tuning->measurement->stages.reused;
 }
 
 static const char *figures_of(const report *r)
@@ -211,7 +211,7 @@ static void show_held_back(const report *r)
             "A first result missed on a held-back sample (%.2g), so all %zu were searched and none is left "
             "to check with. They differ much: give more.",
             held->missed_with, tuning->samples);
-    else if (is_unchecked(tuning))
+    else if (count && !held->measured)
         mt_say(r->reply, "Held back and not yet measured: %zu of %zu samples.", count, tuning->samples);
     else if (count)
         mt_say(r->reply,
@@ -393,6 +393,8 @@ mt_status mt_reply_tuning(const mt_call *call, mt_tuning *tuning, const mt_tune_
     reply->negative = !tuning->met || r.is_refused;
     mt_json_bool(reply->json, "met", tuning->met && !r.is_refused);
     mt_json_bool(reply->json, "stopped", tuning->stopped);
+    mt_json_count(reply->json, "stages_run", tuning->stages.run);
+    mt_json_count(reply->json, "stages_reused", tuning->stages.reused);
     mt_json_number(reply->json, "error", tuning->measurement->output_error);
     mt_json_number(reply->json, "narrow_error", tuning->narrow_error);
     mt_json_figure(reply->json, "tolerance", options->size ? NAN : r.tolerance);

@@ -158,7 +158,7 @@ static void add_probe(builder *b, mt_value_id input, uint32_t id)
     mt_value_id unread =
         mt_edit_add_value(b->edit, b->end.scope, mt_arena_printf(b->arena, "probe:%u", id), NULL);
     mt_edit_add_node(b->edit, b->end,
-                     &(mt_node_spec){.op = "Probe",
+                     &(mt_node_spec){.op = MT_PROBE_OP,
                                      .domain = MT_RUNTIME_DOMAIN,
                                      .name = "",
                                      .inputs = MT_IDS(input),

@@ -71,7 +71,7 @@ static void add_callback(builder *b, const char *op, mt_value_id input, mt_value
 
 static void add_probe(builder *b, mt_value_id input, mt_value_id output, mt_probe probe)
 {
-    add_callback(b, "Probe", input, output, probe.value);
+    add_callback(b, MT_PROBE_OP, input, output, probe.value);
     MT_PUSH(b->arena, b->shadow->probes, probe);
 }
 
@@ -185,7 +185,7 @@ static mt_value_id readable(builder *b, mt_value_id id)
             mt_value_id whole = plan->stand_in;
             plan->stand_in = add_value(b, type);
             mt_edit_declare(b->edit, plan->stand_in, type);
-            add_callback(b, "Probe", whole, plan->stand_in, MT_FLUSH_PROBE);
+            add_callback(b, MT_PROBE_OP, whole, plan->stand_in, MT_FLUSH_PROBE);
         }
     }
     return plan->stand_in ? plan->stand_in : id;
@@ -323,7 +323,7 @@ static mt_value_id probe_scores(builder *b, const mt_node *node)
     if (!exact)
         return MT_NONE;
     mt_value_id rounded = add_value(b, mt_type_tensor(mt_edit_arena(b->edit), MT_F32, MT_RANK_UNKNOWN, NULL));
-    add_callback(b, "Probe", exact, rounded, MT_SCORES_PROBE + output->id);
+    add_callback(b, MT_PROBE_OP, exact, rounded, MT_SCORES_PROBE + output->id);
     bool rounds = mt_dtype_is_half(mt_rounding_of(b->shadow, output, dtype));
     return rounds && !mt_bias_scores(b->edit, b->end, node, exact, rounded) ? rounded : MT_NONE;
 }
@@ -451,6 +451,7 @@ mt_status mt_shadow_build(mt_arena *arena, const mt_graph *graph, mt_rounding ro
 {
     *out = (mt_shadow){.rounding = rounding, .sizing = mt_sizing_find(arena, graph)};
     out->job.stage_nodes = rounding.stage_nodes;
+    out->job.with_digests = rounding.with_digests;
     out->job.abreast = rounding.may_go_abreast && feeds.count > 1;
     out->job.sums = mt_shared_alloc(arena, mt_graph_value_limit(graph), sizeof(mt_sum));
     for (size_t s = 0; s < feeds.count; s++)

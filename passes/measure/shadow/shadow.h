@@ -14,6 +14,7 @@ typedef struct {
     bool watches_sums;         /* all of them, and not only those in f16 */
     const bool *only;          /* by value: those to probe, or NULL for all */
     size_t stage_nodes;        /* for the job */
+    bool with_digests;         /* likewise */
     bool may_go_abreast;       /* its runs, if there are several (mt_job.abreast) */
 } mt_rounding;
 

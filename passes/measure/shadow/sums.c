@@ -42,7 +42,7 @@ bool mt_build_sum(mt_arena *arena, mt_edit *edit, mt_place place, mt_shadow *sha
             inputs[1 + slot] = input;
     }
     mt_edit_add_node(edit, place,
-                     &(mt_node_spec){"Sum",
+                     &(mt_node_spec){MT_SUM_OP,
                                      MT_RUNTIME_DOMAIN,
                                      "",
                                      {inputs, MT_SUM_INPUTS},

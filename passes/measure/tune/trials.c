@@ -41,9 +41,13 @@ mt_status mt_trials_measure(mt_trials *trials, mt_error *err)
     const char *activity = mt_arena_printf(
         trials->arena, "Tuning, run %zu of at most %zu%s", ++trials->result->runs, trials->options->most_runs,
         best ? mt_arena_printf(trials->arena, "; best %.2g", best->score) : "");
-    MT_TRY(mt_reference_measure(&trials->baseline, trials->latest.plan->result, trials->samples, activity,
+    mt_reference baseline = trials->baseline;
+    baseline.checkpoints = trials->checkpoints;
+    MT_TRY(mt_reference_measure(&baseline, trials->latest.plan->result, trials->samples, activity,
                                 &trials->latest.measurement, err));
     const mt_measurement *measurement = trials->latest.measurement;
+    trials->result->stages.run += measurement->stages.run;
+    trials->result->stages.reused += measurement->stages.reused;
     if (isnan(measurement->score))
         return mt_fail(err, MT_ERR_MODEL, "%s: no output holds numbers that could be compared by %s",
                        measurement->by_sample[measurement->worst_sample].name,

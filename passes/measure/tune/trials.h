@@ -25,6 +25,7 @@ typedef struct {
     const mt_tune_options *options;
     mt_tuning *result;     /* a search sets `ran_out`, `narrow_error` and `wide_error` */
     mt_reference baseline; /* has run on all the samples */
+    mt_checkpoints *checkpoints; /* of the trials so far, or NULL */
     mt_id_list samples;    /* those that trials may see */
     size_t last_run;       /* the count of runs at which this search must end */
     double aim;            /* below the tolerance: the score to reach where that costs little */

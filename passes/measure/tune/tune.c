@@ -92,16 +92,20 @@ static mt_status measure_all_samples(void *context, mt_error *err)
 {
     tuner *t = context;
     mt_measurement *all;
-    MT_TRY(mt_reference_measure(&t->trials.baseline, t->chosen.plan->result, (mt_id_list){0},
-                                "Checking the held-back samples", &all, err));
+    const char *activity = t->held_back.count ? "Checking the held-back samples" : "Checking the result";
+    MT_TRY(mt_reference_measure(&t->trials.baseline, t->chosen.plan->result, (mt_id_list){0}, activity, &all,
+                                err));
     mt_measurement_free(t->chosen.measurement);
     t->chosen.measurement = all;
     return MT_OK;
 }
 
-static mt_status check_held_back(tuner *t, mt_error *err)
+/* The verdict comes from one run of the whole model on all samples, which the chosen trial may have been. */
+static mt_status check(tuner *t, mt_error *err)
 {
     mt_tuning *result = t->trials.result;
+    if (!t->held_back.count && !t->chosen.measurement->stages.reused)
+        return MT_OK;
     mt_status status = mt_guard(measure_all_samples, t, err);
     if (status == MT_ERR_CANCELLED) {
         result->stopped = true;
@@ -110,8 +114,8 @@ static mt_status check_held_back(tuner *t, mt_error *err)
     }
     MT_TRY(status);
     const mt_measurement *all = t->chosen.measurement;
-    result->runs++;
-    result->held_back.measured = true;
+    result->held_back.measured = t->held_back.count > 0;
+    result->runs += result->held_back.measured;
     for (size_t i = 0; i < t->held_back.count; i++)
         if (mt_score_is_worse(all->by_sample[t->held_back.items[i]].score, result->held_back.score))
             result->held_back.score = all->by_sample[t->held_back.items[i]].score;
@@ -125,17 +129,16 @@ static mt_status search_and_check(tuner *t, mt_error *err)
     mt_tuning *result = trials->result;
     divide_samples(t, trials->options->most_runs / 2 >= MT_TUNE_FEWEST_RUNS);
     MT_TRY(search(t, err));
-    if (!t->held_back.count)
-        return MT_OK;
     bool was_met = result->met;
-    MT_TRY(check_held_back(t, err));
-    if (result->met || !was_met || result->stopped)
+    MT_TRY(check(t, err));
+    if (!t->held_back.count || result->met || !was_met || result->stopped)
         return MT_OK;
     result->held_back = (mt_held_back){.missed_with = t->chosen.measurement->score};
     result->ran_out = false;
     result->wide_error = NAN;
     divide_samples(t, false);
-    return search(t, err);
+    MT_TRY(search(t, err));
+    return check(t, err);
 }
 
 /* Makes *searched the sequence of both plans, which takes *preparation. */
@@ -159,6 +162,7 @@ static mt_status fill_result(tuner *t, mt_error *err)
     MT_TRY(mt_reference_open(trials->arena, trials->graph, t->reference, &trials->options->measure,
                              &trials->baseline, err));
     trials->baseline.in_search = true;
+    trials->checkpoints = mt_checkpoints_new(trials->arena, trials->graph);
     result->runs = 1;
     result->samples = trials->baseline.feeds.count;
     if (trials->options->to)
@@ -225,6 +229,7 @@ mt_status mt_tune(const mt_graph *graph, const mt_graph *reference, const mt_tun
     mt_tuning second;
     mt_status status = tune_once(graph, reference, &plain, &second, err);
     size_t runs = out->runs + second.runs;
+    mt_stage_counts stages = {out->stages.run + second.stages.run, out->stages.reused + second.stages.reused};
     if (status == MT_OK && is_better(&second, out)) {
         mt_tuning first = *out;
         *out = second;
@@ -233,6 +238,7 @@ mt_status mt_tune(const mt_graph *graph, const mt_graph *reference, const mt_tun
     mt_measurement_free(second.measurement);
     mt_plan_free(second.plan);
     out->runs = out->measurement->runs = runs;
+    out->stages = stages;
     out->stopped |= second.stopped || status == MT_ERR_CANCELLED;
     return MT_OK;
 }

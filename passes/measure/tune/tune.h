@@ -58,7 +58,7 @@ typedef struct {
 
 typedef struct {
     mt_plan *plan;               /* its skipped entries have the search's reasons */
-    mt_measurement *measurement; /* of the plan's result */
+    mt_measurement *measurement; /* of the plan's result; from a whole run, unless that was stopped */
     bool met;                    /* by every sample. Otherwise the plan is the one that came closest */
     bool stopped;                /* by the user: the plan is the best so far */
     bool rescaled;               /* the plan begins with `rescale` */
@@ -68,6 +68,7 @@ typedef struct {
     double searched_score;       /* on the samples that the trials saw */
     double aim;                  /* a score above this leaves little margin for other inputs */
     size_t samples, runs;
+    mt_stage_counts stages; /* of all the trials */
     mt_held_back held_back;
     mt_narrowness narrowness; /* of the plan's result */
     double unrepaired_error;  /* of a model in f16 or bf16 that is repaired */
