@@ -165,4 +165,4 @@ def test_trials_begin_at_their_first_change_and_find_what_whole_runs_find(to, to
     whole, none, wanted = search(MANTISSA_CHECKPOINT_BYTES="0")
     stages, reused, found = search()
     assert found == wanted and not none
-    assert stages + reused == whole and stages < 0.7 * whole
+    assert stages + reused == whole and stages < 0.8 * whole

@@ -122,7 +122,7 @@ static void the_run_that_agrees_longest_is_followed(void **state)
     mt_reference baseline = open_reference(model(heads[0]), 1);
     keeping(&baseline, "n11");
     size_t early = keeping(&baseline, "n2"), late = keeping(&baseline, "n8");
-    assert_int_equal(late, early + 6);
+    assert_int_equal(late, early + 12); /* each Mul between them, and the Load of its weight */
     assert_true(keeping(&baseline, "n2,n10") > late);
 }
 
