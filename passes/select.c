@@ -174,9 +174,12 @@ static mt_status take_number(selector *s, size_t number)
 static mt_status take_matching(selector *s, const char *pattern, bool by_op)
 {
     size_t before = s->out->nodes.count;
-    MT_EACH_NODE (node, s->graph)
-        if (fnmatch(pattern, by_op ? node->op : node->name, 0) == 0)
+    size_t literal = strcspn(pattern, "*?[\\"); /* fnmatch first widens both texts, which is slow */
+    MT_EACH_NODE (node, s->graph) {
+        const char *text = by_op ? node->op : node->name;
+        if (strncmp(pattern, text, literal) == 0 && fnmatch(pattern, text, 0) == 0)
             MT_PUSH(s->arena, s->out->nodes, node->id);
+    }
     if (s->out->nodes.count > before)
         return MT_OK;
     mt_suggestion suggestion = {.typed = pattern};
