@@ -9,7 +9,8 @@
 typedef struct {
     _Atomic uint64_t probes_run;
     size_t stages_run;
-    uint32_t last_probe, part;
+    const mt_stage *stage; /* that began last, or NULL */
+    uint32_t last_probe;
     bool seeks_provider, running, finished;
     char version[32];
     mt_error error;
@@ -47,9 +48,10 @@ typedef struct {
     const mt_child *child;
     const mt_ort_env *env;
     const mt_ort_options *options;
-    mt_ort_session **by_stage, **spent;
+    mt_ort_session **by_stage, **spent; /* twins have the place of the first */
     size_t spent_count;
-    size_t next, ahead; /* the first stage that was not loaded ahead of its turn, and how many go together */
+    size_t next;                /* the first stage that was not loaded ahead of its turn */
+    size_t *ahead, ahead_count; /* those that load together */
 } mt_sessions;
 
 mt_sessions mt_sessions_open(const mt_child *child);

@@ -196,21 +196,21 @@ static void run_session(const runner *r, mt_ort_session *session, const mt_stage
         make_loads(r, stage);
     for (size_t i = 0; i < stage->loads.count; i++)
         r->values[stage->loads.items[i].value] = r->loaded->values[i];
-    size_t inputs = stage->inputs.count, count = inputs + stage->outputs.count;
-    const char **names = (const char **)mt_child_alloc(child, count, sizeof(const char *));
-    mt_ort_value **values = (mt_ort_value **)mt_child_alloc(child, count, sizeof(mt_ort_value *));
-    for (size_t i = 0; i < count; i++) {
-        mt_value_id id = i < inputs ? stage->inputs.items[i] : stage->outputs.items[i - inputs];
-        names[i] = child->job->names[id];
-        values[i] = i < inputs ? r->values[id] : NULL;
-    }
+    size_t inputs = stage->inputs.count + stage->constants.count;
+    mt_ort_value **values = (mt_ort_value **)mt_child_alloc(child, stage->ports.count, sizeof(mt_ort_value *));
+    for (size_t i = 0; i < stage->inputs.count; i++)
+        values[i] = r->values[stage->inputs.items[i]];
+    for (size_t i = 0; i < stage->constants.count; i++) /* packed and aligned, so there is no copy to free */
+        values[stage->inputs.count + i] = wrap(child, r->cpu, stage->constants.items[i], MT_F32, true).value;
+    const char *const *names = stage->ports.items;
     mt_child_check_step(child,
                         child->ort.Run(session, NULL, names, values, inputs, names + inputs,
                                        stage->outputs.count, values + inputs),
                         "run");
+    for (size_t i = stage->inputs.count; i < inputs; i++)
+        child->ort.ReleaseValue(values[i]);
     for (size_t i = 0; i < stage->outputs.count; i++)
         r->values[stage->outputs.items[i]] = values[inputs + i];
-    free((void *)names);
     free((void *)values);
 }
 
@@ -239,7 +239,7 @@ static void show_handed_on(const runner *r, mt_id_list values)
 static void run_stage(const runner *r, size_t index, bool is_last_sample)
 {
     const mt_stage *stage = &r->child->job->stages.items[index];
-    r->child->report->part = stage->part;
+    r->child->report->stage = stage;
     mt_ort_session *session = mt_session_of_stage(r->sessions, index);
     if (stage->outputs.count)
         run_session(r, session, stage);

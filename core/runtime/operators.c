@@ -19,6 +19,13 @@ typedef struct {
     uint32_t id;
 } kernel;
 
+/* In the stage that is running, since twins share their kernels. */
+static uint32_t id_of(const kernel *self)
+{
+    mt_id_list ids = self->child->report->stage->ids;
+    return self->id < ids.count ? ids.items[self->id] : self->id;
+}
+
 mt_tensor mt_child_view(const mt_child *child, const mt_ort_value *value, mt_dtype declared,
                         int64_t dims[MT_ORT_MAX_RANK])
 {
@@ -75,13 +82,13 @@ static void show_copy(const kernel *self, const mt_tensor *in)
     copy.dtype = MT_F32;
     copy.bytes = (const uint8_t *)elements;
     copy.size = in->count * sizeof *elements;
-    hooks->probe(hooks->context, self->id, &copy, elements);
+    hooks->probe(hooks->context, id_of(self), &copy, elements);
     free(elements);
 }
 
 static void count_probe(const kernel *self)
 {
-    self->child->report->last_probe = self->id;
+    self->child->report->last_probe = id_of(self);
     self->child->report->probes_run++;
 }
 
@@ -103,7 +110,7 @@ static void compute_probe(void *state, mt_ort_context *context)
     if (in.dtype != MT_F32 && in.size)
         memcpy(out, in.bytes, in.size);
     if (in.dtype == MT_F32 || in.dtype == MT_F64)
-        child->job->hooks.probe(child->job->hooks.context, self->id, &in, in.dtype == MT_F32 ? out : NULL);
+        child->job->hooks.probe(child->job->hooks.context, id_of(self), &in, in.dtype == MT_F32 ? out : NULL);
     else if (mt_dtype_is_float(in.dtype))
         show_copy(self, &in);
     count_probe(self);
@@ -132,7 +139,7 @@ void mt_child_make_load(const mt_tensor *tensor, float *out) /* NOLINT(readabili
 static void compute_load(void *state, mt_ort_context *context)
 {
     const kernel *self = state;
-    const mt_tensor *tensor = self->child->job->loads[self->id];
+    const mt_tensor *tensor = self->child->job->loads[id_of(self)];
     mt_child_make_load(tensor, make_output(self->child, context, tensor->dims, tensor->rank));
 }
 
@@ -168,7 +175,7 @@ static void compute_sum(void *state, mt_ort_context *context)
     int64_t dims[MT_SUM_INPUTS][MT_ORT_MAX_RANK];
     mt_tensor views[MT_SUM_INPUTS] = {0};
     void *copies[MT_SUM_INPUTS] = {0};
-    summing asked = {&child->job->sums[self->id]};
+    summing asked = {&child->job->sums[id_of(self)]};
     for (size_t i = 0; i < MT_SUM_INPUTS; i++) {
         const mt_ort_value *input;
         mt_child_check(child, child->ort.KernelContext_GetInput(context, i, &input));
@@ -185,7 +192,7 @@ static void compute_sum(void *state, mt_ort_context *context)
         mt_child_fail(child, "%s", err.message);
     mt_tensor result = views[0];
     result.bytes = asked.sum->narrow ? (const uint8_t *)asked.out : result.bytes;
-    child->job->hooks.probe(child->job->hooks.context, self->id, &result, out);
+    child->job->hooks.probe(child->job->hooks.context, id_of(self), &result, out);
     for (size_t i = 0; i < MT_SUM_INPUTS; i++)
         free(copies[i]);
     if (asked.sum->narrow)

@@ -213,7 +213,7 @@ static mt_status run_in_child(mt_arena *arena, const mt_job *job, mt_job_outcome
     memcpy(outcome->version, report->version, sizeof outcome->version);
     outcome->last_probe = report->last_probe;
     outcome->was_running = report->running;
-    outcome->part = report->part;
+    outcome->part = report->stage ? report->stage->part : 0;
     outcome->stages_run = report->stages_run;
     outcome->lacked_provider = report->seeks_provider;
     outcome->lacked_time = !in_time;

@@ -65,6 +65,12 @@ typedef struct {
     const char *path; /* or the file that holds it */
     uint32_t part;    /* unless 0, it runs on the job's provider, with the runtime's default options */
     mt_id_list inputs, outputs;
+    MT_LIST(const mt_tensor *) constants; /* further inputs, in f32 */
+    MT_LIST(const char *) ports;          /* its model's names for the inputs, the constants and the outputs */
+    size_t twin;                          /* the first stage with that model, whose session serves this too */
+    bool has_later_twin;
+    mt_string names; /* if it is anonymous (anonymous.h): the real ones by number, each with its NUL */
+    mt_id_list ids;  /* and the real `id` of each of our operators */
     mt_id_list spent;             /* the values that nothing needs after it */
     MT_LIST(mt_stage_load) loads; /* the inputs that stand for its Load nodes, where runs go abreast */
     size_t loaded_elements;
@@ -89,7 +95,6 @@ typedef MT_LIST(mt_feedback) mt_feedbacks;
 
 typedef struct {
     MT_LIST(mt_stage) stages;
-    const char **names; /* by id, of the values that the stages take and give */
     size_t value_limit;
     mt_id_list inputs;  /* the values of `weights`, then those of a sample */
     mt_id_list outputs; /* the main graph's, in order */

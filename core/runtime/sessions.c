@@ -1,5 +1,6 @@
 /* In the child: a session for each stage. */
 #include "core/base/parallel.h"
+#include "core/runtime/anonymous.h"
 #include "core/runtime/child.h"
 
 #include <stdio.h>
@@ -39,9 +40,12 @@ const char *mt_child_complaint(const mt_child *child, const mt_ort_status *statu
 
 void mt_child_check_step(const mt_child *child, mt_ort_status *status, const char *step)
 {
-    if (status)
-        mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step,
-                      mt_child_complaint(child, status));
+    if (!status)
+        return;
+    const mt_stage *stage = child->report->stage;
+    char said[sizeof child->report->error.message];
+    mt_restore_names(stage ? stage : &(mt_stage){0}, mt_child_complaint(child, status), said, sizeof said);
+    mt_child_fail(child, "ONNX Runtime could not %s the model: %s", step, said);
 }
 
 /* The runtime's arena is quicker than malloc, but doubles as it grows and gives nothing back. */
@@ -118,6 +122,7 @@ mt_sessions mt_sessions_open(const mt_child *child)
     all.options = session_options(child);
     all.by_stage = (mt_ort_session **)mt_child_alloc(child, count, sizeof(mt_ort_session *));
     all.spent = (mt_ort_session **)mt_child_alloc(child, count, sizeof(mt_ort_session *));
+    all.ahead = mt_child_alloc(child, count, sizeof *all.ahead);
     return all;
 }
 
@@ -138,8 +143,8 @@ static void load_ahead(void *context, size_t index, unsigned worker)
     const mt_sessions *all = context;
     if (index < all->spent_count)
         all->child->ort.ReleaseSession(all->spent[index]);
-    if (index < all->ahead)
-        all->child->ort.ReleaseStatus(load(all, all->next + index));
+    if (index < all->ahead_count)
+        all->child->ort.ReleaseStatus(load(all, all->ahead[index]));
 }
 
 /* For a long graph of small nodes, loading is most of the work. So it is done on all cores, a few stages at a
@@ -147,13 +152,15 @@ static void load_ahead(void *context, size_t index, unsigned worker)
 static void load_next_stages(mt_sessions *all, size_t first)
 {
     const mt_job *job = all->child->job;
-    all->next = first;
-    all->ahead = 0;
-    while (all->ahead < STAGES_PER_WORKER * (size_t)mt_worker_count() &&
-           first + all->ahead < job->stages.count)
-        all->ahead++;
-    mt_parallel(NULL, all->ahead > all->spent_count ? all->ahead : all->spent_count, load_ahead, all);
-    all->next += all->ahead;
+    size_t count = 0, most = STAGES_PER_WORKER * (size_t)mt_worker_count();
+    for (all->next = first; count < most && all->next < job->stages.count; all->next++) {
+        size_t twin = all->ahead[count] = job->stages.items[all->next].twin, at = 0;
+        while (all->ahead[at] != twin)
+            at++;
+        count += at == count && !all->by_stage[twin];
+    }
+    all->ahead_count = count;
+    mt_parallel(NULL, count > all->spent_count ? count : all->spent_count, load_ahead, all);
     all->spent_count = 0;
 }
 
@@ -161,26 +168,29 @@ static void load_next_stages(mt_sessions *all, size_t first)
 mt_ort_session *mt_session_of_stage(mt_sessions *all, size_t stage)
 {
     const mt_child *child = all->child;
-    if (all->by_stage[stage])
-        return all->by_stage[stage];
+    size_t twin = child->job->stages.items[stage].twin;
+    if (all->by_stage[twin])
+        return all->by_stage[twin];
     uint32_t last_probe = child->report->last_probe;
     child->report->last_probe = 0;
     child->report->running = false;
     if (!child->job->provider && stage >= all->next)
         load_next_stages(all, stage);
-    if (!all->by_stage[stage])
-        mt_child_check_step(child, load(all, stage), "load");
+    if (!all->by_stage[twin])
+        mt_child_check_step(child, load(all, twin), "load");
     child->report->last_probe = last_probe;
     child->report->running = true;
-    return all->by_stage[stage];
+    return all->by_stage[twin];
 }
 
 /* A provider's first one is never released, since the device and its compiled kernels would go with it. */
 void mt_sessions_end_stage(mt_sessions *all, size_t stage)
 {
     const mt_job *job = all->child->job;
+    if (job->stages.items[stage].has_later_twin)
+        return;
     if (!job->provider)
-        all->spent[all->spent_count++] = all->by_stage[stage];
+        all->spent[all->spent_count++] = all->by_stage[job->stages.items[stage].twin];
     else if (stage + 1 < job->stages.count && (stage || !job->stages.items[stage].part))
         all->child->ort.ReleaseSession(all->by_stage[stage]);
 }

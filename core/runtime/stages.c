@@ -3,14 +3,17 @@
 #include "core/base/progress.h"
 #include "core/graph/query.h"
 #include "core/onnx/messages.h"
+#include "core/runtime/anonymous.h"
 #include "core/runtime/digest.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     USUAL_STAGE_NODES = 512,
     FINE_STAGES = 32, /* more cuts let a run begin later, and each costs a session */
     FEWEST_STAGE_NODES = 8,
+    MOST_KINDS = 128, /* the latest models, among which a stage may find its twin */
     MOST_LOADED_ELEMENTS = 1 << 22, /* a stage ends once it has so many */
     NEWEST_NEEDED_IR = 9,           /* runtimes refuse versions newer than their own */
 };
@@ -39,16 +42,19 @@ typedef struct {
     mt_messages messages;
     MT_LIST(step) steps;
     value_facts *facts;
+    mt_anonymiser *anonymiser;
+    mt_id_list kinds; /* of each distinct model, the last stage that has it */
 } cutter;
 
 /* The parts of the graph message of the stage that is being made. */
 typedef struct {
     mt_stage stage;
     size_t end; /* of its steps */
+    bool is_anonymous;
     MT_LIST(Onnx__Node *) nodes;
     MT_LIST(Onnx__Tensor *) initializers;
     MT_LIST(Onnx__SparseTensor *) sparse_initializers;
-    MT_LIST(Onnx__ValueInfo *) inputs, outputs, declarations;
+    MT_LIST(Onnx__ValueInfo *) inputs, constants, outputs, declarations;
 } parts;
 
 /* ---- What the whole graph holds */
@@ -211,11 +217,12 @@ static bool is_new_to_stage(cutter *c, mt_value_id id)
     return is_new;
 }
 
-static void add_port(const cutter *c, mt_id_list *ports, const mt_value *value)
+/* Scalars are mostly the same in every layer, and an empty one may stand for an operand that is left out. */
+static bool is_better_fed(const mt_value *value)
 {
-    MT_PUSH(c->arena, *ports, value->id);
-    if (!c->job->names[value->id])
-        c->job->names[value->id] = mt_arena_strdup(c->arena, value->name);
+    const mt_tensor *tensor = value->tensor;
+    return tensor && tensor->dtype == MT_F32 && mt_value_dtype(value) == MT_F32 && tensor->count > 1 &&
+           tensor->storage != MT_STORED_SPARSE && mt_tensor_readable(tensor) && !value->output_count;
 }
 
 static void take_in(cutter *c, parts *p, const mt_value *value)
@@ -223,7 +230,13 @@ static void take_in(cutter *c, parts *p, const mt_value *value)
     const value_facts *facts = &c->facts[value->id];
     if (!is_new_to_stage(c, value->id))
         return;
-    if (facts->constant) {
+    if (p->is_anonymous && is_better_fed(value)) {
+        Onnx__ValueInfo *port = mt_message_like(c->scratch, &onnx__value_info__descriptor, NULL);
+        port->name = (char *)value->name;
+        port->type = mt_message_type(c->scratch, value->type, NULL);
+        MT_PUSH(c->scratch, p->constants, port);
+        MT_PUSH(c->arena, p->stage.constants, mt_tensor_copy(c->arena, value->tensor));
+    } else if (facts->constant) {
         MT_PUSH(c->scratch, p->nodes, facts->constant);
     } else if (facts->initializer) {
         MT_PUSH(c->scratch, p->initializers, facts->initializer);
@@ -232,7 +245,7 @@ static void take_in(cutter *c, parts *p, const mt_value *value)
     } else {
         MT_PUSH(c->scratch, p->inputs,
                 value->is_input || facts->load ? facts->declared : bare_port(c, value));
-        add_port(c, &p->stage.inputs, value);
+        MT_PUSH(c->arena, p->stage.inputs, value->id);
         p->stage.loaded_elements += loaded_elements(c, value->id);
         if (facts->load)
             MT_PUSH(c->arena, p->stage.loads, (mt_stage_load){value->id, facts->load - 1});
@@ -245,7 +258,7 @@ static void give_out(cutter *c, parts *p, const mt_value *value)
 {
     Onnx__ValueInfo *declared = c->facts[value->id].declared;
     MT_PUSH(c->scratch, p->outputs, declared ? declared : bare_port(c, value));
-    add_port(c, &p->stage.outputs, value);
+    MT_PUSH(c->arena, p->stage.outputs, value->id);
 }
 
 static void add_step(cutter *c, parts *p, const step *next, bool is_last)
@@ -280,8 +293,48 @@ static void add_constant_outputs(cutter *c, parts *p)
     }
 }
 
-static mt_status encode_stage(const cutter *c, parts *p, mt_error *err)
+/* Bodies read values by name, and a session's random operators go on drawing. */
+static bool may_have_twins(const cutter *c, size_t first, size_t end)
 {
+    if (c->job->provider || end - first == c->steps.count || c->messages.model->graph->n_sparse_initializer)
+        return false;
+    for (size_t i = first; i < end; i++)
+        if (c->steps.items[i].node->body_count || mt_node_attr(c->steps.items[i].node, "seed"))
+            return false;
+    return true;
+}
+
+/* Gives the stage, which is the job's next, a model that lasts. */
+static void find_twin(cutter *c, parts *p, mt_string model)
+{
+    uint32_t index = (uint32_t)c->job->stages.count;
+    for (size_t back = 1; p->is_anonymous && back <= c->kinds.count && back <= MOST_KINDS; back++) {
+        uint32_t *kind = &c->kinds.items[c->kinds.count - back];
+        mt_stage *last = &c->job->stages.items[*kind];
+        if (last->model.length == model.length && memcmp(last->model.chars, model.chars, model.length) == 0) {
+            last->has_later_twin = true;
+            p->stage.twin = last->twin;
+            p->stage.model = last->model;
+            *kind = index;
+            return;
+        }
+    }
+    p->stage.twin = index;
+    p->stage.model = (mt_string){mt_arena_copy(c->arena, model.chars, model.length + 1, 1), model.length};
+    if (p->is_anonymous)
+        MT_PUSH(c->scratch, c->kinds, index);
+}
+
+static void name_ports(const cutter *c, mt_stage *stage, Onnx__ValueInfo **ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        MT_PUSH(c->arena, stage->ports, mt_arena_strdup(c->arena, ports[i]->name ? ports[i]->name : ""));
+}
+
+static mt_status encode_stage(cutter *c, parts *p, mt_arena *passing, mt_error *err)
+{
+    for (size_t i = 0; i < p->constants.count; i++)
+        MT_PUSH(c->scratch, p->inputs, p->constants.items[i]);
     Onnx__Graph *graph = mt_message_like(c->scratch, &onnx__graph__descriptor, NULL);
     graph->name = (char *)"stage";
     graph->node = p->nodes.items, graph->n_node = p->nodes.count;
@@ -291,6 +344,10 @@ static mt_status encode_stage(const cutter *c, parts *p, mt_error *err)
     graph->input = p->inputs.items, graph->n_input = p->inputs.count;
     graph->output = p->outputs.items, graph->n_output = p->outputs.count;
     graph->value_info = p->declarations.items, graph->n_value_info = p->declarations.count;
+    if (p->is_anonymous)
+        mt_anonymise(c->anonymiser, graph, passing, c->arena, &p->stage);
+    name_ports(c, &p->stage, graph->input, graph->n_input);
+    name_ports(c, &p->stage, graph->output, graph->n_output);
 
     const Onnx__Model *whole = c->messages.model;
     mt_messages messages = c->messages;
@@ -300,7 +357,10 @@ static mt_status encode_stage(const cutter *c, parts *p, mt_error *err)
     model->ir_version = whole->ir_version < NEWEST_NEEDED_IR ? whole->ir_version : NEWEST_NEEDED_IR;
     model->opset_import = whole->opset_import, model->n_opset_import = whole->n_opset_import;
     model->functions = whole->functions, model->n_functions = whole->n_functions;
-    return mt_messages_encode(c->arena, &messages, &p->stage.model, err);
+    mt_string bytes;
+    MT_TRY(mt_messages_encode(passing, &messages, &bytes, err));
+    find_twin(c, p, bytes);
+    return MT_OK;
 }
 
 /* ---- The whole */
@@ -309,7 +369,6 @@ static void note_ports(const cutter *c)
 {
     mt_job *job = c->job;
     job->value_limit = mt_graph_value_limit(c->graph);
-    job->names = MT_NEW_ARRAY(c->arena, const char *, job->value_limit);
 
     mt_arrays fed[] = {job->weights, job->samples.items[0].arrays};
     for (size_t list = 0; list < MT_COUNT(fed); list++)
@@ -346,11 +405,13 @@ static mt_status cut(cutter *c, mt_error *err)
     note_ports(c);
     note_values(c);
     note_steps(c);
+    c->anonymiser = mt_anonymiser_new(c->scratch, c->graph);
     size_t at = 0, most_nodes = most_stage_nodes(c->job);
     mt_digester *digester = c->job->with_digests ? mt_digester_new(c->scratch, c->graph, c->job) : NULL;
     do {
         mt_progress("Preparing the run", at, c->steps.count);
         parts p = {.end = end_of_stage(c, at, most_nodes)};
+        p.is_anonymous = may_have_twins(c, at, p.end);
         for (; at < p.end; at++) {
             add_step(c, &p, &c->steps.items[at], at + 1 == p.end);
             p.stage.part = p.stage.part ? p.stage.part : part_of(c, at);
@@ -361,7 +422,10 @@ static mt_status cut(cutter *c, mt_error *err)
             add_constant_outputs(c, &p);
         if (digester)
             mt_digester_end_stage(digester, &p.stage);
-        MT_TRY(encode_stage(c, &p, err));
+        mt_scratch passing;
+        mt_status status = encode_stage(c, &p, mt_scratch_open(&passing), err);
+        mt_scratch_close(&passing);
+        MT_TRY(status);
         MT_PUSH(c->arena, c->job->stages, p.stage);
     } while (at < c->steps.count);
     return MT_OK;
@@ -370,16 +434,18 @@ static mt_status cut(cutter *c, mt_error *err)
 void mt_job_set_file(mt_arena *arena, mt_job *job, const mt_graph *graph, const char *path)
 {
     note_ports(&(cutter){.arena = arena, .graph = graph, .job = job});
-    MT_EACH_VALUE (value, graph)
-        job->names[value->id] = value->name;
     mt_stage whole = {.path = path, .part = 1, .inputs = job->inputs};
     bool *is_held = MT_NEW_ARRAY(arena, bool, job->value_limit);
-    for (size_t i = 0; i < job->inputs.count; i++)
+    for (size_t i = 0; i < job->inputs.count; i++) {
         is_held[job->inputs.items[i]] = true;
+        MT_PUSH(arena, whole.ports, mt_graph_value(graph, job->inputs.items[i])->name);
+    }
     for (size_t i = 0; i < job->outputs.count; i++) {
         mt_value_id output = job->outputs.items[i];
-        if (output && !is_held[output])
+        if (output && !is_held[output]) {
             MT_PUSH(arena, whole.outputs, output);
+            MT_PUSH(arena, whole.ports, mt_graph_value(graph, output)->name);
+        }
         is_held[output] = true;
     }
     MT_PUSH(arena, job->stages, whole);

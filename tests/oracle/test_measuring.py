@@ -396,6 +396,26 @@ def test_a_stage_that_does_not_load_is_not_blamed_on_an_overflow(nodes, tmp_path
     assert "could not load" in run.stderr and not run.stdout
 
 
+def repeated_layers(path, width, faulty=None):
+    """Alike but for their weights. The faulty one picks an element that is not there."""
+    text, weights = "", {"four": np.float32(4)}
+    for n in range(12):
+        text += f"""m{n} = Mul(h{n}, w{n}) t{n} = Tanh(m{n}) i{n} = Cast<to = 7>(at{n})
+            [pick{n}] p{n} = Gather(t{n}, i{n}) h{n + 1} = Mul(p{n}, four) """
+        weights[f"w{n}"] = RNG.normal(0, 0.2, width).astype(np.float32)
+        weights[f"at{n}"] = np.float32(RNG.permutation(width) + (n == faulty))
+    return save(path, f"g (float[{width}] h0) => (float[{width}] h12) {{ {text} }}", **weights)
+
+
+@pytest.mark.parametrize("width", [8, 200], ids=["small weights", "loaded weights"])
+def test_repeated_stages_keep_their_own_weights_figures_and_names(width, tmp_path):
+    command = ["measure", repeated_layers(tmp_path / "m.onnx", width), "--as", "f16", "--trials", 0, "--all"]
+    whole, *staged = (report(*command, env={"MANTISSA_STAGE_NODES": n}) for n in ("999", *"137"))
+    assert all(result == whole for result in staged) and len({value["error"] for value in whole["values"]}) > 40
+    faulty = repeated_layers(tmp_path / "faulty.onnx", width, faulty=7)
+    assert "'pick7'" in mantissa("measure", faulty, env={"MANTISSA_STAGE_NODES": "1"}, expect=[2]).stderr
+
+
 def test_stages_let_go_of_what_they_hand_on(tmp_path):
     """A hundred values of 8 MB, each made in one stage and read in the next, under a cap of 300 MB."""
     chain = " ".join(f"h{i + 1} = Neg(h{i})" for i in range(100))

@@ -175,6 +175,17 @@ static void little_memory_holds_fewer_checkpoints(void **state)
     assert_true(0 < reused[1] && reused[1] < reused[0]);
 }
 
+static void repeated_stages_share_a_model(void **state)
+{
+    mt_reference baseline = open_reference(model("t0 = Neg(x)"), 1);
+    const mt_job *job = &baseline.trace.job;
+    size_t models = 0;
+    for (size_t i = 0; i < job->stages.count; i++)
+        models += job->stages.items[i].twin == i;
+    assert_int_equal(job->stages.count, 2 + TAIL);
+    assert_true(models <= 5); /* the input's probe, the Neg, and the first, the last and any other Mul */
+}
+
 int main(void)
 {
     setenv("MANTISSA_STAGE_NODES", "1", 1);
@@ -183,6 +194,7 @@ int main(void)
         cmocka_unit_test(the_run_that_agrees_longest_is_followed),
         cmocka_unit_test(other_weights_attributes_and_samples_are_changes),
         cmocka_unit_test(little_memory_holds_fewer_checkpoints),
+        cmocka_unit_test(repeated_stages_share_a_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
