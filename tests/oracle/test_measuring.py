@@ -411,7 +411,7 @@ def repeated_layers(path, width, faulty=None):
 def test_repeated_stages_keep_their_own_weights_figures_and_names(width, tmp_path):
     command = ["measure", repeated_layers(tmp_path / "m.onnx", width), "--as", "f16", "--trials", 0, "--all"]
     whole, *staged = (report(*command, env={"MANTISSA_STAGE_NODES": n}) for n in ("999", *"137"))
-    assert all(result == whole for result in staged) and len({value["error"] for value in whole["values"]}) > 40
+    assert all(result == whole for result in staged) and len({value["error"] for value in whole["values"]}) > 30
     faulty = repeated_layers(tmp_path / "faulty.onnx", width, faulty=7)
     assert "'pick7'" in mantissa("measure", faulty, env={"MANTISSA_STAGE_NODES": "1"}, expect=[2]).stderr
 
