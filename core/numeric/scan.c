@@ -95,6 +95,20 @@ static void add_bins(uint64_t *histogram, uint8_t *bins, size_t count, unsigned 
     histogram[NO_BIN] = 0;
 }
 
+/* Counts the NaN and inf of a block, and packs the others into `finite`. Gives how many those are. */
+static size_t sift(mt_range *range, const void *floats, size_t count, uint32_t *finite)
+{
+    size_t kept = 0, nan = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = finite[kept] = (uint32_t)mt_load(floats, i, sizeof bits);
+        kept += (bits & MT_F32_MAGNITUDE) < MT_F32_INF;
+        nan += (bits & MT_F32_MAGNITUDE) > MT_F32_INF;
+    }
+    range->nan += nan;
+    range->inf += count - kept - nan;
+    return kept;
+}
+
 static void add_floats(mt_range *range, uint64_t *histogram, const void *floats, size_t count)
 {
     uint8_t bins[MT_BLOCK];
@@ -105,9 +119,10 @@ static void add_floats(mt_range *range, uint64_t *histogram, const void *floats,
     uint32_t peak = above > below ? above : below;
 
     if (peak >= MT_F32_INF) {
-        for (size_t i = 0; i < count; i++)
-            if (add_one(range, mt_float_at(floats, i)) && histogram)
-                histogram[bins[i]]++;
+        uint32_t finite[MT_BLOCK];
+        size_t kept = sift(range, floats, count, finite);
+        if (kept)
+            add_floats(range, histogram, finite, kept);
         return;
     }
 
