@@ -197,7 +197,8 @@ static void run_session(const runner *r, mt_ort_session *session, const mt_stage
     for (size_t i = 0; i < stage->loads.count; i++)
         r->values[stage->loads.items[i].value] = r->loaded->values[i];
     size_t inputs = stage->inputs.count + stage->constants.count;
-    mt_ort_value **values = (mt_ort_value **)mt_child_alloc(child, stage->ports.count, sizeof(mt_ort_value *));
+    mt_ort_value **values =
+        (mt_ort_value **)mt_child_alloc(child, stage->ports.count, sizeof(mt_ort_value *));
     for (size_t i = 0; i < stage->inputs.count; i++)
         values[i] = r->values[stage->inputs.items[i]];
     for (size_t i = 0; i < stage->constants.count; i++) /* packed and aligned, so there is no copy to free */

@@ -295,7 +295,8 @@ void mt_child_add_operators(const mt_child *child, mt_ort_options *options)
         (operator_info){operator_computing(compute_probe), child, MT_PROBE_OP, MT_UNKNOWN, MT_ORT_REQUIRED};
     operators[1] =
         (operator_info){operator_computing(compute_load), child, MT_LOAD_OP, MT_F32, MT_ORT_OPTIONAL};
-    operators[2] = (operator_info){operator_computing(compute_sum), child, MT_SUM_OP, MT_F32, MT_ORT_OPTIONAL};
+    operators[2] =
+        (operator_info){operator_computing(compute_sum), child, MT_SUM_OP, MT_F32, MT_ORT_OPTIONAL};
     operators[2].base.GetInputTypeCount = sum_input_count;
     operators[2].base.GetInputType = sum_input_type;
 

@@ -66,12 +66,12 @@ typedef struct {
     uint32_t part;    /* unless 0, it runs on the job's provider, with the runtime's default options */
     mt_id_list inputs, outputs;
     MT_LIST(const mt_tensor *) constants; /* further inputs, in f32 */
-    MT_LIST(const char *) ports;          /* its model's names for the inputs, the constants and the outputs */
-    size_t twin;                          /* the first stage with that model, whose session serves this too */
+    MT_LIST(const char *) ports; /* its model's names for the inputs, the constants and the outputs */
+    size_t twin;                 /* the first stage with that model, whose session serves this too */
     bool has_later_twin;
-    mt_string names; /* if it is anonymous (anonymous.h): the real ones by number, each with its NUL */
-    mt_id_list ids;  /* and the real `id` of each of our operators */
-    mt_id_list spent;             /* the values that nothing needs after it */
+    mt_string names;  /* if it is anonymous (anonymous.h): the real ones by number, each with its NUL */
+    mt_id_list ids;   /* and the real `id` of each of our operators */
+    mt_id_list spent; /* the values that nothing needs after it */
     MT_LIST(mt_stage_load) loads; /* the inputs that stand for its Load nodes, where runs go abreast */
     size_t loaded_elements;
     /* Only in a job `with_digests` (digest.h). Stages with one digest list these and their outputs alike. */
@@ -113,10 +113,10 @@ typedef struct {
     MT_LIST(mt_branch) branches; /* by rising stage. If there are any, only they give outputs */
     size_t stage_nodes;          /* how many a stage should have, or 0 */
     bool with_digests;
-    size_t first_stage;          /* at which every run begins; with steps or branches, 0 */
-    MT_LIST(mt_given) given;     /* all that is needed of the stages before that */
-    mt_id_list only;             /* the sequences to run, rising; all of them if empty */
-    double seconds;              /* after which the job is stopped, or 0 */
+    size_t first_stage;      /* at which every run begins; with steps or branches, 0 */
+    MT_LIST(mt_given) given; /* all that is needed of the stages before that */
+    mt_id_list only;         /* the sequences to run, rising; all of them if empty */
+    double seconds;          /* after which the job is stopped, or 0 */
     mt_run_hooks hooks;
     const char *activity; /* for mt_progress */
     size_t probe_count;   /* in the model, to tell how far a run has come */

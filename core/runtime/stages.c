@@ -13,7 +13,7 @@ enum {
     USUAL_STAGE_NODES = 512,
     FINE_STAGES = 32, /* more cuts let a run begin later, and each costs a session */
     FEWEST_STAGE_NODES = 8,
-    MOST_KINDS = 128, /* the latest models, among which a stage may find its twin */
+    MOST_KINDS = 128,               /* the latest models, among which a stage may find its twin */
     MOST_LOADED_ELEMENTS = 1 << 22, /* a stage ends once it has so many */
     NEWEST_NEEDED_IR = 9,           /* runtimes refuse versions newer than their own */
 };
@@ -387,7 +387,9 @@ static void note_ports(const cutter *c)
 size_t mt_fine_stage_nodes(size_t nodes)
 {
     size_t each = nodes / FINE_STAGES;
-    return each < FEWEST_STAGE_NODES ? FEWEST_STAGE_NODES : each > USUAL_STAGE_NODES ? USUAL_STAGE_NODES : each;
+    return each < FEWEST_STAGE_NODES  ? FEWEST_STAGE_NODES
+           : each > USUAL_STAGE_NODES ? USUAL_STAGE_NODES
+                                      : each;
 }
 
 static size_t most_stage_nodes(const mt_job *job)

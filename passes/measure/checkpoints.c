@@ -238,7 +238,7 @@ static void forget(mt_checkpoints *all, run_record **link)
 static size_t make_room(mt_checkpoints *all)
 {
     size_t share = all->most_bytes / RUNS_HELD;
-    while (all->bytes > all->most_bytes - share) {
+    while (all->newest && all->bytes > all->most_bytes - share) {
         run_record **stalest = &all->newest;
         for (run_record **link = stalest; *link; link = &(*link)->older)
             stalest = (*link)->last_use < (*stalest)->last_use ? link : stalest;

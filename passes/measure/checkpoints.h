@@ -16,8 +16,8 @@ mt_checkpoints *mt_checkpoints_new(mt_arena *arena, const mt_graph *graph);
 /* Asks for a shadow with the stages that they need. */
 void mt_checkpoints_prepare(const mt_checkpoints *all, mt_rounding *rounding);
 
-/* In place of mt_trace_run, for a trace that has no steps and keeps no inner value. Afterwards, the `first_stage` of
- * its job tells where it began. It cannot run again. */
+/* In place of mt_trace_run, for a trace that has no steps and keeps no inner value. Afterwards, the
+ * `first_stage` of its job tells where it began. It cannot run again. */
 mt_status mt_checkpoints_run(mt_checkpoints *all, mt_trace *trace, const char *activity,
                              mt_job_outcome *outcome, mt_error *err);
 

@@ -422,7 +422,8 @@ size_t mt_trace_handed_on_bytes(const mt_trace *trace)
 
 mt_run_hooks mt_trace_hooks(mt_trace *trace)
 {
-    return (mt_run_hooks){on_run, on_probe, on_output, trace, .handed_on = trace->handed_on ? on_handed_on : NULL};
+    return (mt_run_hooks){on_run, on_probe, on_output, trace,
+                          .handed_on = trace->handed_on ? on_handed_on : NULL};
 }
 
 mt_status mt_trace_check(const mt_trace *trace, mt_error *err)

@@ -84,7 +84,8 @@ void mt_trace_set_steps(mt_trace *trace, const mt_steps *steps, const mt_steppin
 
 void mt_trace_set_part(mt_trace *trace, mt_part part, size_t step_count);
 
-/* Makes `handed_on`, in `arena`. The tensors that it wants are in `lasting`; those beyond `bytes` are lost. */
+/* Makes `handed_on`, in `arena`. The tensors that it wants are in `lasting`; those beyond `bytes` are lost.
+ */
 void mt_trace_keep_handed_on(mt_trace *trace, mt_arena *arena, mt_arena *lasting, size_t bytes);
 size_t mt_trace_handed_on_bytes(const mt_trace *trace);
 

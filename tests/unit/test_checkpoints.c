@@ -34,7 +34,8 @@ static const mt_graph *model(const char *head)
     mt_text text = {.arena = test_arena()};
     mt_text_printf(&text, "opset 23; input x f32[16,16]; %s\n", head);
     for (int i = 0; i < TAIL; i++)
-        mt_text_printf(&text, "weight k%d f32[16,16] 1.%d1; n%d: t%d = Mul(t%d, k%d)\n", i, i, i, i + 1, i, i);
+        mt_text_printf(&text, "weight k%d f32[16,16] 1.%d1; n%d: t%d = Mul(t%d, k%d)\n", i, i, i, i + 1, i,
+                       i);
     mt_text_printf(&text, "output t%d", TAIL);
     return test_graph(mt_text_string(&text));
 }
@@ -48,13 +49,14 @@ static mt_reference open_reference(const mt_graph *graph, size_t samples)
         float numbers[ROWS * WIDTH];
         for (size_t i = 0; i < MT_COUNT(numbers); i++)
             numbers[i] = 3 * sinf((float)(i * (s + 1)));
-        mt_array x = {"x", mt_tensor_from(test_arena(), MT_F32, 2, (int64_t[]){ROWS, WIDTH}, MT_F32, numbers)};
+        mt_array x = {"x",
+                      mt_tensor_from(test_arena(), MT_F32, 2, (int64_t[]){ROWS, WIDTH}, MT_F32, numbers)};
         const char *path = mt_arena_printf(test_arena(), "%s/%zu.npz", folder, s);
         assert_int_equal(mt_npz_save(path, (mt_arrays){&x, 1, 1}, &err), MT_OK);
     }
     mt_reference baseline;
-    assert_int_equal(mt_reference_open(test_arena(), graph, graph, &(mt_measure_options){.inputs.path = folder},
-                                       &baseline, &err),
+    assert_int_equal(mt_reference_open(test_arena(), graph, graph,
+                                       &(mt_measure_options){.inputs.path = folder}, &baseline, &err),
                      MT_OK);
     baseline.checkpoints = mt_checkpoints_new(test_arena(), graph);
     return baseline;

@@ -83,6 +83,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(stopped_trials_leave_the_measurement),
                                        cmocka_unit_test(the_verdict_is_from_a_whole_run),
- cmocka_unit_test(a_stopped_search_gives_its_best_so_far)};
+                                       cmocka_unit_test(a_stopped_search_gives_its_best_so_far)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -79,7 +79,8 @@ static mt_status run_checks(report *r, mt_error *err)
 
 static bool is_unchecked(const mt_tuning *tuning)
 {
-    return (tuning->held_back.samples.count && !tuning->held_back.measured) || tuning->measurement->stages.reused;
+    return (tuning->held_back.samples.count && !tuning->held_back.measured) ||
+           tuning->measurement->stages.reused;
 }
 
 static const char *figures_of(const report *r)

@@ -23,12 +23,12 @@ typedef struct {
     mt_arena *arena;       /* outlasts the search */
     const mt_graph *graph; /* what the plans start from */
     const mt_tune_options *options;
-    mt_tuning *result;     /* a search sets `ran_out`, `narrow_error` and `wide_error` */
-    mt_reference baseline; /* has run on all the samples */
+    mt_tuning *result;           /* a search sets `ran_out`, `narrow_error` and `wide_error` */
+    mt_reference baseline;       /* has run on all the samples */
     mt_checkpoints *checkpoints; /* of the trials so far, or NULL */
-    mt_id_list samples;    /* those that trials may see */
-    size_t last_run;       /* the count of runs at which this search must end */
-    double aim;            /* below the tolerance: the score to reach where that costs little */
+    mt_id_list samples;          /* those that trials may see */
+    size_t last_run;             /* the count of runs at which this search must end */
+    double aim;                  /* below the tolerance: the score to reach where that costs little */
     mt_trial latest, accepted, closest;
     void *state; /* the search's own, from its first call to its second */
 } mt_trials;
