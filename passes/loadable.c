@@ -1,15 +1,12 @@
 #include "passes/loadable.h"
 
+#include "core/backend/backend.h"
 #include "core/base/text.h"
 #include "core/graph/changes.h"
 #include "core/graph/query.h"
 #include "passes/touched.h"
 
-const mt_backend *mt_rewrite_backend(const mt_rewrite *rw)
-{
-    (void)rw;
-    return &mt_backend_ort_cpu;
-}
+static const mt_backend *const backend = &mt_backend_ort_cpu; /* every result must load there */
 
 typedef struct {
     mt_arena *arena;
@@ -98,7 +95,7 @@ static mt_id_list anchors_among(const mt_rewrite *rw, mt_id_list nodes)
     mt_id_list anchors = {0};
     for (size_t i = 0; i < nodes.count; i++) {
         const mt_node *node = mt_graph_node(rw->graph, nodes.items[i]);
-        if (node && mt_anchors_a_quirk(mt_rewrite_backend(rw), rw->graph, node))
+        if (node && mt_anchors_a_quirk(backend, rw->graph, node))
             MT_PUSH(rw->scratch, anchors, node->id);
     }
     return anchors;
@@ -112,7 +109,7 @@ static void mend_quirks(mt_rewrite *rw, const mt_graph *base, const mt_flow *flo
     MT_LIST(occurrences) all = {0};
     mt_id_list anchors = anchors_among(rw, nodes);
     bool any_is_new = false;
-    for (const mt_quirk *quirk = mt_rewrite_backend(rw)->quirks; quirk->find; quirk++) {
+    for (const mt_quirk *quirk = backend->quirks; quirk->find; quirk++) {
         mt_id_list now = mt_quirk_find(rw->scratch, quirk, rw->graph, &flow, anchors, false);
         if (!now.count)
             continue;
@@ -133,7 +130,6 @@ static void mend_quirks(mt_rewrite *rw, const mt_graph *base, const mt_flow *flo
 
 static void note_missing_kernels(mt_rewrite *rw, const mt_graph *base, mt_id_list nodes)
 {
-    const mt_backend *backend = mt_rewrite_backend(rw);
     mt_id_list told = {0}; /* rows */
     for (size_t i = 0; i < nodes.count; i++) {
         mt_missing_kernel missing =
@@ -153,7 +149,6 @@ static void note_missing_kernels(mt_rewrite *rw, const mt_graph *base, mt_id_lis
 
 static void note_newer_version(mt_rewrite *rw, const mt_graph *base)
 {
-    const mt_backend *backend = mt_rewrite_backend(rw);
     const char *problem = mt_backend_version_problem(rw->scratch, backend, rw->graph);
     if (problem && !mt_backend_version_problem(rw->scratch, backend, base))
         mt_rewrite_note(rw, "%s will not load the result: it %s", backend->version, problem);

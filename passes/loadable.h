@@ -2,11 +2,7 @@
 #ifndef MT_PASSES_LOADABLE_H
 #define MT_PASSES_LOADABLE_H
 
-#include "core/backend/backend.h"
 #include "passes/pass.h"
-
-/* The back end that the pass's result is for. */
-const mt_backend *mt_rewrite_backend(const mt_rewrite *rw);
 
 /* Adds a stage to `rw->graph`, the pass's result from `base`. It keeps the names that a subgraph's owner
  * relies on, works around the back end's quirks near what changed, and notes each kernel or opset that the

@@ -77,11 +77,6 @@ static void add_probe(builder *b, mt_value_id input, mt_value_id output, mt_prob
 
 /* ---- Weights */
 
-static const mt_tensor *converted(mt_arena *arena, const mt_tensor *tensor, mt_dtype dtype)
-{
-    return tensor->dtype == dtype ? tensor : mt_tensor_derive(arena, tensor, dtype, NULL);
-}
-
 static bool is_flushed(const builder *b, const mt_value *weight)
 {
     return mt_backend_flushes(b->shadow->rounding.backend,
@@ -104,7 +99,8 @@ static const mt_tensor *as_run(const builder *b, const mt_value *weight)
     mt_dtype round_to = mt_rounding_of(b->shadow, weight, tensor->dtype);
     mt_arena *arena =
         tensor->count > MOST_INLINE_ELEMENTS || tensor->storage == MT_STORED_SPARSE ? b->arena : b->scratch;
-    return converted(arena, round_to ? converted(arena, tensor, round_to) : tensor, MT_F32);
+    return mt_tensor_derive(arena, round_to ? mt_tensor_derive(arena, tensor, round_to, NULL) : tensor,
+                            MT_F32, NULL);
 }
 
 bool mt_weight_is_large(const mt_tensor *tensor)
@@ -390,11 +386,13 @@ static const mt_tensor *as_fed(const builder *b, const mt_value *input, const mt
 {
     mt_dtype dtype = mt_type_leaf(input->type);
     if (!runs_as_f32(dtype))
-        return converted(b->arena, tensor, dtype);
-    tensor = converted(b->arena, tensor, MT_F32);
+        return mt_tensor_derive(b->arena, tensor, dtype, NULL);
+    tensor = mt_tensor_derive(b->arena, tensor, MT_F32, NULL);
     bool probe_rounds =
         b->shadow->rounding.on && mt_value_dtype(input) == dtype; /* and so sees what that loses */
-    return probe_rounds ? tensor : converted(b->arena, converted(b->arena, tensor, dtype), MT_F32);
+    return probe_rounds
+               ? tensor
+               : mt_tensor_derive(b->arena, mt_tensor_derive(b->arena, tensor, dtype, NULL), MT_F32, NULL);
 }
 
 /* An input with a default is an input if it is fed, and otherwise a plain weight. */

@@ -1,4 +1,4 @@
-#include "passes/loadable.h"
+#include "core/backend/backend.h"
 #include "passes/rewrites/convert/passes.h"
 
 static mt_status work_around(mt_rewrite *rw, mt_error *err)
@@ -8,7 +8,7 @@ static mt_status work_around(mt_rewrite *rw, mt_error *err)
     MT_EACH_NODE (node, rw->graph)
         MT_PUSH(rw->scratch, nodes, node->id);
     const mt_flow *flow = NULL;
-    for (const mt_quirk *quirk = mt_rewrite_backend(rw)->quirks; quirk->find; quirk++) {
+    for (const mt_quirk *quirk = mt_backend_ort_cpu.quirks; quirk->find; quirk++) {
         mt_id_list found = mt_quirk_find(rw->scratch, quirk, rw->graph, &flow, nodes, false);
         for (size_t i = 0; i < found.count; i++)
             if (mt_site_at(rw, mt_graph_node(rw->graph, found.items[i]), "in this %s %s", quirk->place,

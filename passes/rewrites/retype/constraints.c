@@ -1,8 +1,8 @@
 /* The first step of retyping: which operands must share a type, and what each such group wants. */
+#include "core/backend/backend.h"
 #include "core/graph/query.h"
 #include "core/ops/traits.h"
 #include "core/sums/length.h"
-#include "passes/loadable.h"
 #include "passes/rewrites/retype/casting.h"
 #include "passes/rewrites/retype/operands.h"
 #include "passes/rewrites/retype/typing.h"
@@ -378,7 +378,7 @@ static mt_group_id add_port(const grouping *g, const mt_scope *scope, const mt_v
         mt_typing_pin(typing, id,
                       request->convert_io ? NULL : "the model's inputs and outputs keep their types");
     else if (mt_value_is_default(typing->graph, value) &&
-             mt_rewrite_backend(typing->rw)->no_defaults & MT_DTYPE_BIT(request->target))
+             mt_backend_ort_cpu.no_defaults & MT_DTYPE_BIT(request->target))
         mt_typing_pin(typing, id, "ONNX Runtime crashes on a narrow weight that callers may override");
     else if (value && value->type && value->type->kind == MT_SPARSE && !value->tensor)
         mt_typing_pin(typing, id, "no Cast takes a sparse tensor");

@@ -1,7 +1,7 @@
 #include "passes/rewrites/retype/opsets.h"
 
+#include "core/backend/backend.h"
 #include "core/graph/query.h"
-#include "passes/loadable.h"
 #include "passes/rewrites/retype/operands.h"
 #include "passes/rewrites/retype/typing.h"
 #include "passes/rewrites/tidy/tidy.h"
@@ -68,7 +68,7 @@ void mt_lower_opset_after_bf16(mt_rewrite *rw)
     MT_EACH_NODE (node, rw->graph) {
         if (needs_last_opset(rw->graph, node))
             return;
-        mt_missing_kernel missing = mt_backend_missing_kernel(mt_rewrite_backend(rw), rw->graph, node);
+        mt_missing_kernel missing = mt_backend_missing_kernel(&mt_backend_ort_cpu, rw->graph, node);
         if (!unrunnable && missing.gap && !missing.dtype && missing.gap->first == MT_BF16_LAST_OPSET)
             unrunnable = node;
     }
