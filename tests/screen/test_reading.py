@@ -105,9 +105,9 @@ def test_a_weight_in_blocks_shows_its_format(tmp_path):
         screen.press(":")
         screen.type("apply quantize --to i4")
         screen.press("Enter")
-        screen.see("Applied", "i4/32")
+        screen.see("Applied", "u4/32")
         screen.press("L")
-        screen.see("by format", "i4/32")
+        screen.see("by format", "u4/32")
 
 
 def test_notes_about_opset_8_wait_to_be_asked_for(tmp_path):
