@@ -20,7 +20,7 @@ static const struct {
     [MT_HAZARD_STASH] = {"square-overflow", STAYS_WIDE, .finder = &mt_find_stashes},
     [MT_HAZARD_BOUND] = {"epsilon-lost", STAYS_WIDE, MT_TAINT_GUARD, &mt_find_bounds},
     [MT_HAZARD_FILL] = {"mask-overflow", STAYS_WIDE, MT_TAINT_MASK, &mt_find_fills},
-    [MT_HAZARD_SCALE] = {"scale-precision", SAMPLES_CLEAR, .finder = &mt_find_scales},
+    [MT_HAZARD_SCALE] = {"scale-precision", SAMPLES_CLEAR, MT_TAINT_TINY, &mt_find_scales},
     [MT_HAZARD_INTEGER_SUMS] = {"integer-overflow", SAMPLES_CLEAR, MT_TAINT_UNSCALED, &mt_find_integer_sums},
     [MT_HAZARD_ELEMENT_COUNT] = {"integer-overflow", STAYS_WIDE, MT_TAINT_LARGE, &mt_find_element_counts},
     [MT_HAZARD_PHASE] = {"angle-precision", STAYS_WIDE, .finder = &mt_find_phases},

@@ -18,6 +18,15 @@ static bool is_too_fine(const mt_node *node, const mt_tensor *scale, mt_dtype na
     return least > 0 && least < mt_dtype_row(narrow)->min_normal / 4;
 }
 
+/* Whether even the largest code of a byte stands for a subnormal. A bias has wider codes. */
+static bool makes_all_tiny(const mt_graph *graph, const mt_node *node, const mt_tensor *scale,
+                           mt_dtype narrow)
+{
+    mt_range range = mt_tensor_range(scale);
+    return mt_value_dtype(mt_node_input(graph, node, 0)) != MT_I32 &&
+           mt_range_peak(&range) * UINT8_MAX < mt_dtype_row(narrow)->min_normal;
+}
+
 /* Many operators on codes take their scales in f32 alone. A later opset may change that for a quantiser. */
 static bool can_be_narrow(const mt_graph *graph, const mt_node *node, size_t slot, mt_dtype narrow)
 {
@@ -42,7 +51,10 @@ static void check_scales(mt_hazard_search *search, const mt_node *node)
                 search, MT_HAZARD_SCALE, node, narrow,
                 "the scale '%s' goes down to %s, where %s has few digits", scale->name,
                 mt_number_text(mt_tensor_range(scale->tensor).min_magnitude).chars, mt_dtype_name(narrow));
-            mt_hazard_keep(search, hazard, node);
+            if (makes_all_tiny(search->graph, node, scale->tensor, narrow))
+                mt_hazard_spread_from(search, hazard, node);
+            else
+                mt_hazard_keep(search, hazard, node);
             return;
         }
     }

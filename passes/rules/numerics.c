@@ -142,7 +142,8 @@ static const mt_rule scale_precision = {
         "is 1.2e-7 in f16, and every number that it scales is 19% off.\n\n"
         "The rule fires for scales below a quarter of the type's least normal number (1.5e-5 in f16), on any "
         "operator that takes one. Scales by block are judged by the largest.\n\n"
-        "`convert` keeps the operator and its scale wide.",
+        "`convert` keeps the operator and its scale wide, and what derives from a result that is all "
+        "subnormal.",
     .scans_weights = true,
     .check_graph = mt_report_hazards,
 };

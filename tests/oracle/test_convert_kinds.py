@@ -238,6 +238,12 @@ SOUND = {
         19,
         IO + "{q = Cast<to=6>(x) d = DequantizeLinear(q, fine) b = Mul(d, huge) t = Tanh(b) y = MatMul(t, w)}",
     ),
+    "codes_that_all_stand_for_subnormals": (
+        19,
+        IO
+        + """{q = Cast<to=3>(x) d = DequantizeLinear(q, fine) a = Div(d, step) b = Div(a, step) t = Tanh(b)
+        y = MatMul(t, w)}""",
+    ),
     "dynamic_quantisation": (
         17,
         IO
