@@ -20,7 +20,7 @@ static mt_scaled_verdict judge_scale(const mt_type *scale)
 {
     if (scale && (scale->kind != MT_TENSOR || (scale->dtype != MT_UNKNOWN && scale->dtype != MT_I32)))
         return MT_SCALED_TYPE;
-    return mt_type_rank(scale) > 0 ? MT_SCALED_RANK : MT_SCALED_OK;
+    return scale && scale->rank > 0 ? MT_SCALED_RANK : MT_SCALED_OK;
 }
 
 /* Pow2ScaleThenCast is the one whose operand is not float8. Another operand type is an ordinary fault. */
