@@ -30,6 +30,10 @@ def up_and_down(*shape: int) -> Array:
     return np.repeat(np.array([500, -500], np.float16), np.prod(shape) // 2).reshape(shape)
 
 
+def alternating(*shape: int) -> Array:
+    return np.resize(np.array([1, -1], np.float16), shape)
+
+
 # The rest of each row of the back end, and nodes whose result fits f16 while a sum in f16 does not reach it.
 SUMS: dict[str, list[tuple[str, list[Array]]]] = {
     "one_thread": [
@@ -66,6 +70,8 @@ RESIZED = [full(1, 1, 1, 4, 4), np.array([1, 1, 2, 2], np.float32)]
 KERNELS = [
     ("is_cubic", 'Resize<mode="cubic">(a, "", b)', RESIZED),
     ("NULL", 'Resize<mode="linear">(a, "", b)', RESIZED),
+    ("NULL", "ConvTranspose(a, b)", [alternating(1, 4, 2048), full(1, 4, 4, 1)]),
+    ("NULL, 2048", "ConvTranspose(a, b)", [alternating(1, 4, 2050), full(1, 4, 4, 1)]),  # it counts positions in f16
 ]
 # What an operator needs before it loads. Those with subgraphs, sequences or other needs are not probed.
 ATTRIBUTES = dict(kernel_shape=[2, 2], axis=0, axes=[0], blocksize=2, size=3, to=1, equation="ij->ji", num_groups=1)

@@ -39,15 +39,38 @@ bool mt_backend_flushes(const mt_backend *backend, mt_dtype dtype)
     return backend && backend->flushes_subnormals && dtype == MT_F16;
 }
 
+static bool concerns(const mt_kernel_limit *limit, const mt_node *node, mt_dtype dtype)
+{
+    return limit->dtype == dtype && limit->op[0] == node->op[0] &&
+           mt_node_is_in(node, limit->domain, limit->op);
+}
+
+int64_t mt_backend_longest_axis(const mt_backend *backend, const mt_node *node, mt_dtype dtype)
+{
+    for (const mt_kernel_limit *limit = backend->limits; limit && limit->op; limit++)
+        if (concerns(limit, node, dtype) && limit->longest_axis)
+            return limit->longest_axis;
+    return 0;
+}
+
+static bool seems_longer(const mt_value *result, int64_t longest)
+{
+    int32_t rank = mt_type_rank(result ? result->type : NULL);
+    bool longer = rank == MT_RANK_UNKNOWN;
+    for (int32_t axis = 2; result && axis < rank; axis++) {
+        int64_t size = result->type->dims[axis].size;
+        longer |= size == MT_DIM_UNKNOWN ? rank == 3 : size > longest;
+    }
+    return longer;
+}
+
 bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const mt_node *node,
                         const mt_formal *formal, mt_dtype dtype)
 {
     for (const mt_kernel_limit *limit = backend->limits; limit && limit->op; limit++) {
-        if (limit->dtype != dtype || limit->op[0] != node->op[0] ||
-            !mt_node_is_in(node, limit->domain, limit->op))
-            continue;
-        if ((!limit->operand || strcmp(limit->operand, formal->name) == 0) &&
-            (!limit->applies || limit->applies(graph, node)))
+        if (concerns(limit, node, dtype) && (!limit->operand || strcmp(limit->operand, formal->name) == 0) &&
+            (!limit->applies || limit->applies(graph, node)) &&
+            (!limit->longest_axis || seems_longer(mt_node_output(graph, node, 0), limit->longest_axis)))
             return true;
     }
     return false;

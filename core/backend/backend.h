@@ -43,6 +43,7 @@ typedef struct {
     const char *domain, *op;
     const char *operand;                                         /* the one that is refused; NULL for all */
     bool (*applies)(const mt_graph *graph, const mt_node *node); /* NULL for always */
+    int64_t longest_axis; /* if not 0, it is wrong only where a spatial axis of its result is longer */
 } mt_kernel_limit;
 
 /* Attributes that a standard operator may have, and that its kernel refuses as it is made. */
@@ -152,6 +153,10 @@ bool mt_backend_refuses(const mt_backend *backend, const mt_graph *graph, const 
 
 /* Whether it refuses any of the node's inputs, if those that hold floats are in `dtype`. */
 bool mt_backend_fails(const mt_backend *backend, const mt_graph *graph, const mt_node *node, mt_dtype dtype);
+
+/* The limit's `longest_axis`, or 0. Where the file leaves sizes open, the two above take a sequence, such as
+ * audio, to be longer, and an image to be shorter. Only a run can tell. */
+int64_t mt_backend_longest_axis(const mt_backend *backend, const mt_node *node, mt_dtype dtype);
 
 /* Whether the node reads floats, and is left to the CPU, where it sums wide. `backend` may be NULL. */
 bool mt_backend_falls_back(const mt_backend *backend, const mt_graph *graph, const mt_node *node);

@@ -12,6 +12,7 @@ static const mt_narrow_sum narrow_sums[] = {
 };
 static const mt_kernel_limit limits[] = {
     {MT_AS_RUN, MT_F16, "", "Resize", NULL, is_cubic},
+    {MT_AS_RUN, MT_F16, "", "ConvTranspose", NULL, NULL, 2048},
     {0},
 };
 static const mt_fallback fallbacks[] = {

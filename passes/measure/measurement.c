@@ -272,6 +272,20 @@ void mt_attempt_open_trace(mt_attempt *t)
     aim_taps(t);
 }
 
+/* Why the back end could not have computed this node of the shadow's list as it ran; NULL if it could. */
+static const char *predicted_complaint(const mt_attempt *t, const mt_node *node)
+{
+    const mt_backend *backend = t->shadow.rounding.backend;
+    const mt_tap *tap = &t->trace.values[node->outputs[0]];
+    mt_dtype own = mt_value_dtype(mt_node_output(t->runnable.graph, node, 0));
+    mt_dtype dtype = mt_dtype_is_half(own) ? own : t->result.as;
+    long long longest = mt_backend_longest_axis(backend, node, dtype);
+    if (!tap->ran || (longest && tap->longest_spatial_axis <= longest))
+        return NULL;
+    return longest ? mt_arena_printf(t->lasting, "its kernel is wrong along an axis of over %lld", longest)
+                   : "it is known to have no kernel that works";
+}
+
 /* The shadow can run them, but the back end could not. */
 static void fail_as_predicted(mt_attempt *t)
 {
@@ -279,10 +293,10 @@ static void fail_as_predicted(mt_attempt *t)
     mt_conduct *conduct = MT_NEW_ARRAY(t->scratch, mt_conduct, mt_graph_value_limit(graph));
     for (size_t i = t->shadow.failing.count; i-- > 0;) {
         const mt_node *node = mt_graph_node(graph, t->shadow.failing.items[i]);
-        if (!t->trace.values[node->outputs[0]].ran)
+        const char *complaint = predicted_complaint(t, node);
+        if (!complaint)
             continue;
-        conduct[node->outputs[0]] =
-            (mt_conduct){MT_KERNEL_FAILS, INFINITY, true, "it is known to have no kernel that works"};
+        conduct[node->outputs[0]] = (mt_conduct){MT_KERNEL_FAILS, INFINITY, true, complaint};
         t->conduct = conduct;
         t->result.failure = mt_arena_printf(t->lasting, "On %s, %s fails.", t->shadow.rounding.backend->name,
                                             mt_node_label(t->scratch, graph, node));

@@ -194,6 +194,9 @@ static void note_shape(mt_tap *tap, const mt_tensor *tensor)
             tap->dims[i] = tensor->dims[i];
         tap->shape_varies |= tap->dims[i] != tensor->dims[i];
     }
+    for (size_t i = 2; i < tensor->rank; i++)
+        if (tensor->dims[i] > tap->longest_spatial_axis)
+            tap->longest_spatial_axis = tensor->dims[i];
 }
 
 static void begin_turn(const mt_trace *trace, mt_tap *tap)

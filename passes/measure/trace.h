@@ -54,7 +54,8 @@ typedef struct mt_tap {
     uint32_t rank; /* with `dims`, the shape at its first turn */
     int64_t dims[MT_MOST_REMEMBERED_RANK];
     bool shape_varies;
-    mt_keeper kept; /* after rounding; in a loop, of the first trips */
+    int64_t longest_spatial_axis; /* after the first two, at any turn */
+    mt_keeper kept;               /* after rounding; in a loop, of the first trips */
 
     uint64_t turn; /* which run this is, and how often the probe has run in it */
     struct mt_record *first_record, *last_record;

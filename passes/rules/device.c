@@ -33,8 +33,12 @@ void mt_check_device_kernel(mt_lint *lint, const mt_node *node)
     mt_dtype dtype = backend ? type_in_question(lint, node) : MT_UNKNOWN;
     if (!dtype || !mt_backend_fails(backend, lint->graph, node, dtype))
         return;
-    mt_finding *finding = mt_report(lint, node, NULL, "%s fails on %s in %s", backend->title,
-                                    mt_node_label(lint->arena, lint->graph, node), mt_dtype_name(dtype));
+    long long longest = mt_backend_longest_axis(backend, node, dtype);
+    mt_finding *finding = mt_report(
+        lint, node, NULL, "%s fails on %s in %s%s", backend->title,
+        mt_node_label(lint->arena, lint->graph, node), mt_dtype_name(dtype),
+        longest ? mt_arena_printf(lint->arena, ": its result is wrong along an axis of over %lld", longest)
+                : "");
     finding->fix = way_out(lint, node);
     finding->severity = is_narrow_already(lint, node) ? MT_ERROR : MT_WARNING;
 }

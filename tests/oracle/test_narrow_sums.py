@@ -264,6 +264,28 @@ def test_a_kernel_that_fails_is_reported_predicted_and_avoided(tmp_path):
     assert wide_nodes(out) == {"cubic"} and error(run_on_device(out, inputs), run(path, inputs)) < 0.01
 
 
+@pytest.mark.parametrize("sizes", ["n", "h,w"])
+@pytest.mark.parametrize("length", [2048, 2100])
+def test_a_long_transposed_convolution_is_wrong_in_f16_and_never_gets_a_yes(sizes, length, tmp_path):
+    rest = [1] * sizes.count(",")
+    text = f"""g (float[1,4,{sizes}] x) => (float[1,4,{sizes}] y) {{
+        [abs] a = Abs(x) [up] r = ConvTranspose(a, k) [neg] y = Neg(r)}}"""
+    path = save(tmp_path / "m.onnx", text, k=normal(4, 4, 1, *rest))
+    inputs = arrays(tmp_path / "in.npz", x=normal(1, 4, length, *rest))
+    plain, tuned = applied(path, tmp_path, "convert", "--to", "f16"), tmp_path / "tuned.onnx"
+    assert bool(findings(plain, "--for", "webgpu", severity=["error"])) == (sizes == "n")
+    both = tmp_path / "both"
+    both.mkdir()
+    for name, size in ("a", 8), ("b", length):
+        arrays(both / f"{name}.npz", x=normal(1, 4, size, *rest))
+    for model in [plain, "--against", path], [path, "--as", "f16"]:
+        predicted = report("measure", *model, "--inputs", both, "--for", "webgpu")
+        assert (float(predicted["error"]) > 0.01) == (length > 2048)
+    mantissa("tune", path, "--to", "f16", "--inputs", inputs, "--for", "webgpu", "-o", tuned)
+    assert (error(run_on_device(plain, inputs), run(path, inputs)) > 0.01) == (length > 2048)
+    assert error(run_on_device(tuned, inputs), run(path, inputs)) < 0.01
+
+
 def test_the_screen_changes_the_back_end_and_shows_both_errors(tmp_path):
     path, inputs = long_product(tmp_path)
     half = applied(path, tmp_path, "convert", "--to", "f16")

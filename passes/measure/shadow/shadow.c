@@ -254,7 +254,8 @@ static bool would_fail(const builder *b, const mt_node *node, mt_dtype dtype)
     if (!backend || !mt_dtype_is_half(dtype))
         return false;
     if (backend->computes_in & MT_DTYPE_BIT(dtype))
-        return mt_backend_fails(backend, b->graph, node, dtype);
+        return mt_backend_fails(backend, b->graph, node, dtype) ||
+               mt_backend_longest_axis(backend, node, dtype);
     return mt_node_has(node, MT_SUMS | MT_ADDS | MT_MULTIPLIES); /* it may well move and cast such a type */
 }
 

@@ -144,7 +144,7 @@ static void pin_failing_kernels(mt_tuner *s)
         MT_EACH_NODE (node, s->graph)
             if (mt_backend_fails(*backend, s->graph, node, s->options->to))
                 mt_keep_node(&s->pins, node,
-                             mt_arena_printf(s->arena, "it does not run on %s in %s", (*backend)->name,
+                             mt_arena_printf(s->arena, "it fails on %s in %s", (*backend)->name,
                                              mt_dtype_name(s->options->to)));
     }
 }
